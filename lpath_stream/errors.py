@@ -1,0 +1,46 @@
+"""The errors that a user can cause. Each message names the cause and the cure."""
+
+import difflib
+from collections.abc import Iterable
+from typing import Literal
+
+ImageErrorCode = Literal[
+    "empty",
+    "not_an_image",
+    "corrupt_image",
+    "too_large",
+    "bad_json",
+    "bad_array",
+    "ambiguous_range",
+    "unreadable_file",
+]
+
+
+class LPathError(Exception):
+    """A check or a run failed."""
+
+
+class UsageError(LPathError, ValueError):
+    """The call itself was wrong."""
+
+
+class BundleError(LPathError):
+    """A bundle is damaged, incomplete or of a newer format."""
+
+
+class ImageError(LPathError, ValueError):
+    """One input is no usable image. Programs may rely on `code`."""
+
+    def __init__(self, code: ImageErrorCode, message: str) -> None:
+        super().__init__(code, message)
+        self.code = code
+        self.message = message
+
+    def __str__(self) -> str:
+        return self.message
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A sentence to append to an error, or nothing when no known word is close."""
+    nearest = difflib.get_close_matches(word, list(known), n=1)
+    return f" Did you mean {nearest[0]!r}?" if nearest else ""

@@ -1,0 +1,1 @@
+"""Pixels to a row of named statistics. The only home of torch."""

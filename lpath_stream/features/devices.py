@@ -1,0 +1,24 @@
+"""Where the network runs."""
+
+import torch
+
+from lpath_stream.errors import UsageError
+
+
+def choose_device(name: str = "auto") -> torch.device:
+    present = ["cuda"] if torch.cuda.is_available() else []
+    present += ["mps"] if torch.backends.mps.is_available() else []
+    present += ["cpu"]
+    if name == "auto":
+        return torch.device(present[0])
+    present += [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    if name not in present:
+        raise UsageError(
+            f"The device {name!r} is not available here. Choose from auto, {', '.join(present)}; "
+            "for a GPU, check its driver and that this build of torch supports it."
+        )
+    return torch.device(name)
+
+
+def limit_threads(count: int) -> None:
+    torch.set_num_threads(count)

@@ -1,0 +1,29 @@
+"""When to lower the learning rate, and when to stop."""
+
+import math
+from typing import Literal
+
+# Nats a pixel value; 0.005 is half a percent off the reconstruction error.
+LEAST_GAIN = 0.005
+SLOWDOWNS = 2
+
+
+class Plateau:
+    """Each time `patience` epochs bring no gain, slows down; when slowing down no longer helps, stops."""
+
+    def __init__(self, patience: int) -> None:
+        self._patience = patience
+        self._mark = math.inf
+        self._stalled = 0
+        self._slowdowns = 0
+
+    def advise(self, validation_loss: float) -> Literal["go on", "slow down", "stop"]:
+        if validation_loss < self._mark - LEAST_GAIN:
+            self._mark, self._stalled = validation_loss, 0
+            return "go on"
+        self._stalled += 1
+        if self._stalled < self._patience:
+            return "go on"
+        self._stalled = 0
+        self._slowdowns += 1
+        return "slow down" if self._slowdowns <= SLOWDOWNS else "stop"

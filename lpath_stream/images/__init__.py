@@ -1,0 +1,1 @@
+"""Bytes to pixels, reading folders and data sets, and synthetic faults."""

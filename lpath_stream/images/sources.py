@@ -1,0 +1,131 @@
+"""A SOURCE, as a stream of named images in a fixed order."""
+
+import os
+import struct
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeAlias
+
+import pyarrow as pa
+from PIL import Image
+
+from lpath_stream.errors import ImageError, UsageError
+from lpath_stream.images.arrays import is_stack
+from lpath_stream.images.containers import reader_for
+from lpath_stream.images.decode import FORMATS, ImageLike
+from lpath_stream.logs import get_logger
+
+log = get_logger(__name__)
+
+Source: TypeAlias = ImageLike | Iterable[ImageLike]
+
+# Formats that we can't read are here too: those files should be named as failures, not passed over.
+IMAGE_SUFFIXES = frozenset(
+    {".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".webp", ".tif", ".tiff", ".bmp", ".gif"}
+    | {".pbm", ".pgm", ".ppm", ".pnm", ".avif", ".heic", ".heif", ".jp2", ".jxl", ".dcm"}
+)
+DAMAGED_FILE_ERRORS = (OSError, EOFError, ValueError, struct.error, zipfile.BadZipFile, zlib.error)
+
+
+@dataclass(frozen=True)
+class Item:
+    id: str
+    content: ImageLike | ImageError
+
+    def image(self) -> ImageLike:
+        if isinstance(self.content, ImageError):
+            raise self.content
+        return self.content
+
+
+def read_source(source: Source) -> Iterator[Item]:
+    """A wrong path fails here, at the call; the images are read as they are asked for."""
+    if isinstance(source, str | os.PathLike):
+        path = Path(source)
+        if not path.exists():
+            raise UsageError(f"There is no file or folder {str(path)!r}. Check the path.")
+        return _read_folder(path) if path.is_dir() else _read_file(path)
+    if isinstance(source, bytes | bytearray | memoryview | Image.Image):
+        return iter([Item("0", source)])
+    if hasattr(source, "shape") and not is_stack(tuple(source.shape)):
+        return iter([Item("0", source)])  # type: ignore[arg-type]
+    return (Item(_name(image, index), image) for index, image in enumerate(source))
+
+
+def _name(image: ImageLike, index: int) -> str:
+    return os.fspath(image) if isinstance(image, str | os.PathLike) else str(index)
+
+
+def _read_file(path: Path) -> Iterator[Item]:
+    reader = None if path.suffix.lower() in IMAGE_SUFFIXES else reader_for(path)
+    if reader is None:
+        yield Item(str(path), path)
+        return
+    try:
+        for place, content in reader(path):
+            yield Item(f"{path}{place}", content)
+    except ImageError as error:
+        yield Item(str(path), error)
+    except (*DAMAGED_FILE_ERRORS, pa.ArrowException) as error:
+        yield Item(str(path), _unreadable(error))
+
+
+def _read_folder(folder: Path) -> Iterator[Item]:
+    found, passed_over, example = False, 0, None
+    for path in _walk(folder, visited=set()):
+        if isinstance(path, Item):
+            yield path
+        elif _holds_images(path):
+            found = True
+            yield from _read_file(path)
+        else:
+            passed_over, example = passed_over + 1, example or str(path)
+    if not found:
+        raise UsageError(
+            f"There are no images in {str(folder)!r}. Give a folder with {', '.join(FORMATS)}, "
+            ".npy, .npz, IDX or Parquet files."
+        )
+    if passed_over:
+        log.info("Passed over files that are no images", count=passed_over, example=example)
+
+
+def _walk(folder: Path, visited: set[Path]) -> Iterator[Path | Item]:
+    """Every visible file, or a failed item for a folder that can't be listed."""
+    if folder.resolve() in visited:  # a link loop
+        return
+    visited.add(folder.resolve())
+    try:
+        entries = sorted(folder.iterdir())
+    except OSError as error:
+        yield Item(str(folder), _unreadable(error))
+        return
+    for entry in entries:
+        if entry.name.startswith("."):
+            continue
+        if entry.is_dir():
+            yield from _walk(entry, visited)
+        else:
+            yield entry
+
+
+def _holds_images(path: Path) -> bool:
+    if path.suffix.lower() in IMAGE_SUFFIXES:
+        return True
+    return path.is_file() and (reader_for(path) is not None or _starts_like_an_image(path))
+
+
+def _starts_like_an_image(path: Path) -> bool:
+    try:
+        Image.open(path, formats=FORMATS).close()
+    except Image.DecompressionBombError:
+        return True
+    except (OSError, ValueError):
+        return False
+    return True
+
+
+def _unreadable(error: Exception) -> ImageError:
+    return ImageError("unreadable_file", f"it can't be read ({error}); check that it is whole and permitted")

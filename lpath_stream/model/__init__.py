@@ -1,0 +1,1 @@
+"""Fitting, evaluating, the bundle on disk, and `Monitor`."""

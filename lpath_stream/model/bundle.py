@@ -1,0 +1,114 @@
+"""A fitted model as data: JSON and safetensors, so that loading one runs no code and needs no torch."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import safetensors.numpy
+from numpy.typing import NDArray
+from safetensors import SafetensorError
+
+from lpath_stream.errors import BundleError
+from lpath_stream.features.config import NetworkConfig
+from lpath_stream.images.recipe import RECIPE_VERSION, Recipe
+from lpath_stream.model import bundle_files
+from lpath_stream.scoring.calibration import Calibration
+from lpath_stream.scoring.scorer import Scorer
+from lpath_stream.scoring.view import View, ViewSpec
+
+
+@dataclass(frozen=True)
+class FitReport:
+    source: str | None
+    images: dict[str, int]
+    seed: int
+    device: str
+    best_epoch: int
+    validation_losses: list[float]
+    stopped_early: bool
+    seconds: float
+    fitted_at: str
+    version: str
+
+
+@dataclass(frozen=True)
+class Bundle:
+    profile: str
+    false_alarm_rate: float
+    recipe: Recipe
+    network: NetworkConfig
+    weights: dict[str, NDArray[np.generic]] = field(repr=False)
+    scorer: Scorer = field(repr=False)
+    report: FitReport
+
+    @cached_property
+    def model_id(self) -> str:
+        return bundle_files.model_id(self._files)
+
+    def save(self, folder: Path, overwrite: bool = False) -> None:
+        bundle_files.write_files(folder, self._files, overwrite)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        files = bundle_files.read_files(folder)
+        try:
+            bundle = cls._parse(files)
+        except (KeyError, TypeError, ValueError, SafetensorError) as error:
+            raise bundle_files.damaged(folder, f"its content makes no sense ({error!r})") from error
+        if bundle.recipe.version > RECIPE_VERSION:
+            raise BundleError(f"The bundle {str(folder)!r} uses a newer decode recipe. Upgrade lpath-stream.")
+        # The id belongs to the stored bytes, which another release of a library might not write again.
+        vars(bundle)["_files"] = files
+        return bundle
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "model_id": self.model_id,
+            **self._settings(),
+            "true_rate_range": list(self.scorer.calibration.true_rate_range(self.false_alarm_rate)),
+            "statistics": self.scorer.statistics,
+            "fit": asdict(self.report),
+        }
+
+    def _settings(self) -> dict[str, Any]:
+        return {
+            "profile": self.profile,
+            "false_alarm_rate": self.false_alarm_rate,
+            "recipe": asdict(self.recipe),
+            "network": asdict(self.network),
+            "views": [asdict(view.spec) for view in self.scorer.views],
+        }
+
+    @cached_property
+    def _files(self) -> dict[str, bytes]:
+        arrays = {name: array for view in self.scorer.views for name, array in view.arrays().items()}
+        arrays["calibration"] = self.scorer.calibration.scores
+        statistics = [{"name": name, **self.scorer.wording[name]} for name in self.scorer.statistics]
+        return {
+            "model.json": json.dumps({**self._settings(), "statistics": statistics}, indent=2).encode(),
+            "network.safetensors": safetensors.numpy.save(self.weights),
+            # safetensors writes an array's memory as it lies, whatever its strides say.
+            "scoring.safetensors": safetensors.numpy.save(
+                {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+            ),
+            "fit.json": json.dumps(asdict(self.report), indent=2).encode(),
+        }
+
+    @classmethod
+    def _parse(cls, files: dict[str, bytes]) -> Self:
+        model = json.loads(files["model.json"])
+        arrays = safetensors.numpy.load(files["scoring.safetensors"])
+        wording = {entry.pop("name"): entry for entry in model["statistics"]}
+        views = [View.from_arrays(ViewSpec(**spec), arrays) for spec in model["views"]]
+        return cls(
+            profile=model["profile"],
+            false_alarm_rate=model["false_alarm_rate"],
+            recipe=Recipe(**model["recipe"]),
+            network=NetworkConfig(**model["network"]),
+            weights=safetensors.numpy.load(files["network.safetensors"]),
+            scorer=Scorer(list(wording), wording, views, Calibration(arrays["calibration"])),
+            report=FitReport(**json.loads(files["fit.json"])),
+        )

@@ -1,0 +1,104 @@
+"""Images in, verdicts out."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from lpath_stream.errors import ImageError, ImageErrorCode, UsageError
+from lpath_stream.features.engine import Engine
+from lpath_stream.images.recipe import Pixels
+from lpath_stream.images.sources import Item, Source, read_source
+from lpath_stream.model.bundle import Bundle
+from lpath_stream.scoring.reasons import Reason
+
+DEFAULT_BATCH_SIZE = 256
+
+
+@dataclass(frozen=True)
+class Verdict:
+    id: str
+    score: float
+    p_value: float
+    is_ood: bool
+    reasons: list[Reason]
+    statistics: dict[str, float] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    """It has no `is_ood`, so that it can't be taken for a normal image."""
+
+    id: str
+    error: ImageErrorCode
+    message: str
+
+
+class Monitor:
+    def __init__(self, bundle: Bundle, device: str = "auto", false_alarm_rate: float | None = None) -> None:
+        self.bundle = bundle
+        self.false_alarm_rate = bundle.false_alarm_rate if false_alarm_rate is None else false_alarm_rate
+        bundle.scorer.calibration.check_rate(self.false_alarm_rate)
+        self._engine = Engine(bundle.network, bundle.weights, device)
+
+    @classmethod
+    def load(
+        cls, path: str | os.PathLike[str], *, device: str = "auto", false_alarm_rate: float | None = None
+    ) -> Self:
+        return cls(Bundle.load(Path(path)), device, false_alarm_rate)
+
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Saves the bundle as it was fitted, with the rate that it was fitted for."""
+        self.bundle.save(Path(path), overwrite)
+
+    @property
+    def model_id(self) -> str:
+        return self.bundle.model_id
+
+    @property
+    def device(self) -> str:
+        return str(self._engine.device)
+
+    def score(self, images: Source, *, batch_size: int = DEFAULT_BATCH_SIZE) -> list[Verdict]:
+        """A verdict for each image, in order. Raises `ImageError` at one that can't be read."""
+        verdicts = []
+        for result in self.scan(images, batch_size=batch_size):
+            if isinstance(result, Unreadable):
+                raise ImageError(
+                    result.error, f"Image {result.id!r}: {result.message}. Monitor.scan goes on past such images."
+                )
+            verdicts.append(result)
+        return verdicts
+
+    def scan(self, images: Source, *, batch_size: int = DEFAULT_BATCH_SIZE) -> Iterator[Verdict | Unreadable]:
+        """Like `score`, but lazy, and an image that can't be read keeps its place as an `Unreadable`."""
+        return self.scan_items(read_source(images), batch_size)
+
+    def scan_items(self, items: Iterable[Item], batch_size: int) -> Iterator[Verdict | Unreadable]:
+        if batch_size < 1:
+            raise UsageError(f"The batch size must be 1 or more, not {batch_size}.")
+        batch: list[tuple[str, Pixels] | Unreadable] = []
+        for item in items:
+            try:  # decoded at once, so that a batch never holds full-size images
+                batch.append((item.id, self.bundle.recipe.pixels(item.image())))
+            except ImageError as error:
+                batch.append(Unreadable(item.id, error.code, error.message))
+            if len(batch) == batch_size:
+                yield from self._judge(batch)
+                batch = []
+        yield from self._judge(batch)
+
+    def _judge(self, batch: list[tuple[str, Pixels] | Unreadable]) -> list[Verdict | Unreadable]:
+        readable = [entry for entry in batch if isinstance(entry, tuple)]
+        scorer = self.bundle.scorer
+        rows = self._engine.rows(np.array([pixels for _, pixels in readable]))
+        scores, p_values, is_ood = scorer.judge(rows, self.false_alarm_rate)
+        columns = (scores.tolist(), p_values.tolist(), is_ood.tolist(), scorer.reasons(rows, is_ood))
+        verdicts = (
+            Verdict(name, score, p, flagged, list(reasons), dict(zip(scorer.statistics, row, strict=True)))
+            for (name, _), row, score, p, flagged, reasons in zip(readable, rows.tolist(), *columns, strict=True)
+        )
+        return [next(verdicts) if isinstance(entry, tuple) else entry for entry in batch]

@@ -1,0 +1,1 @@
+"""Feature rows to verdicts. No torch and no I/O."""

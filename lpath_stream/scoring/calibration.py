@@ -1,0 +1,60 @@
+"""Scores to p-values, by rank among normal images that no stage was fitted on."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import betaincinv
+
+from lpath_stream.errors import UsageError
+from lpath_stream.scoring.rows import Floats
+
+# Scores this close are tied, so that another machine's `log` can't move a row across a calibration score.
+TIE_TOLERANCE = 1e-11
+
+
+@dataclass(frozen=True)
+class Calibration:
+    scores: Floats  # sorted
+
+    def p_values(self, scores: Floats) -> Floats:
+        below = np.searchsorted(self.scores, scores - TIE_TOLERANCE * np.abs(scores))
+        p_values: Floats = (1 + len(self.scores) - below) / (len(self.scores) + 1)
+        return p_values
+
+    def check_rate(self, rate: float) -> None:
+        """Below the smallest p-value nothing could ever be flagged."""
+        if len(self.scores) < images_needed(rate):
+            raise UsageError(
+                f"A false-alarm rate of {rate:g} needs {images_needed(rate):,} calibration images, and this "
+                f"bundle has {len(self.scores):,}. Choose {lowest_rate(len(self.scores)):g} or more, "
+                "or fit again at the rate that you want."
+            )
+
+    def true_rate_range(self, rate: float) -> tuple[float, float]:
+        """Where the true false-alarm rate of 90% of such calibrations lies: it follows a Beta law."""
+        count = len(self.scores)
+        ranks = self.flagged_ranks(rate)
+        low, high = betaincinv(ranks, count + 1 - ranks, [0.05, 0.95])
+        return float(low), float(high)
+
+    def flagged_ranks(self, rate: float) -> int:
+        """How many of the possible p-values are at most the rate."""
+        count = len(self.scores)
+        return int((np.arange(1, count + 1) / (count + 1) <= rate).sum())
+
+
+def images_needed(rate: float) -> int:
+    """The fewest calibration images whose smallest p-value, 1 / (n + 1), is at most the rate."""
+    if not 1e-9 <= rate < 1:
+        raise UsageError(f"The false-alarm rate must lie between 0 and 1, not {rate:g}. For 1%, give 0.01.")
+    count = max(1, math.floor(1 / rate) - 2)
+    while 1 / (count + 1) > rate:
+        count += 1
+    return count
+
+
+def lowest_rate(count: int) -> float:
+    """The lowest rate that so many calibration images can keep, rounded up to three digits."""
+    scale: int = 10 ** (2 + math.ceil(math.log10(count + 1)))
+    return math.ceil(scale / (count + 1)) / scale

@@ -1,0 +1,47 @@
+"""Maps each column to N(0, 1) by its quantiles, and goes on in a straight line past the last of them."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from lpath_stream.scoring.rows import Floats
+
+KNOTS = 33
+TAIL_KNOTS = 10  # a tail's slope is taken over this many, since the last few are noisy
+# Float32 statistics differ by less than this between devices; a column's map may be no steeper.
+LEAST_GAP = 1e-4
+
+
+@dataclass(frozen=True)
+class QuantileMap:
+    knots: Floats  # (columns, KNOTS), strictly increasing
+    targets: Floats  # (KNOTS,)
+
+    @classmethod
+    def fit(cls, rows: Floats) -> Self:
+        reach = ndtri(1 - 1 / (len(rows) + 1))
+        targets = np.linspace(-reach, reach, KNOTS)
+        knots = np.quantile(rows, ndtr(targets), axis=0, method="weibull").T
+        # Tied quantiles, as of a constant column, are moved apart around the median.
+        middle = KNOTS // 2
+        steps = np.maximum(np.diff(knots, axis=1), LEAST_GAP).cumsum(axis=1)
+        spaced = np.pad(steps, ((0, 0), (1, 0)))
+        return cls(spaced - spaced[:, [middle]] + knots[:, [middle]], targets)
+
+    def apply(self, rows: Floats) -> Floats:
+        mapped = np.empty(rows.shape)
+        for index, knots in enumerate(self.knots):
+            mapped[:, index] = self._map_column(rows[:, index], knots)
+        return mapped
+
+    def _map_column(self, values: Floats, knots: Floats) -> Floats:
+        # Segment 0 and the last one are the tails; each segment starts from the knot below it.
+        ends = np.array([0, *range(KNOTS - 1), KNOTS - 1 - TAIL_KNOTS])
+        other_ends = np.array([TAIL_KNOTS, *range(1, KNOTS), KNOTS - 1])
+        slopes = (self.targets[other_ends] - self.targets[ends]) / (knots[other_ends] - knots[ends])
+        segment = np.searchsorted(knots, values)
+        start = np.maximum(segment - 1, 0)
+        mapped: Floats = self.targets[start] + (values - knots[start]) * slopes[segment]
+        return mapped

@@ -1,0 +1,61 @@
+"""Why a row was flagged, in words."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from lpath_stream.scoring.rows import Floats
+from lpath_stream.scoring.view import View
+
+# For each statistic, the words for a "high" and for a "low" value.
+Wording: TypeAlias = Mapping[str, Mapping[str, str]]
+
+MAX_REASONS = 3
+MAX_REASONS_A_VIEW = 2
+# A statistic this many standard deviations out is unusual by itself.
+UNUSUAL = 2.0
+# A view other than the strongest is named when its own p-value is below 1%.
+NOTABLE_SURPRISE = -np.log(0.01)
+
+
+@dataclass(frozen=True)
+class Reason:
+    view: str
+    statistic: str
+    direction: str  # high, low or not_finite
+    text: str
+
+
+def explain(views: Sequence[View], rows: Sequence[Floats], wording: Wording) -> list[tuple[Reason, ...]]:
+    """The reasons for each row, strongest first. `rows` holds each view's own columns."""
+    surprises = np.stack([view.surprise(own) for view, own in zip(views, rows, strict=True)], axis=1)
+    by_view = [_explain_view(view, own, wording) for view, own in zip(views, rows, strict=True)]
+    explained = []
+    for row, surprise in enumerate(surprises):
+        strongest, *others = np.argsort(-surprise, kind="stable")
+        named = [strongest, *(index for index in others if surprise[index] > NOTABLE_SURPRISE)]
+        explained.append(tuple(reason for index in named for reason in by_view[index][row])[:MAX_REASONS])
+    return explained
+
+
+def not_finite(view: str, statistic: str) -> Reason:
+    return Reason(view, statistic, "not_finite", f"{statistic} is not a finite number")
+
+
+def _explain_view(view: View, rows: Floats, wording: Wording) -> list[list[Reason]]:
+    def reason(column: int, value: float, ending: str) -> Reason:
+        statistic, direction = view.spec.statistics[column], "high" if value > 0 else "low"
+        return Reason(view.spec.name, statistic, direction, f"{wording[statistic][direction]} {ending}")
+
+    normal = view.quantiles.apply(rows)
+    explained = []
+    for alone, whitened in zip(normal, view.whitening.apply(normal), strict=True):
+        farthest = np.argsort(-np.abs(alone), kind="stable")[:MAX_REASONS_A_VIEW]
+        reasons = [reason(c, alone[c], "than normal") for c in farthest if abs(alone[c]) >= UNUSUAL]
+        if not reasons:  # only the combination is odd; ZCA keeps each output tied to its statistic
+            column = int(np.abs(whitened).argmax())
+            reasons = [reason(column, whitened[column], "than the rest of the image suggests")]
+        explained.append(reasons)
+    return explained

@@ -1,0 +1,1 @@
+"""The worker and every other use of Kafka."""
