@@ -52,7 +52,9 @@ class Trained:
     stopped_early: bool
 
 
-def train(config: NetworkConfig, data: TrainingData, max_epochs: int | None, seed: int, device: str) -> Trained:
+def train(
+    config: NetworkConfig, data: TrainingData, max_epochs: int | None, seed: int, device: str
+) -> Trained:
     steps = math.ceil(min(len(data.train), MAX_EPOCH_IMAGES) / BATCH_SIZE)
     max_epochs = max_epochs or max(DEFAULT_EPOCHS, DEFAULT_STEPS // steps)
     plateau = Plateau(patience=max(PATIENCE_EPOCHS, PATIENCE_STEPS // steps))

@@ -43,7 +43,9 @@ def array_from_npy(content: bytes) -> NDArray[Any]:
         values = np.frombuffer(content, dtype, offset=file.tell())
         return values.reshape(shape, order="F" if fortran_order else "C")
     except (ValueError, TypeError, OverflowError) as error:
-        raise ImageError("bad_array", f"the .npy data doesn't fill its shape {shape}; send it whole") from error
+        raise ImageError(
+            "bad_array", f"the .npy data doesn't fill its shape {shape}; send it whole"
+        ) from error
 
 
 def npy_from_array(array: NDArray[Any]) -> bytes:

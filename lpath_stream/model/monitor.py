@@ -68,7 +68,8 @@ class Monitor:
         for result in self.scan(images, batch_size=batch_size):
             if isinstance(result, Unreadable):
                 raise ImageError(
-                    result.error, f"Image {result.id!r}: {result.message}. Monitor.scan goes on past such images."
+                    result.error,
+                    f"Image {result.id!r}: {result.message}. Monitor.scan goes on past such images.",
                 )
             verdicts.append(result)
         return verdicts
@@ -99,6 +100,8 @@ class Monitor:
         columns = (scores.tolist(), p_values.tolist(), is_ood.tolist(), scorer.reasons(rows, is_ood))
         verdicts = (
             Verdict(name, score, p, flagged, list(reasons), dict(zip(scorer.statistics, row, strict=True)))
-            for (name, _), row, score, p, flagged, reasons in zip(readable, rows.tolist(), *columns, strict=True)
+            for (name, _), row, score, p, flagged, reasons in zip(
+                readable, rows.tolist(), *columns, strict=True
+            )
         )
         return [next(verdicts) if isinstance(entry, tuple) else entry for entry in batch]

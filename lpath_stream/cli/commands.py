@@ -1,0 +1,211 @@
+"""Every command and its settings. The code behind a command is imported only when it runs."""
+
+from dataclasses import dataclass, field
+
+from lpath_stream.cli import options as kind
+from lpath_stream.cli.options import Option, switch
+from lpath_stream.stream.worker_config import BatchLimits
+
+
+@dataclass(frozen=True)
+class Command:
+    name: str
+    module: str  # within `cli`; it has a function of the command's name
+    help: str
+    arguments: dict[str, str] = field(default_factory=dict)  # a name that ends in "?" may be left out
+    options: tuple[Option, ...] = ()
+
+
+SOURCE = "an image, a folder of them, or .npy, .npz, IDX or Parquet files"
+BUNDLE = "the folder that `fit` wrote"
+DEVICE = (
+    Option("device", kind.text, "NAME", "auto, cpu, cuda, cuda:N or mps", "auto"),
+    Option("threads", kind.whole_number(1), "N", "CPU threads for the network (default: one a core)"),
+)
+JSON = switch("json", "print JSON")
+SERVERS = Option("bootstrap_servers", kind.addresses, "HOST:PORT", "Kafka brokers", "127.0.0.1:9092")
+TOPIC = Option("topic", kind.text, "T", "the topic of images", required=True)
+PREFIX = Option("output_prefix", kind.text, "P", "the outputs are P.alerts and so on (default: the topic)")
+OTHER_RATE = Option("false_alarm_rate", kind.rate, "R", "use this rate instead of the bundle's")
+
+_ALL = [
+    Command(
+        "demo",
+        "demo",
+        "the whole job, with nothing set up",
+        options=(
+            Option(
+                "out", kind.path, "DIR", "keep its images, bundle and log here (default: a temporary folder)"
+            ),
+            Option("fault", kind.text, "NAME", "blur, noise, dark, compression or blank", "blur"),
+            switch("embedded", "use the embedded cluster even where Apache Kafka can be had"),
+        ),
+    ),
+    Command(
+        "fit",
+        "model_commands",
+        "fit a monitor on normal images",
+        {"source": SOURCE},
+        (
+            Option("out", kind.path, "BUNDLE", "the folder to write", required=True),
+            Option("profile", kind.text, "P", "default or paper-1m", "default"),
+            Option("detector", kind.text, "NAME", "copod or mahalanobis (default: the profile's)"),
+            Option(
+                "false_alarm_rate",
+                kind.rate,
+                "R",
+                "share of normal images to flag (default: nearest to 0.01)",
+            ),
+            Option("epochs", kind.whole_number(1), "N", "train for at most this many"),
+            Option("seed", kind.whole_number(0), "N", "for the splits and the training", 0),
+            switch("overwrite", "replace a bundle that is already there"),
+            *DEVICE,
+        ),
+    ),
+    Command(
+        "score",
+        "model_commands",
+        "print a JSON line for each image",
+        {"bundle": BUNDLE, "source": SOURCE},
+        (
+            Option("batch_size", kind.whole_number(1), "N", "images a batch", BatchLimits.images),
+            OTHER_RATE,
+            *DEVICE,
+        ),
+    ),
+    Command(
+        "evaluate",
+        "model_commands",
+        "measure false alarms and what is caught",
+        {"bundle": BUNDLE},
+        (
+            Option("normal", kind.path, "SOURCE", "normal images that were not fitted on", required=True),
+            Option(
+                "ood", kind.named_sources, "NAME=SOURCE", "images to catch", required=True, repeatable=True
+            ),
+            OTHER_RATE,
+            JSON,
+            *DEVICE,
+        ),
+    ),
+    Command(
+        "inspect",
+        "model_commands",
+        "say what a bundle is, and how it was fitted",
+        {"bundle": BUNDLE},
+        (JSON,),
+    ),
+    Command(
+        "broker",
+        "stream_commands",
+        "run a local Apache Kafka in the foreground",
+        options=(
+            Option("port", kind.whole_number(0, 65535), "N", "on loopback; 0 picks a free one", 9092),
+            Option("data_dir", kind.path, "D", "keep the topics here (default: delete them on exit)"),
+        ),
+    ),
+    Command(
+        "send",
+        "stream_commands",
+        "publish images",
+        {"source": SOURCE},
+        (
+            TOPIC,
+            SERVERS,
+            Option("key", kind.text, "KEY", "one key for all, such as a camera (default: each image's path)"),
+            Option("images_per_second", kind.positive_number, "N", "pace them (default: as fast as it can)"),
+            Option("partitions", kind.whole_number(1), "N", "for a topic that has to be created", 1),
+        ),
+    ),
+    Command(
+        "run",
+        "stream_commands",
+        "run the worker",
+        {"bundle": BUNDLE},
+        (
+            TOPIC,
+            SERVERS,
+            Option("group", kind.text, "G", "the consumer group (default: lpath-stream.T)"),
+            PREFIX,
+            Option(
+                "delivery",
+                kind.one_of("exactly-once", "at-least-once"),
+                "MODE",
+                "exactly-once, or at-least-once for a broker without transactions",
+                "exactly-once",
+            ),
+            OTHER_RATE,
+            Option("batch_size", kind.whole_number(1), "N", "most images in a batch", BatchLimits.images),
+            Option(
+                "batch_bytes", kind.whole_number(1), "N", "most input bytes in a batch", BatchLimits.bytes
+            ),
+            Option(
+                "batch_wait_ms",
+                kind.whole_number(0, 60_000),
+                "MS",
+                "longest wait to fill one",
+                BatchLimits.wait_ms,
+            ),
+            Option("headers", kind.names, "NAME,...", "input headers to copy into the outputs"),
+            Option(
+                "source_from", kind.source_rule, "RULE", "what names the camera or feed: key or header:NAME"
+            ),
+            Option(
+                "exit_when_idle", kind.seconds, "SECONDS", "exit after so long in the group with no input"
+            ),
+            switch("take_over", "write to outputs that another group has written to"),
+            *DEVICE,
+        ),
+    ),
+    Command(
+        "alerts",
+        "stream_commands",
+        "follow a topic's alerts",
+        options=(
+            TOPIC,
+            SERVERS,
+            PREFIX,
+            switch("from_beginning", "start with the oldest alert, not the next one"),
+            switch("follow", "keep running; --no-follow prints every alert so far and exits", default=True),
+            JSON,
+        ),
+    ),
+    Command(
+        "archive",
+        "audit_commands",
+        "copy the feature log and dead letters to Parquet data sets",
+        options=(
+            TOPIC,
+            Option("out", kind.path, "DIR", "the archive; a later run adds what is new", required=True),
+            SERVERS,
+            PREFIX,
+            switch("follow", "keep running"),
+            Option("flush_seconds", kind.positive_number, "SECONDS", "write files at least this often", 60),
+        ),
+    ),
+    Command(
+        "replay",
+        "audit_commands",
+        "verify every logged verdict",
+        {"bundle": "a bundle, or a folder of bundles", "log_dir?": "the folder that `archive` wrote"},
+        (
+            Option("topic", kind.text, "T", "read this topic's log from Kafka instead"),
+            SERVERS,
+            PREFIX,
+            Option("false_alarm_rate", kind.rate, "R", "count the alerts that this rate would have raised"),
+            JSON,
+        ),
+    ),
+]
+COMMANDS = {command.name: command for command in _ALL}
+COMMON_OPTIONS = (
+    Option("config", kind.path, "FILE", "a TOML file of settings"),
+    Option("log_level", kind.one_of("debug", "info", "warning", "error"), "LEVEL", "debug to error", "info"),
+    Option(
+        "log_format", kind.one_of("auto", "json", "text"), "FORMAT", "json, text, or by the terminal", "auto"
+    ),
+)
+
+
+def options_of(command: Command) -> dict[str, Option]:
+    return {option.name: option for option in (*command.options, *COMMON_OPTIONS)}

@@ -1,0 +1,71 @@
+"""The demo's live part: a worker, a sender and a subscriber, as threads that end with the demo."""
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from lpath_stream.cli.printing import plain
+from lpath_stream.errors import LPathError
+from lpath_stream.images.sources import Item, read_source
+from lpath_stream.model.monitor import Monitor
+from lpath_stream.stream.cluster import Cluster
+from lpath_stream.stream.outputs import read_alerts
+from lpath_stream.stream.sending import send_images
+from lpath_stream.stream.worker import run_worker
+from lpath_stream.stream.worker_config import WorkerConfig
+
+IMAGES_PER_SECOND = {"normal": 60, "faulty": 15}
+WAIT_SECONDS = 60
+
+
+def stream_images(monitor: Monitor, cluster: Cluster, config: WorkerConfig, folder: Path) -> Counter[str]:
+    """Sends the normal images, a broken message, and the faulty images. Counts the alerts on each kind."""
+    stop = threading.Event()
+    alerts: Counter[str] = Counter()
+    totals: Counter[str] = Counter()
+
+    def subscribe() -> None:
+        for alert in read_alerts(cluster, config.topics, from_beginning=True, follow=True, stop=stop):
+            reasons = "; ".join(reason["text"] for reason in alert["reasons"][:2])
+            print(plain(f"     ALERT {alert['key']}  p={alert['p_value']:.4f}  {reasons}"))
+            alerts[alert["key"].partition("/")[0]] += 1
+
+    with ThreadPoolExecutor() as threads:
+        running = [
+            threads.submit(run_worker, monitor, cluster, config, stop, totals),
+            threads.submit(subscribe),
+        ]
+
+        def send(items: Iterator[Item], per_second: float | None = None) -> None:
+            expected = (
+                totals["records"]
+                + send_images(cluster, config.topics.input, items, per_second=per_second)["sent"]
+            )
+            deadline = time.monotonic() + WAIT_SECONDS
+            while totals["records"] < expected or alerts.total() < totals["alerts"]:
+                for task in running:
+                    if task.done():
+                        task.result()  # raises what ended it
+                if time.monotonic() > deadline:
+                    raise LPathError(
+                        "The demo's worker has stalled. Run it with --log-level debug to see why."
+                    )
+                time.sleep(0.05)
+
+        try:
+            print("   Normal images. About one in a hundred should raise an alert:")
+            send(_named(folder, "normal"), IMAGES_PER_SECOND["normal"])
+            print("   A message that is no image. It becomes a dead letter, and the stream goes on.")
+            send(iter([Item("broken", b"this is no image")]))
+            print("   Now the camera goes wrong:")
+            send(_named(folder, "faulty"), IMAGES_PER_SECOND["faulty"])
+        finally:
+            stop.set()
+    return alerts
+
+
+def _named(folder: Path, kind: str) -> Iterator[Item]:
+    return (Item(f"{kind}/{Path(item.id).name}", item.content) for item in read_source(folder / kind))

@@ -1,0 +1,79 @@
+"""`fit`, `score`, `evaluate` and `inspect`. torch is imported only once the arguments have been checked."""
+
+from argparse import Namespace
+from typing import TYPE_CHECKING
+
+from lpath_stream.audit.messages import verdict_fields
+from lpath_stream.cli import printing
+from lpath_stream.errors import LPathError
+from lpath_stream.model.bundle import Bundle
+from lpath_stream.model.bundle_files import check_destination
+
+if TYPE_CHECKING:
+    from lpath_stream.model.monitor import Monitor
+
+
+def fit(settings: Namespace) -> int:
+    check_destination(settings.out, settings.overwrite)
+    from lpath_stream.model import fitting
+
+    _limit_threads(settings)
+    monitor = fitting.fit(
+        settings.source,
+        settings.profile,
+        settings.false_alarm_rate,
+        epochs=settings.epochs,
+        seed=settings.seed,
+        device=settings.device,
+        detector=settings.detector,
+    )
+    monitor.save(settings.out, overwrite=settings.overwrite)
+    print(f"Wrote {printing.plain(settings.out)}\n{printing.bundle_summary(monitor.bundle.describe())}")
+    return 0
+
+
+def score(settings: Namespace) -> int:
+    monitor = load_monitor(settings)
+    from lpath_stream.model.monitor import Unreadable
+
+    scored = 0
+    for result in monitor.scan(settings.source, batch_size=settings.batch_size):
+        if isinstance(result, Unreadable):
+            printing.print_json(vars(result))
+        else:
+            printing.print_json({"id": result.id, **verdict_fields(result)})
+            scored += 1
+    if not scored:
+        raise LPathError(
+            f"No image in {str(settings.source)!r} could be scored. Each line of output says why."
+        )
+    return 0
+
+
+def evaluate(settings: Namespace) -> int:
+    monitor = load_monitor(settings)
+    from lpath_stream.model import evaluation
+
+    result = evaluation.evaluate(monitor, settings.normal, settings.ood)
+    printing.print_result(result, printing.evaluation_summary, settings.json)
+    return 0
+
+
+def inspect(settings: Namespace) -> int:
+    printing.print_result(Bundle.load(settings.bundle).describe(), printing.bundle_summary, settings.json)
+    return 0
+
+
+def load_monitor(settings: Namespace) -> "Monitor":
+    bundle = Bundle.load(settings.bundle)
+    from lpath_stream.model.monitor import Monitor
+
+    _limit_threads(settings)
+    return Monitor(bundle, settings.device, settings.false_alarm_rate)
+
+
+def _limit_threads(settings: Namespace) -> None:
+    from lpath_stream.features.devices import limit_threads
+
+    if settings.threads:
+        limit_threads(settings.threads)

@@ -1,0 +1,22 @@
+"""Turns SIGTERM and Ctrl-C into a request to finish."""
+
+import signal
+import threading
+from types import FrameType
+
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+
+
+def stop_on_signal() -> threading.Event:
+    """The first signal sets the event. A second one ends the process at once."""
+    stop = threading.Event()
+
+    def handle(number: int, frame: FrameType | None) -> None:
+        for each in STOP_SIGNALS:
+            signal.signal(each, signal.SIG_DFL)
+        # The interrupted code may be inside `stop.wait`, holding the lock that `set` needs.
+        threading.Thread(target=stop.set, daemon=True).start()
+
+    for each in STOP_SIGNALS:
+        signal.signal(each, handle)
+    return stop

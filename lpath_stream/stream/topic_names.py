@@ -1,0 +1,48 @@
+"""The names of an input topic's group and outputs."""
+
+import re
+from dataclasses import dataclass
+
+from lpath_stream.errors import UsageError
+
+MAX_NAME_LENGTH = 249 - len(".dead-letters")
+
+
+@dataclass(frozen=True)
+class Topics:
+    input: str
+    output_prefix: str | None = None
+
+    def __post_init__(self) -> None:
+        for name in (self.input, self.prefix):
+            if not re.fullmatch(rf"[A-Za-z0-9._-]{{1,{MAX_NAME_LENGTH}}}", name) or name in (".", ".."):
+                raise UsageError(
+                    f"{name!r} can't name a topic. Use up to {MAX_NAME_LENGTH} ASCII letters, digits, "
+                    "dots, dashes and underscores."
+                )
+        if self.input in self.outputs:
+            raise UsageError(f"The worker would read its own output, {self.input!r}. Choose another prefix.")
+
+    @property
+    def prefix(self) -> str:
+        return self.output_prefix or self.input
+
+    @property
+    def default_group(self) -> str:
+        return f"lpath-stream.{self.input}"
+
+    @property
+    def alerts(self) -> str:
+        return f"{self.prefix}.alerts"
+
+    @property
+    def features(self) -> str:
+        return f"{self.prefix}.features"
+
+    @property
+    def dead_letters(self) -> str:
+        return f"{self.prefix}.dead-letters"
+
+    @property
+    def outputs(self) -> list[str]:
+        return [self.features, self.alerts, self.dead_letters]

@@ -1,0 +1,73 @@
+"""The worker's loop: read a batch, score it, commit it."""
+
+import threading
+from collections import Counter
+from contextlib import closing
+
+from kafka.errors import KafkaError
+
+from lpath_stream.errors import LPathError
+from lpath_stream.logs import get_logger
+from lpath_stream.model.monitor import Monitor
+from lpath_stream.stream.activity import Activity
+from lpath_stream.stream.cluster import Cluster, UnreachableError
+from lpath_stream.stream.commits import Committer, is_permanent, refusal
+from lpath_stream.stream.intake import Intake
+from lpath_stream.stream.preflight import preflight
+from lpath_stream.stream.processing import Processor
+from lpath_stream.stream.worker_config import WorkerConfig
+
+log = get_logger(__name__)
+
+RETRY_SECONDS = 0.5
+
+
+def run_worker(
+    monitor: Monitor,
+    cluster: Cluster,
+    config: WorkerConfig,
+    stop: threading.Event,
+    totals: Counter[str] | None = None,
+) -> None:
+    """Runs until `stop` is set, and finishes the batch in hand. `totals` counts what it commits."""
+    cleared = preflight(cluster, config, stop)
+    processor = Processor(monitor, config, cleared.topic_id, cleared.max_segment_bytes)
+    with (
+        closing(Intake(cluster, config.topics.input, config.group, config.batch)) as intake,
+        closing(
+            Committer(cluster, intake.consumer, config.group, config.delivery == "exactly-once")
+        ) as committer,
+    ):
+        _connect_at_start(committer)
+        model = {"model_id": monitor.model_id, "device": monitor.device, "rate": monitor.false_alarm_rate}
+        log.info("Started", topic=config.topics.input, group=config.group, delivery=config.delivery, **model)
+        activity = Activity(intake, config.topics, Counter() if totals is None else totals)
+        while not stop.is_set():
+            try:
+                if not committer.connected:
+                    committer.connect()
+                if batch := intake.next_batch(stop):
+                    outputs = processor.process(batch)
+                    committer.commit(batch, outputs)
+                    activity.committed(batch, outputs)
+                if config.exit_when_idle is not None and activity.idle_for(config.exit_when_idle):
+                    break
+                activity.report_when_due()
+            except (KafkaError, UnreachableError) as error:
+                if is_permanent(error):
+                    raise refusal(error) from error
+                log.warning("Kafka failed; going back to the last commit", cause=str(error))
+                intake.rewind()
+                stop.wait(RETRY_SECONDS)
+    log.info("Stopped", **activity.totals)
+
+
+def _connect_at_start(committer: Committer) -> None:
+    try:
+        committer.connect()
+    except KafkaError as error:
+        raise LPathError(
+            f"The broker would not start a transaction: {error}. With fewer than three brokers, lower their "
+            "transaction.state.log.replication.factor and .min.isr. If it has no transactions, or denies "
+            "them to this client, use --delivery at-least-once."
+        ) from error
