@@ -22,7 +22,8 @@ from lpath_stream.logs import get_logger
 log = get_logger(__name__)
 
 FEATURES, DEAD_LETTER_SET, UNREADABLE = "features", "dead-letters", "_unreadable"
-NO_DATE = "__HIVE_DEFAULT_PARTITION__"
+# For rows without a timestamp. Hive's null partition would stop pyarrow and pandas from reading the set.
+NO_DATE = "1970-01-01"
 MAX_BUFFERED_BYTES = 128 * 2**20
 # Arrow's own objects, which outweigh the data of a one-row table.
 TABLE_OVERHEAD_BYTES = 32 * 2**10
@@ -44,9 +45,7 @@ class Archive:
         try:
             self._lock.acquire()
         except Timeout:
-            raise LPathError(
-                f"Another `archive` is writing to {str(self._folder)!r}. Stop it first."
-            ) from None
+            raise LPathError(f"Another `archive` is writing to {str(self._folder)!r}. Stop it first.") from None
         try:
             if not (self._folder / CHECKPOINT).exists() and any(self._folder.glob(f"{FEATURES}/*/*.parquet")):
                 raise UsageError(

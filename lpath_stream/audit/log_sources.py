@@ -29,9 +29,7 @@ def log_from_folder(path: Path) -> Log:
     root = path / FEATURES if (path / FEATURES).is_dir() else path
     found = [path] if path.is_file() else sorted(root.rglob("*.parquet"))
     for file in found:
-        hidden = any(
-            part.startswith((".", "_")) or part == DEAD_LETTER_SET for part in file.relative_to(root).parts
-        )
+        hidden = any(part.startswith((".", "_")) or part == DEAD_LETTER_SET for part in file.relative_to(root).parts)
         if not hidden:
             yield from _read_file(file)
 

@@ -93,9 +93,7 @@ def from_json(message: bytes) -> dict[str, Any]:
     """Back to the fields as Parquet holds them."""
     fields: dict[str, Any] = json.loads(message)
     if fields["timestamp"] is not None:
-        fields["timestamp"] = (datetime.fromisoformat(fields["timestamp"]) - EPOCH) // timedelta(
-            milliseconds=1
-        )
+        fields["timestamp"] = (datetime.fromisoformat(fields["timestamp"]) - EPOCH) // timedelta(milliseconds=1)
     fields["key"] = _bytes_from_json(fields["key"])
     fields["headers"] = {name: _bytes_from_json(value) for name, value in fields["headers"].items()}
     return fields

@@ -84,9 +84,7 @@ def _verify(scorer: Scorer, rows: pa.Table, result: ReplayResult) -> None:
     for index in wrong[: MAX_EXAMPLES - len(result.mismatch_examples)].tolist():
         replayed = dict(zip(("score", "p_value", "is_ood"), (v[index].item() for v in verdicts), strict=True))
         logged = {name: _json_safe(rows[name][index].as_py()) for name in replayed}
-        result.mismatch_examples.append(
-            {"id": rows["id"][index].as_py(), "logged": logged, "replayed": replayed}
-        )
+        result.mismatch_examples.append({"id": rows["id"][index].as_py(), "logged": logged, "replayed": replayed})
     if result.false_alarm_rate is None:
         result.alerts += int(verdicts.is_ood.sum())
     else:

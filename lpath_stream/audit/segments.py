@@ -20,9 +20,7 @@ def encode_segments(author: Author, images: list[ScoredImage], max_bytes: int) -
 
 def decode_segment(content: bytes | None) -> pa.Table:
     try:
-        rows = pq.ParquetFile(pa.BufferReader(content or b""), page_checksum_verification=True).read(
-            use_threads=False
-        )
+        rows = pq.ParquetFile(pa.BufferReader(content or b""), page_checksum_verification=True).read(use_threads=False)
     except (pa.ArrowException, OSError) as error:
         raise SegmentError(f"it is no whole Parquet file ({error})") from error
     check_feature_rows(rows)
@@ -47,9 +45,7 @@ def check_version(version: int) -> None:
 def _encode(rows: pa.Table, max_bytes: int) -> list[bytes]:
     sink = pa.BufferOutputStream()
     # At a few rows a file, dictionaries, statistics and Arrow's own schema would outweigh the data.
-    pq.write_table(
-        rows, sink, compression="zstd", use_dictionary=False, write_statistics=False, store_schema=False
-    )
+    pq.write_table(rows, sink, compression="zstd", use_dictionary=False, write_statistics=False, store_schema=False)
     content = sink.getvalue().to_pybytes()
     if len(content) <= max_bytes or len(rows) == 1:
         return [content]

@@ -17,9 +17,7 @@ from lpath_stream.stream.topic_names import Topics
 @explain_kafka_errors()
 def archive(settings: Namespace) -> int:
     cluster, topics = Cluster(settings.bootstrap_servers), Topics(settings.topic, settings.output_prefix)
-    added = archive_topics(
-        cluster, topics, settings.out, settings.follow, settings.flush_seconds, stop_on_signal()
-    )
+    added = archive_topics(cluster, topics, settings.out, settings.follow, settings.flush_seconds, stop_on_signal())
     rows, dead_letters = (
         printing.count(added["rows"], "feature row"),
         printing.count(added["dead_letters"], "dead letter"),
@@ -43,7 +41,5 @@ def replay(settings: Namespace) -> int:
     else:
         raise UsageError("replay needs a log: give the folder that `archive` wrote, or --topic T.")
     result = replaying.replay(replaying.load_scorers(settings.bundle), log, settings.false_alarm_rate)
-    printing.print_result(
-        {**vars(result), "verified": result.verified}, printing.replay_summary, settings.json
-    )
+    printing.print_result({**vars(result), "verified": result.verified}, printing.replay_summary, settings.json)
     return 0 if result.verified else 1

@@ -34,9 +34,7 @@ _ALL = [
         "demo",
         "the whole job, with nothing set up",
         options=(
-            Option(
-                "out", kind.path, "DIR", "keep its images, bundle and log here (default: a temporary folder)"
-            ),
+            Option("out", kind.path, "DIR", "keep its images, bundle and log here (default: a temporary folder)"),
             Option("fault", kind.text, "NAME", "blur, noise, dark, compression or blank", "blur"),
             switch("embedded", "use the embedded cluster even where Apache Kafka can be had"),
         ),
@@ -80,9 +78,7 @@ _ALL = [
         {"bundle": BUNDLE},
         (
             Option("normal", kind.path, "SOURCE", "normal images that were not fitted on", required=True),
-            Option(
-                "ood", kind.named_sources, "NAME=SOURCE", "images to catch", required=True, repeatable=True
-            ),
+            Option("ood", kind.named_sources, "NAME=SOURCE", "images to catch", required=True, repeatable=True),
             OTHER_RATE,
             JSON,
             *DEVICE,
@@ -136,9 +132,7 @@ _ALL = [
             ),
             OTHER_RATE,
             Option("batch_size", kind.whole_number(1), "N", "most images in a batch", BatchLimits.images),
-            Option(
-                "batch_bytes", kind.whole_number(1), "N", "most input bytes in a batch", BatchLimits.bytes
-            ),
+            Option("batch_bytes", kind.whole_number(1), "N", "most input bytes in a batch", BatchLimits.bytes),
             Option(
                 "batch_wait_ms",
                 kind.whole_number(0, 60_000),
@@ -147,12 +141,8 @@ _ALL = [
                 BatchLimits.wait_ms,
             ),
             Option("headers", kind.names, "NAME,...", "input headers to copy into the outputs"),
-            Option(
-                "source_from", kind.source_rule, "RULE", "what names the camera or feed: key or header:NAME"
-            ),
-            Option(
-                "exit_when_idle", kind.seconds, "SECONDS", "exit after so long in the group with no input"
-            ),
+            Option("source_from", kind.source_rule, "RULE", "what names the camera or feed: key or header:NAME"),
+            Option("exit_when_idle", kind.seconds, "SECONDS", "exit after so long in the group with no input"),
             switch("take_over", "write to outputs that another group has written to"),
             *DEVICE,
         ),
@@ -201,9 +191,7 @@ COMMANDS = {command.name: command for command in _ALL}
 COMMON_OPTIONS = (
     Option("config", kind.path, "FILE", "a TOML file of settings"),
     Option("log_level", kind.one_of("debug", "info", "warning", "error"), "LEVEL", "debug to error", "info"),
-    Option(
-        "log_format", kind.one_of("auto", "json", "text"), "FORMAT", "json, text, or by the terminal", "auto"
-    ),
+    Option("log_format", kind.one_of("auto", "json", "text"), "FORMAT", "json, text, or by the terminal", "auto"),
 )
 
 

@@ -84,9 +84,7 @@ def _start_cluster(embedded: bool) -> Iterator[tuple[Cluster, WorkerConfig]]:
             print(f"   {error}")
         if broker is None:
             with embedded_cluster([TOPICS.input, *TOPICS.outputs]) as cluster:
-                print(
-                    "   Using librdkafka's embedded cluster. It has no transactions: delivery is at least once."
-                )
+                print("   Using librdkafka's embedded cluster. It has no transactions: delivery is at least once.")
                 yield cluster, WorkerConfig(TOPICS, TOPICS.default_group, "at-least-once")
         else:
             with broker:
@@ -99,9 +97,7 @@ def _start_cluster(embedded: bool) -> Iterator[tuple[Cluster, WorkerConfig]]:
 
 
 def _next_steps(folder: Path) -> str:
-    program = (
-        "lpath-stream" if shutil.which("lpath-stream") else f"{shlex.quote(sys.executable)} -m lpath_stream"
-    )
+    program = "lpath-stream" if shutil.which("lpath-stream") else f"{shlex.quote(sys.executable)} -m lpath_stream"
     return f"""
 The images, the bundle and the log are kept. Try next:
   cd {shlex.quote(str(folder))}

@@ -41,8 +41,7 @@ def stream_images(monitor: Monitor, cluster: Cluster, config: WorkerConfig, fold
 
         def send(items: Iterator[Item], per_second: float | None = None) -> None:
             expected = (
-                totals["records"]
-                + send_images(cluster, config.topics.input, items, per_second=per_second)["sent"]
+                totals["records"] + send_images(cluster, config.topics.input, items, per_second=per_second)["sent"]
             )
             deadline = time.monotonic() + WAIT_SECONDS
             while totals["records"] < expected or alerts.total() < totals["alerts"]:
@@ -50,9 +49,7 @@ def stream_images(monitor: Monitor, cluster: Cluster, config: WorkerConfig, fold
                     if task.done():
                         task.result()  # raises what ended it
                 if time.monotonic() > deadline:
-                    raise LPathError(
-                        "The demo's worker has stalled. Run it with --log-level debug to see why."
-                    )
+                    raise LPathError("The demo's worker has stalled. Run it with --log-level debug to see why.")
                 time.sleep(0.05)
 
         try:

@@ -44,9 +44,7 @@ def score(settings: Namespace) -> int:
             printing.print_json({"id": result.id, **verdict_fields(result)})
             scored += 1
     if not scored:
-        raise LPathError(
-            f"No image in {str(settings.source)!r} could be scored. Each line of output says why."
-        )
+        raise LPathError(f"No image in {str(settings.source)!r} could be scored. Each line of output says why.")
     return 0
 
 

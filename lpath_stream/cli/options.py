@@ -64,9 +64,7 @@ def seconds(value: Any) -> float:
 
 
 def rate(value: Any) -> float:
-    return _number(
-        value, float, lambda number: 0 < number < 1, "a share between 0 and 1, such as 0.01 for 1%"
-    )
+    return _number(value, float, lambda number: 0 < number < 1, "a share between 0 and 1, such as 0.01 for 1%")
 
 
 def one_of(*choices: str) -> Parser:

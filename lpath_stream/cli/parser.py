@@ -7,9 +7,7 @@ from lpath_stream.cli import options as kind
 from lpath_stream.cli.commands import COMMANDS, options_of
 from lpath_stream.cli.options import Option
 
-SETTINGS_NOTE = (
-    "A flag such as --log-level can also be set as LPATH_LOG_LEVEL, or as log_level in the --config file."
-)
+SETTINGS_NOTE = "A flag such as --log-level can also be set as LPATH_LOG_LEVEL, or as log_level in the --config file."
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -45,16 +43,8 @@ def _add_option(parser: argparse.ArgumentParser, option: Option) -> None:
     if option.parse is kind.yes_or_no:
         parser.add_argument(option.flag, action=argparse.BooleanOptionalAction, help=option.help)
         return
-    note = (
-        " (required)"
-        if option.required
-        else ""
-        if option.default is None
-        else f" (default: {option.default})"
-    )
+    note = " (required)" if option.required else "" if option.default is None else f" (default: {option.default})"
     if option.repeatable:
-        parser.add_argument(
-            option.flag, action="extend", nargs="+", metavar=option.metavar, help=option.help + note
-        )
+        parser.add_argument(option.flag, action="extend", nargs="+", metavar=option.metavar, help=option.help + note)
     else:
         parser.add_argument(option.flag, metavar=option.metavar, help=option.help + note)

@@ -39,10 +39,7 @@ def bundle_summary(bundle: dict[str, Any]) -> str:
     fit, network, recipe = bundle["fit"], bundle["network"], bundle["recipe"]
     images, losses = fit["images"], fit["validation_losses"]
     low, high = bundle["true_rate_range"]
-    views = [
-        f"{view['name']} ({len(view['statistics'])} statistics, {view['detector']})"
-        for view in bundle["views"]
-    ]
+    views = [f"{view['name']} ({len(view['statistics'])} statistics, {view['detector']})" for view in bundle["views"]]
     lines = {
         "model id": bundle["model_id"],
         "profile": bundle["profile"],
@@ -73,9 +70,7 @@ def evaluation_summary(result: dict[str, Any]) -> str:
         f"{'set':<{width}}   images  AUROC  caught  caught at 1% false alarms",
     ]
     for name, row in result["ood"].items():
-        figures = (
-            f"{row['images']:>7,}  {row['auroc']:.3f}  {row['caught']:>6.1%}  {row['tpr_at_1pct_fpr']:>6.1%}"
-        )
+        figures = f"{row['images']:>7,}  {row['auroc']:.3f}  {row['caught']:>6.1%}  {row['tpr_at_1pct_fpr']:>6.1%}"
         lines.append(f"{plain(name):<{width}}  {figures}")
     return "\n".join(lines)
 
@@ -89,8 +84,7 @@ def replay_summary(result: dict[str, Any]) -> str:
     if (rate := result["false_alarm_rate"]) is not None:
         lines.append(f"A false-alarm rate of {percent(rate)} would have raised {result['alerts']:,}.")
     lines += [
-        f"Mismatch at {e['id']}: logged {e['logged']}, replayed {e['replayed']}"
-        for e in result["mismatch_examples"]
+        f"Mismatch at {e['id']}: logged {e['logged']}, replayed {e['replayed']}" for e in result["mismatch_examples"]
     ]
     lines += [
         f"NOT VERIFIED: {count(rows, 'row')} of model {model_id}. Give that bundle, or a folder that holds it."

@@ -52,9 +52,7 @@ class Trained:
     stopped_early: bool
 
 
-def train(
-    config: NetworkConfig, data: TrainingData, max_epochs: int | None, seed: int, device: str
-) -> Trained:
+def train(config: NetworkConfig, data: TrainingData, max_epochs: int | None, seed: int, device: str) -> Trained:
     steps = math.ceil(min(len(data.train), MAX_EPOCH_IMAGES) / BATCH_SIZE)
     max_epochs = max_epochs or max(DEFAULT_EPOCHS, DEFAULT_STEPS // steps)
     plateau = Plateau(patience=max(PATIENCE_EPOCHS, PATIENCE_STEPS // steps))
@@ -97,7 +95,7 @@ class Trainer:
         self._optimizer = torch.optim.Adam(self.vae.parameters(), lr=LEARNING_RATE)
         self._steps_taken = 0
 
-    @torch.enable_grad()  # type: ignore[no-untyped-call]
+    @torch.enable_grad()
     def run_epoch(self, steps: int, label: str) -> None:
         self.vae.train()
         chosen = self._order.permutation(self._data.train)[:MAX_EPOCH_IMAGES]

@@ -43,9 +43,7 @@ def array_from_npy(content: bytes) -> NDArray[Any]:
         values = np.frombuffer(content, dtype, offset=file.tell())
         return values.reshape(shape, order="F" if fortran_order else "C")
     except (ValueError, TypeError, OverflowError) as error:
-        raise ImageError(
-            "bad_array", f"the .npy data doesn't fill its shape {shape}; send it whole"
-        ) from error
+        raise ImageError("bad_array", f"the .npy data doesn't fill its shape {shape}; send it whole") from error
 
 
 def npy_from_array(array: NDArray[Any]) -> bytes:
@@ -93,7 +91,7 @@ def _to_eight_bits(array: NDArray[Any]) -> NDArray[np.uint8]:
     if array.dtype == np.uint8:
         return array
     scale = np.float32(255 / _white_level(array))
-    return np.rint(array.astype(np.float32) * scale).clip(0, 255).astype(np.uint8)
+    return np.asarray(np.rint(array.astype(np.float32) * scale).clip(0, 255), np.uint8)
 
 
 def _white_level(array: NDArray[Any]) -> int:

@@ -21,6 +21,6 @@ def write_demo_images(folder: Path, fault: str) -> None:
         (folder / name).mkdir(parents=True)
         for index, digit in enumerate(part):
             picture = Image.fromarray(np.rint(digit * 255 / 16).astype(np.uint8))
-            picture = picture.resize((SIDE, SIDE), Image.Resampling.BICUBIC)
+            picture = picture.resize((SIDE, SIDE), Image.Resampling.NEAREST)
             picture = FAULTS[fault](picture, rng) if name == "faulty" else picture
             picture.save(folder / name / f"{index:04}.png")

@@ -8,13 +8,9 @@ MAX_PIXELS = 80_000_000
 
 def check_bytes(count: int) -> None:
     if count > MAX_BYTES:
-        raise ImageError(
-            "too_large", f"{count:,} bytes is over the limit of {MAX_BYTES:,}; compress or downscale it"
-        )
+        raise ImageError("too_large", f"{count:,} bytes is over the limit of {MAX_BYTES:,}; compress or downscale it")
 
 
 def check_pixels(width: int, height: int) -> None:
     if width * height > MAX_PIXELS:
-        raise ImageError(
-            "too_large", f"{width} x {height} pixels is over the limit of {MAX_PIXELS:,}; downscale it"
-        )
+        raise ImageError("too_large", f"{width} x {height} pixels is over the limit of {MAX_PIXELS:,}; downscale it")

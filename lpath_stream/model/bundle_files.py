@@ -36,14 +36,10 @@ def check_destination(folder: Path, overwrite: bool) -> None:
                 "Choose another folder, or replace it with --overwrite (overwrite=True in Python)."
             )
     elif folder.exists():
-        raise UsageError(
-            f"{str(folder)!r} exists and holds something other than a bundle. Choose a new folder."
-        )
+        raise UsageError(f"{str(folder)!r} exists and holds something other than a bundle. Choose a new folder.")
     parent = next(path for path in folder.resolve().parents if path.exists())
     if not parent.is_dir() or not os.access(parent, os.W_OK | os.X_OK):
-        raise UsageError(
-            f"Can't write a bundle under {str(parent)!r}. Choose a folder that you may write to."
-        )
+        raise UsageError(f"Can't write a bundle under {str(parent)!r}. Choose a folder that you may write to.")
     if os.path.ismount(folder) or folder.resolve() == Path.cwd():
         raise UsageError(
             f"A bundle is renamed into place, which would break {str(folder)!r} as a mount point or the "

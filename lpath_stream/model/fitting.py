@@ -59,9 +59,7 @@ def fit(
         sizes = {name: len(indices) for name, indices in vars(splits).items()}
         network = replace(preset.network, channels=store.recipe.channels)
         log.info("Training", device=device, channels=network.channels, **sizes)
-        trained = train(
-            network, TrainingData(store.read, splits.train, splits.validation), epochs, seed, device
-        )
+        trained = train(network, TrainingData(store.read, splits.train, splits.validation), epochs, seed, device)
         log.info("Calibrating", kept_epoch=trained.best_epoch, stopped_early=trained.stopped_early)
         engine = Engine(network, trained.weights, device)
         scorer = Scorer.fit(

@@ -45,9 +45,7 @@ class Monitor:
         self._engine = Engine(bundle.network, bundle.weights, device)
 
     @classmethod
-    def load(
-        cls, path: str | os.PathLike[str], *, device: str = "auto", false_alarm_rate: float | None = None
-    ) -> Self:
+    def load(cls, path: str | os.PathLike[str], *, device: str = "auto", false_alarm_rate: float | None = None) -> Self:
         return cls(Bundle.load(Path(path)), device, false_alarm_rate)
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
@@ -100,8 +98,6 @@ class Monitor:
         columns = (scores.tolist(), p_values.tolist(), is_ood.tolist(), scorer.reasons(rows, is_ood))
         verdicts = (
             Verdict(name, score, p, flagged, list(reasons), dict(zip(scorer.statistics, row, strict=True)))
-            for (name, _), row, score, p, flagged, reasons in zip(
-                readable, rows.tolist(), *columns, strict=True
-            )
+            for (name, _), row, score, p, flagged, reasons in zip(readable, rows.tolist(), *columns, strict=True)
         )
         return [next(verdicts) if isinstance(entry, tuple) else entry for entry in batch]

@@ -48,4 +48,5 @@ class Copod:
         """
         count = self.columns.shape[1]
         step = (rows - self.mean) / (count + 1)
-        return self.cubes + step * step * step * (count * (count * count - 1.0)) - 3 * step * self.squares
+        cubes: Floats = self.cubes + step * step * step * (count * (count * count - 1.0)) - 3 * step * self.squares
+        return cubes

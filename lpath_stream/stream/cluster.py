@@ -74,9 +74,7 @@ class Cluster:
         for address in addresses:
             host, colon, port = address.rpartition(":")
             if not address or (colon and not (host and port.isdecimal() and int(port) < 2**16)):
-                raise UsageError(
-                    f"{address!r} is no broker address. Give HOST:PORT, or several with commas between."
-                )
+                raise UsageError(f"{address!r} is no broker address. Give HOST:PORT, or several with commas between.")
         return addresses
 
 
@@ -86,6 +84,4 @@ def explain_kafka_errors() -> Iterator[None]:
     try:
         yield
     except KafkaError as error:
-        raise LPathError(
-            f"Kafka failed: {error}. Check the broker and the ACLs, and run this again."
-        ) from error
+        raise LPathError(f"Kafka failed: {error}. Check the broker and the ACLs, and run this again.") from error

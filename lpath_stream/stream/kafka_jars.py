@@ -75,9 +75,7 @@ def _find_java() -> str:
 def _resolve_with_maven(jars: Path) -> None:
     maven = shutil.which("mvn")
     if maven is None:
-        raise KafkaUnavailableError(
-            f"Apache Kafka is fetched with Maven, and none was found. {HOW_TO_INSTALL}"
-        )
+        raise KafkaUnavailableError(f"Apache Kafka is fetched with Maven, and none was found. {HOW_TO_INSTALL}")
     jars.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{jars}.lock"), tempfile.TemporaryDirectory(dir=jars.parent) as work:
         if jars.is_dir():  # another process got there first
@@ -86,9 +84,7 @@ def _resolve_with_maven(jars: Path) -> None:
         Path(work, "pom.xml").write_text(_pom())
         goal = ["dependency:copy-dependencies", "-DoutputDirectory=libs", "-DincludeScope=runtime"]
         try:
-            subprocess.run(
-                [maven, "-B", "-q", *goal], cwd=work, capture_output=True, check=True, timeout=MAVEN_SECONDS
-            )
+            subprocess.run([maven, "-B", "-q", *goal], cwd=work, capture_output=True, check=True, timeout=MAVEN_SECONDS)
         except subprocess.SubprocessError as error:
             said = (getattr(error, "stdout", None) or b"").decode(errors="replace").strip()[:400]
             raise KafkaUnavailableError(

@@ -99,9 +99,7 @@ class LocalBroker:
     def failure(self, what: str) -> LPathError:
         lines = self._log.read_text(errors="replace").splitlines()
         last = "\n".join([line for line in lines if not line.startswith("\t")][-5:])
-        return LPathError(
-            f"Apache Kafka {what}. It needs version 4, and about 1 GB of memory. It said:\n{last}"
-        )
+        return LPathError(f"Apache Kafka {what}. It needs version 4, and about 1 GB of memory. It said:\n{last}")
 
     @property
     def _log(self) -> Path:

@@ -13,9 +13,7 @@ MAX_HEADER_BYTES = 1024
 LAST_TIMESTAMP_MS = 253_402_300_799_999  # the end of the year 9999, and of RFC 3339
 
 
-def origin_of(
-    record: ConsumerRecord, previous_offset: int | None, topic_id: str | None, labels: Labels
-) -> Origin:
+def origin_of(record: ConsumerRecord, previous_offset: int | None, topic_id: str | None, labels: Labels) -> Origin:
     all_headers = dict(record.headers)
     headers = {name: all_headers[name] for name in labels.headers if name in all_headers}
     if labels.source is None:

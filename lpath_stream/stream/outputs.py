@@ -14,9 +14,7 @@ from lpath_stream.stream.topic_names import Topics
 
 log = get_logger(__name__)
 
-NO_OUTPUT_YET = (
-    "The worker creates it: check --topic and --output-prefix, and that `lpath-stream run` has run."
-)
+NO_OUTPUT_YET = "The worker creates it: check --topic and --output-prefix, and that `lpath-stream run` has run."
 ALERT_FIELDS = {"id", "timestamp", "key", "score", "p_value", "reasons"}
 
 

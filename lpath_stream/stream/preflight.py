@@ -31,9 +31,7 @@ def preflight(cluster: Cluster, config: WorkerConfig, stop: threading.Event) -> 
         admin.wait_for(topics.input, stop, INPUT_WAIT_SECONDS)
         source = admin.require(topics.input, "Create it, or publish images to it with `lpath-stream send`.")
         # Said outright, since a cluster whose default is compaction would thin out the log.
-        features, *_ = [
-            admin.ensure(name, source.partitions, {"cleanup.policy": "delete"}) for name in topics.outputs
-        ]
+        features, *_ = [admin.ensure(name, source.partitions, {"cleanup.policy": "delete"}) for name in topics.outputs]
         limit = admin.max_message_bytes(topics.features)
     if not config.take_over:
         _refuse_a_second_group(cluster, config, features)

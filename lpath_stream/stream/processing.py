@@ -38,9 +38,7 @@ class Processor:
         ):
             origin = origin_of(record, previous, self.topic_id, self.config.labels)
             if isinstance(result, Unreadable):
-                outputs.append(
-                    Output(topics.dead_letters, origin.key, dead_letter_message(author, origin, result))
-                )
+                outputs.append(Output(topics.dead_letters, origin.key, dead_letter_message(author, origin, result)))
                 continue
             assert isinstance(content, bytes)
             image = ScoredImage(origin, result, hashlib.sha256(content).hexdigest(), rate)

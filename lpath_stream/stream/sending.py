@@ -47,9 +47,7 @@ def send_images(
     )
     window, skipped, started = _Window(), 0, time.monotonic()
     try:
-        progress = tqdm(
-            itertools.chain(first, items), "sending", unit=" images", leave=False, disable=None, delay=1
-        )
+        progress = tqdm(itertools.chain(first, items), "sending", unit=" images", leave=False, disable=None, delay=1)
         for index, item in enumerate(progress):
             record_key = os.fsencode(item.id if key is None else key)
             try:

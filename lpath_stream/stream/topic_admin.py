@@ -47,9 +47,7 @@ class TopicAdmin:
     def require(self, name: str, cure: str) -> TopicInfo:
         if info := self.find(name):
             return info
-        raise LPathError(
-            f"There is no topic {name!r}.{did_you_mean(name, self._client.list_topics())} {cure}"
-        )
+        raise LPathError(f"There is no topic {name!r}.{did_you_mean(name, self._client.list_topics())} {cure}")
 
     def wait_for(self, name: str, stop: threading.Event, seconds: float) -> None:
         """Commands are often started together, and whichever creates the topic may be the slowest."""

@@ -34,9 +34,7 @@ def run_worker(
     processor = Processor(monitor, config, cleared.topic_id, cleared.max_segment_bytes)
     with (
         closing(Intake(cluster, config.topics.input, config.group, config.batch)) as intake,
-        closing(
-            Committer(cluster, intake.consumer, config.group, config.delivery == "exactly-once")
-        ) as committer,
+        closing(Committer(cluster, intake.consumer, config.group, config.delivery == "exactly-once")) as committer,
     ):
         _connect_at_start(committer)
         model = {"model_id": monitor.model_id, "device": monitor.device, "rate": monitor.false_alarm_rate}

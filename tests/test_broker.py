@@ -1,0 +1,53 @@
+import pytest
+
+from lpath_stream.stream.cluster import Cluster
+from lpath_stream.stream.kafka_jars import KafkaUnavailableError, find_kafka
+from lpath_stream.stream.topic_admin import TopicAdmin
+from tests.kafka_tools import command, consume, is_listening, produce, wait_until
+
+
+def test_broker_keeps_its_topics_and_never_outlives_its_command(kafka, cli, tmp_path, monkeypatch):
+    arguments = ("broker", "--port", 0, "--data-dir", tmp_path / "données, 1")
+    with command(*arguments) as first:
+        word, address = first.stdout.readline().split()
+        assert word == "ready"
+        with TopicAdmin(Cluster(address)) as admin:
+            admin.ensure("kept", 1)
+        produce(Cluster(address), "kept", [b"value"])
+        assert "Another broker is using" in cli(*arguments).err
+        assert "Choose another --port" in cli("broker", "--port", address.split(":")[1]).err
+        first.terminate()
+        assert first.wait(60) == 0
+    assert not is_listening(address)
+
+    (tmp_path / "libs").symlink_to(kafka.jars)
+    monkeypatch.setenv("KAFKA_HOME", str(tmp_path))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "unused"))
+    with command(*arguments) as second:
+        address = second.stdout.readline().split()[1]
+        assert [record.value for record in consume(Cluster(address), "kept")] == [b"value"]
+        second.kill()
+    wait_until(lambda: not is_listening(address))
+    assert not (tmp_path / "unused").exists()
+
+
+def test_without_java_the_error_says_how_to_get_it(monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("JAVA_HOME", raising=False)
+    with pytest.raises(KafkaUnavailableError, match=r"needs Java.*apt install"):
+        find_kafka()
+
+
+def test_without_maven_the_error_says_how_to_get_it(kafka, monkeypatch, tmp_path):
+    monkeypatch.setattr("lpath_stream.stream.kafka_jars._find_java", lambda: kafka.java)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.delenv("KAFKA_HOME", raising=False)
+    with pytest.raises(KafkaUnavailableError, match=r"fetched with Maven.*KAFKA_HOME"):
+        find_kafka()
+
+
+def test_a_wrong_kafka_home_is_named(kafka, monkeypatch, tmp_path):
+    monkeypatch.setenv("KAFKA_HOME", str(tmp_path))
+    with pytest.raises(KafkaUnavailableError, match="has no libs/"):
+        find_kafka()

@@ -1,0 +1,113 @@
+import json
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from lpath_stream.cli.commands import COMMANDS
+from lpath_stream.cli.printing import alert_line
+from tests.pictures import normal_images, static_images, write_folder
+
+
+@pytest.fixture
+def normal(tmp_path):
+    return write_folder(tmp_path / "normal", normal_images(60, seed=5))
+
+
+def test_fit_shows_progress_names_a_broken_file_and_prints_the_rate(cli, normal, tmp_path):
+    (normal / "broken.jpg").write_bytes(b"not a jpeg")
+    status, out, err = cli("fit", normal, "--out", tmp_path / "new/bundle", "--epochs", 1, "--false-alarm-rate", 0.05)
+    events = [json.loads(line) for line in err.splitlines()]
+    assert status == 0
+    assert "5% set; this bundle's true rate is 0.27% to 14.6%" in out
+    assert any("validation_loss" in event for event in events)
+    assert any("broken.jpg" in event["event"] and event["level"] == "warning" for event in events)
+    described = json.loads(cli("inspect", tmp_path / "new/bundle", "--json").out)
+    assert described["fit"]["images"] == {
+        "train": 33,
+        "validation": 8,
+        "calibration": 19,
+        "duplicates": 0,
+        "unreadable": 1,
+    }
+
+
+def test_score_prints_a_line_an_image_in_order(cli, bundle, tmp_path):
+    folder = write_folder(tmp_path, [*normal_images(2), *static_images(1)])
+    (folder / "0001.png").write_bytes(b"")
+    status, out, _ = cli("score", bundle, folder, "--batch-size", 2)
+    good, bad, odd = map(json.loads, out.splitlines())
+    assert status == 0
+    assert list(good) == ["id", "score", "p_value", "is_ood", "reasons"]
+    assert (bad["id"], bad["error"]) == (str(folder / "0001.png"), "empty")
+    assert odd["is_ood"]
+    assert list(odd["reasons"][0]) == ["view", "statistic", "direction", "text"]
+    assert cli("score", bundle, folder / "0001.png").status == 1
+
+
+def test_evaluate(cli, bundle, normal, tmp_path):
+    static = write_folder(tmp_path / "static", static_images(10))
+    arguments = ("evaluate", bundle, "--normal", normal, "--ood", f"static={static}", f"same={normal}")
+    result = json.loads(cli(*arguments, "--json").out)
+    assert result["false_alarm_rate"] == result["ood"]["same"]["caught"]
+    assert (result["ood"]["static"]["auroc"], result["ood"]["static"]["tpr_at_1pct_fpr"]) == (1, 1)
+    assert result["ood"]["same"]["auroc"] == pytest.approx(0.5)
+    assert "static       10  1.000  100.0%" in cli(*arguments).out
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("fit absent --out new", "no file or folder 'absent'"),
+        ("fit normal --out normal", "something other than a bundle"),
+        ("fit normal --out new --profile best", "default, paper-1m"),
+        ("fit normal --out new --device tpu", "'tpu' is not available"),
+        ("fit normal --out new --false-alarm-rate 0.01", "at least 198 distinct images"),
+        ("score normal normal", "no bundle at"),
+        ("score BUNDLE normal --false-alarm-rate 0.0001", "9,999 calibration images"),
+        ("replay BUNDLE", "needs a log"),
+        ("replay BUNDLE absent", "no log at"),
+        ("run BUNDLE --topic a/b", "can't name a topic"),
+        ("send normal --topic t --bootstrap-servers host:port", "HOST:PORT"),
+        ("demo --fault fire", "blur, noise"),
+        ("demo --out normal", "not empty"),
+    ],
+)
+def test_a_wrong_call_exits_2_without_a_traceback(cli, bundle, normal, monkeypatch, line, message):
+    monkeypatch.chdir(normal.parent)
+    status, out, err = cli(*(bundle if word == "BUNDLE" else word for word in line.split()))
+    assert (status, out) == (2, "")
+    assert message in err
+    assert "Traceback" not in err
+
+
+def test_an_address_without_a_broker_is_named(cli, normal, monkeypatch):
+    monkeypatch.setattr("lpath_stream.stream.cluster.CONNECT_SECONDS", 1)
+    with socket.socket() as ours:
+        ours.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{ours.getsockname()[1]}"
+        status, _, err = cli("send", normal, "--topic", "t", "--bootstrap-servers", address)
+    assert status == 1
+    assert f"No Kafka broker answers at {address}" in err
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_command_has_help(cli, command):
+    status, out, _ = cli(command, "--help")
+    assert status == 0
+    assert COMMANDS[command].help in out
+
+
+@pytest.mark.parametrize(
+    ("module", "unwanted"),
+    [("main", "numpy"), ("stream_commands", "torch"), ("audit_commands", "torch"), ("model_commands", "torch")],
+)
+def test_commands_start_without_heavy_imports(module, unwanted):
+    code = f"import sys, lpath_stream.cli.{module}; print({unwanted!r} in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+
+
+def test_a_key_cannot_steer_the_terminal():
+    alert = {"timestamp": None, "id": "t/0/1", "key": "é\x1b[2J\nfake", "p_value": 0.01, "reasons": []}
+    assert "é\\x1b[2J\\nfake" in alert_line(alert)

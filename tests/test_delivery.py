@@ -1,0 +1,206 @@
+"""Nothing lost or doubled when things go wrong, on real Apache Kafka."""
+
+import json
+import signal
+import threading
+from contextlib import closing
+
+import pytest
+from kafka import KafkaProducer, TopicPartition, errors
+from kafka.producer.future import FutureRecordMetadata
+
+from lpath_stream import LPathError
+from lpath_stream.stream.cluster import Cluster
+from lpath_stream.stream.commits import Committer, Output
+from lpath_stream.stream.intake import Intake
+from lpath_stream.stream.local_broker import LocalBroker
+from lpath_stream.stream.processing import Processor
+from lpath_stream.stream.topic_admin import TopicAdmin
+from lpath_stream.stream.topic_names import Topics
+from lpath_stream.stream.worker_config import BatchLimits
+from tests.kafka_tools import (
+    assert_each_once,
+    command,
+    consume,
+    drain,
+    mixed_values,
+    produce,
+    running_worker,
+    wait_until,
+    written,
+)
+
+SMALL = BatchLimits(images=10)
+SIGNAL_IN_SECOND_BATCH = """
+import itertools, os
+from kafka import KafkaProducer
+step, calls = KafkaProducer.send_offsets_to_transaction, itertools.count(1)
+def step_then_signal(*arguments):
+    step(*arguments)
+    if next(calls) == 2:
+        os.kill(os.getpid(), {number})
+KafkaProducer.send_offsets_to_transaction = step_then_signal
+"""
+
+
+def worker_signalled(number, bundle, cluster, topics):
+    flags = ("--topic", topics.input, "--bootstrap-servers", cluster.bootstrap_servers, "--threads", 1)
+    prelude = SIGNAL_IN_SECOND_BATCH.format(number=int(number))
+    with command("run", bundle, *flags, "--batch-size", 10, "--batch-wait-ms", 2000, prelude=prelude) as process:
+        out, err = process.communicate(timeout=120)
+    return process.returncode, out, [json.loads(line) for line in err.splitlines()]
+
+
+def fail_once(monkeypatch, owner, name, after_doing_it):
+    """Makes the second call of a real method raise."""
+    step, calls = getattr(owner, name), []
+
+    def failing(*arguments, **keywords):
+        calls.append(name)
+        if len(calls) != 2 or after_doing_it:
+            result = step(*arguments, **keywords)
+        if len(calls) == 2:
+            raise errors.KafkaTimeoutError("injected")
+        return result
+
+    monkeypatch.setattr(owner, name, failing)
+    return calls
+
+
+def test_sigterm_finishes_the_batch_and_a_restart_goes_on(monitor, bundle, cluster, topics):
+    ids = produce(cluster, topics.input, mixed_values(200))
+    status, out, events = worker_signalled(signal.SIGTERM, bundle, cluster, topics)
+    found = written(cluster, topics)
+    assert (status, out, events[-1]["event"]) == (0, "", "Stopped")
+    assert 20 <= events[-1]["records"] == len(found.rows) + len(found.dead_letters) < 200
+    drain(monitor, cluster, topics)
+    assert_each_once(cluster, topics, ids)
+
+
+def test_sigkill_inside_a_transaction_doubles_nothing(monitor, bundle, cluster, topics):
+    ids = produce(cluster, topics.input, mixed_values(50))
+    assert worker_signalled(signal.SIGKILL, bundle, cluster, topics)[0] == -signal.SIGKILL
+    drain(monitor, cluster, topics)
+    found = assert_each_once(cluster, topics, ids)
+    assert len(written(cluster, topics, "read_uncommitted").rows) > len(found.rows)
+
+
+@pytest.mark.parametrize(
+    ("owner", "step", "after_doing_it"),
+    [
+        (FutureRecordMetadata, "get", False),
+        (KafkaProducer, "send_offsets_to_transaction", False),
+        (KafkaProducer, "commit_transaction", False),
+        (KafkaProducer, "commit_transaction", True),
+    ],
+)
+def test_a_failure_at_any_step_of_a_commit(monitor, cluster, topics, monkeypatch, owner, step, after_doing_it):
+    ids = produce(cluster, topics.input, mixed_values(50))
+    calls = fail_once(monkeypatch, owner, step, after_doing_it)
+    drain(monitor, cluster, topics, batch=SMALL)
+    assert len(calls) > 2
+    assert_each_once(cluster, topics, ids)
+
+
+def test_at_least_once_repeats_a_failed_batch_and_loses_nothing(monitor, cluster, topics, monkeypatch):
+    ids = produce(cluster, topics.input, mixed_values(50))
+    fail_once(monkeypatch, KafkaProducer, "flush", after_doing_it=True)
+    monkeypatch.delattr(KafkaProducer, "init_transactions")
+    drain(monitor, cluster, topics, batch=SMALL, delivery="at-least-once")
+    found = written(cluster, topics)
+    accounted = [row["id"] for row in found.rows + found.dead_letters]
+    assert set(accounted) == set(ids)
+    assert len(accounted) > len(ids)
+    assert drain(monitor, cluster, topics, delivery="at-least-once")["records"] == 0
+
+
+def test_an_output_that_kafka_refuses_stops_the_worker_and_skips_nothing(monitor, cluster, topics):
+    with TopicAdmin(cluster) as admin:
+        admin.ensure(topics.alerts, 1, {"max.message.bytes": "100"})
+    produce(cluster, topics.input, mixed_values(4)[3:])
+    with pytest.raises(LPathError, match="Kafka refused the worker"):
+        drain(monitor, cluster, topics)
+    assert written(cluster, topics) == ([], [], [])
+    with closing(cluster.consumer(group_id=topics.default_group)) as consumer:
+        assert consumer.committed(TopicPartition(topics.input, 0)) is None
+
+
+def test_a_fault_of_the_worker_stops_it_and_makes_no_dead_letters(monitor, cluster, topics, monkeypatch):
+    ids = produce(cluster, topics.input, mixed_values(6))
+    with monkeypatch.context() as patch:
+        patch.setattr("lpath_stream.features.engine.feature_rows", None)
+        with pytest.raises(TypeError):
+            drain(monitor, cluster, topics)
+    drain(monitor, cluster, topics)
+    assert assert_each_once(cluster, topics, ids).dead_letters == []
+
+
+def test_a_member_that_lost_its_partitions_cannot_commit(monitor, cluster, topics):
+    ids = produce(cluster, topics.input, mixed_values(10))
+    with closing(Intake(cluster, topics.input, topics.default_group, SMALL)) as zombie:
+        while not (batch := zombie.next_batch(threading.Event())):
+            pass
+    drain(monitor, cluster, topics)
+    with closing(Committer(cluster, zombie.consumer, topics.default_group, transactional=True)) as committer:
+        committer.connect()
+        with pytest.raises(errors.KafkaError):
+            committer.commit(batch, [Output(topics.alerts, None, b'{"id": "from the zombie"}')])
+        committer.connect()
+    assert b"zombie" in b"".join(record.value for record in consume(cluster, topics.alerts, "read_uncommitted"))
+    assert_each_once(cluster, topics, ids)
+
+
+def test_a_batch_slower_than_the_poll_interval_is_not_committed_unfenced(monitor, cluster, topics, monkeypatch):
+    ids = produce(cluster, topics.input, mixed_values(20))
+    connect, process = Cluster.consumer, Processor.process
+    monkeypatch.setattr(Cluster, "consumer", lambda self, **own: connect(self, **own, max_poll_interval_ms=3000))
+
+    def process_while_another_takes_over(self, batch):
+        monkeypatch.setattr(Processor, "process", process)
+        assert drain(monitor, cluster, topics)["records"] == 20
+        return process(self, batch)
+
+    monkeypatch.setattr(Processor, "process", process_while_another_takes_over)
+    assert drain(monitor, cluster, topics)["records"] == 0
+    assert_each_once(cluster, topics, ids)
+
+
+def test_workers_join_and_leave_in_mid_stream(monitor, cluster, topics):
+    values, ids = mixed_values(60), []
+
+    def feed_until(condition):
+        def feed():
+            ids.extend(produce(cluster, topics.input, values))
+            return condition()
+
+        wait_until(feed)
+
+    with running_worker(monitor, cluster, topics, batch=SMALL) as first:
+        feed_until(lambda: first["records"])
+        with running_worker(monitor, cluster, topics, batch=SMALL) as second:
+            feed_until(lambda: second["records"])
+        wait_until(lambda: first["records"] + second["records"] >= len(ids))
+    assert_each_once(cluster, topics, ids)
+
+
+def test_a_broker_that_goes_away_inside_a_commit_and_comes_back(monitor, kafka, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr("lpath_stream.stream.commits.COMMIT_SECONDS", 5)
+    topics, commit = Topics("images"), KafkaProducer.commit_transaction
+    with LocalBroker(tmp_path) as broker:
+        cluster = Cluster(broker.address)
+        with TopicAdmin(cluster) as admin:
+            admin.ensure(topics.input, 2)
+        ids = produce(cluster, topics.input, mixed_values(40))
+
+        def stop_the_broker_then_commit(producer):
+            monkeypatch.setattr(KafkaProducer, "commit_transaction", commit)
+            broker.stop()
+            commit(producer)
+
+        monkeypatch.setattr(KafkaProducer, "commit_transaction", stop_the_broker_then_commit)
+        with running_worker(monitor, cluster, topics, batch=SMALL) as totals:
+            wait_until(lambda: "going back to the last commit" in caplog.text and not broker.running)
+            broker.start()
+            wait_until(lambda: totals["records"] >= 20)
+        drain(monitor, cluster, topics)
+        assert_each_once(cluster, topics, ids)

@@ -1,0 +1,48 @@
+"""The demo, from a wheel built here and run outside the checkout."""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.kafka_tools import is_listening
+
+
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    target = tmp_path_factory.mktemp("installed")
+    flags = ["--quiet", "--no-deps", "--no-index", "--no-build-isolation", "--target", target]
+    subprocess.run([sys.executable, "-m", "pip", "install", *flags, Path(__file__).parents[1]], check=True)
+    return target
+
+
+def run_demo(installed, folder, **environment):
+    environment = {**os.environ, "PYTHONPATH": str(installed), "OMP_NUM_THREADS": "1", **environment}
+    line = [sys.executable, installed / "bin/lpath-stream", "demo", "--out", "kept"]
+    done = subprocess.run(line, cwd=folder, env=environment, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    caught, flagged = map(int, re.search(r"Caught (\d+) of 30 .* Flagged (\d+) of 300", done.stdout).groups())
+    assert caught >= 25
+    assert flagged <= 15
+    assert done.stdout.count("ALERT") == caught + flagged
+    assert "Replayed 330 rows: 0 mismatches" in done.stdout
+    assert "1 dead letter." in done.stdout
+    return done.stdout
+
+
+def test_demo_on_apache_kafka_leaves_no_broker_behind(kafka, installed, tmp_path):
+    out = run_demo(installed, tmp_path)
+    assert not is_listening(re.search(r"Apache Kafka is ready at (\S+)\. Delivery is exactly once", out)[1])
+
+
+def test_demo_without_java_says_so_and_its_next_steps_work(installed, tmp_path, cli, monkeypatch):
+    out = run_demo(installed, tmp_path, PATH=str(tmp_path), JAVA_HOME="")
+    assert "needs Java" in out
+    assert "embedded cluster. It has no transactions: delivery is at least once" in out
+    monkeypatch.chdir(tmp_path / "kept")
+    steps = re.findall(r"-m lpath_stream ((?:inspect|evaluate|replay) .*)", out)
+    assert [cli(*shlex.split(step)).status for step in steps] == [0, 0, 0]

@@ -1,0 +1,182 @@
+"""What the worker writes, on real Apache Kafka."""
+
+import base64
+import hashlib
+import json
+import subprocess
+import threading
+import time
+from contextlib import closing
+from pathlib import Path
+
+import jsonschema
+import pytest
+from kafka import KafkaProducer, TopicPartition
+
+from lpath_stream import LPathError, UsageError
+from lpath_stream.stream.intake import Intake
+from lpath_stream.stream.topic_admin import TopicAdmin
+from lpath_stream.stream.topic_names import Topics
+from lpath_stream.stream.worker_config import BatchLimits, Labels
+from tests.kafka_tools import assert_each_once, consume, drain, mixed_values, produce, written
+from tests.pictures import encode, normal_images, static_images
+
+STATIC = encode(static_images(1)[0])
+
+
+def validate(name, message):
+    schema = json.loads((Path(__file__).parents[1] / f"docs/schemas/{name}.schema.json").read_text())
+    jsonschema.validate(message, schema)
+    return set(message) - set(schema["properties"])
+
+
+def test_every_record_gets_a_row_or_a_dead_letter_in_the_published_form(monitor, cluster, topics):
+    values = mixed_values(100)
+    ids = produce(cluster, topics.input, values, timestamp_ms=1_700_000_000_123)
+    drain(monitor, cluster, topics, batch=BatchLimits(images=16))
+    rows, alerts, dead_letters = assert_each_once(cluster, topics, ids)
+
+    assert {letter["id"]: letter["error"] for letter in dead_letters} == dict.fromkeys(ids[7::10], "not_an_image")
+    assert {alert["id"] for alert in alerts} >= set(ids[3::10])
+    assert {record.key for record in consume(cluster, topics.alerts)} == {b"camera"}
+    assert (alerts[0]["timestamp"], alerts[0]["model_id"]) == ("2023-11-14T22:13:20.123Z", monitor.model_id)
+    assert not any(validate("alert", alert) for alert in alerts)
+    assert not any(validate("dead-letter", letter) for letter in dead_letters)
+    for row in rows:
+        value = values[ids.index(row["id"])]
+        assert row["image_sha256"] == hashlib.sha256(value).hexdigest()
+        assert row["score"] == pytest.approx(monitor.score(value)[0].score, rel=1e-2)
+    spelled = {"timestamp": alerts[0]["timestamp"], "key": "camera", "headers": {}}
+    assert validate("feature-row", rows[0] | spelled) == set(monitor.bundle.scorer.statistics)
+
+
+def test_kafkas_own_tools_read_the_alerts_and_agree_on_the_topic_id(monitor, kafka, cluster, topics):
+    def java(tool, *arguments):
+        line = kafka.command(
+            f"org.apache.kafka.tools.{tool}", "--bootstrap-server", cluster.bootstrap_servers, *arguments
+        )
+        return subprocess.run(line, capture_output=True, text=True, check=True, timeout=120).stdout
+
+    ids = produce(cluster, topics.input, [STATIC] * 4)
+    drain(monitor, cluster, topics)
+    flags = ("--from-beginning", "--isolation-level", "read_committed", "--max-messages", "4")
+    printed = java("consumer.ConsoleConsumer", "--topic", topics.alerts, *flags)
+    alerts = [json.loads(line) for line in printed.splitlines() if line.startswith("{")]
+    assert sorted(alert["id"] for alert in alerts) == sorted(ids)
+    assert f"TopicId: {alerts[0]['topic_id']}" in java("TopicCommand", "--describe", "--topic", topics.input)
+
+
+def test_odd_keys_headers_and_timestamps_do_not_stop_the_stream(monitor, cluster, topics):
+    envelope = {"image": base64.b64encode(STATIC).decode()}
+    headers = [("trace", b"\xff\xfe"), ("camera", "caméra 1".encode()), ("private", b"x")]
+    ids = produce(cluster, topics.input, [json.dumps(envelope).encode()], key=b"\x00\xff", headers=headers)
+    ids += produce(cluster, topics.input, [STATIC], key=b"\x01" * 900_000)
+    ids += produce(cluster, topics.input, [STATIC], key=None)
+    ids += produce(cluster, topics.input, [None])
+    drain(monitor, cluster, topics, labels=Labels(("trace", "absent"), "header:camera"))
+    found = assert_each_once(cluster, topics, ids)
+    binary, huge, keyless = sorted(found.alerts, key=lambda alert: alert["offset"])
+
+    assert not validate("input", envelope)
+    assert not validate("alert", binary)
+    assert (binary["key"], binary["headers"]) == ({"base64": "AP8="}, {"trace": {"base64": "//4="}})
+    assert (binary["source"], binary["truncated"]) == ("caméra 1", False)
+    assert binary["image_sha256"] == keyless["image_sha256"]
+    assert (len(huge["key"]), huge["truncated"], keyless["key"], keyless["source"]) == (4096, True, None, None)
+    assert [letter["error"] for letter in found.dead_letters] == ["empty"]
+
+
+def test_a_timestamp_past_the_year_9999_becomes_null(monitor, cluster):
+    topics = Topics("nanoseconds")
+    with TopicAdmin(cluster) as admin:
+        admin.ensure(topics.input, 1, {"message.timestamp.after.max.ms": str(2**63 - 1)})
+    produce(cluster, topics.input, [STATIC], timestamp_ms=time.time_ns())
+    drain(monitor, cluster, topics)
+    assert written(cluster, topics).alerts[0]["timestamp"] is None
+
+
+def test_a_header_name_that_is_not_utf8_loses_no_record(monitor, cluster, topics):
+    class BadName(str):
+        def encode(self, *arguments):
+            return b"\xff\xfe"
+
+    with KafkaProducer(bootstrap_servers=cluster.bootstrap_servers, linger_ms=500, batch_size=10**6) as producer:
+        for name in ("fine", BadName("xx"), "fine"):
+            producer.send(topics.input, STATIC, partition=0, headers=[(name, b"v")])
+    drain(monitor, cluster, topics)
+    assert len(assert_each_once(cluster, topics, [f"{topics.input}/0/{offset}" for offset in range(3)]).rows) == 3
+
+
+def test_every_compression_codec_is_read(monitor, cluster, topics):
+    ids = []
+    for codec in ("gzip", "snappy", "lz4", "zstd"):
+        ids += produce(cluster, topics.input, [encode(normal_images(1)[0] // 64, "BMP")], {"compression_type": codec})
+    drain(monitor, cluster, topics)
+    assert len(assert_each_once(cluster, topics, ids).rows) == 4
+
+
+def test_aborted_input_is_not_scored_and_the_chain_bridges_the_gap(monitor, cluster, topics):
+    with KafkaProducer(bootstrap_servers=cluster.bootstrap_servers, transactional_id=topics.input) as producer:
+        producer.init_transactions()
+        for end in (producer.commit_transaction, producer.abort_transaction, producer.commit_transaction):
+            producer.begin_transaction()
+            producer.send(topics.input, STATIC, partition=0).get(30)
+            end()
+    drain(monitor, cluster, topics)
+    assert_each_once(cluster, topics, [f"{topics.input}/0/0", f"{topics.input}/0/4"])
+
+
+def test_segments_fit_a_feature_topic_with_a_small_limit(monitor, cluster, topics):
+    with TopicAdmin(cluster) as admin:
+        admin.ensure(topics.features, 1, {"max.message.bytes": "12000"})
+    ids = produce(cluster, topics.input, mixed_values(250))
+    drain(monitor, cluster, topics)
+    assert_each_once(cluster, topics, ids)
+
+
+@pytest.mark.parametrize(
+    ("limits", "sizes"),
+    [
+        (BatchLimits(images=4, wait_ms=1000), [4, 4, 2]),
+        (BatchLimits(bytes=3500, wait_ms=1000), [3, 3, 3, 1]),
+        (BatchLimits(bytes=10, wait_ms=1000), [1] * 10),
+        (BatchLimits(wait_ms=1000), [10]),
+    ],
+)
+def test_a_batch_closes_by_count_bytes_or_deadline(cluster, topics, limits, sizes):
+    produce(cluster, topics.input, [bytes(1000)] * 10)
+    found = []
+    with closing(Intake(cluster, topics.input, topics.default_group, limits)) as intake:
+        while sum(found) < 10:
+            batch = intake.next_batch(threading.Event())
+            found += [len(batch.records)] if batch else []
+    assert found == sizes
+
+
+def test_a_second_group_needs_its_own_prefix(monitor, cluster, topics):
+    ids = produce(cluster, topics.input, mixed_values(10))
+    drain(monitor, cluster, topics)
+    with pytest.raises(UsageError, match=r"would double that log.*--output-prefix"):
+        drain(monitor, cluster, topics, group="canary")
+    canary = Topics(topics.input, f"{topics.input}-canary")
+    drain(monitor, cluster, canary, group="canary")
+    assert_each_once(cluster, topics, ids)
+    assert {row["group"] for row in assert_each_once(cluster, canary, ids).rows} == {"canary"}
+    assert drain(monitor, cluster, topics, group="heir", take_over=True)["records"] == 10
+
+
+def test_a_wrong_topic_is_named_with_the_nearest(monitor, cluster, topics, monkeypatch):
+    monkeypatch.setattr("lpath_stream.stream.preflight.INPUT_WAIT_SECONDS", 0.1)
+    with pytest.raises(LPathError, match=f"no topic '{topics.input}x'. Did you mean '{topics.input}'"):
+        drain(monitor, cluster, Topics(f"{topics.input}x"))
+
+
+def test_input_that_retention_took_is_reported(monitor, cluster, topics, caplog):
+    produce(cluster, topics.input, [STATIC], partition=0)
+    drain(monitor, cluster, topics)
+    produce(cluster, topics.input, [STATIC] * 3, partition=0)
+    with closing(cluster.admin()) as admin:
+        admin.delete_records({TopicPartition(topics.input, 0): 3})
+    assert drain(monitor, cluster, topics)["records"] == 1
+    (report,) = [record for record in caplog.records if "Retention deleted" in record.message]
+    assert (report.first, report.last) == (1, 2)
