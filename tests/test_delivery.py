@@ -17,7 +17,7 @@ from lpath_stream.stream.local_broker import LocalBroker
 from lpath_stream.stream.processing import Processor
 from lpath_stream.stream.topic_admin import TopicAdmin
 from lpath_stream.stream.topic_names import Topics
-from lpath_stream.stream.worker_config import BatchLimits
+from lpath_stream.stream.worker_config import BatchLimits, WorkerConfig
 from tests.kafka_tools import (
     assert_each_once,
     command,
@@ -141,7 +141,7 @@ def test_a_member_that_lost_its_partitions_cannot_commit(monitor, cluster, topic
         while not (batch := zombie.next_batch(threading.Event())):
             pass
     drain(monitor, cluster, topics)
-    with closing(Committer(cluster, zombie.consumer, topics.default_group, transactional=True)) as committer:
+    with closing(Committer(cluster, zombie.consumer, WorkerConfig(topics, topics.default_group), 2**20)) as committer:
         committer.connect()
         with pytest.raises(errors.KafkaError):
             committer.commit(batch, [Output(topics.alerts, None, b'{"id": "from the zombie"}')])

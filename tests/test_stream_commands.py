@@ -92,7 +92,9 @@ def test_archive_follows_and_takes_on_added_partitions(monitor, cluster, topics,
     produce(cluster, topics.input, mixed_values(5))
     drain(monitor, cluster, topics)
     segment = consume(cluster, topics.features)[0].value
-    prelude = "import lpath_stream.stream.reading as reading; reading.CHECK_SECONDS = 0.5"
+    prelude = (
+        "from lpath_stream.stream import cluster, reading; reading.CHECK_SECONDS = 0.5; cluster.METADATA_AGE_MS = 500"
+    )
     with command("archive", "--out", tmp_path, "--follow", "--flush-seconds", 0.2, prelude=prelude) as process:
         wait_until(lambda: archived() == 5)
         with closing(cluster.admin()) as admin:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import jsonschema
 import pytest
-from kafka import KafkaProducer, TopicPartition
+from kafka import KafkaProducer, OffsetAndMetadata, TopicPartition
 
 from lpath_stream import LPathError, UsageError
 from lpath_stream.stream.intake import Intake
@@ -169,6 +169,16 @@ def test_a_wrong_topic_is_named_with_the_nearest(monitor, cluster, topics, monke
     monkeypatch.setattr("lpath_stream.stream.preflight.INPUT_WAIT_SECONDS", 0.1)
     with pytest.raises(LPathError, match=f"no topic '{topics.input}x'. Did you mean '{topics.input}'"):
         drain(monitor, cluster, Topics(f"{topics.input}x"))
+
+
+def test_offsets_that_go_back_stop_the_worker_before_it_doubles_the_log(monitor, cluster, topics):
+    ids = produce(cluster, topics.input, [STATIC], partition=0)
+    drain(monitor, cluster, topics)
+    with closing(cluster.consumer(group_id=topics.default_group)) as consumer:
+        consumer.commit({TopicPartition(topics.input, 0): OffsetAndMetadata(50)})
+    with pytest.raises(LPathError, match="went back from offset 49 to 0"):
+        drain(monitor, cluster, topics, exit_when_idle=5)
+    assert_each_once(cluster, topics, ids)
 
 
 def test_input_that_retention_took_is_reported(monitor, cluster, topics, caplog):

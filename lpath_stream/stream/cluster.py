@@ -12,6 +12,7 @@ from lpath_stream.errors import LPathError, UsageError
 from lpath_stream.stream.header_names import tolerate_bad_header_names
 
 CONNECT_SECONDS = 10
+METADATA_AGE_MS = 30_000  # how soon an added partition is noticed
 MAX_MESSAGE_BYTES = 64 * 2**20
 
 
@@ -31,16 +32,17 @@ class Cluster:
             "auto_offset_reset": "earliest",
             "isolation_level": "read_committed",
             "allow_auto_create_topics": False,
-            "metadata_max_age_ms": 30_000,  # how soon an added partition is noticed
+            "metadata_max_age_ms": METADATA_AGE_MS,
             "metrics_enabled": False,
         }
         return self._connect(KafkaConsumer, ours | settings)
 
-    def producer(self, **settings: Any) -> KafkaProducer:
+    def producer(self, max_message_bytes: int, **settings: Any) -> KafkaProducer:
         ours = {
             "acks": "all",
             "allow_auto_create_topics": False,
-            "batch_size": 512 * 2**10,
+            # A topic's limit applies to the client's whole batch, and the client can split one for ever.
+            "batch_size": min(max_message_bytes // 2, 512 * 2**10),
             "linger_ms": 5,
             "max_request_size": MAX_MESSAGE_BYTES,
             "max_block_ms": 20_000,

@@ -12,6 +12,7 @@ from kafka import KafkaConsumer, KafkaProducer, errors
 from lpath_stream.errors import LPathError
 from lpath_stream.stream.cluster import Cluster
 from lpath_stream.stream.intake import Batch
+from lpath_stream.stream.worker_config import WorkerConfig
 
 # How long a killed worker's open transaction holds up its partitions and their readers.
 TRANSACTION_TIMEOUT_MS = 10_000
@@ -30,11 +31,12 @@ class Output(NamedTuple):
 class Committer:
     """After `commit` has raised, nothing is known of the batch: call `connect`, then rewind."""
 
-    def __init__(self, cluster: Cluster, consumer: KafkaConsumer, group: str, transactional: bool) -> None:
+    def __init__(self, cluster: Cluster, consumer: KafkaConsumer, config: WorkerConfig, max_message_bytes: int) -> None:
         self._cluster = cluster
         self._consumer = consumer
+        self._max_message_bytes = max_message_bytes
         # The group's generation fences other workers, so the id only has to be this process's own.
-        self._transactional_id = f"{group}.{uuid.uuid4().hex}" if transactional else None
+        self._transactional_id = f"{config.group}.{uuid.uuid4().hex}" if config.delivery == "exactly-once" else None
         self._producer: KafkaProducer | None = None
 
     @property
@@ -44,6 +46,7 @@ class Committer:
     def connect(self) -> None:
         """Starting again under the same id settles the last producer's transaction, and fences it."""
         self._producer = producer = self._cluster.producer(
+            self._max_message_bytes,
             transactional_id=self._transactional_id,
             enable_idempotence=self._transactional_id is not None,
             max_in_flight_requests_per_connection=1,

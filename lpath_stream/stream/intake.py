@@ -4,7 +4,6 @@ import threading
 import time
 from collections import deque
 from dataclasses import dataclass
-from typing import Any
 
 from kafka import ConsumerGroupMetadata, KafkaConsumer, OffsetAndMetadata, TopicPartition
 from kafka.consumer.fetcher import ConsumerRecord
@@ -12,6 +11,7 @@ from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssi
 from kafka.errors import KafkaError
 from kafka.structs import MemberState
 
+from lpath_stream.errors import LPathError
 from lpath_stream.logs import get_logger
 from lpath_stream.stream.cluster import Cluster
 from lpath_stream.stream.worker_config import BatchLimits
@@ -109,7 +109,7 @@ class Intake:
     def _seek_to_committed(self) -> None:
         partitions = sorted(self.consumer.assignment())
         starts = self.consumer.beginning_offsets(partitions, timeout_ms=REQUEST_MS) if partitions else {}
-        offsets: dict[int, Any] = {}
+        offsets: dict[int, int] = {}
         for partition in partitions:
             # As a read_committed consumer, this waits for an open transaction of the partition's last owner.
             committed = self.consumer.committed(partition, timeout_ms=REQUEST_MS)
@@ -132,7 +132,13 @@ class Intake:
             records.append(self._unbatched.popleft())
         previous_offsets = []
         for record in records:
-            previous_offsets.append(self._last_offsets[record.partition])
+            previous = self._last_offsets[record.partition]
+            if previous is not None and record.offset <= previous:
+                raise LPathError(
+                    f"{record.topic}/{record.partition} went back from offset {previous} to {record.offset}: the "
+                    "topic was recreated or truncated. Restart the worker; if this recurs, reset the group's offsets."
+                )
+            previous_offsets.append(previous)
             self._last_offsets[record.partition] = record.offset
         return Batch(records, previous_offsets, self._membership)
 

@@ -8,7 +8,7 @@ from kafka import errors
 from lpath_stream.audit.segments import SegmentError, decode_segment
 from lpath_stream.errors import UsageError
 from lpath_stream.logs import get_logger
-from lpath_stream.stream.cluster import Cluster
+from lpath_stream.stream.cluster import MAX_MESSAGE_BYTES, Cluster
 from lpath_stream.stream.reading import TopicReader
 from lpath_stream.stream.topic_admin import TopicAdmin, TopicInfo
 from lpath_stream.stream.worker_config import WorkerConfig
@@ -22,7 +22,7 @@ RECENT_OFFSETS = 20
 @dataclass(frozen=True)
 class Cleared:
     topic_id: str | None
-    max_segment_bytes: int
+    max_message_bytes: int  # the lowest limit among the outputs
 
 
 def preflight(cluster: Cluster, config: WorkerConfig, stop: threading.Event) -> Cleared:
@@ -32,7 +32,7 @@ def preflight(cluster: Cluster, config: WorkerConfig, stop: threading.Event) -> 
         source = admin.require(topics.input, "Create it, or publish images to it with `lpath-stream send`.")
         # Said outright, since a cluster whose default is compaction would thin out the log.
         features, *_ = [admin.ensure(name, source.partitions, {"cleanup.policy": "delete"}) for name in topics.outputs]
-        limit = admin.max_message_bytes(topics.features)
+        limit = min(MAX_MESSAGE_BYTES, *map(admin.max_message_bytes, topics.outputs))
     if not config.take_over:
         _refuse_a_second_group(cluster, config, features)
     return Cleared(source.id, limit)

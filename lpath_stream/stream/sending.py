@@ -42,9 +42,7 @@ def send_images(
     with TopicAdmin(cluster) as admin:
         admin.ensure(topic, partitions)
         limit = min(admin.max_message_bytes(topic), MAX_MESSAGE_BYTES)
-    producer = cluster.producer(
-        batch_size=min(limit // 2, 2**19), delivery_timeout_ms=DELIVERY_TIMEOUT_MS, request_timeout_ms=10_000
-    )
+    producer = cluster.producer(limit, delivery_timeout_ms=DELIVERY_TIMEOUT_MS, request_timeout_ms=10_000)
     window, skipped, started = _Window(), 0, time.monotonic()
     try:
         progress = tqdm(itertools.chain(first, items), "sending", unit=" images", leave=False, disable=None, delay=1)

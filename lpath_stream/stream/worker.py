@@ -31,10 +31,10 @@ def run_worker(
 ) -> None:
     """Runs until `stop` is set, and finishes the batch in hand. `totals` counts what it commits."""
     cleared = preflight(cluster, config, stop)
-    processor = Processor(monitor, config, cleared.topic_id, cleared.max_segment_bytes)
+    processor = Processor(monitor, config, cleared.topic_id, cleared.max_message_bytes)
     with (
         closing(Intake(cluster, config.topics.input, config.group, config.batch)) as intake,
-        closing(Committer(cluster, intake.consumer, config.group, config.delivery == "exactly-once")) as committer,
+        closing(Committer(cluster, intake.consumer, config, cleared.max_message_bytes)) as committer,
     ):
         _connect_at_start(committer)
         model = {"model_id": monitor.model_id, "device": monitor.device, "rate": monitor.false_alarm_rate}
