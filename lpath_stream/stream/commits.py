@@ -114,7 +114,12 @@ def _transact(producer: KafkaProducer, batch: Batch, outputs: list[Output]) -> N
 
 
 def _deliver(producer: KafkaProducer, outputs: list[Output]) -> None:
-    sent = [producer.send(output.topic, output.value, output.key) for output in outputs]
+    sent = []
+    try:
+        for output in outputs:
+            sent.append(producer.send(output.topic, output.value, output.key))
+    except errors.KafkaError as error:  # after one record has failed, `send` fails too, and hides why
+        raise next((future.exception for future in sent if future.failed()), error) from None
     producer.flush()
     for future in sent:  # neither `flush` nor a commit reports a record that expired
         future.get()

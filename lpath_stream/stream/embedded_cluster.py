@@ -16,7 +16,7 @@ API_VERSION = (2, 3)
 
 @contextmanager
 def embedded_cluster(topics: list[str]) -> Iterator[Cluster]:
-    host = confluent_kafka.Producer({"test.mock.num.brokers": 1, "log_level": 3})
+    host = confluent_kafka.Producer({"test.mock.num.brokers": 1, "log_level": 0})
     try:
         for topic in topics:  # it takes no CreateTopics request, but creates a topic that is asked about
             host.list_topics(topic, timeout=10)
