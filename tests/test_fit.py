@@ -31,9 +31,7 @@ def test_200_grey_images_keep_one_percent(profile, detector, tmp_path):
     fit(normal_images(200)[..., 0], profile, epochs=2, detector=detector).save(tmp_path)
     monitor = Monitor.load(tmp_path)
     assert (monitor.false_alarm_rate, monitor.bundle.recipe.channels) == (0.01, 1)
-    assert monitor.bundle.scorer.views[0].spec.detector == (
-        detector or {"paper-1m": "copod"}.get(profile, "mahalanobis")
-    )
+    assert monitor.bundle.scorer.views[0].spec.detector == (detector or {"paper-1m": "copod"}.get(profile, "mixture"))
     assert all(verdict.is_ood for verdict in monitor.score(static_images(5)[..., :1]))
     assert len(monitor.score(normal_images(2))) == 2
 

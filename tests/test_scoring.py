@@ -6,10 +6,12 @@ from hypothesis.extra.numpy import arrays
 from pyod.models.copod import COPOD
 from scipy.stats import beta, kstest
 from sklearn.covariance import EmpiricalCovariance
+from sklearn.mixture import GaussianMixture
 
 from lpath_stream import UsageError
 from lpath_stream.scoring.calibration import Calibration, images_needed, lowest_rate
 from lpath_stream.scoring.copod import Copod
+from lpath_stream.scoring.mixture import Mixture
 from lpath_stream.scoring.quantiles import QuantileMap
 from lpath_stream.scoring.scorer import Scorer
 from lpath_stream.scoring.view import View, ViewSpec
@@ -17,9 +19,13 @@ from lpath_stream.scoring.view import View, ViewSpec
 NAMES = list("abcdef")
 WORDING = {name: {"high": f"more {name}", "low": f"less {name}"} for name in NAMES}
 LAYOUTS = {
-    "copod": [ViewSpec("all", "copod", NAMES)],
-    "mahalanobis": [ViewSpec("all", "mahalanobis", NAMES)],
-    "fused": [ViewSpec("first", "copod", NAMES[:3]), ViewSpec("second", "mahalanobis", NAMES[3:5])],
+    "copod": [ViewSpec("all", "quantiles", "copod", NAMES)],
+    "mahalanobis": [ViewSpec("all", "quantiles", "mahalanobis", NAMES)],
+    "mixture": [ViewSpec("all", "standard", "mixture", NAMES)],
+    "fused": [
+        ViewSpec("first", "quantiles", "copod", NAMES[:3]),
+        ViewSpec("second", "standard", "mixture", NAMES[3:5]),
+    ],
 }
 
 
@@ -62,9 +68,21 @@ def test_frozen_copod_gives_each_row_the_score_that_pyod_gives_it_alone(kind):
 def test_mahalanobis_view_matches_scikit_learn():
     reference, probes = skewed_rows(500, 2).astype(float), skewed_rows(100, 3).astype(float) * 2
     view = View.fit(LAYOUTS["mahalanobis"][0], reference)
-    covariance = EmpiricalCovariance().fit(view.quantiles.apply(reference))
-    expected = covariance.mahalanobis(view.quantiles.apply(probes))
+    covariance = EmpiricalCovariance().fit(view.scaling.apply(reference))
+    expected = covariance.mahalanobis(view.scaling.apply(probes))
     np.testing.assert_allclose(view.score(probes) ** 2, expected, rtol=1e-9)
+
+
+def test_mahalanobis_on_standardized_rows_is_that_of_the_rows_themselves():
+    reference, probes = skewed_rows(500, 2).astype(float), skewed_rows(100, 3).astype(float) * 2
+    view = View.fit(ViewSpec("all", "standard", "mahalanobis", NAMES), reference)
+    np.testing.assert_allclose(view.score(probes) ** 2, EmpiricalCovariance().fit(reference).mahalanobis(probes))
+
+
+def test_frozen_mixture_is_scikit_learns_log_density_but_for_a_constant():
+    reference, probes = skewed_rows(1000, 2).astype(float), skewed_rows(100, 3).astype(float) * 2
+    density = GaussianMixture(6, reg_covar=1e-3, random_state=0).fit(reference).score_samples(probes)
+    assert np.ptp(Mixture.fit(reference).score(probes) ** 2 / 2 + density) < 1e-9
 
 
 def test_quantile_map_makes_skewed_columns_normal():
@@ -117,10 +135,11 @@ def test_one_view_alone_raises_an_alert_and_is_named_first():
     assert vars(reason) == {"view": "second", "statistic": "e", "direction": "low", "text": "less e than normal"}
 
 
-def test_a_constant_statistic_ignores_rounding_and_notices_a_change():
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_constant_statistic_ignores_rounding_and_notices_a_change(layout):
     reference, held_out = skewed_rows(400, 0), skewed_rows(199, 1)
     reference[:, 2] = held_out[:, 2] = 0.5
-    scorer = Scorer.fit(WORDING, LAYOUTS["mahalanobis"], reference, held_out)
+    scorer = Scorer.fit(WORDING, LAYOUTS[layout], reference, held_out)
     rows = np.ones((2, 6), np.float32)
     rows[:, 2] = [0.5 + 1e-7, 0.6]
     assert scorer.judge(rows, 0.01).is_ood.tolist() == [False, True]

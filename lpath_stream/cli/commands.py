@@ -47,7 +47,7 @@ _ALL = [
         (
             Option("out", kind.path, "BUNDLE", "the folder to write", required=True),
             Option("profile", kind.text, "P", "default or paper-1m", "default"),
-            Option("detector", kind.text, "NAME", "copod or mahalanobis (default: the profile's)"),
+            Option("detector", kind.text, "NAME", "copod, mahalanobis or mixture (default: the profile's)"),
             Option(
                 "false_alarm_rate",
                 kind.rate,

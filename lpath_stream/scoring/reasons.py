@@ -49,7 +49,7 @@ def _explain_view(view: View, rows: Floats, wording: Wording) -> list[list[Reaso
         statistic, direction = view.spec.statistics[column], "high" if value > 0 else "low"
         return Reason(view.spec.name, statistic, direction, f"{wording[statistic][direction]} {ending}")
 
-    normal = view.quantiles.apply(rows)
+    normal = view.scaling.apply(rows)
     explained = []
     for alone, whitened in zip(normal, view.whitening.apply(normal), strict=True):
         farthest = np.argsort(-np.abs(alone), kind="stable")[:MAX_REASONS_A_VIEW]

@@ -8,8 +8,10 @@ from scipy.special import log_ndtr
 
 from lpath_stream.scoring.copod import Copod
 from lpath_stream.scoring.mahalanobis import Mahalanobis
+from lpath_stream.scoring.mixture import Mixture
 from lpath_stream.scoring.quantiles import QuantileMap
 from lpath_stream.scoring.rows import Floats
+from lpath_stream.scoring.standardizing import Standardizer
 from lpath_stream.scoring.whitening import Whitening
 
 
@@ -22,12 +24,14 @@ class Detector(Protocol):
     def score(self, rows: Floats) -> Floats: ...
 
 
-DETECTORS: dict[str, type[Detector]] = {"copod": Copod, "mahalanobis": Mahalanobis}
+DETECTORS: dict[str, type[Detector]] = {"copod": Copod, "mahalanobis": Mahalanobis, "mixture": Mixture}
+SCALINGS: dict[str, type[QuantileMap | Standardizer]] = {"quantiles": QuantileMap, "standard": Standardizer}
 
 
 @dataclass(frozen=True)
 class ViewSpec:
     name: str
+    scaling: str
     detector: str
     statistics: list[str]
 
@@ -35,22 +39,22 @@ class ViewSpec:
 @dataclass(frozen=True)
 class View:
     spec: ViewSpec
-    quantiles: QuantileMap
+    scaling: QuantileMap | Standardizer
     whitening: Whitening
     detector: Detector
     score_quantiles: QuantileMap
 
     @classmethod
     def fit(cls, spec: ViewSpec, rows: Floats) -> Self:
-        quantiles = QuantileMap.fit(rows)
-        normal = quantiles.apply(rows)
+        scaling = SCALINGS[spec.scaling].fit(rows)
+        normal = scaling.apply(rows)
         whitening = Whitening.fit(normal)
         whitened = whitening.apply(normal)
         detector = DETECTORS[spec.detector].fit(whitened)
-        return cls(spec, quantiles, whitening, detector, QuantileMap.fit(detector.score(whitened)[:, None]))
+        return cls(spec, scaling, whitening, detector, QuantileMap.fit(detector.score(whitened)[:, None]))
 
     def score(self, rows: Floats) -> Floats:
-        return self.detector.score(self.whitening.apply(self.quantiles.apply(rows)))
+        return self.detector.score(self.whitening.apply(self.scaling.apply(rows)))
 
     def surprise(self, rows: Floats) -> Floats:
         """Minus the log of the view's own p-value. It has no ceiling, so one view alone can raise an alert."""
@@ -75,7 +79,7 @@ class View:
 
 def _parts(spec: ViewSpec) -> dict[str, Any]:
     return {
-        "quantiles": QuantileMap,
+        "scaling": SCALINGS[spec.scaling],
         "whitening": Whitening,
         "detector": DETECTORS[spec.detector],
         "score_quantiles": QuantileMap,

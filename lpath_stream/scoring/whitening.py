@@ -7,7 +7,7 @@ import numpy as np
 
 from lpath_stream.scoring.rows import Floats, multiply
 
-# Columns are standard normal. Where two move as one, rounding between them must not count as distance.
+# Columns have variance 1. Where two move as one, rounding between them must not count as distance.
 LEAST_VARIANCE = 1e-3
 
 

@@ -1,0 +1,43 @@
+"""A Gaussian mixture, for normal images of several kinds: grey among colour, or day and night."""
+
+import warnings
+from dataclasses import dataclass
+from functools import reduce
+from typing import Self
+
+import numpy as np
+
+from lpath_stream.scoring.rows import Floats, multiply, sum_columns
+
+MAX_COMPONENTS = 6
+ROWS_A_COMPONENT_AND_COLUMN = 20
+LEAST_VARIANCE = 1e-3
+
+
+@dataclass(frozen=True)
+class Mixture:
+    means: Floats  # (components, columns)
+    whiteners: Floats  # (components, columns, columns)
+    log_peaks: Floats  # each component's weighted density at its mean; together they add up to 1
+
+    @classmethod
+    def fit(cls, rows: Floats) -> Self:
+        from sklearn.exceptions import ConvergenceWarning  # slow to import, and scoring does without it
+        from sklearn.mixture import GaussianMixture
+
+        components = int(np.clip(len(rows) // (ROWS_A_COMPONENT_AND_COLUMN * rows.shape[1]), 1, MAX_COMPONENTS))
+        # A rough fit costs some power, but calibration keeps the false-alarm rate all the same.
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            fitted = GaussianMixture(components, reg_covar=LEAST_VARIANCE, random_state=0).fit(rows)
+        whiteners = fitted.precisions_cholesky_
+        log_peaks = np.log(fitted.weights_) + np.log(whiteners.diagonal(axis1=1, axis2=2)).sum(axis=1)
+        return cls(fitted.means_, whiteners, log_peaks - np.logaddexp.reduce(log_peaks))
+
+    def score(self, rows: Floats) -> Floats:
+        """The density, turned into a distance: with one component it is the Mahalanobis distance."""
+        log_densities = (
+            log_peak - sum_columns(multiply(rows - mean, whitener) ** 2) / 2
+            for mean, whitener, log_peak in zip(self.means, self.whiteners, self.log_peaks, strict=True)
+        )
+        distance: Floats = np.sqrt(np.maximum(-2 * reduce(np.logaddexp, log_densities), 0))
+        return distance
