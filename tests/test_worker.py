@@ -153,6 +153,11 @@ def test_a_batch_closes_by_count_bytes_or_deadline(cluster, topics, limits, size
     assert found == sizes
 
 
+def test_a_worker_is_not_idle_while_it_holds_records_for_its_next_batch(monitor, cluster, topics):
+    produce(cluster, topics.input, [STATIC] * 6, {"linger_ms": 200, "batch_size": 10**6}, partition=0)
+    assert drain(monitor, cluster, topics, batch=BatchLimits(bytes=1), exit_when_idle=0)["batches"] == 6
+
+
 def test_a_second_group_needs_its_own_prefix(monitor, cluster, topics):
     ids = produce(cluster, topics.input, mixed_values(10))
     drain(monitor, cluster, topics)

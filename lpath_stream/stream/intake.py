@@ -91,7 +91,8 @@ class Intake:
             return None
         if None in positions:
             return None
-        return sum(max(0, end - position) for end, position in zip(ends.values(), positions, strict=True))
+        unread = sum(max(0, end - position) for end, position in zip(ends.values(), positions, strict=True))
+        return int(unread) + len(self._unbatched)
 
     def _poll(self, timeout_ms: float) -> None:
         room = self._limits.images - len(self._unbatched)
