@@ -21,7 +21,7 @@ def installed(tmp_path_factory):
 
 
 def run_demo(installed, folder, **environment):
-    environment = {**os.environ, "PYTHONPATH": str(installed), "OMP_NUM_THREADS": "1", **environment}
+    environment = {**os.environ, "PYTHONPATH": str(installed), **environment}
     line = [sys.executable, installed / "bin/lpath-stream", "demo", "--out", "kept"]
     done = subprocess.run(line, cwd=folder, env=environment, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")

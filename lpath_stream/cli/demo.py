@@ -17,6 +17,7 @@ from lpath_stream.audit.replay import load_scorers, replay
 from lpath_stream.cli import printing
 from lpath_stream.cli.demo_stream import stream_images
 from lpath_stream.errors import UsageError
+from lpath_stream.features.devices import limit_threads
 from lpath_stream.images.demo_images import FAULTY, NORMAL, write_demo_images
 from lpath_stream.images.faults import FAULTS
 from lpath_stream.model.fitting import fit
@@ -38,6 +39,7 @@ def demo(settings: Namespace) -> int:
     if settings.fault not in FAULTS:
         raise UsageError(f"There is no fault {settings.fault!r}. Choose from {', '.join(FAULTS)}.")
     folder = _new_folder(settings.out)
+    limit_threads(1)  # the broker needs a core too, and threads that must share one slow each other tenfold
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # unwinds as Ctrl-C does
     if settings.log_level == "info":  # the demo tells its own story, but a download needs saying
         logging.getLogger("lpath_stream").setLevel(logging.WARNING)
