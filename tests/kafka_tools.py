@@ -15,6 +15,8 @@ from typing import NamedTuple
 import pyarrow.parquet as pq
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 
+from lpath_stream.stream.intake import Intake
+from lpath_stream.stream.topic_admin import TopicAdmin
 from lpath_stream.stream.worker import run_worker
 from lpath_stream.stream.worker_config import WorkerConfig
 from tests.pictures import encode, normal_images, static_images
@@ -77,6 +79,19 @@ def assert_each_once(cluster, topics, ids):
         assert row["previous_offset"] == last.get(row["partition"])
         last[row["partition"]] = row["offset"]
     return found
+
+
+def open_intake(cluster, topics, limits):
+    with TopicAdmin(cluster) as admin:
+        return closing(Intake(cluster, admin.find(topics.input), topics.default_group, limits))
+
+
+def recreate(cluster, topic):
+    with closing(cluster.admin()) as client, TopicAdmin(cluster) as admin:
+        client.delete_topics([topic])
+        time.sleep(2)  # time enough for a client that wrongly creates topics to do so
+        assert admin.find(topic) is None
+        admin.ensure(topic, 3)
 
 
 def drain(monitor, cluster, topics, **settings):

@@ -100,6 +100,10 @@ def test_sixteen_bit_grey_is_scaled_and_not_clipped(format):
     np.testing.assert_array_equal(GREY.pixels(encode(grey.astype(np.uint16) * 257, format))[..., 0], grey)
 
 
+def test_a_32_bit_tiff_follows_the_rule_for_arrays():
+    np.testing.assert_array_equal(GREY.pixels(encode(PICTURE[..., 0].astype(np.int32), "TIFF")), PICTURE[..., :1])
+
+
 def test_exif_rotation_is_applied():
     exif = Image.Exif()
     exif[0x0112] = 6

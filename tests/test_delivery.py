@@ -12,7 +12,6 @@ from kafka.producer.future import FutureRecordMetadata
 from lpath_stream import LPathError
 from lpath_stream.stream.cluster import Cluster
 from lpath_stream.stream.commits import Committer, Output
-from lpath_stream.stream.intake import Intake
 from lpath_stream.stream.local_broker import LocalBroker
 from lpath_stream.stream.processing import Processor
 from lpath_stream.stream.topic_admin import TopicAdmin
@@ -24,7 +23,9 @@ from tests.kafka_tools import (
     consume,
     drain,
     mixed_values,
+    open_intake,
     produce,
+    read_until,
     running_worker,
     wait_until,
     written,
@@ -137,7 +138,7 @@ def test_a_fault_of_the_worker_stops_it_and_makes_no_dead_letters(monitor, clust
 
 def test_a_member_that_lost_its_partitions_cannot_commit(monitor, cluster, topics):
     ids = produce(cluster, topics.input, mixed_values(10))
-    with closing(Intake(cluster, topics.input, topics.default_group, SMALL)) as zombie:
+    with open_intake(cluster, topics, SMALL) as zombie:
         while not (batch := zombie.next_batch(threading.Event())):
             pass
     drain(monitor, cluster, topics)
@@ -162,6 +163,13 @@ def test_a_batch_slower_than_the_poll_interval_is_not_committed_unfenced(monitor
 
     monkeypatch.setattr(Processor, "process", process_while_another_takes_over)
     assert drain(monitor, cluster, topics)["records"] == 0
+    assert_each_once(cluster, topics, ids)
+
+
+def test_a_batch_that_is_slow_to_decode_is_committed_in_parts(monitor, cluster, topics, monkeypatch):
+    ids = produce(cluster, topics.input, mixed_values(8))
+    monkeypatch.setattr("lpath_stream.stream.processing.DECODE_SECONDS", 0)
+    assert drain(monitor, cluster, topics)["batches"] == 8
     assert_each_once(cluster, topics, ids)
 
 
@@ -204,3 +212,13 @@ def test_a_broker_that_goes_away_inside_a_commit_and_comes_back(monitor, kafka, 
             wait_until(lambda: totals["records"] >= 20)
         drain(monitor, cluster, topics)
         assert_each_once(cluster, topics, ids)
+
+        flags = ("--topic", topics.input, "--bootstrap-servers", broker.address, "--out", tmp_path / "log")
+        with command("archive", *flags, "--follow", "--flush-seconds", 0.1) as archiver:
+            read_until(archiver.stderr, '"rows": 36')
+            broker.stop()
+            read_until(archiver.stderr, "Still trying")
+            broker.start()
+            produce(cluster, topics.input, mixed_values(4))
+            drain(monitor, cluster, topics)
+            read_until(archiver.stderr, '"rows": 40')

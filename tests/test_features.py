@@ -5,6 +5,7 @@ import torch
 from lpath_stream import UsageError
 from lpath_stream.features.catalog import catalog
 from lpath_stream.features.config import NetworkConfig
+from lpath_stream.features.devices import full_precision
 from lpath_stream.features.engine import Engine, fold_batch_norm
 from lpath_stream.features.statistics import feature_rows
 from lpath_stream.features.stopping import Plateau
@@ -30,11 +31,6 @@ def engine_of(monitor, device):
     return Engine(monitor.bundle.network, monitor.bundle.weights, device)
 
 
-def tiny_data():
-    images = normal_images(40)
-    return TrainingData(lambda indices: images[indices], np.arange(32), np.arange(32, 40))
-
-
 @pytest.mark.parametrize("device", ["cpu", *GPUS])
 @pytest.mark.parametrize("count", [1, 5, 76, 1100])
 def test_the_tuned_pass_agrees_with_the_plain_network(monitor, plain_vae, device, count):
@@ -50,6 +46,14 @@ def test_cuda_graphs_are_used_and_leave_nothing_from_the_batch_before(monitor):
     engine.rows(static_images(8))
     assert engine.uses_cuda_graphs
     np.testing.assert_allclose(engine.rows(PIXELS[:3]), first, atol=1e-6)
+
+
+def test_full_precision_turns_tf32_off_and_then_restores_the_host_programs_setting():
+    backends = (torch.backends.cudnn.conv, torch.backends.cuda.matmul)
+    before = [backend.fp32_precision for backend in backends]
+    with full_precision():
+        assert [backend.fp32_precision for backend in backends] == ["ieee", "ieee"] != before
+    assert [backend.fp32_precision for backend in backends] == before
 
 
 def test_folding_leaves_no_batch_norm(plain_vae):
@@ -107,7 +111,8 @@ def test_a_plateau_slows_down_twice_and_then_stops():
 
 @pytest.mark.parametrize("device", ["cpu", *GPUS])
 def test_training_lowers_the_validation_loss(device):
-    losses = train(TINY, tiny_data(), max_epochs=150, seed=0, device=device).validation_losses
+    data = TrainingData(normal_images(400).__getitem__, np.arange(360), np.arange(360, 400))
+    losses = train(NetworkConfig(width=8, latent=16), data, max_epochs=20, seed=0, device=device).validation_losses
     assert losses[-1] < losses[0] - 0.1
 
 

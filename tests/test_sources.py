@@ -1,4 +1,5 @@
 import gzip
+import io
 import struct
 
 import numpy as np
@@ -86,10 +87,16 @@ def test_a_cut_file_gives_its_whole_images_and_then_an_error(tmp_path):
     assert failure.content.code == "unreadable_file"
 
 
+def test_a_container_without_images_is_named_and_a_damaged_gz_is_passed_over(tmp_path):
+    np.savez(tmp_path / "x.npz", a=np.eye(9), b=np.eye(9))
+    (tmp_path / "old.gz").write_bytes(gzip.compress(b"text")[:10] + b"\xff" * 20)
+    assert [item.content.code for item in read_source(tmp_path)] == ["empty"]
+
+
 def test_images_in_memory():
     for source in (IMAGES, list(IMAGES), iter(ENCODED), torch.tensor(IMAGES).permute(0, 3, 1, 2)):
         np.testing.assert_array_equal(pixels(source), IMAGES)
-    assert ids(IMAGES[0]) == ids(ENCODED[0]) == ["0"]
+    assert ids(IMAGES[0]) == ids(ENCODED[0]) == ids(io.BytesIO(ENCODED[0])) == ["0"]
 
 
 def test_a_missing_or_empty_source_is_a_wrong_call(tmp_path):

@@ -66,6 +66,7 @@ def test_alerts_follows_from_now_on_or_from_the_beginning(monitor, cluster, topi
     drain(monitor, cluster, topics)
     with command("alerts") as new, command("alerts", "--from-beginning", "--json") as every:
         read_until(new.stderr, "Reading alerts")
+        produce(cluster, topics.alerts, [b"stray", b'{"id": "x", "p_value": null}'])
         produce(cluster, topics.input, static, key=b"later")
         drain(monitor, cluster, topics)
         assert "  later  p=" in new.stdout.readline()

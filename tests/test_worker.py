@@ -6,19 +6,17 @@ import json
 import subprocess
 import threading
 import time
-from contextlib import closing
 from pathlib import Path
 
 import jsonschema
 import pytest
-from kafka import KafkaProducer, OffsetAndMetadata, TopicPartition
+from kafka import KafkaProducer
 
-from lpath_stream import LPathError, UsageError
-from lpath_stream.stream.intake import Intake
+from lpath_stream import LPathError
 from lpath_stream.stream.topic_admin import TopicAdmin
 from lpath_stream.stream.topic_names import Topics
 from lpath_stream.stream.worker_config import BatchLimits, Labels
-from tests.kafka_tools import assert_each_once, consume, drain, mixed_values, produce, written
+from tests.kafka_tools import assert_each_once, consume, drain, mixed_values, open_intake, produce, written
 from tests.pictures import encode, normal_images, static_images
 
 STATIC = encode(static_images(1)[0])
@@ -146,7 +144,7 @@ def test_segments_fit_a_feature_topic_with_a_small_limit(monitor, cluster, topic
 def test_a_batch_closes_by_count_bytes_or_deadline(cluster, topics, limits, sizes):
     produce(cluster, topics.input, [bytes(1000)] * 10)
     found = []
-    with closing(Intake(cluster, topics.input, topics.default_group, limits)) as intake:
+    with open_intake(cluster, topics, limits) as intake:
         while sum(found) < 10:
             batch = intake.next_batch(threading.Event())
             found += [len(batch.records)] if batch else []
@@ -158,40 +156,7 @@ def test_a_worker_is_not_idle_while_it_holds_records_for_its_next_batch(monitor,
     assert drain(monitor, cluster, topics, batch=BatchLimits(bytes=1), exit_when_idle=0)["batches"] == 6
 
 
-def test_a_second_group_needs_its_own_prefix(monitor, cluster, topics):
-    ids = produce(cluster, topics.input, mixed_values(10))
-    drain(monitor, cluster, topics)
-    with pytest.raises(UsageError, match=r"would double that log.*--output-prefix"):
-        drain(monitor, cluster, topics, group="canary")
-    canary = Topics(topics.input, f"{topics.input}-canary")
-    drain(monitor, cluster, canary, group="canary")
-    assert_each_once(cluster, topics, ids)
-    assert {row["group"] for row in assert_each_once(cluster, canary, ids).rows} == {"canary"}
-    assert drain(monitor, cluster, topics, group="heir", take_over=True)["records"] == 10
-
-
 def test_a_wrong_topic_is_named_with_the_nearest(monitor, cluster, topics, monkeypatch):
     monkeypatch.setattr("lpath_stream.stream.preflight.INPUT_WAIT_SECONDS", 0.1)
     with pytest.raises(LPathError, match=f"no topic '{topics.input}x'. Did you mean '{topics.input}'"):
         drain(monitor, cluster, Topics(f"{topics.input}x"))
-
-
-def test_offsets_that_go_back_stop_the_worker_before_it_doubles_the_log(monitor, cluster, topics):
-    ids = produce(cluster, topics.input, [STATIC], partition=0)
-    drain(monitor, cluster, topics)
-    with closing(cluster.consumer(group_id=topics.default_group)) as consumer:
-        consumer.commit({TopicPartition(topics.input, 0): OffsetAndMetadata(50)})
-    with pytest.raises(LPathError, match="went back from offset 49 to 0"):
-        drain(monitor, cluster, topics, exit_when_idle=5)
-    assert_each_once(cluster, topics, ids)
-
-
-def test_input_that_retention_took_is_reported(monitor, cluster, topics, caplog):
-    produce(cluster, topics.input, [STATIC], partition=0)
-    drain(monitor, cluster, topics)
-    produce(cluster, topics.input, [STATIC] * 3, partition=0)
-    with closing(cluster.admin()) as admin:
-        admin.delete_records({TopicPartition(topics.input, 0): 3})
-    assert drain(monitor, cluster, topics)["records"] == 1
-    (report,) = [record for record in caplog.records if "Retention deleted" in record.message]
-    assert (report.first, report.last) == (1, 2)

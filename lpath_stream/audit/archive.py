@@ -41,6 +41,8 @@ class Archive:
         self.added = {"rows": 0, "dead_letters": 0, "unreadable": 0, "files": 0}
 
     def __enter__(self) -> Self:
+        if self._folder.is_file():
+            raise UsageError(f"{str(self._folder)!r} is a file. Give a folder for the archive.")
         self._folder.mkdir(parents=True, exist_ok=True)
         try:
             self._lock.acquire()
@@ -83,7 +85,7 @@ class Archive:
             fields = from_json(content)
             check_version(fields["schema_version"])
             row = pa.Table.from_pylist([fields], DEAD_LETTERS)
-        except (ValueError, KeyError, TypeError, AttributeError, OverflowError) as error:
+        except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError) as error:
             self._set_aside(content, name, error)
         else:
             self._buffer(DEAD_LETTER_SET, row)

@@ -33,7 +33,7 @@ def archive(settings: Namespace) -> int:
 
 @explain_kafka_errors()
 def replay(settings: Namespace) -> int:
-    if settings.log_dir:  # it wins over a topic, which may come from a config file shared with the worker
+    if settings.log_dir:
         log = log_from_folder(settings.log_dir)
     elif settings.topic:
         topics = Topics(settings.topic, settings.output_prefix)

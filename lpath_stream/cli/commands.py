@@ -20,7 +20,7 @@ SOURCE = "an image, a folder of them, or .npy, .npz, IDX or Parquet files"
 BUNDLE = "the folder that `fit` wrote"
 DEVICE = (
     Option("device", kind.text, "NAME", "auto, cpu, cuda, cuda:N or mps", "auto"),
-    Option("threads", kind.whole_number(1), "N", "CPU threads for the network (default: one a core)"),
+    Option("threads", kind.whole_number(1, 1024), "N", "CPU threads for the network (default: one a core)"),
 )
 JSON = switch("json", "print JSON")
 SERVERS = Option("bootstrap_servers", kind.addresses, "HOST:PORT", "Kafka brokers", "127.0.0.1:9092")
@@ -110,7 +110,7 @@ _ALL = [
             SERVERS,
             Option("key", kind.text, "KEY", "one key for all, such as a camera (default: each image's path)"),
             Option("images_per_second", kind.positive_number, "N", "pace them (default: as fast as it can)"),
-            Option("partitions", kind.whole_number(1), "N", "for a topic that has to be created", 1),
+            Option("partitions", kind.whole_number(1, 10_000), "N", "for a topic that has to be created", 1),
         ),
     ),
     Command(
@@ -143,7 +143,7 @@ _ALL = [
             Option("headers", kind.names, "NAME,...", "input headers to copy into the outputs"),
             Option("source_from", kind.source_rule, "RULE", "what names the camera or feed: key or header:NAME"),
             Option("exit_when_idle", kind.seconds, "SECONDS", "exit after so long in the group with no input"),
-            switch("take_over", "write to outputs that another group has written to"),
+            switch("take_over", "start even if it may double or split the feature log"),
             *DEVICE,
         ),
     ),

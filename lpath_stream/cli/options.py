@@ -1,6 +1,7 @@
 """One description of a setting serves its flag, its LPATH_ variable and its key in the config file."""
 
 import math
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,7 +41,7 @@ def text(value: Any) -> str:
 
 
 def path(value: Any) -> Path:
-    return Path(text(value)).expanduser()
+    return Path(os.path.expanduser(text(value)))  # noqa: PTH111 - pathlib's raises at a ~name that is no user
 
 
 def yes_or_no(value: Any) -> bool:

@@ -1,5 +1,8 @@
 """Where the network runs."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 
 from lpath_stream.errors import UsageError
@@ -18,6 +21,20 @@ def choose_device(name: str = "auto") -> torch.device:
             "for a GPU, check its driver and that this build of torch supports it."
         )
     return torch.device(name)
+
+
+@contextmanager
+def full_precision() -> Iterator[None]:
+    """TF32, the default for convolutions on CUDA, keeps three digits: a GPU worker would disagree with a CPU fit."""
+    backends = (torch.backends.cudnn.conv, torch.backends.cuda.matmul)  # type: ignore[attr-defined]
+    before = [backend.fp32_precision for backend in backends]
+    for backend in backends:
+        backend.fp32_precision = "ieee"
+    try:
+        yield
+    finally:
+        for backend, precision in zip(backends, before, strict=True):
+            backend.fp32_precision = precision
 
 
 def limit_threads(count: int) -> None:

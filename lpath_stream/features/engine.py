@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from contextlib import nullcontext
 
 import numpy as np
 import torch
@@ -12,7 +13,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 from lpath_stream.features.catalog import catalog
 from lpath_stream.features.config import NetworkConfig
 from lpath_stream.features.cuda_graphs import GRAPH_BATCH_SIZES, GraphedPass
-from lpath_stream.features.devices import choose_device
+from lpath_stream.features.devices import choose_device, full_precision
 from lpath_stream.features.statistics import feature_rows
 from lpath_stream.features.vae import VAE, Weights
 from lpath_stream.images.recipe import Pixels
@@ -53,12 +54,8 @@ class Engine:
         return rows
 
     def _on_device(self, pixels: Tensor) -> Tensor:
-        with torch.inference_mode():
-            if not pixels.is_cuda:
-                return feature_rows(self._vae, self._config, pixels)
-            # cuDNN's default, TF32, keeps three digits: a GPU worker would disagree with a CPU fit.
-            with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-                return feature_rows(self._vae, self._config, pixels)
+        with torch.inference_mode(), full_precision() if pixels.is_cuda else nullcontext():
+            return feature_rows(self._vae, self._config, pixels)
 
     def _eager(self, pixels: Pixels) -> NDArray[np.float32]:
         return self._on_device(torch.tensor(pixels, device=self.device)).cpu().numpy()

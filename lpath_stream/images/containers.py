@@ -4,6 +4,7 @@ import gzip
 import math
 import struct
 import zipfile
+import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any, TypeAlias
@@ -88,7 +89,7 @@ def _holds_idx_images(path: Path) -> bool:
     try:
         with _open_idx(path) as file:
             zeros, type_code, axes = struct.unpack(">HBB", file.read(4))
-    except (OSError, EOFError, struct.error):
+    except (OSError, EOFError, struct.error, zlib.error):
         return False
     return zeros == 0 and type_code in IDX_TYPES and axes in (3, 4)
 

@@ -29,7 +29,7 @@ def decode(image: ImageLike, least_side: int) -> Image.Image:
     elif not isinstance(image, Image.Image):
         image = image_from_array(np.asarray(image))
     try:
-        return _opaque_eight_bit(ImageOps.exif_transpose(image))
+        return _opaque_eight_bit(ImageOps.exif_transpose(image), image.format)
     except (ImageError, MemoryError):
         raise
     except Exception as error:  # Pillow's readers raise a dozen kinds on damaged data
@@ -68,13 +68,13 @@ def _open(content: bytes, least_side: int) -> Image.Image:
     return image
 
 
-def _opaque_eight_bit(image: Image.Image) -> Image.Image:
+def _opaque_eight_bit(image: Image.Image, format: str | None) -> Image.Image:
     if 0 in image.size:
         raise ImageError("empty", "the picture has no pixels; look at the step that cropped it")
     # `convert` would clip these to white instead of scaling them.
-    if image.mode == "I":
-        return image_from_array(np.asarray(image).clip(0, 65535).astype(np.uint16))
-    if image.mode.startswith(("I;", "F")):
+    if image.mode == "I" and format == "PPM":  # its 16 bits come in 32
+        return image_from_array(np.asarray(image).astype(np.uint16))
+    if image.mode.startswith(("I", "F")):
         return image_from_array(np.asarray(image))
     if image.has_transparency_data:
         white = Image.new("RGBA", image.size, "white")

@@ -1,5 +1,6 @@
 """A SOURCE, as a stream of named images in a fixed order."""
 
+import io
 import os
 import struct
 import zipfile
@@ -48,6 +49,8 @@ def read_source(source: Source) -> Iterator[Item]:
         if not path.exists():
             raise UsageError(f"There is no file or folder {str(path)!r}. Check the path.")
         return _read_folder(path) if path.is_dir() else _read_file(path)
+    if isinstance(source, io.IOBase):  # an open file is iterable, but by lines
+        source = source.read()
     if isinstance(source, bytes | bytearray | memoryview | Image.Image):
         return iter([Item("0", source)])
     if hasattr(source, "shape") and not is_stack(tuple(source.shape)):
@@ -65,8 +68,11 @@ def _read_file(path: Path) -> Iterator[Item]:
         yield Item(str(path), path)
         return
     try:
+        place = None
         for place, content in reader(path):
             yield Item(f"{path}{place}", content)
+        if place is None:
+            raise ImageError("empty", "it holds no images; store them as one stack, of shape (N, H, W, C)")
     except ImageError as error:
         yield Item(str(path), error)
     except (*DAMAGED_FILE_ERRORS, pa.ArrowException) as error:

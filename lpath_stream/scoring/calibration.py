@@ -47,7 +47,7 @@ class Calibration:
 def images_needed(rate: float) -> int:
     """The fewest calibration images whose smallest p-value, 1 / (n + 1), is at most the rate."""
     if not 1e-9 <= rate < 1:
-        raise UsageError(f"The false-alarm rate must lie between 0 and 1, not {rate:g}. For 1%, give 0.01.")
+        raise UsageError(f"The false-alarm rate must be at least 1e-9 and below 1, not {rate:g}. For 1%, give 0.01.")
     count = max(1, math.floor(1 / rate) - 2)
     while 1 / (count + 1) > rate:
         count += 1

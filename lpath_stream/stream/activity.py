@@ -45,5 +45,5 @@ class Activity:
         elif not self._intake.joined:
             log.warning("Not in the group yet: it is rebalancing, or the broker is away. Still trying.")
         elif self._intake.lag() is None:
-            log.warning("The broker doesn't answer. Still trying.")
+            log.warning("The broker doesn't answer, or the topic is gone. Still trying.")
         self._reported, self._reported_at = self.totals.copy(), time.monotonic()

@@ -9,7 +9,7 @@ from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 from kafka.errors import KafkaError
 
 from lpath_stream.errors import LPathError, UsageError
-from lpath_stream.stream.header_names import tolerate_bad_header_names
+from lpath_stream.stream.client_fixes import forbid_creating_topics, tolerate_bad_header_names
 
 CONNECT_SECONDS = 10
 METADATA_AGE_MS = 30_000  # how soon an added partition is noticed
@@ -29,18 +29,18 @@ class Cluster:
         tolerate_bad_header_names()
         ours = {
             "enable_auto_commit": False,
-            "auto_offset_reset": "earliest",
+            "auto_offset_reset": "none",  # any other would skip or repeat records in silence
             "isolation_level": "read_committed",
-            "allow_auto_create_topics": False,
             "metadata_max_age_ms": METADATA_AGE_MS,
             "metrics_enabled": False,
         }
-        return self._connect(KafkaConsumer, ours | settings)
+        consumer = self._connect(KafkaConsumer, ours | settings)
+        forbid_creating_topics(consumer)
+        return consumer
 
     def producer(self, max_message_bytes: int, **settings: Any) -> KafkaProducer:
         ours = {
             "acks": "all",
-            "allow_auto_create_topics": False,
             # A topic's limit applies to the client's whole batch, and the client can split one for ever.
             "batch_size": min(max_message_bytes // 2, 512 * 2**10),
             "linger_ms": 5,
@@ -49,7 +49,9 @@ class Cluster:
             "retry_backoff_ms": 10,  # it is slept between back-to-back transactions
             "metrics_enabled": False,
         }
-        return self._connect(KafkaProducer, ours | settings)
+        producer = self._connect(KafkaProducer, ours | settings)
+        forbid_creating_topics(producer)
+        return producer
 
     def admin(self) -> KafkaAdminClient:
         return self._connect(KafkaAdminClient, {"request_timeout_ms": CONNECT_SECONDS * 1000})

@@ -4,12 +4,12 @@ import threading
 import uuid
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import suppress
 from typing import NamedTuple
 
-from kafka import KafkaConsumer, KafkaProducer, errors
+from kafka import ConsumerGroupMetadata, KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition, errors
 
 from lpath_stream.errors import LPathError
+from lpath_stream.stream.client_fixes import close_producer
 from lpath_stream.stream.cluster import Cluster
 from lpath_stream.stream.intake import Batch
 from lpath_stream.stream.worker_config import WorkerConfig
@@ -20,6 +20,7 @@ TRANSACTION_TIMEOUT_MS = 10_000
 DELIVERY_TIMEOUT_MS = 20_000
 REQUEST_TIMEOUT_MS = 8000
 COMMIT_SECONDS = 12.0
+CLOSE_SECONDS = 2
 
 
 class Output(NamedTuple):
@@ -34,6 +35,7 @@ class Committer:
     def __init__(self, cluster: Cluster, consumer: KafkaConsumer, config: WorkerConfig, max_message_bytes: int) -> None:
         self._cluster = cluster
         self._consumer = consumer
+        self._prefix = config.topics.prefix
         self._max_message_bytes = max_message_bytes
         # The group's generation fences other workers, so the id only has to be this process's own.
         self._transactional_id = f"{config.group}.{uuid.uuid4().hex}" if config.delivery == "exactly-once" else None
@@ -61,15 +63,16 @@ class Committer:
     def commit(self, batch: Batch, outputs: list[Output]) -> None:
         producer = self._producer
         assert producer is not None
+        offsets = batch.next_offsets(note=self._prefix)  # tells a starting worker where this group writes
         if self._transactional_id:
-            self._or_discard_producer(lambda: _transact(producer, batch, outputs))
+            self._or_discard_producer(lambda: _transact(producer, outputs, offsets, batch.membership))
         else:
             self._or_discard_producer(lambda: _deliver(producer, outputs))
-            self._consumer.commit(batch.next_offsets(), timeout_ms=COMMIT_SECONDS * 1000)
+            self._consumer.commit(offsets, timeout_ms=COMMIT_SECONDS * 1000)
 
     def close(self) -> None:
         if self._producer is not None:
-            _close(self._producer, seconds=2)
+            close_producer(self._producer, CLOSE_SECONDS)
             self._producer = None
 
     def _or_discard_producer(self, step: Callable[[], None]) -> None:
@@ -78,7 +81,7 @@ class Committer:
             _within_deadline(step)
         except BaseException:
             failed, self._producer = self._producer, None
-            threading.Thread(target=_close, args=(failed, DELIVERY_TIMEOUT_MS / 500), daemon=True).start()
+            threading.Thread(target=close_producer, args=(failed, CLOSE_SECONDS), daemon=True).start()
             raise
 
 
@@ -106,10 +109,15 @@ def refusal(error: Exception) -> LPathError:
     )
 
 
-def _transact(producer: KafkaProducer, batch: Batch, outputs: list[Output]) -> None:
+def _transact(
+    producer: KafkaProducer,
+    outputs: list[Output],
+    offsets: dict[TopicPartition, OffsetAndMetadata],
+    membership: ConsumerGroupMetadata,
+) -> None:
     producer.begin_transaction()
     _deliver(producer, outputs)
-    producer.send_offsets_to_transaction(batch.next_offsets(), batch.membership)
+    producer.send_offsets_to_transaction(offsets, membership)
     producer.commit_transaction()
 
 
@@ -142,8 +150,3 @@ def _within_deadline(step: Callable[[], None]) -> None:
         outcome.result(COMMIT_SECONDS)
     except TimeoutError:
         raise errors.KafkaTimeoutError(f"no answer within {COMMIT_SECONDS:g} s") from None
-
-
-def _close(producer: KafkaProducer, seconds: float) -> None:
-    with suppress(errors.KafkaError):
-        producer.close(timeout=seconds)

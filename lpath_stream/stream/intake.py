@@ -7,13 +7,15 @@ from dataclasses import dataclass
 
 from kafka import ConsumerGroupMetadata, KafkaConsumer, OffsetAndMetadata, TopicPartition
 from kafka.consumer.fetcher import ConsumerRecord
-from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
-from kafka.errors import KafkaError
+from kafka.coordinator.assignors.range import RangePartitionAssignor
+from kafka.errors import KafkaError, NoOffsetForPartitionError, OffsetOutOfRangeError
 from kafka.structs import MemberState
 
-from lpath_stream.errors import LPathError
 from lpath_stream.logs import get_logger
+from lpath_stream.stream.client_fixes import forget_offset_requests
 from lpath_stream.stream.cluster import Cluster
+from lpath_stream.stream.continuity import REQUEST_MS, check_not_recreated, resume_at, spans
+from lpath_stream.stream.topic_admin import TopicInfo
 from lpath_stream.stream.worker_config import BatchLimits
 
 log = get_logger(__name__)
@@ -21,7 +23,6 @@ log = get_logger(__name__)
 SESSION_TIMEOUT_MS = 10_000
 HEARTBEAT_MS = 1000
 IDLE_POLL_MS = 250
-REQUEST_MS = 5000
 
 
 @dataclass(frozen=True)
@@ -31,8 +32,11 @@ class Batch:
     # Taken with the records, not at commit time: by then the member may have lost their partitions.
     membership: ConsumerGroupMetadata
 
-    def next_offsets(self) -> dict[TopicPartition, OffsetAndMetadata]:
-        return {TopicPartition(r.topic, r.partition): OffsetAndMetadata(r.offset + 1) for r in self.records}
+    def head(self, count: int) -> "Batch":
+        return Batch(self.records[:count], self.previous_offsets[:count], self.membership)
+
+    def next_offsets(self, note: str) -> dict[TopicPartition, OffsetAndMetadata]:
+        return {TopicPartition(r.topic, r.partition): OffsetAndMetadata(r.offset + 1, note) for r in self.records}
 
 
 class Intake:
@@ -42,15 +46,17 @@ class Intake:
     dropped, and reading starts again from the committed offsets.
     """
 
-    def __init__(self, cluster: Cluster, topic: str, group: str, limits: BatchLimits) -> None:
+    def __init__(self, cluster: Cluster, topic: TopicInfo, group: str, limits: BatchLimits) -> None:
         self.consumer: KafkaConsumer = cluster.consumer(
             group_id=group,
-            partition_assignment_strategy=[CooperativeStickyAssignor],
+            # Not the cooperative one: an evicted member rejoins with its old claims, and partitions go unowned.
+            partition_assignment_strategy=[RangePartitionAssignor],
             session_timeout_ms=SESSION_TIMEOUT_MS,
             heartbeat_interval_ms=HEARTBEAT_MS,
             fetch_max_bytes=max(limits.bytes, 2**20),
         )
-        self.consumer.subscribe([topic])
+        self.consumer.subscribe([topic.name])
+        self._topic = topic
         self._limits = limits
         self._unbatched: deque[ConsumerRecord] = deque()
         self._last_offsets: dict[int, int | None] = {}
@@ -84,19 +90,24 @@ class Intake:
 
     def lag(self) -> int | None:
         """How many offsets wait in this member's partitions. None when the broker doesn't answer."""
-        try:
-            ends = self.consumer.end_offsets(list(self.consumer.assignment()), timeout_ms=REQUEST_MS)
-            positions = [self.consumer.position(partition, timeout_ms=REQUEST_MS) for partition in ends]
+        owned = sorted(self.consumer.assignment())
+        try:  # a member without partitions asks too, or it would never notice that the broker is gone
+            ends = self.consumer.end_offsets(owned or [TopicPartition(self._topic.name, 0)], timeout_ms=REQUEST_MS)
+            positions = {partition: self.consumer.position(partition, timeout_ms=REQUEST_MS) for partition in owned}
         except KafkaError:
             return None
-        if None in positions:
+        if None in positions.values():
             return None
-        unread = sum(max(0, end - position) for end, position in zip(ends.values(), positions, strict=True))
-        return int(unread) + len(self._unbatched)
+        return len(self._unbatched) + int(sum(max(0, ends[partition] - positions[partition]) for partition in owned))
 
     def _poll(self, timeout_ms: float) -> None:
         room = self._limits.images - len(self._unbatched)
-        polled = self.consumer.poll(timeout_ms=timeout_ms, max_records=room)
+        try:
+            polled = self.consumer.poll(timeout_ms=timeout_ms, max_records=room)
+        except (NoOffsetForPartitionError, OffsetOutOfRangeError):  # a new partition, or retention overtook us
+            polled = {}
+            self.rewind()
+        check_not_recreated(self.consumer, self._topic)
         membership = self.consumer.group_metadata()
         if membership == self._membership:
             self._unbatched.extend(record for records in polled.values() for record in records)
@@ -108,18 +119,18 @@ class Intake:
             self._membership = membership
 
     def _seek_to_committed(self) -> None:
-        partitions = sorted(self.consumer.assignment())
-        starts = self.consumer.beginning_offsets(partitions, timeout_ms=REQUEST_MS) if partitions else {}
-        offsets: dict[int, int] = {}
-        for partition in partitions:
-            # As a read_committed consumer, this waits for an open transaction of the partition's last owner.
-            committed = self.consumer.committed(partition, timeout_ms=REQUEST_MS)
-            if committed is not None and committed < starts[partition]:
-                missed = {"partition": partition.partition, "first": committed, "last": starts[partition] - 1}
-                log.error("Retention deleted input before it was read; those offsets go unscored", **missed)
-            offsets[partition.partition] = max(committed or 0, starts[partition])
-            self.consumer.seek(partition, offsets[partition.partition])
-            self._last_offsets[partition.partition] = committed - 1 if committed else None
+        forget_offset_requests(self.consumer)
+        owned = self.consumer.assignment()
+        # As a read_committed consumer, this waits for an open transaction of a partition's last owner.
+        committed = {partition: self.consumer.committed(partition, timeout_ms=REQUEST_MS) for partition in owned}
+        offsets = {}
+        for partition, span in (spans(self.consumer, owned) if owned else {}).items():
+            offsets[partition.partition] = offset = resume_at(committed[partition], span, partition)
+            self.consumer.seek(partition, offset)
+            # After a loss to retention this is an offset that is in no log, so the chain shows the hole.
+            self._last_offsets[partition.partition] = (
+                offset - 1 if offset and committed[partition] is not None else None
+            )
         log.info("Reading from the committed offsets", offsets=offsets)
 
     def _full(self) -> bool:
@@ -133,13 +144,7 @@ class Intake:
             records.append(self._unbatched.popleft())
         previous_offsets = []
         for record in records:
-            previous = self._last_offsets[record.partition]
-            if previous is not None and record.offset <= previous:
-                raise LPathError(
-                    f"{record.topic}/{record.partition} went back from offset {previous} to {record.offset}: the "
-                    "topic was recreated or truncated. Restart the worker; if this recurs, reset the group's offsets."
-                )
-            previous_offsets.append(previous)
+            previous_offsets.append(self._last_offsets[record.partition])
             self._last_offsets[record.partition] = record.offset
         return Batch(records, previous_offsets, self._membership)
 

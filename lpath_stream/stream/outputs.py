@@ -15,7 +15,6 @@ from lpath_stream.stream.topic_names import Topics
 log = get_logger(__name__)
 
 NO_OUTPUT_YET = "The worker creates it: check --topic and --output-prefix, and that `lpath-stream run` has run."
-ALERT_FIELDS = {"id", "timestamp", "key", "score", "p_value", "reasons"}
 
 
 def read_alerts(
@@ -59,6 +58,15 @@ def read_segments(cluster: Cluster, topics: Topics) -> Iterator[tuple[str, bytes
 def _parse_alert(value: bytes | None) -> dict[str, Any] | None:
     try:
         alert = json.loads(value or b"")
-    except ValueError:
+    except (ValueError, RecursionError):
         return None
-    return alert if isinstance(alert, dict) and alert.keys() >= ALERT_FIELDS else None
+    match alert:
+        case {
+            "id": str(),
+            "timestamp": _,
+            "key": str() | None | {"base64": _},
+            "p_value": float(),
+            "reasons": [{"text": str()}, *_],
+        }:
+            return dict(alert)
+    return None

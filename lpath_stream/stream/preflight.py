@@ -1,12 +1,14 @@
 """What the worker checks and sets up before it reads anything."""
 
 import threading
+from contextlib import closing
 from dataclasses import dataclass
+from typing import Any
 
-from kafka import errors
+from kafka import OffsetAndMetadata, TopicPartition, errors
 
 from lpath_stream.audit.segments import SegmentError, decode_segment
-from lpath_stream.errors import UsageError
+from lpath_stream.errors import LPathError, UsageError
 from lpath_stream.logs import get_logger
 from lpath_stream.stream.cluster import MAX_MESSAGE_BYTES, Cluster
 from lpath_stream.stream.reading import TopicReader
@@ -17,11 +19,13 @@ log = get_logger(__name__)
 
 INPUT_WAIT_SECONDS = 15
 RECENT_OFFSETS = 20
+# Long enough for a killed worker's open transaction to expire.
+COMMITTED_TIMEOUT_MS = 40_000
 
 
 @dataclass(frozen=True)
 class Cleared:
-    topic_id: str | None
+    input: TopicInfo
     max_message_bytes: int  # the lowest limit among the outputs
 
 
@@ -34,34 +38,57 @@ def preflight(cluster: Cluster, config: WorkerConfig, stop: threading.Event) -> 
         features, *_ = [admin.ensure(name, source.partitions, {"cleanup.policy": "delete"}) for name in topics.outputs]
         limit = min(MAX_MESSAGE_BYTES, *map(admin.max_message_bytes, topics.outputs))
     if not config.take_over:
-        _refuse_a_second_group(cluster, config, features)
-    return Cleared(source.id, limit)
+        latest = _latest_row(cluster, features, source)  # before the offsets: another worker may be committing
+        _refuse_to_spoil_the_log(config, latest, _committed(cluster, config.group, source))
+    return Cleared(source, limit)
 
 
-def _refuse_a_second_group(cluster: Cluster, config: WorkerConfig, features: TopicInfo) -> None:
-    try:
-        other = _last_writer(cluster, features, config.topics.input)
-    except errors.TopicAuthorizationFailedError:
-        log.info("May not read the feature log, so can't check that no other group writes to it")
-        return
-    if other not in (None, config.group):
+def _refuse_to_spoil_the_log(
+    config: WorkerConfig, latest: dict[str, Any] | None, committed: dict[int, OffsetAndMetadata]
+) -> None:
+    topics, group = config.topics, config.group
+    if latest and latest["group"] != group:
         raise UsageError(
-            f"The group {other!r} already logs {config.topics.input!r} to {features.name!r}, and a second "
-            f"group would double that log. Give {config.group!r} an --output-prefix of its own. If it "
+            f"The group {latest['group']!r} already logs {topics.input!r} to {topics.features!r}, and a second "
+            f"group would double that log. Give {group!r} an --output-prefix of its own. If it "
             "replaces the other group for good, pass --take-over once."
+        )
+    if others := {offset.metadata for offset in committed.values()} - {topics.prefix, "", None}:
+        raise UsageError(
+            f"The group {group!r} writes to the outputs of {min(others)!r}, and this worker would take input away "
+            "from that log. Give it a --group of its own. To move the group to new outputs, pass --take-over once."
+        )
+    if latest and latest["partition"] not in committed and config.delivery == "exactly-once":
+        raise LPathError(
+            f"{topics.features!r} has rows from the group {group!r}, but the group's offsets have expired or were "
+            "deleted, so it would log everything again. Set them to follow the log's last records "
+            "(kafka-consumer-groups.sh --reset-offsets), or pass --take-over once to start from the beginning."
         )
 
 
-def _last_writer(cluster: Cluster, features: TopicInfo, topic: str) -> str | None:
-    latest: tuple[int, str | None] = (-1, None)
-    with TopicReader(cluster, [features]) as reader:
-        reader.seek_back(RECENT_OFFSETS)
-        for records in reader.until_end():
-            for record in records:
-                try:
-                    rows = decode_segment(record.value)
-                except SegmentError:
-                    continue
-                if len(rows) and rows["topic"][0].as_py() == topic and record.timestamp >= latest[0]:
-                    latest = (record.timestamp, rows["group"][0].as_py())
-    return latest[1]
+def _committed(cluster: Cluster, group: str, source: TopicInfo) -> dict[int, OffsetAndMetadata]:
+    with closing(cluster.consumer(group_id=group)) as consumer:
+        found = [
+            consumer.committed(TopicPartition(source.name, index), metadata=True, timeout_ms=COMMITTED_TIMEOUT_MS)
+            for index in range(source.partitions)
+        ]
+    return {index: offset for index, offset in enumerate(found) if offset is not None}
+
+
+def _latest_row(cluster: Cluster, features: TopicInfo, source: TopicInfo) -> dict[str, Any] | None:
+    """A row of the latest segment that was written for this input topic."""
+    try:
+        with TopicReader(cluster, [features]) as reader:
+            reader.seek_back(RECENT_OFFSETS)
+            recent = [record for records in reader.until_end() for record in records]
+    except errors.TopicAuthorizationFailedError:
+        log.info("May not read the feature log, so can't check that this worker won't double it")
+        return None
+    for record in sorted(recent, key=lambda record: record.timestamp, reverse=True):
+        try:
+            rows: list[dict[str, Any]] = decode_segment(record.value).slice(0, 1).to_pylist()
+        except SegmentError:
+            continue
+        if rows and (rows[0]["topic"], rows[0]["topic_id"]) == (source.name, source.id):
+            return rows[0]
+    return None

@@ -1,7 +1,9 @@
 """A batch of input records, to the messages that account for every one of them."""
 
 import hashlib
+import time
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from lpath_stream.audit.messages import Author, ScoredImage, alert_message, dead_letter_message
@@ -17,6 +19,8 @@ from lpath_stream.stream.worker_config import WorkerConfig
 
 # Room for Kafka's framing around a segment, and for its key.
 FRAMING_BYTES = 1024
+# A few small files can take minutes to decode. A batch that outlasted the poll interval would never commit.
+DECODE_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -26,15 +30,17 @@ class Processor:
     topic_id: str | None
     max_message_bytes: int
 
-    def process(self, batch: Batch) -> list[Output]:
+    def process(self, batch: Batch) -> tuple[Batch, list[Output]]:
+        """The part of the batch that there was time for, which is nearly always all of it, and its outputs."""
         topics, rate = self.config.topics, self.monitor.false_alarm_rate
         author = Author(self.config.group, self.monitor.model_id)
         contents = [_image_bytes(record.value) for record in batch.records]
-        results = self.monitor.scan_items((Item("", content) for content in contents), len(contents))
+        results = list(self.monitor.scan_items(_while_there_is_time(contents), len(contents)))
+        batch = batch.head(len(results))
         outputs: list[Output] = []
         scored: dict[int, list[ScoredImage]] = defaultdict(list)
         for record, previous, content, result in zip(
-            batch.records, batch.previous_offsets, contents, results, strict=True
+            batch.records, batch.previous_offsets, contents[: len(results)], results, strict=True
         ):
             origin = origin_of(record, previous, self.topic_id, self.config.labels)
             if isinstance(result, Unreadable):
@@ -49,7 +55,15 @@ class Processor:
             key = f"{topics.input}/{partition}".encode()  # keeps each input partition's rows in order
             segments = encode_segments(author, images, self.max_message_bytes - FRAMING_BYTES)
             outputs += [Output(topics.features, key, segment) for segment in segments]
-        return outputs
+        return batch, outputs
+
+
+def _while_there_is_time(contents: list[bytes | ImageError]) -> Iterator[Item]:
+    deadline = time.monotonic() + DECODE_SECONDS
+    for content in contents:
+        yield Item("", content)
+        if time.monotonic() > deadline:
+            return
 
 
 def _image_bytes(value: bytes | None) -> bytes | ImageError:

@@ -5,7 +5,6 @@ import os
 import time
 from collections import deque
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +17,7 @@ from lpath_stream.images.arrays import npy_from_array
 from lpath_stream.images.decode import read_file
 from lpath_stream.images.sources import Item
 from lpath_stream.logs import get_logger
+from lpath_stream.stream.client_fixes import close_producer
 from lpath_stream.stream.cluster import MAX_MESSAGE_BYTES, Cluster
 from lpath_stream.stream.topic_admin import TopicAdmin
 
@@ -64,8 +64,7 @@ def send_images(
             "Check the broker, and send the rest."
         ) from error
     finally:
-        with suppress(KafkaError):
-            producer.close(timeout=5)
+        close_producer(producer, seconds=5)
     return {"sent": window.acknowledged, "skipped": skipped}
 
 

@@ -42,7 +42,7 @@ class TopicAdmin:
             raise LPathError(f"Kafka denies access to the topic {name!r}. Ask for an ACL that allows it.")
         if not topic["partitions"]:
             return None
-        return TopicInfo(name, _printed_id(topic.get("topic_id")), len(topic["partitions"]))
+        return TopicInfo(name, printed_id(topic.get("topic_id")), len(topic["partitions"]))
 
     def require(self, name: str, cure: str) -> TopicInfo:
         if info := self.find(name):
@@ -55,8 +55,13 @@ class TopicAdmin:
             return
         log.warning(f"Waiting for the topic {name!r}, which doesn't exist yet.")
         deadline = time.monotonic() + seconds
-        while not self.find(name) and time.monotonic() < deadline and not stop.wait(0.25):
-            pass
+        while time.monotonic() < deadline and not stop.wait(0.25):
+            try:
+                if self.find(name):
+                    return
+            except errors.KafkaError as error:
+                log.warning("The broker doesn't answer. Still trying.", cause=str(error))
+                stop.wait(5)
 
     def ensure(self, name: str, partitions: int, configs: dict[str, str] | None = None) -> TopicInfo:
         if info := self.find(name):
@@ -83,6 +88,6 @@ class TopicAdmin:
             return KAFKA_DEFAULT_MESSAGE_BYTES
 
 
-def _printed_id(topic_id: Any) -> str | None:
+def printed_id(topic_id: Any) -> str | None:
     raw = uuid.UUID(str(topic_id)).bytes if topic_id else b""
     return base64.urlsafe_b64encode(raw).decode().rstrip("=") if any(raw) else None

@@ -31,9 +31,9 @@ def run_worker(
 ) -> None:
     """Runs until `stop` is set, and finishes the batch in hand. `totals` counts what it commits."""
     cleared = preflight(cluster, config, stop)
-    processor = Processor(monitor, config, cleared.topic_id, cleared.max_message_bytes)
+    processor = Processor(monitor, config, cleared.input.id, cleared.max_message_bytes)
     with (
-        closing(Intake(cluster, config.topics.input, config.group, config.batch)) as intake,
+        closing(Intake(cluster, cleared.input, config.group, config.batch)) as intake,
         closing(Committer(cluster, intake.consumer, config, cleared.max_message_bytes)) as committer,
     ):
         _connect_at_start(committer)
@@ -45,9 +45,11 @@ def run_worker(
                 if not committer.connected:
                     committer.connect()
                 if batch := intake.next_batch(stop):
-                    outputs = processor.process(batch)
-                    committer.commit(batch, outputs)
-                    activity.committed(batch, outputs)
+                    done, outputs = processor.process(batch)
+                    committer.commit(done, outputs)
+                    activity.committed(done, outputs)
+                    if len(done.records) < len(batch.records):
+                        intake.rewind()
                 if config.exit_when_idle is not None and activity.idle_for(config.exit_when_idle):
                     break
                 activity.report_when_due()
