@@ -39,7 +39,7 @@ def demo(settings: Namespace) -> int:
     if settings.fault not in FAULTS:
         raise UsageError(f"There is no fault {settings.fault!r}. Choose from {', '.join(FAULTS)}.")
     folder = _new_folder(settings.out)
-    limit_threads(1)  # the broker needs a core too, and threads that must share one slow each other tenfold
+    limit_threads(1)  # the broker needs a core too, and threads that must share one slow each other badly
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # unwinds as Ctrl-C does
     if settings.log_level == "info":  # the demo tells its own story, but a download needs saying
         logging.getLogger("lpath_stream").setLevel(logging.WARNING)
