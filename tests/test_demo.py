@@ -40,9 +40,11 @@ def test_demo_on_apache_kafka_leaves_no_broker_behind(kafka, installed, tmp_path
 
 
 def test_demo_without_java_says_so_and_its_next_steps_work(installed, tmp_path, cli, monkeypatch):
-    out = run_demo(installed, tmp_path, PATH=str(tmp_path), JAVA_HOME="")
+    (tmp_path / "java").write_text("#!/bin/sh\necho 'Unable to locate a Java Runtime.' >&2; exit 1\n")  # as on macOS
+    (tmp_path / "java").chmod(0o755)
+    out = run_demo(installed, tmp_path, PATH=f"{tmp_path}:/usr/bin:/bin", JAVA_HOME="")
     assert "needs Java" in out
     assert "embedded cluster. It has no transactions: delivery is at least once" in out
     monkeypatch.chdir(tmp_path / "kept")
-    steps = re.findall(r"-m lpath_stream ((?:inspect|evaluate|replay) .*)", out)
+    steps = re.findall(r"lpath.stream ((?:inspect|evaluate|replay) .*)", out)
     assert [cli(*shlex.split(step)).status for step in steps] == [0, 0, 0]
