@@ -12,10 +12,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from lpath_stream.features.config import NetworkConfig
+from lpath_stream import fit
 from lpath_stream.features.engine import Engine
-from lpath_stream.features.statistics import feature_rows
-from lpath_stream.features.vae import VAE
+from lpath_stream.features.extractor import Extractor
 from lpath_stream.images.recipe import Pixels
 
 BATCH_SIZES = (1, 8, 64, 256, 1024)
@@ -34,19 +33,20 @@ def images_per_second(run: Callable[[Pixels], object], pixels: Pixels) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="auto")
-    config = NetworkConfig()
-    vae = VAE(config).eval()
-    engine = Engine(config, vae.weights(), parser.parse_args().device)
-    vae.to(engine.device)
+    device, rng = parser.parse_args().device, np.random.default_rng(0)
+    # Enough images to fill the bank of latents, whose size sets a distance's cost.
+    bundle = fit(rng.integers(0, 256, (5200, 32, 32, 3), dtype=np.uint8), epochs=1, device=device).bundle
+    engine = Engine(bundle.recipe, bundle.features, bundle.weights, device)
+    extractor = Extractor(bundle.recipe, bundle.features, bundle.weights).to(engine.device)
 
     @torch.inference_mode()
     def eager(pixels: Pixels) -> NDArray[np.float32]:
-        return feature_rows(vae, config, torch.from_numpy(pixels).to(engine.device)).cpu().numpy()
+        return extractor.forward(torch.from_numpy(pixels).to(engine.device)).cpu().numpy()
 
     print(f"{engine.device}, {torch.get_num_threads()} threads, CUDA graphs: {engine.uses_cuda_graphs}")
     print("batch   eager/s   tuned/s  largest difference")
     for size in BATCH_SIZES:
-        pixels = np.random.default_rng(0).integers(0, 256, (size, 32, 32, 3), dtype=np.uint8)
+        pixels = rng.integers(0, 256, (size, bundle.recipe.length), dtype=np.uint8)
         # In turns, so that a busy moment of the machine slows both.
         rounds = [[images_per_second(run, pixels) for run in (eager, engine.rows)] for _ in range(ROUNDS)]
         plain, tuned = map(statistics.median, zip(*rounds, strict=True))

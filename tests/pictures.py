@@ -18,6 +18,14 @@ def static_images(count, seed=0):
     return np.random.default_rng(seed).integers(0, 256, (count, 32, 32, 3), dtype=np.uint8)
 
 
+def photo(rng):
+    """Of its own size and shape, with a grain that no reduced copy keeps."""
+    size = rng.integers(200, 400, 2).tolist()
+    smooth = Image.fromarray(rng.integers(60, 200, (3, 3, 3), dtype=np.uint8)).resize(size, Image.Resampling.BICUBIC)
+    grain = rng.normal(scale=rng.uniform(2.5, 3), size=(size[1], size[0], 1))
+    return Image.fromarray((smooth + grain).clip(0, 255).astype(np.uint8))
+
+
 def encode(image, format="PNG", **options):
     file = io.BytesIO()
     (image if isinstance(image, Image.Image) else Image.fromarray(image)).save(file, format, **options)

@@ -25,6 +25,8 @@ def test_fit_shows_progress_names_a_broken_file_and_prints_the_rate(cli, normal,
     assert any("broken.jpg" in event["event"] and event["level"] == "warning" for event in events)
     described = json.loads(cli("inspect", tmp_path / "new/bundle", "--json").out)
     assert described["fit"]["images"] == {
+        "blank": 0,
+        "similar": 0,
         "train": 33,
         "validation": 8,
         "calibration": 19,
@@ -61,7 +63,7 @@ def test_evaluate(cli, bundle, normal, tmp_path):
     [
         ("fit absent --out new", "no file or folder 'absent'"),
         ("fit normal --out normal", "something other than a bundle"),
-        ("fit normal --out new --profile best", "default, paper-1m"),
+        ("fit normal --out new --profile best", "default, semantic, paper-1m"),
         ("fit normal --out new --device tpu", "'tpu' is not available"),
         ("fit normal --out new --false-alarm-rate 0.01", "at least 198 distinct images"),
         ("score normal normal", "no bundle at"),

@@ -16,9 +16,16 @@ from lpath_stream.images.arrays import npy_from_array
 from lpath_stream.images.recipe import Recipe
 from tests.pictures import encode, normal_images
 
-COLOUR, GREY = Recipe(32, 3), Recipe(32, 1)
 PICTURE = normal_images(1)[0]
 PNG = encode(PICTURE)
+
+
+def in_colour(image):
+    return Recipe(32, 3).pixels(image).reshape(32, 32, 3)
+
+
+def in_grey(image):
+    return Recipe(32, 1).pixels(image).reshape(32, 32, 1)
 
 
 def as_json(text):
@@ -83,48 +90,48 @@ NO_PICTURE = {
 
 @pytest.mark.parametrize("form", SAME_PICTURE)
 def test_the_same_picture_gives_the_same_pixels(form):
-    np.testing.assert_array_equal(COLOUR.pixels(SAME_PICTURE[form]), PICTURE)
+    np.testing.assert_array_equal(in_colour(SAME_PICTURE[form]), PICTURE)
 
 
 @pytest.mark.parametrize("form", NO_PICTURE)
 def test_what_is_no_picture_gets_a_stable_code(form):
     content, code = NO_PICTURE[form]
     with pytest.raises(ImageError) as raised:
-        COLOUR.pixels(content)
+        in_colour(content)
     assert raised.value.code == code
 
 
 @pytest.mark.parametrize("format", ["PNG", "TIFF", "PPM"])
 def test_sixteen_bit_grey_is_scaled_and_not_clipped(format):
     grey = PICTURE[..., 0]
-    np.testing.assert_array_equal(GREY.pixels(encode(grey.astype(np.uint16) * 257, format))[..., 0], grey)
+    np.testing.assert_array_equal(in_grey(encode(grey.astype(np.uint16) * 257, format))[..., 0], grey)
 
 
 def test_a_32_bit_tiff_follows_the_rule_for_arrays():
-    np.testing.assert_array_equal(GREY.pixels(encode(PICTURE[..., 0].astype(np.int32), "TIFF")), PICTURE[..., :1])
+    np.testing.assert_array_equal(in_grey(encode(PICTURE[..., 0].astype(np.int32), "TIFF")), PICTURE[..., :1])
 
 
 def test_exif_rotation_is_applied():
     exif = Image.Exif()
     exif[0x0112] = 6
-    np.testing.assert_array_equal(COLOUR.pixels(encode(np.rot90(PICTURE), exif=exif)), PICTURE)
+    np.testing.assert_array_equal(in_colour(encode(np.rot90(PICTURE), exif=exif)), PICTURE)
 
 
 def test_transparent_pixels_are_white_whatever_they_hide():
     hidden = np.dstack([PICTURE, np.zeros((32, 32), np.uint8)])
-    assert (COLOUR.pixels(encode(hidden)) == 255).all()
+    assert (in_colour(encode(hidden)) == 255).all()
 
 
 def test_a_large_jpeg_decodes_nearly_as_its_png():
     jpeg = encode(Image.fromarray(PICTURE).resize((1800, 1200)), "JPEG", quality=95)
     twin = encode(Image.open(io.BytesIO(jpeg)), compress_level=0)
-    assert np.abs(COLOUR.pixels(jpeg).astype(int) - COLOUR.pixels(twin)).max() <= 3
+    assert np.abs(in_colour(jpeg).astype(int) - in_colour(twin)).max() <= 3
 
 
 def test_grey_and_colour_convert_both_ways():
-    grey = GREY.pixels(PNG)
+    grey = in_grey(PNG)
     np.testing.assert_allclose(grey[..., 0], PICTURE @ [0.299, 0.587, 0.114], atol=0.51)
-    np.testing.assert_array_equal(COLOUR.pixels(grey), grey.repeat(3, axis=2))
+    np.testing.assert_array_equal(in_colour(grey), grey.repeat(3, axis=2))
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -138,4 +145,12 @@ def test_damaged_bytes_give_pixels_or_an_image_error(form, changes):
     for place, value in changes.items():
         content[place] = value
     with contextlib.suppress(ImageError):
-        assert COLOUR.pixels(content).shape == (32, 32, 3)
+        assert in_colour(content).shape == (32, 32, 3)
+
+
+def test_tiles_are_the_luma_at_full_resolution_on_jpegs_grid():
+    luma = np.random.default_rng(0).integers(0, 256, (300, 1000), dtype=np.uint8)
+    recipe = Recipe(32, 3, tiles=True)
+    (tiles,) = recipe.parts(recipe.pixels(encode(luma))[None]).tiles
+    expected = [luma[y : y + 16, x : x + 16] for y in (24, 104, 176, 248) for x in (112, 360, 616, 864)]
+    np.testing.assert_array_equal(tiles, expected)

@@ -1,40 +1,43 @@
 import numpy as np
 import pytest
 import torch
+from sklearn.covariance import ShrunkCovariance
+from sklearn.metrics.pairwise import cosine_distances
 
-from lpath_stream import UsageError
-from lpath_stream.features.catalog import catalog
-from lpath_stream.features.config import NetworkConfig
+from lpath_stream import UsageError, fit
 from lpath_stream.features.devices import full_precision
+from lpath_stream.features.distances import Mahalanobis, Nearest
 from lpath_stream.features.engine import Engine, fold_batch_norm
-from lpath_stream.features.statistics import feature_rows
-from lpath_stream.features.stopping import Plateau
-from lpath_stream.features.training import Trainer, TrainingData, train
-from lpath_stream.features.vae import VAE
+from lpath_stream.features.extractor import Extractor
+from lpath_stream.features.pixel_statistics import native
+from tests.devices import GPUS, needs_cuda
 from tests.pictures import normal_images, static_images
 
-PIXELS = np.concatenate([normal_images(70, seed=1), static_images(5), np.zeros((1, 32, 32, 3), np.uint8)])
-TINY = NetworkConfig(width=4, latent=4)
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-needs_mps = pytest.mark.skipif(not torch.backends.mps.is_available(), reason="needs an Apple GPU")
-GPUS = [pytest.param("cuda", marks=needs_cuda), pytest.param("mps", marks=needs_mps)]
+IMAGES = np.concatenate([normal_images(70, seed=1), static_images(5), np.zeros((1, 32, 32, 3), np.uint8)])
+PIXELS = IMAGES.reshape(len(IMAGES), -1)
+
+
+def plain(monitor):
+    return Extractor(monitor.bundle.recipe, monitor.bundle.features, monitor.bundle.weights)
+
+
+def engine_of(monitor, device):
+    return Engine(monitor.bundle.recipe, monitor.bundle.features, monitor.bundle.weights, device)
+
+
+def log_norm(vector, order):
+    return np.log(np.mean(np.abs(np.asarray(vector, float)) ** order) ** (1 / order))
 
 
 @pytest.fixture(scope="module")
 def plain_vae(monitor):
-    vae = VAE(monitor.bundle.network).eval().requires_grad_(False)
-    vae.load_weights(monitor.bundle.weights)
-    return vae
-
-
-def engine_of(monitor, device):
-    return Engine(monitor.bundle.network, monitor.bundle.weights, device)
+    return plain(monitor).vaes["main"]
 
 
 @pytest.mark.parametrize("device", ["cpu", *GPUS])
 @pytest.mark.parametrize("count", [1, 5, 76, 1100])
-def test_the_tuned_pass_agrees_with_the_plain_network(monitor, plain_vae, device, count):
-    expected = feature_rows(plain_vae, monitor.bundle.network, torch.tensor(PIXELS)).numpy()
+def test_the_tuned_pass_agrees_with_the_plain_network(monitor, device, count):
+    expected = plain(monitor)(torch.tensor(PIXELS)).numpy()
     chosen = np.arange(count) % len(PIXELS)
     np.testing.assert_allclose(engine_of(monitor, device).rows(PIXELS[chosen]), expected[chosen], atol=1e-4)
 
@@ -43,7 +46,7 @@ def test_the_tuned_pass_agrees_with_the_plain_network(monitor, plain_vae, device
 def test_cuda_graphs_are_used_and_leave_nothing_from_the_batch_before(monitor):
     engine = engine_of(monitor, "cuda")
     first = engine.rows(PIXELS[:3])
-    engine.rows(static_images(8))
+    engine.rows(PIXELS[-8:])
     assert engine.uses_cuda_graphs
     np.testing.assert_allclose(engine.rows(PIXELS[:3]), first, atol=1e-6)
 
@@ -56,27 +59,27 @@ def test_full_precision_turns_tf32_off_and_then_restores_the_host_programs_setti
     assert [backend.fp32_precision for backend in backends] == before
 
 
-def test_folding_leaves_no_batch_norm(plain_vae):
-    for layers in (plain_vae.encoder, plain_vae.decoder):
-        assert len(fold_batch_norm(layers)) == len(layers) - 3
-        assert not any(isinstance(layer, torch.nn.BatchNorm2d) for layer in fold_batch_norm(layers))
+def test_folding_merges_each_batch_norm_that_follows_a_convolution(plain_vae):
+    assert len(fold_batch_norm(plain_vae.encoder)) == len(plain_vae.encoder) - 3
+    assert len(fold_batch_norm(plain_vae.decoder)) == len(plain_vae.decoder) - 2
 
 
 def test_each_column_is_what_its_name_says(monitor, plain_vae):
-    def log_norm(vector, order):
-        return np.log(np.mean(np.abs(np.asarray(vector, float)) ** order) ** (1 / order))
-
     def second_differences(planes):
         return np.diff(np.diff(planes, 2, axis=0), 2, axis=1)
 
     def halved(planes):
         return (planes[::2, ::2] + planes[1::2, ::2] + planes[::2, 1::2] + planes[1::2, 1::2]) / 4
 
-    image = PIXELS[0] / 255
+    image = IMAGES[0] / 255
     x = torch.tensor(image, dtype=torch.float32).permute(2, 0, 1)[None]
     mean, log_variance = plain_vae.encode(x)
     luma, chroma = image @ [0.25, 0.5, 0.25], image[..., [0, 2]] - image[..., [1]]
-    path = {"residual": x - plain_vae.decode(mean), "latent_mean": mean, "latent_sigma": (log_variance / 2).exp()}
+    path = {
+        "residual": x - plain_vae.decode(mean).sigmoid(),
+        "latent_mean": mean,
+        "latent_sigma": (log_variance / 2).exp(),
+    }
     bands = {"fine_detail": luma, "medium_detail": halved(luma), "coarse_detail": halved(halved(luma))}
     bands |= {"fine_chroma": chroma, "medium_chroma": halved(chroma)}
     expected = {}
@@ -88,43 +91,68 @@ def test_each_column_is_what_its_name_says(monitor, plain_vae):
     for index, colour in enumerate(["red", "green", "blue"]):
         expected |= {f"mean_{colour}": image[..., index].mean(), f"spread_{colour}": image[..., index].std()}
 
-    assert monitor.score(PIXELS[0])[0].statistics == pytest.approx(expected, abs=2e-4)
+    found = monitor.score(IMAGES[0])[0].statistics
+    assert found.keys() - expected.keys() == {"log_hidden_distance", "log_latent_gap"}
+    assert {name: found[name] for name in expected} == pytest.approx(expected, abs=2e-4)
 
 
-def test_a_grey_network_gives_a_finite_row_for_a_blank_frame():
-    config = NetworkConfig(channels=1, width=4, latent=4)
-    rows = Engine(config, VAE(config).weights(), "cpu").rows(np.zeros((2, 32, 32, 1), np.uint8))
-    assert rows.shape == (2, len(catalog(1)))
-    assert np.isfinite(rows).all()
+def test_two_models_give_u_and_s_from_the_small_one_and_v_and_w_from_the_large_one():
+    monitor = fit(normal_images(60), "paper-2m", epochs=1, width=4, latent=50, decoder="learned-variance", norms="l2")
+    large, small = plain(monitor).vaes.values()
+    x = torch.tensor(IMAGES[:1] / 255, dtype=torch.float32).permute(0, 3, 1, 2)
+    mean, log_variance = large.encode(x)
+    output = small.decode(small.encode(x)[0])
+    vectors = {
+        "residual": x - output[:, :3].sigmoid(),
+        "latent_mean": mean,
+        "latent_sigma": (log_variance / 2).exp(),
+        "decoder_sigma": 255 ** (output[:, 3:].sigmoid() - 1),
+    }
+    expected = {f"log_{name}_l2": log_norm(vector.numpy(), 2) for name, vector in vectors.items()}
+    found = monitor.score(IMAGES[0])[0].statistics
+
+    assert (mean.shape[1], small.encode(x)[0].shape[1]) == (50, 2)
+    assert monitor.bundle.scorer.views[0].spec.statistics == list(expected)
+    assert {name: found[name] for name in expected} == pytest.approx(expected, abs=2e-4)
+
+
+def test_the_elbo_is_that_of_torchs_distributions():
+    monitor = fit(normal_images(60), "elbo", epochs=1, width=4, latent=5, decoder_sigma=0.1)
+    extractor, normal = plain(monitor), torch.distributions.Normal
+    x = torch.tensor(IMAGES[68:72] / 255, dtype=torch.float32).permute(0, 3, 1, 2)
+    mean, log_variance = extractor.vaes["main"].encode(x)
+    posterior = normal(mean, (log_variance / 2).exp())
+    decoded = extractor.vaes["main"].decode(mean + extractor.draw * posterior.scale).sigmoid()
+    divergence = torch.distributions.kl_divergence(posterior, normal(0, 1)).sum(dim=1)
+    expected = (divergence - normal(decoded, 0.1).log_prob(x).sum(dim=(1, 2, 3))).numpy() / 3072
+    found = np.array([verdict.statistics["negative_elbo"] for verdict in monitor.score(IMAGES[68:72])])
+
+    np.testing.assert_allclose(found + (1 + np.log(2 * np.pi)) / 2, expected, atol=2e-3)
+
+
+def test_the_distances_match_scikit_learns():
+    rng = np.random.default_rng(0)
+    known, new = (torch.tensor(rng.normal(size=(n, 8)) * np.arange(1, 9), dtype=torch.float32) for n in (2000, 200))
+    mahalanobis, nearest = Mahalanobis(), Nearest(most=2000)
+    mahalanobis.fit(known)
+    nearest.fit(known)
+    squares = ShrunkCovariance(shrinkage=0.1).fit(known).mahalanobis(new) / 8
+    gaps = 2 * cosine_distances(new, known).min(axis=1)
+
+    np.testing.assert_allclose(mahalanobis(new), np.log(squares + 1e-3) / 2, atol=1e-3)
+    np.testing.assert_allclose(nearest(new), np.log(gaps + 1e-3) / 2, atol=1e-3)
+    assert nearest(new[None]).item() == pytest.approx(np.log(np.sort(gaps)[-2:].mean() + 1e-3) / 2, abs=1e-3)
+
+
+def test_blockiness_rises_only_for_steps_on_jpegs_grid():
+    def blockiness(step_at):
+        return native((torch.arange(16) >= step_at).float().expand(1, 16, 16, 16) * 50)["log_blockiness"].item()
+
+    assert blockiness(8) > 2
+    assert blockiness(7) < 0
+    assert blockiness(0) == pytest.approx(0, abs=1e-6)
 
 
 def test_a_missing_device_is_named_with_those_there_are(monitor):
     with pytest.raises(UsageError, match=r"'cuda:99' is not available.*cpu"):
         engine_of(monitor, "cuda:99")
-
-
-def test_a_plateau_slows_down_twice_and_then_stops():
-    plateau = Plateau(patience=2)
-    advice = [plateau.advise(loss) for loss in [3, 2, 2, 1.999, 1, 1, 1, 1, 1]]
-    assert advice == ["go on"] * 3 + ["slow down"] + ["go on"] * 2 + ["slow down", "go on", "stop"]
-
-
-@pytest.mark.parametrize("device", ["cpu", *GPUS])
-def test_training_lowers_the_validation_loss(device):
-    data = TrainingData(normal_images(400).__getitem__, np.arange(360), np.arange(360, 400))
-    losses = train(NetworkConfig(width=8, latent=16), data, max_epochs=20, seed=0, device=device).validation_losses
-    assert losses[-1] < losses[0] - 0.1
-
-
-def test_training_stops_by_itself_and_keeps_its_best_checkpoint():
-    # Validation images that are nothing like the training ones get worse as training goes on.
-    images = np.concatenate([normal_images(32) // 4, 255 - normal_images(8) // 4])
-    data = TrainingData(lambda indices: images[indices], np.arange(32), np.arange(32, 40))
-    trained = train(TINY, data, max_epochs=2000, seed=0, device="cpu")
-    checker = Trainer(TINY, data, seed=0, device=torch.device("cpu"))
-    checker.vae.load_weights(trained.weights)
-
-    assert trained.stopped_early
-    assert trained.best_epoch < len(trained.validation_losses) < 2000
-    assert checker.validation_loss() == pytest.approx(min(trained.validation_losses), abs=1e-6)
-    assert min(trained.validation_losses) < trained.validation_losses[-1] - 0.01

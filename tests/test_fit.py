@@ -1,15 +1,19 @@
+import re
 import tempfile
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image, ImageFilter
 
 from lpath_stream import ImageError, Monitor, Unreadable, UsageError, evaluate, fit
+from lpath_stream.images.faults import FAULTS
+from lpath_stream.images.recipe import Recipe
 from lpath_stream.images.sources import read_source
 from lpath_stream.model.evaluation import separation
 from lpath_stream.model.pixel_store import PixelStore
-from lpath_stream.model.splits import choose_rate, split
-from tests.pictures import encode, normal_images, static_images
+from tests.pictures import encode, normal_images, photo, static_images, write_folder
 
 
 def test_a_monitor_flags_faults_and_passes_normal_images(monitor):
@@ -21,19 +25,71 @@ def test_a_monitor_flags_faults_and_passes_normal_images(monitor):
 
 
 def test_a_reason_says_what_changed(monitor):
-    (verdict,) = monitor.score(np.full((32, 32, 3), 128, np.uint8))
+    (verdict,) = monitor.score(Image.fromarray(normal_images(1)[0]).filter(ImageFilter.GaussianBlur(2)))
     assert verdict.is_ood
     assert (verdict.reasons[0].view, verdict.reasons[0].direction) == ("detail", "low")
 
 
-@pytest.mark.parametrize(("profile", "detector"), [("default", None), ("paper-1m", None), ("paper-1m", "mahalanobis")])
+@pytest.mark.parametrize(("profile", "detector"), [("default", None), ("paper-1m", None), ("paper-1m", "kNN")])
 def test_200_grey_images_keep_one_percent(profile, detector, tmp_path):
-    fit(normal_images(200)[..., 0], profile, epochs=2, detector=detector).save(tmp_path)
+    fit(normal_images(200)[..., 0], profile, epochs=2, width=4, detector=detector).save(tmp_path)
     monitor = Monitor.load(tmp_path)
     assert (monitor.false_alarm_rate, monitor.bundle.recipe.channels) == (0.01, 1)
-    assert monitor.bundle.scorer.views[0].spec.detector == (detector or {"paper-1m": "copod"}.get(profile, "mixture"))
+    assert (
+        monitor.bundle.scorer.views[0].spec.detector == (detector or {"paper-1m": "copod"}.get(profile, "gmm")).lower()
+    )
     assert all(verdict.is_ood for verdict in monitor.score(static_images(5)[..., :1]))
     assert len(monitor.score(normal_images(2))) == 2
+
+
+def test_blank_frames_are_caught_even_with_blank_and_wild_images_among_200():
+    blanks = [np.full((32, 32, 3), colour, np.uint8) for colour in (0, 255, 128, (90, 140, 130))]
+    monitor = fit([*normal_images(190), *static_images(10), *blanks], epochs=1, width=4)
+    assert monitor.bundle.report.images["blank"] == 4
+    verdicts = monitor.score([*blanks, encode(np.full((500, 700), 77, np.uint8), "JPEG")])
+    assert {(v.is_ood, v.p_value, v.reasons[0].text) for v in verdicts} == {(True, 0.01, "a blank frame")}
+
+
+def test_fit_lists_the_images_that_are_out_of_place(tmp_path):
+    images = normal_images(200)
+    images[[5, 50, 120]] = static_images(3)
+    misfits = fit(write_folder(tmp_path, images), epochs=2, width=4).bundle.report.misfits
+    assert sorted(Path(entry["id"]).name for entry in misfits[:3]) == ["0005.png", "0050.png", "0120.png"]
+
+
+def test_the_fault_table_tells_what_is_caught_from_what_is_not(monitor, bundle, cli):
+    faults = monitor.bundle.report.faults
+    assert faults.keys() == FAULTS.keys()
+    assert faults["noise"] == faults["blank"] == {"tried": 99, "caught": 99}
+    assert faults["hflip"]["caught"] < 10
+    shown = cli("inspect", bundle).out
+    assert re.search(r"noise +99 of 99 +100% +caught", shown)
+    assert re.search(r"hflip .* blind", shown)
+
+
+def test_faults_are_tried_on_the_frames_of_a_generator_that_reuses_its_array():
+    def frames():
+        frame = np.empty((32, 32), np.uint8)
+        for frame[:] in normal_images(200)[..., 0]:
+            yield frame
+        frame[:] = 0
+
+    faults = fit(frames(), epochs=1, width=4).bundle.report.faults
+    assert faults["hflip"]["caught"] < faults["hflip"]["tried"] / 5
+    assert "dead-channel" not in faults
+
+
+@pytest.mark.parametrize("size", [32, 64, 128])
+def test_blur_and_noise_show_in_photos_of_any_size_and_shape(size):
+    rng = np.random.default_rng(0)
+    photos = [encode(photo(rng), "JPEG", quality=95) for _ in range(60)]
+    monitor = fit(photos, epochs=1, width=2, latent=4, input_size=size)
+    faults = monitor.bundle.report.faults
+    assert monitor.bundle.recipe == Recipe(size, 3, tiles=True)
+    assert faults["blur"]["caught"] == faults["noise"]["caught"] == faults["noise"]["tried"] == 30
+    (verdict,) = monitor.score(FAULTS["blur"](photo(rng), rng))
+    assert (verdict.reasons[0].view, verdict.reasons[0].direction) == ("native", "low")
+    assert all(np.isfinite(v.score) for v in monitor.score([static_images(1)[0, :h, :w] for h, w in [(1, 9), (20, 5)]]))
 
 
 def test_too_few_images_for_the_rate_are_refused_before_training(monkeypatch):
@@ -45,47 +101,45 @@ def test_too_few_images_for_the_rate_are_refused_before_training(monkeypatch):
 
 
 def test_without_a_rate_it_takes_the_nearest_that_it_can_keep_and_says_so(caplog):
-    monitor = fit(normal_images(98), epochs=1)
+    monitor = fit(normal_images(98), epochs=1, width=4)
     assert monitor.false_alarm_rate == 0.02
     assert "nearest that they can keep: 2.00%" in caplog.text
     assert monitor.score(static_images(1))[0].is_ood
 
 
-@pytest.mark.parametrize("count", [40, 41, 197, 198, 200, 1000, 30_000, 1_000_000])
-def test_calibration_images_are_in_no_other_stage(count):
-    rate = choose_rate(count, None)
-    splits = split(count, rate, seed=0)
-    assert sorted(np.concatenate([splits.train, splits.validation, splits.calibration])) == list(range(count))
-    assert not set(splits.calibration) & set(splits.reference)
-    assert 1 / (len(splits.calibration) + 1) <= rate
-    assert len(splits.train) >= 12
-
-
 def test_the_same_seed_gives_the_same_model():
-    first, again, other = (fit(normal_images(60), epochs=1, seed=seed, device="cpu").model_id for seed in (1, 1, 2))
+    first, again, other = (
+        fit(normal_images(60), epochs=1, width=4, seed=seed, device="cpu").model_id for seed in (1, 1, 2)
+    )
     assert first == again != other
 
 
-def test_the_decoded_images_are_not_held_in_memory():
+def test_the_decoded_images_are_not_held_in_memory(monkeypatch):
     rng = np.random.default_rng(0)
-    images = (rng.integers(0, 256, (32, 32, 3), dtype=np.uint8) for _ in range(5000))
+    monkeypatch.setattr("lpath_stream.model.originals.MAX_IMAGES", 100)
+    images = (encode(rng.integers(0, 256, (32, 32, 3), dtype=np.uint8), "BMP") for _ in range(1500))
     with tempfile.TemporaryFile() as file:
-        store = PixelStore(file, 32)
+        store = PixelStore(file, Recipe(32, 3))
         tracemalloc.start()
         store.fill(read_source(images))
         _, peak = tracemalloc.get_traced_memory()
         tracemalloc.stop()
-    assert store.count == 5000
-    assert peak < 5000 * 32 * 32 * 3 / 5
+    assert len(store) == 1500
+    assert peak < 1500 * 32 * 32 * 3 / 5
 
 
-def test_fit_sees_the_pixels_that_the_worker_will():
-    images = [encode(image[:, :20, 0]) for image in normal_images(4)]
+@pytest.mark.parametrize("side", [20, 90])
+@pytest.mark.parametrize("mode", ["L", "RGB"])
+def test_fit_sees_the_pixels_that_the_worker_will(side, mode):
+    images = [encode(Image.fromarray(image).resize((side, 30)).convert(mode), "JPEG") for image in normal_images(4)]
     with tempfile.TemporaryFile() as file:
-        store = PixelStore(file, 32)
+        store = PixelStore(file, Recipe(32, 3, tiles=True, embedding_size=40))
         store.fill(read_source([*images, b"broken", images[0]]))
-        assert (store.count, store.unreadable, store.duplicates) == (4, 1, 1)
-        np.testing.assert_array_equal(store.read(np.array([3, 0])), [store.recipe.pixels(images[i]) for i in (3, 0)])
+        assert (len(store), store.left_out["unreadable"], store.left_out["duplicates"]) == (4, 1, 1)
+        assert store.recipe == Recipe(32, len(mode), side > 32, 40)
+        (batch,) = store.batches(np.array([3, 0]), "")
+        np.testing.assert_array_equal(batch, [store.recipe.pixels(images[i]) for i in (3, 0)])
+        np.testing.assert_array_equal(store.pictures(np.array([3, 0])), store.recipe.parts(batch).picture)
 
 
 def test_score_raises_at_a_bad_image_and_scan_keeps_its_place(monitor):

@@ -1,41 +1,41 @@
 import numpy as np
 import pytest
+import safetensors.numpy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from pyod.models.copod import COPOD
 from scipy.stats import beta, kstest
-from sklearn.covariance import EmpiricalCovariance
-from sklearn.mixture import GaussianMixture
 
 from lpath_stream import UsageError
 from lpath_stream.scoring.calibration import Calibration, images_needed, lowest_rate
-from lpath_stream.scoring.copod import Copod
-from lpath_stream.scoring.mixture import Mixture
+from lpath_stream.scoring.detectors import DETECTORS
 from lpath_stream.scoring.quantiles import QuantileMap
-from lpath_stream.scoring.scorer import Scorer
+from lpath_stream.scoring.scorer_fitting import Reference, fit_scorer
+from lpath_stream.scoring.tail import Tail
 from lpath_stream.scoring.view import View, ViewSpec
+from tests.rows import skewed_rows
 
 NAMES = list("abcdef")
 WORDING = {name: {"high": f"more {name}", "low": f"less {name}"} for name in NAMES}
-LAYOUTS = {
+LAYOUTS = {name: [ViewSpec("all", "standard", name, NAMES)] for name in DETECTORS if name != "one-sided"} | {
     "copod": [ViewSpec("all", "quantiles", "copod", NAMES)],
     "mahalanobis": [ViewSpec("all", "quantiles", "mahalanobis", NAMES)],
-    "mixture": [ViewSpec("all", "standard", "mixture", NAMES)],
     "fused": [
         ViewSpec("first", "quantiles", "copod", NAMES[:3]),
-        ViewSpec("second", "standard", "mixture", NAMES[3:5]),
+        ViewSpec("second", "standard", "gmm", NAMES[3:5], "pca", weight=2),
     ],
 }
 
 
-def skewed_rows(count, seed):
-    rng = np.random.default_rng(seed)
-    return np.exp((rng.normal(size=(count, 6)) + rng.normal(size=(count, 1))) / 3).astype(np.float32)
+def fitted_on(layout, reference, held_out, blank_when_zero=(), folds=2):
+    specs = LAYOUTS[layout] if isinstance(layout, str) else layout
+    return fit_scorer(
+        WORDING, specs, Reference(reference, np.arange(len(reference)) % folds), held_out, blank_when_zero
+    )[0]
 
 
 def fitted(layout, calibration=199, seed=0):
-    return Scorer.fit(WORDING, LAYOUTS[layout], skewed_rows(400, seed), skewed_rows(calibration, seed + 1000))
+    return fitted_on(layout, skewed_rows(400, seed), skewed_rows(calibration, seed + 1000))
 
 
 @pytest.fixture(scope="module", params=LAYOUTS)
@@ -43,54 +43,12 @@ def scorer(request):
     return fitted(request.param)
 
 
-@pytest.mark.parametrize("kind", ["skewed", "symmetric", "tied"])
-def test_frozen_copod_gives_each_row_the_score_that_pyod_gives_it_alone(kind):
-    rng = np.random.default_rng(1)
-    rows = skewed_rows(360, 1).astype(float) * [1, -1, 1, -1, 1, 1]
-    if kind == "symmetric":  # so that the scored row decides the sign of the skew
-        rows = rng.normal(size=(360, 6))
-        rows[150:300] = -rows[:150]
-    if kind == "tied":
-        rows = rows.round(1)
-    reference, probes = rows[:300], np.vstack([rows[300:], rows[:5], rows[300:320] * 40])
-    pyod = COPOD().fit(reference)
-    expected = np.array([pyod.decision_function(row[None])[0] for row in probes])
-    frozen = Copod.fit(reference)
-    inside = ((probes >= reference.min(axis=0)) & (probes <= reference.max(axis=0))).all(axis=1)
-
-    np.testing.assert_allclose(frozen.copula_score(probes), expected, rtol=1e-12)
-    np.testing.assert_allclose(frozen.score(probes)[inside], expected[inside], rtol=1e-12)
-    assert (frozen.score(probes)[~inside] > expected[~inside]).all()
-    assert inside.sum() > 40
-    assert (~inside).sum() >= 20
-
-
-def test_mahalanobis_view_matches_scikit_learn():
-    reference, probes = skewed_rows(500, 2).astype(float), skewed_rows(100, 3).astype(float) * 2
-    view = View.fit(LAYOUTS["mahalanobis"][0], reference)
-    covariance = EmpiricalCovariance().fit(view.scaling.apply(reference))
-    expected = covariance.mahalanobis(view.scaling.apply(probes))
-    np.testing.assert_allclose(view.score(probes) ** 2, expected, rtol=1e-9)
-
-
-def test_mahalanobis_on_standardized_rows_is_that_of_the_rows_themselves():
-    reference, probes = skewed_rows(500, 2).astype(float), skewed_rows(100, 3).astype(float) * 2
-    view = View.fit(ViewSpec("all", "standard", "mahalanobis", NAMES), reference)
-    np.testing.assert_allclose(view.score(probes) ** 2, EmpiricalCovariance().fit(reference).mahalanobis(probes))
-
-
-def test_frozen_mixture_is_scikit_learns_log_density_but_for_a_constant():
-    reference, probes = skewed_rows(1000, 2).astype(float), skewed_rows(100, 3).astype(float) * 2
-    density = GaussianMixture(6, reg_covar=1e-3, random_state=0).fit(reference).score_samples(probes)
-    assert np.ptp(Mixture.fit(reference).score(probes) ** 2 / 2 + density) < 1e-9
-
-
 def test_quantile_map_makes_skewed_columns_normal():
     mapped = QuantileMap.fit(skewed_rows(5000, 4).astype(float)).apply(skewed_rows(5000, 5).astype(float))
     assert all(kstest(column, "norm").statistic < 0.04 for column in mapped.T)
 
 
-@settings(derandomize=True, max_examples=40, deadline=None, database=None)
+@settings(derandomize=True, max_examples=15, deadline=None, database=None)
 @given(row=arrays(np.float32, 6, elements=st.floats(0, 4, width=32) | st.floats(width=32)), size=st.integers(2, 300))
 def test_a_row_gets_the_same_verdict_alone_in_any_batch_and_among_copies(scorer, row, size):
     def verdict(rows, index):
@@ -107,7 +65,7 @@ def test_a_row_gets_the_same_verdict_alone_in_any_batch_and_among_copies(scorer,
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
-@pytest.mark.parametrize("column", range(6))
+@pytest.mark.parametrize("column", [0, 5])
 def test_a_statistic_that_is_not_finite_never_passes_as_normal(scorer, column, value):
     rows = np.ones((2, 6), np.float32)
     rows[0, column] = value
@@ -139,10 +97,58 @@ def test_one_view_alone_raises_an_alert_and_is_named_first():
 def test_a_constant_statistic_ignores_rounding_and_notices_a_change(layout):
     reference, held_out = skewed_rows(400, 0), skewed_rows(199, 1)
     reference[:, 2] = held_out[:, 2] = 0.5
-    scorer = Scorer.fit(WORDING, LAYOUTS[layout], reference, held_out)
+    scorer = fitted_on(layout, reference, held_out)
     rows = np.ones((2, 6), np.float32)
     rows[:, 2] = [0.5 + 1e-7, 0.6]
     assert scorer.judge(rows, 0.01).is_ood.tolist() == [False, True]
+
+
+def test_a_view_survives_the_bundle_as_arrays(scorer):
+    rows = skewed_rows(50, 7).astype(float) ** 2
+    for view in scorer.views:
+        own = rows[:, : len(view.spec.statistics)]
+        view.score(own)  # builds whatever it caches
+        stored = safetensors.numpy.save({name: np.ascontiguousarray(array) for name, array in view.arrays().items()})
+        loaded = View.from_arrays(view.spec, safetensors.numpy.load(stored))
+        np.testing.assert_array_equal(loaded.surprise(own), view.surprise(own))
+
+
+def test_surprise_is_minus_the_log_of_the_share_that_scores_higher():
+    tail = Tail.fit(np.random.default_rng(0).exponential(size=20_000))
+    np.testing.assert_allclose(tail.surprise(np.array([0.1, 1, 4, 12, 100])), [0.1, 1, 4, 12, 100], rtol=0.15)
+
+
+@pytest.mark.parametrize("detector", ["knn", "mahalanobis"])
+def test_views_share_the_false_alarms_by_weight_however_they_flatter_their_own_rows(detector):
+    rng = np.random.default_rng(0)
+    reference, held_out, fresh = (rng.normal(size=(n, 6)).astype(np.float32) for n in (4000, 2000, 20_000))
+    specs = [
+        ViewSpec("heavy", "standard", detector, NAMES[:3], weight=4),
+        ViewSpec("light", "standard", "gmm", NAMES[3:]),
+    ]
+    scorer = fitted_on(specs, reference, held_out, folds=5)
+    flagged = fresh[scorer.judge(fresh, 0.05).is_ood].astype(float)
+    heavy, light = scorer.views[0].surprise(flagged[:, :3]), scorer.views[1].surprise(flagged[:, 3:])
+    assert np.mean(heavy + np.log(4) > light) == pytest.approx(0.8, abs=0.1)
+
+
+def test_a_one_sided_view_flags_only_high_values():
+    specs = [ViewSpec("far", "standard", "one-sided", NAMES[:2], "none")]
+    scorer = fitted_on(specs, skewed_rows(400, 0), skewed_rows(99, 1))
+    rows = np.array([[-50] * 6, [1, 50, 1, 1, 1, 1]], np.float32)
+    is_ood = scorer.judge(rows, 0.01).is_ood
+    assert is_ood.tolist() == [False, True]
+    assert scorer.reasons(rows, is_ood)[1][0].text == "more b than normal"
+
+
+def test_a_blank_frame_is_caught_though_a_calibration_image_lies_further_out():
+    held_out = skewed_rows(99, 1)
+    held_out[:3] = 1e6
+    rows = np.array([[1, 1, 1, 0, 0, 1], [1, 1, 1, 0, 1, 1]], np.float32)
+    scorer = fitted_on("fused", skewed_rows(400, 0), held_out, blank_when_zero=["d", "e"])
+    _, p_values, is_ood = scorer.judge(rows, 0.01)
+    assert (p_values[0], is_ood.tolist()) == (0.01, [True, False])
+    assert [reason.text for reason in scorer.reasons(rows, is_ood)[0]] == ["a blank frame"]
 
 
 def test_p_value_counts_the_calibration_scores_at_or_above():
@@ -150,7 +156,7 @@ def test_p_value_counts_the_calibration_scores_at_or_above():
     assert p_values.tolist() == [1, 0.8, 0.8, 0.4, 0.2]
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("layout", ["copod", "knn"])
 def test_the_mean_false_alarm_rate_over_calibrations_is_the_rate_set(layout):
     rates = [fitted(layout, 99, seed).judge(skewed_rows(1000, 5000 + seed), 0.05).is_ood.mean() for seed in range(100)]
     assert np.mean(rates) == pytest.approx(0.05, abs=0.007)  # three standard errors

@@ -18,7 +18,8 @@ ENCODED = [encode(image) for image in IMAGES]
 
 
 def pixels(source, channels=3):
-    return np.stack([Recipe(32, channels).pixels(item.image()) for item in read_source(source)])
+    recipe = Recipe(32, channels)
+    return recipe.parts(np.stack([recipe.pixels(item.image()) for item in read_source(source)])).picture
 
 
 def ids(source):

@@ -27,6 +27,24 @@ SERVERS = Option("bootstrap_servers", kind.addresses, "HOST:PORT", "Kafka broker
 TOPIC = Option("topic", kind.text, "T", "the topic of images", required=True)
 PREFIX = Option("output_prefix", kind.text, "P", "the outputs are P.alerts and so on (default: the topic)")
 OTHER_RATE = Option("false_alarm_rate", kind.rate, "R", "use this rate instead of the bundle's")
+# Left out, each is the profile's own.
+PROFILE_OVERRIDES = (
+    Option("input_size", kind.whole_number(1), "PX", "the side of the network's input: 32, 64 or 128"),
+    Option("width", kind.whole_number(1), "N", "channels of the network's first layer"),
+    Option("latent", kind.whole_number(1), "N", "the latent size"),
+    Option("residual_latent", kind.whole_number(1), "N", "take the residual from a second VAE of this latent size"),
+    Option("decoder", kind.text, "NAME", "gaussian, learned-variance or categorical"),
+    Option("decoder_sigma", kind.positive_number, "S", "fix the Gaussian decoder's spread; white is 1"),
+    Option("objective", kind.text, "NAME", "standard, typical, mmd or typical+mmd"),
+    Option("norms", kind.text, "NAME", "of the path's vectors: lp+lq or l2"),
+    Option("norm_p", kind.positive_number, "P", "the small exponent of lp+lq"),
+    Option("norm_q", kind.positive_number, "Q", "the large exponent of lp+lq"),
+    Option("scaling", kind.text, "NAME", "quantiles or standard"),
+    Option("whitening", kind.text, "NAME", "zca, pca, cholesky or none"),
+    Option("detector", kind.text, "NAME", "copod, ecod, gmm, hbos, iforest, knn, lof, mahalanobis, mcd or ocsvm"),
+    Option("embedding", kind.text, "MODEL", "for the profile semantic: a folder, or a name on the model hub"),
+    Option("embedding_size", kind.whole_number(1), "PX", "the side of the embedding's input"),
+)
 
 _ALL = [
     Command(
@@ -35,7 +53,7 @@ _ALL = [
         "the whole job, with nothing set up",
         options=(
             Option("out", kind.path, "DIR", "keep its images, bundle and log here (default: a temporary folder)"),
-            Option("fault", kind.text, "NAME", "blur, noise, dark, compression or blank", "blur"),
+            Option("fault", kind.text, "NAME", "blur, noise, dark, glare, occlusion, vflip, blank and more", "blur"),
             switch("embedded", "use the embedded cluster even where Apache Kafka can be had"),
         ),
     ),
@@ -46,8 +64,7 @@ _ALL = [
         {"source": SOURCE},
         (
             Option("out", kind.path, "BUNDLE", "the folder to write", required=True),
-            Option("profile", kind.text, "P", "default or paper-1m", "default"),
-            Option("detector", kind.text, "NAME", "copod, mahalanobis or mixture (default: the profile's)"),
+            Option("profile", kind.text, "P", "default, semantic, paper-1m, paper-2m or elbo", "default"),
             Option(
                 "false_alarm_rate",
                 kind.rate,
@@ -56,8 +73,10 @@ _ALL = [
             ),
             Option("epochs", kind.whole_number(1), "N", "train for at most this many"),
             Option("seed", kind.whole_number(0), "N", "for the splits and the training", 0),
+            switch("independent", "count look-alike images as separate ones, as from fixed cameras"),
             switch("overwrite", "replace a bundle that is already there"),
             *DEVICE,
+            *PROFILE_OVERRIDES,
         ),
     ),
     Command(

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 
 from lpath_stream.audit.messages import verdict_fields
 from lpath_stream.cli import printing
+from lpath_stream.cli.bundle_summary import bundle_summary
+from lpath_stream.cli.commands import PROFILE_OVERRIDES
 from lpath_stream.errors import LPathError
 from lpath_stream.model.bundle import Bundle
 from lpath_stream.model.bundle_files import check_destination
@@ -25,10 +27,11 @@ def fit(settings: Namespace) -> int:
         epochs=settings.epochs,
         seed=settings.seed,
         device=settings.device,
-        detector=settings.detector,
+        independent=settings.independent,
+        **{option.name: getattr(settings, option.name) for option in PROFILE_OVERRIDES},
     )
     monitor.save(settings.out, overwrite=settings.overwrite)
-    print(f"Wrote {printing.plain(settings.out)}\n{printing.bundle_summary(monitor.bundle.describe())}")
+    print(f"Wrote {printing.plain(settings.out)}\n{bundle_summary(monitor.bundle.describe())}")
     return 0
 
 
@@ -58,7 +61,7 @@ def evaluate(settings: Namespace) -> int:
 
 
 def inspect(settings: Namespace) -> int:
-    printing.print_result(Bundle.load(settings.bundle).describe(), printing.bundle_summary, settings.json)
+    printing.print_result(Bundle.load(settings.bundle).describe(), bundle_summary, settings.json)
     return 0
 
 

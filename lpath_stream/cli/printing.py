@@ -35,32 +35,6 @@ def alert_line(alert: dict[str, Any]) -> str:
     return plain(f"{alert['timestamp'] or '-'}  {alert['id']}  {name}  p={alert['p_value']:.2g}  {reasons}")
 
 
-def bundle_summary(bundle: dict[str, Any]) -> str:
-    fit, network, recipe = bundle["fit"], bundle["network"], bundle["recipe"]
-    images, losses = fit["images"], fit["validation_losses"]
-    low, high = bundle["true_rate_range"]
-    views = [f"{view['name']} ({len(view['statistics'])} statistics, {view['detector']})" for view in bundle["views"]]
-    lines = {
-        "model id": bundle["model_id"],
-        "profile": bundle["profile"],
-        "false alarms": f"{percent(bundle['false_alarm_rate'])} set; this bundle's true rate is "
-        f"{percent(low)} to {percent(high)} (90% range)",
-        "input": f"{recipe['size']} x {recipe['size']} {'grey' if recipe['channels'] == 1 else 'colour'}, "
-        f"decode recipe {recipe['version']}",
-        "network": f"VAE of width {network['width']}, latent size {network['latent']}",
-        "views": ", ".join(views),
-        "fitted on": fit["source"] or "images in memory",
-        "images": f"{images['train']:,} trained, {images['validation']:,} validated, "
-        f"{images['calibration']:,} calibrated; left out: {count(images['duplicates'], 'copy', 'copies')}, "
-        f"{images['unreadable']:,} unreadable",
-        "training": f"kept epoch {fit['best_epoch']} of {len(losses)}, validation loss {min(losses):.4f}; "
-        + ("it had stopped improving" if fit["stopped_early"] else "it ran to the limit of epochs"),
-        "fitted": f"{fit['fitted_at']}, in {fit['seconds']:g} s on {fit['device']}, seed {fit['seed']}, "
-        f"lpath-stream {fit['version']}",
-    }
-    return "\n".join(f"{label:<14}{plain(value)}" for label, value in lines.items())
-
-
 def evaluation_summary(result: dict[str, Any]) -> str:
     width = max(len(plain(name)) for name in ["set", *result["ood"]])
     lines = [

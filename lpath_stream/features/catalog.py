@@ -1,6 +1,12 @@
 """Every statistic in a feature row, in column order, and what it means to a person."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
+from lpath_stream.features.config import FeatureConfig
+
+# For each statistic, the words for a high and for a low value.
+Words: TypeAlias = dict[str, tuple[str, str]]
 
 
 class Statistic(NamedTuple):
@@ -10,40 +16,78 @@ class Statistic(NamedTuple):
     low: str
 
 
-_PATH = [
-    ("log_residual_lp", "harder to reconstruct overall", "easier to reconstruct overall"),
-    ("log_residual_lq", "a worse-reconstructed spot", "a better-reconstructed worst spot"),
-    ("log_latent_mean_lp", "more learned patterns at once", "fewer learned patterns at once"),
-    ("log_latent_mean_lq", "a stronger dominant pattern", "a weaker dominant pattern"),
-    ("log_latent_sigma_lp", "a less certain encoding", "a more certain encoding"),
-    ("log_latent_sigma_lq", "a wider widest latent", "a narrower widest latent"),
-]
-# Each band of second differences: its name, and what its wide and its tall norm measure.
-_LUMA_BANDS = [
-    ("fine_detail", "fine detail", "fine edges"),
-    ("medium_detail", "medium-scale detail", "medium-scale edges"),
-    ("coarse_detail", "coarse detail", "coarse edges"),
-]
-_CHROMA_BANDS = [
-    ("fine_chroma", "fine colour detail", "fine colour edges"),
-    ("medium_chroma", "medium-scale colour detail", "medium-scale colour edges"),
-]
+def catalog(config: FeatureConfig) -> list[Statistic]:
+    return [Statistic(name, group, *words) for group in config.groups for name, words in _GROUPS[group](config).items()]
 
 
-def catalog(channels: int) -> list[Statistic]:
-    statistics = [Statistic(name, "path", high, low) for name, high, low in _PATH]
-    for band, detail, edges in _LUMA_BANDS + (_CHROMA_BANDS if channels == 3 else []):
-        statistics.append(Statistic(f"log_{band}_lp", "detail", f"more {detail}", f"less {detail}"))
-        statistics.append(Statistic(f"log_{band}_l2", "detail", f"stronger {edges}", f"weaker {edges}"))
-    if channels == 1:
-        return [
-            *statistics,
-            Statistic("mean_grey", "levels", "brighter", "darker"),
-            Statistic("spread_grey", "levels", "more contrast", "less contrast"),
-        ]
-    colours = ("red", "green", "blue")
-    statistics += [Statistic(f"mean_{c}", "levels", f"brighter in {c}", f"darker in {c}") for c in colours]
-    statistics += [
-        Statistic(f"spread_{c}", "levels", f"more contrast in {c}", f"less contrast in {c}") for c in colours
-    ]
-    return statistics
+def colours(channels: int) -> tuple[str, ...]:
+    return ("grey",) if channels == 1 else ("red", "green", "blue")
+
+
+# For each of the paper's vectors, the words for its width and then for its height.
+_PATH = {
+    "residual": [
+        ("harder to reconstruct overall", "easier to reconstruct overall"),
+        ("a worse-reconstructed spot", "a better-reconstructed worst spot"),
+    ],
+    "latent_mean": [
+        ("more learned patterns at once", "fewer learned patterns at once"),
+        ("a stronger dominant pattern", "a weaker dominant pattern"),
+    ],
+    "latent_sigma": [
+        ("a less certain encoding", "a more certain encoding"),
+        ("a wider widest latent", "a narrower widest latent"),
+    ],
+    "decoder_sigma": [
+        ("a less certain reconstruction", "a more certain reconstruction"),
+        ("a vaguer vaguest spot", "a clearer vaguest spot"),
+    ],
+}
+
+
+def _path(config: FeatureConfig) -> Words:
+    vectors = [name for name in _PATH if name != "decoder_sigma" or config.network.decoder == "learned-variance"]
+    return {f"log_{v}_{norm}": words for v in vectors for norm, words in zip(config.orders, _PATH[v], strict=False)}
+
+
+def _bands(**kinds: str) -> Words:
+    words = {}
+    for band, kind in kinds.items():
+        words[f"log_{band}_lp"] = (f"more {kind} detail", f"less {kind} detail")
+        words[f"log_{band}_l2"] = (f"stronger {kind} edges", f"weaker {kind} edges")
+    return words
+
+
+def _detail(config: FeatureConfig) -> Words:
+    luma = _bands(fine_detail="fine", medium_detail="medium-scale", coarse_detail="coarse")
+    chroma = _bands(fine_chroma="fine colour", medium_chroma="medium-scale colour")
+    return luma | chroma if config.network.channels == 3 else luma
+
+
+def _native(config: FeatureConfig) -> Words:
+    blocks = {"log_blockiness": ("more compression blocks", "fewer compression blocks")}
+    return _bands(native_fine="pixel-level", native_medium="two-pixel") | blocks
+
+
+def _levels(config: FeatureConfig) -> Words:
+    places = {colour: "" if colour == "grey" else f" in {colour}" for colour in colours(config.network.channels)}
+    means = {f"mean_{colour}": (f"brighter{place}", f"darker{place}") for colour, place in places.items()}
+    return means | {f"spread_{c}": (f"more contrast{place}", f"less contrast{place}") for c, place in places.items()}
+
+
+_GROUPS: dict[str, Callable[[FeatureConfig], Words]] = {
+    "path": _path,
+    "elbo": lambda config: {"negative_elbo": ("less likely under the model", "more likely under the model")},
+    "latent": lambda config: {
+        "log_hidden_distance": ("a stranger layout", "a more ordinary layout"),
+        "log_latent_gap": ("a rarer layout", "a more common layout"),
+    },
+    "detail": _detail,
+    "native": _native,
+    "levels": _levels,
+    "semantic": lambda config: {
+        "log_embedding_distance": ("stranger content", "more ordinary content"),
+        "log_embedding_gap": ("rarer content", "more common content"),
+    },
+    "patches": lambda config: {"log_patch_gap": ("a stranger spot", "a more ordinary strangest spot")},
+}

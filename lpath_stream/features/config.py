@@ -1,14 +1,56 @@
-"""The network's shape. Apart from `vae`, so that a bundle can be read without torch."""
+"""What a feature row is made of. Apart from the networks, so that a bundle can be read without torch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+SIZES = (32, 64, 128)
+DECODERS = ("gaussian", "learned-variance", "categorical")
+OBJECTIVES = ("standard", "typical", "mmd", "typical+mmd")
+NORMS = ("lp+lq", "l2")
 
 
 @dataclass(frozen=True)
 class NetworkConfig:
     channels: int = 3
     size: int = 32
-    width: int = 32
+    width: int = 16
     latent: int = 100
+    decoder: str = "gaussian"
+    objective: str = "standard"
+    decoder_sigma: float | None = None  # of the Gaussian decoder; left out, it follows the reconstruction error
+
+
+@dataclass(frozen=True)
+class EmbeddingConfig:
+    name: str  # where it came from; only for people to read
+    model_type: str
+    architecture: dict[str, Any]
+    size: int
+    pixel_mean: list[float]
+    pixel_spread: list[float]
+
+
+@dataclass(frozen=True)
+class FeatureConfig:
+    groups: list[str]  # of `catalog`
+    network: NetworkConfig
+    residual_latent: int | None = None  # LPath-2M takes u and s from a second VAE, of this latent size
+    norms: str = "lp+lq"
     # The exponents of the two norms: a small p measures how wide a vector is, a large q how tall.
     p: float = 0.5
     q: float = 8.0
+    embedding: EmbeddingConfig | None = None
+
+    @property
+    def networks(self) -> dict[str, NetworkConfig]:
+        second = {"residual": replace(self.network, latent=self.residual_latent)} if self.residual_latent else {}
+        return {"main": self.network, **second}
+
+    @property
+    def orders(self) -> dict[str, float]:
+        return {"l2": 2.0} if self.norms == "l2" else {"lp": self.p, "lq": self.q}
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> Self:
+        embedding = fields["embedding"] and EmbeddingConfig(**fields["embedding"])
+        return replace(cls(**fields), network=NetworkConfig(**fields["network"]), embedding=embedding)

@@ -1,8 +1,9 @@
 """The feature pass as the worker runs it."""
 
 import threading
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -10,74 +11,86 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from lpath_stream.features.catalog import catalog
-from lpath_stream.features.config import NetworkConfig
+from lpath_stream.features.config import FeatureConfig
 from lpath_stream.features.cuda_graphs import GRAPH_BATCH_SIZES, GraphedPass
 from lpath_stream.features.devices import choose_device, full_precision
-from lpath_stream.features.statistics import feature_rows
-from lpath_stream.features.vae import VAE, Weights
-from lpath_stream.images.recipe import Pixels
+from lpath_stream.features.extractor import Extractor
+from lpath_stream.features.norms import Columns
+from lpath_stream.features.weights import Weights, place
+from lpath_stream.images.recipe import Pixels, Recipe
 from lpath_stream.logs import get_logger
 
 log = get_logger(__name__)
 
 # On a CPU, the activations of a larger batch fall out of the cache.
 CHUNK_SIZES = {"cpu": 64, "mps": 256, "cuda": GRAPH_BATCH_SIZES[-1]}
+# An embedding or a categorical decoder takes megabytes an image, and gains nothing from a CUDA graph.
+HEAVY_CHUNK_SIZES = {"cpu": 4, "mps": 16, "cuda": 32}
 
 
 class Engine:
     """Host uint8 pixels in, float32 rows out. Only those two cross to and from the device."""
 
-    def __init__(self, config: NetworkConfig, weights: Weights, device: str = "auto") -> None:
+    def __init__(self, recipe: Recipe, config: FeatureConfig, weights: Weights, device: str = "auto") -> None:
         self.device = choose_device(device)
-        self._config = config
-        self._columns = len(catalog(config.channels))
-        with torch.random.fork_rng(devices=[]):  # initial weights must not use up the caller's seed
-            self._vae = VAE(config).eval().requires_grad_(False)
-        self._vae.load_weights(weights)
-        self._vae.encoder = fold_batch_norm(self._vae.encoder)
-        self._vae.decoder = fold_batch_norm(self._vae.decoder)
-        self._vae.place(self.device)
+        self._extractor = Extractor(recipe, config, weights)
+        for vae in self._extractor.vaes.values():
+            vae.encoder, vae.decoder = fold_batch_norm(vae.encoder), fold_batch_norm(vae.decoder)
+        place(self._extractor, self.device)
+        self._heavy = config.embedding is not None or config.network.decoder == "categorical"
+        self._chunk_size = (HEAVY_CHUNK_SIZES if self._heavy else CHUNK_SIZES)[self.device.type]
         self._lock = threading.Lock()  # the graphs' buffers serve one batch at a time
-        self._run = self._graphed() if self.device.type == "cuda" else self._eager
 
     @property
     def uses_cuda_graphs(self) -> bool:
         return isinstance(self._run, GraphedPass)
 
     def rows(self, pixels: Pixels) -> NDArray[np.float32]:
-        rows = np.empty((len(pixels), self._columns), np.float32)
-        step = CHUNK_SIZES[self.device.type]
+        rows = np.empty((len(pixels), len(self._extractor.names)), np.float32)
         with self._lock:
-            for start in range(0, len(pixels), step):
-                rows[start : start + step] = self._run(pixels[start : start + step])
+            for start in range(0, len(pixels), self._chunk_size):
+                rows[start : start + self._chunk_size] = self._run(pixels[start : start + self._chunk_size])
         return rows
 
-    def _on_device(self, pixels: Tensor) -> Tensor:
-        with torch.inference_mode(), full_precision() if pixels.is_cuda else nullcontext():
-            return feature_rows(self._vae, self._config, pixels)
+    def measure(self, pixels: Pixels) -> Iterator[Columns]:
+        """`Extractor.measure`, on the host and in chunks. It works before the distances are fitted."""
+        for start in range(0, len(pixels), self._chunk_size):
+            chunk = torch.tensor(pixels[start : start + self._chunk_size], device=self.device)
+            with self._inference():
+                columns = self._extractor.measure(chunk)
+            yield {name: columns[name].cpu() for name in self._extractor.names}
 
-    def _eager(self, pixels: Pixels) -> NDArray[np.float32]:
-        return self._on_device(torch.tensor(pixels, device=self.device)).cpu().numpy()
-
-    def _graphed(self) -> Callable[[Pixels], NDArray[np.float32]]:
-        shape = (self._config.size, self._config.size, self._config.channels)
+    @cached_property
+    def _run(self) -> Callable[[Pixels], NDArray[np.float32]]:
+        if self.device.type != "cuda" or self._heavy:
+            return self._eager
         try:
-            return GraphedPass(self._on_device, shape, self.device)
+            return GraphedPass(self._on_device, (self._extractor.recipe.length,), self.device)
         except RuntimeError as error:
             log.warning("CUDA graphs can't be captured; small batches will be slower", cause=str(error))
             return self._eager
 
+    def _eager(self, pixels: Pixels) -> NDArray[np.float32]:
+        return self._on_device(torch.tensor(pixels, device=self.device)).cpu().numpy()
+
+    def _on_device(self, pixels: Tensor) -> Tensor:
+        with self._inference():
+            return self._extractor.forward(pixels)
+
+    @contextmanager
+    def _inference(self) -> Iterator[None]:
+        with torch.inference_mode(), full_precision() if self.device.type == "cuda" else nullcontext():
+            yield
+
 
 def fold_batch_norm(layers: nn.Sequential) -> nn.Sequential:
-    """The same function, with each BatchNorm merged into the convolution before it."""
+    """The same function, with each BatchNorm that follows a convolution merged into it."""
     folded: list[nn.Module] = []
     for layer in layers:
-        if isinstance(layer, nn.BatchNorm2d):
-            convolution = folded.pop()
-            assert isinstance(convolution, nn.Conv2d | nn.ConvTranspose2d)
+        if isinstance(layer, nn.BatchNorm2d) and isinstance(folded[-1], nn.Conv2d | nn.ConvTranspose2d):
+            convolution = folded[-1]
             transposed = isinstance(convolution, nn.ConvTranspose2d)
-            folded.append(fuse_conv_bn_eval(convolution, layer, transpose=transposed))
+            folded[-1] = fuse_conv_bn_eval(convolution, layer, transpose=transposed)
         else:
             folded.append(layer)
     return nn.Sequential(*folded)

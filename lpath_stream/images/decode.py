@@ -20,8 +20,8 @@ ImageLike: TypeAlias = bytes | bytearray | memoryview | str | os.PathLike[str] |
 FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF", "PPM")
 
 
-def decode(image: ImageLike, least_side: int) -> Image.Image:
-    """A picture of mode L or RGB. A large JPEG may come back reduced, but not below `least_side`."""
+def decode(image: ImageLike, least_side: int | None = None) -> Image.Image:
+    """A picture of mode L or RGB. Given a `least_side`, a large JPEG may come back reduced that far."""
     if isinstance(image, str | os.PathLike):
         image = read_file(Path(image))
     if isinstance(image, bytes | bytearray | memoryview):
@@ -44,7 +44,7 @@ def read_file(path: Path) -> bytes:
         raise ImageError("unreadable_file", f"the file can't be read: {error.strerror}") from error
 
 
-def _open(content: bytes, least_side: int) -> Image.Image:
+def _open(content: bytes, least_side: int | None) -> Image.Image:
     if not content:
         raise ImageError("empty", "there are no bytes; look at the step that wrote it")
     check_bytes(len(content))
@@ -52,7 +52,8 @@ def _open(content: bytes, least_side: int) -> Image.Image:
         return image_from_array(array_from_npy(content))
     try:
         image = Image.open(io.BytesIO(content), formats=FORMATS)
-        image.draft(None, (least_side, least_side))
+        if least_side:
+            image.draft(None, (least_side, least_side))
     except UnidentifiedImageError as error:
         raise ImageError(
             "not_an_image",

@@ -1,10 +1,13 @@
-"""Synthetic pipeline faults. Each takes a picture of mode L or RGB."""
+"""Synthetic pipeline faults. Each takes a picture of mode L or RGB, at its own resolution."""
 
 import io
 from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
-from PIL import Image, ImageFilter
+from PIL import Image, ImageFilter, ImageOps
+
+Fault: TypeAlias = Callable[[Image.Image, np.random.Generator], Image.Image]
 
 
 def _blur(picture: Image.Image, rng: np.random.Generator) -> Image.Image:
@@ -13,12 +16,21 @@ def _blur(picture: Image.Image, rng: np.random.Generator) -> Image.Image:
 
 def _noise(picture: Image.Image, rng: np.random.Generator) -> Image.Image:
     values = np.asarray(picture)
-    noisy = values + rng.normal(scale=10, size=values.shape)
+    noisy = values + 10 * rng.standard_normal(values.shape, np.float32)
     return Image.fromarray(noisy.round().clip(0, 255).astype(np.uint8))
 
 
 def _dark(picture: Image.Image, rng: np.random.Generator) -> Image.Image:
     return picture.point(lambda value: round(value * 0.3))
+
+
+def _glare(picture: Image.Image, rng: np.random.Generator) -> Image.Image:
+    """A soft white spot, half as wide as the picture."""
+    places = np.linspace(0, 1, 64)
+    across, down = (np.exp(-(((places - middle) / 0.25) ** 2)) for middle in rng.uniform(0.25, 0.75, 2))
+    strength = np.minimum(1.5 * np.outer(down, across), 1)
+    mask = Image.fromarray(np.rint(255 * strength).astype(np.uint8)).resize(picture.size, Image.Resampling.BILINEAR)
+    return Image.composite(Image.new(picture.mode, picture.size, "white"), picture, mask)
 
 
 def _compression(picture: Image.Image, rng: np.random.Generator) -> Image.Image:
@@ -27,14 +39,41 @@ def _compression(picture: Image.Image, rng: np.random.Generator) -> Image.Image:
     return Image.open(file)
 
 
+def _occlusion(picture: Image.Image, rng: np.random.Generator) -> Image.Image:
+    """A black box over a quarter of the picture."""
+    left, top = (int(rng.integers(side // 2 + 1)) for side in picture.size)
+    covered = picture.copy()
+    covered.paste("black", (left, top, left + picture.width // 2, top + picture.height // 2))
+    return covered
+
+
+def _swapped_channels(picture: Image.Image, rng: np.random.Generator) -> Image.Image:
+    return Image.merge("RGB", picture.convert("RGB").split()[::-1])
+
+
+def _dead_channel(picture: Image.Image, rng: np.random.Generator) -> Image.Image:
+    channels = list(picture.convert("RGB").split())
+    channels[rng.integers(3)] = Image.new("L", picture.size)
+    return Image.merge("RGB", channels)
+
+
 def _blank(picture: Image.Image, rng: np.random.Generator) -> Image.Image:
-    return Image.new(picture.mode, picture.size)
+    """Black, white, or the picture's own mean colour."""
+    mean = picture.resize((1, 1), Image.Resampling.BOX).getpixel((0, 0))
+    return Image.new(picture.mode, picture.size, ("black", "white", mean)[rng.integers(3)])
 
 
-FAULTS: dict[str, Callable[[Image.Image, np.random.Generator], Image.Image]] = {
+FAULTS: dict[str, Fault] = {
     "blur": _blur,
     "noise": _noise,
     "dark": _dark,
+    "glare": _glare,
     "compression": _compression,
+    "occlusion": _occlusion,
+    "hflip": lambda picture, rng: ImageOps.mirror(picture),
+    "vflip": lambda picture, rng: ImageOps.flip(picture),
+    "swapped-channels": _swapped_channels,
+    "dead-channel": _dead_channel,
     "blank": _blank,
 }
+COLOUR_FAULTS = ("swapped-channels", "dead-channel")

@@ -1,7 +1,8 @@
-"""The one way from an image to the network's input, shared by fit and the worker."""
+"""The one way from an image to the pixels that its statistics are taken from, shared by fit and the worker."""
 
+import math
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,22 +10,85 @@ from PIL import Image
 
 from lpath_stream.images.decode import ImageLike, decode
 
-Pixels: TypeAlias = NDArray[np.uint8]  # (size, size, channels), or a batch of such
+# All the parts of one image, end to end, or a batch of such rows: one array is one copy to a GPU.
+Pixels: TypeAlias = NDArray[np.uint8]
+Array = TypeVar("Array", bound=Any)  # NumPy's or torch's
 
 # Any change to the pixels that an image gives changes every statistic, and needs a new version.
 RECIPE_VERSION = 1
-# A JPEG reduced while decoding keeps this many times the input's side, so that it resizes as a PNG would.
-JPEG_HEADROOM = 8
+# A quick reduction stops at this many times the final side, so that a JPEG resizes as a PNG would.
+HEADROOM = 4
+TILE_SIDE, TILES_A_SIDE = 16, 4
+JPEG_BLOCK = 8
+
+
+class Parts(NamedTuple, Generic[Array]):
+    """Each has the batch's axis first. One that the recipe lacks is empty."""
+
+    picture: Array  # (size, size, channels): the VAE's input
+    tiles: Array  # (tiles, TILE_SIDE, TILE_SIDE): luma at the image's own resolution
+    large: Array  # (embedding_size, embedding_size, 3): the embedding's input
 
 
 @dataclass(frozen=True)
 class Recipe:
     size: int
     channels: int
+    tiles: bool = False
+    embedding_size: int = 0
     version: int = RECIPE_VERSION
 
+    @property
+    def shapes(self) -> list[tuple[int, int, int]]:
+        return [
+            (self.size, self.size, self.channels),
+            (TILES_A_SIDE**2 if self.tiles else 0, TILE_SIDE, TILE_SIDE),
+            (self.embedding_size, self.embedding_size, 3),
+        ]
+
+    @property
+    def length(self) -> int:
+        return sum(map(math.prod, self.shapes))
+
+    def decode(self, image: ImageLike) -> Image.Image:
+        """A JPEG that is reduced while decoding has lost its noise and its sharpness, which tiles are for."""
+        return decode(image, None if self.tiles else HEADROOM * max(self.size, self.embedding_size))
+
     def pixels(self, image: ImageLike) -> Pixels:
-        picture = decode(image, least_side=self.size * JPEG_HEADROOM)
-        picture = picture.resize((self.size, self.size), Image.Resampling.BILINEAR)
-        picture = picture.convert("L" if self.channels == 1 else "RGB")
-        return np.asarray(picture).reshape(self.size, self.size, self.channels)
+        return self.pixels_of(self.decode(image))
+
+    def pixels_of(self, picture: Image.Image) -> Pixels:
+        small = _resize(picture, self.size, Image.Resampling.BILINEAR)
+        parts = [small.convert("L" if self.channels == 1 else "RGB").tobytes()]
+        if self.tiles:
+            parts.append(_tiles(picture).tobytes())
+        if self.embedding_size:
+            parts.append(_resize(picture, self.embedding_size, Image.Resampling.BICUBIC).convert("RGB").tobytes())
+        return np.frombuffer(b"".join(parts), np.uint8)
+
+    def parts(self, batch: Array) -> Parts[Array]:
+        parts, start = [], 0
+        for shape in self.shapes:
+            parts.append(batch[:, start : start + math.prod(shape)].reshape(len(batch), *shape))
+            start += math.prod(shape)
+        return Parts(*parts)
+
+
+def _resize(picture: Image.Image, side: int, kernel: Image.Resampling) -> Image.Image:
+    return picture.resize((side, side), kernel, reducing_gap=HEADROOM)
+
+
+def _tiles(picture: Image.Image) -> NDArray[np.uint8]:
+    """(tile row, tile column, y, x). Only the strips that hold tiles are converted, which spares a large photo."""
+    rows, columns = _tile_lines(picture.height), _tile_lines(picture.width)
+    strips = [picture.crop((0, lines[0], picture.width, lines[-1] + 1)).convert("L") for lines in rows.tolist()]
+    luma = np.stack([np.asarray(strip)[lines - lines[0]] for strip, lines in zip(strips, rows, strict=True)])
+    return luma[:, :, columns].transpose(0, 2, 1, 3)
+
+
+def _tile_lines(length: int) -> NDArray[np.int64]:
+    """The lines of evenly spread tiles that start on JPEG's grid. A picture too small for one repeats its edge."""
+    middles = (2 * np.arange(TILES_A_SIDE) + 1) * length // (2 * TILES_A_SIDE)
+    starts = np.maximum(np.minimum(middles - TILE_SIDE // 2, length - TILE_SIDE), 0) // JPEG_BLOCK * JPEG_BLOCK
+    lines: NDArray[np.int64] = np.minimum(starts[:, None] + np.arange(TILE_SIDE), length - 1)
+    return lines

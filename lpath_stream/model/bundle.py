@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError
 
 from lpath_stream.errors import BundleError
-from lpath_stream.features.config import NetworkConfig
+from lpath_stream.features.config import FeatureConfig
 from lpath_stream.images.recipe import RECIPE_VERSION, Recipe
 from lpath_stream.model import bundle_files
 from lpath_stream.scoring.calibration import Calibration
@@ -24,11 +24,14 @@ from lpath_stream.scoring.view import View, ViewSpec
 class FitReport:
     source: str | None
     images: dict[str, int]
+    scenes: int
     seed: int
     device: str
     best_epoch: int
     validation_losses: list[float]
     stopped_early: bool
+    faults: dict[str, dict[str, int]]
+    misfits: list[dict[str, Any]]
     seconds: float
     fitted_at: str
     version: str
@@ -39,7 +42,7 @@ class Bundle:
     profile: str
     false_alarm_rate: float
     recipe: Recipe
-    network: NetworkConfig
+    features: FeatureConfig
     weights: dict[str, NDArray[np.generic]] = field(repr=False)
     scorer: Scorer = field(repr=False)
     report: FitReport
@@ -78,8 +81,9 @@ class Bundle:
             "profile": self.profile,
             "false_alarm_rate": self.false_alarm_rate,
             "recipe": asdict(self.recipe),
-            "network": asdict(self.network),
+            "features": asdict(self.features),
             "views": [asdict(view.spec) for view in self.scorer.views],
+            "blank_when_zero": self.scorer.blank_when_zero,
         }
 
     @cached_property
@@ -107,8 +111,8 @@ class Bundle:
             profile=model["profile"],
             false_alarm_rate=model["false_alarm_rate"],
             recipe=Recipe(**model["recipe"]),
-            network=NetworkConfig(**model["network"]),
+            features=FeatureConfig.from_json(model["features"]),
             weights=safetensors.numpy.load(files["network.safetensors"]),
-            scorer=Scorer(list(wording), wording, views, Calibration(arrays["calibration"])),
+            scorer=Scorer(list(wording), wording, views, Calibration(arrays["calibration"]), model["blank_when_zero"]),
             report=FitReport(**json.loads(files["fit.json"])),
         )

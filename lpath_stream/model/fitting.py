@@ -3,32 +3,54 @@
 import os
 import tempfile
 import time
-from dataclasses import replace
 from datetime import UTC, datetime
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
-from numpy.typing import NDArray
-from tqdm import tqdm
 
 from lpath_stream import __version__
 from lpath_stream.errors import LPathError, UsageError
 from lpath_stream.features.catalog import catalog
+from lpath_stream.features.config import FeatureConfig
 from lpath_stream.features.devices import choose_device
+from lpath_stream.features.embedding import fetch_embedding
 from lpath_stream.features.engine import Engine
-from lpath_stream.features.training import TrainingData, train
+from lpath_stream.features.reference import fit_reference
+from lpath_stream.features.training import Trained, TrainingData, train
+from lpath_stream.features.weights import Weights, named
 from lpath_stream.images.sources import Source, read_source
 from lpath_stream.logs import get_logger
 from lpath_stream.model.bundle import Bundle, FitReport
+from lpath_stream.model.fault_trial import FaultTrial
+from lpath_stream.model.likeness import Indices
+from lpath_stream.model.misfits import list_misfits
 from lpath_stream.model.monitor import Monitor
+from lpath_stream.model.overrides import Overrides, choose_profile
 from lpath_stream.model.pixel_store import PixelStore
-from lpath_stream.model.profiles import choose_profile
-from lpath_stream.model.splits import DEFAULT_RATE, choose_rate, split
+from lpath_stream.model.profiles import Profile
+from lpath_stream.model.scenes import find_scenes, in_natural_order
+from lpath_stream.model.splits import (
+    DEFAULT_RATE,
+    EMBEDDING_LIMITS,
+    LEAST_IMAGES,
+    Limits,
+    Splits,
+    about_scenes,
+    choose_rate,
+    split,
+)
 from lpath_stream.scoring.calibration import images_needed
 from lpath_stream.scoring.scorer import Scorer
+from lpath_stream.scoring.scorer_fitting import Reference, fit_scorer
 
 log = get_logger(__name__)
 
-READ_BATCH = 1024
+
+class _Calibrated(NamedTuple):
+    weights: Weights
+    engine: Engine
+    scorer: Scorer
+    misfits: list[dict[str, Any]]
 
 
 def fit(
@@ -39,48 +61,56 @@ def fit(
     epochs: int | None = None,
     seed: int = 0,
     device: str = "auto",
-    detector: str | None = None,
+    independent: bool = False,
+    **overrides: Unpack[Overrides],
 ) -> Monitor:
     """Fit a monitor on normal images: a path, or the images themselves.
 
     Without a `false_alarm_rate` it takes 1%, or the nearest that so many images can keep. `epochs` is an
-    upper limit. `detector` replaces the profile's own in every view.
+    upper limit. With `independent`, look-alike images count as separate observations. Other keywords, such
+    as `detector` or `input_size`, change the profile.
     """
     started = time.monotonic()
-    preset = choose_profile(profile, detector)
+    preset = choose_profile(profile, overrides)
     device = str(choose_device(device))
     _check_arguments(false_alarm_rate, epochs, seed)
+    items = read_source(source)
+    path = os.fspath(source) if isinstance(source, str | os.PathLike) else None
+    embedding, weights = fetch_embedding(preset.embedding, preset.embedding_size) if preset.embedding else (None, {})
+    weights = named("embedding", weights)
     with tempfile.TemporaryFile(prefix="lpath-stream-") as file:
-        store = PixelStore(file, preset.network.size)
-        store.fill(read_source(source))
-        log.info("Read the images", distinct=store.count, copies=store.duplicates, skipped=store.unreadable)
-        rate = _settle_rate(store.count, false_alarm_rate)
-        splits = split(store.count, rate, seed)
-        sizes = {name: len(indices) for name, indices in vars(splits).items()}
-        network = replace(preset.network, channels=store.recipe.channels)
-        log.info("Training", device=device, channels=network.channels, **sizes)
-        trained = train(network, TrainingData(store.read, splits.train, splits.validation), epochs, seed, device)
-        log.info("Calibrating", kept_epoch=trained.best_epoch, stopped_early=trained.stopped_early)
-        engine = Engine(network, trained.weights, device)
-        scorer = Scorer.fit(
-            {entry.name: {"high": entry.high, "low": entry.low} for entry in catalog(network.channels)},
-            preset.views(network.channels),
-            reference=_feature_rows(engine, store, splits.reference),
-            held_out=_feature_rows(engine, store, splits.calibration),
-        )
+        store = PixelStore(file, preset.fullest_recipe, keeps_blanks=not preset.flags_blanks)
+        store.fill(items)
+        log.info("Read the images", distinct=len(store), **store.left_out)
+        each_alone = independent or len(store) < LEAST_IMAGES
+        scene_of = np.arange(len(store)) if each_alone else _find_scenes(store, path is not None)
+        scenes = int(scene_of.max(initial=-1)) + 1
+        rate = _settle_rate(scenes, len(store), false_alarm_rate)
+        splits = split(scene_of, rate, seed, EMBEDDING_LIMITS if embedding else Limits())
+        features = preset.features(store.recipe, embedding)
+        trained = _train(features, TrainingData(store.pictures, splits.train, splits.validation), epochs, seed, device)
+        for role, result in trained.items():
+            weights |= named(role, result.weights)
+        weights, engine, scorer, misfits = _calibrate(preset, features, weights, store, splits, device)
+    log.info("Trying synthetic faults on held-out images")
+    faults = FaultTrial(engine, store.recipe, scorer, rate).run(store.originals.among(splits.held_out), seed)
+    sizes = {name: len(getattr(splits, name)) for name in ("train", "validation", "calibration")}
     report = FitReport(
-        source=os.fspath(source) if isinstance(source, str | os.PathLike) else None,
-        images={**sizes, "duplicates": store.duplicates, "unreadable": store.unreadable},
+        source=path,
+        images={**sizes, "similar": len(store) - sum(sizes.values()), **store.left_out},
+        scenes=scenes,
         seed=seed,
         device=device,
-        best_epoch=trained.best_epoch,
-        validation_losses=trained.validation_losses,
-        stopped_early=trained.stopped_early,
+        best_epoch=trained["main"].best_epoch,
+        validation_losses=trained["main"].validation_losses,
+        stopped_early=trained["main"].stopped_early,
+        faults=faults,
+        misfits=misfits,
         seconds=round(time.monotonic() - started, 1),
         fitted_at=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
         version=__version__,
     )
-    return Monitor(Bundle(profile, rate, store.recipe, network, trained.weights, scorer, report), device)
+    return Monitor(Bundle(profile.lower(), rate, store.recipe, features, weights, scorer, report), device)
 
 
 def _check_arguments(rate: float | None, epochs: int | None, seed: int) -> None:
@@ -93,19 +123,46 @@ def _check_arguments(rate: float | None, epochs: int | None, seed: int) -> None:
         raise UsageError(f"The seed must be from 0 to 2**63 - 1, not {seed}.")
 
 
-def _settle_rate(count: int, asked: float | None) -> float:
-    rate = choose_rate(count, asked)
+def _find_scenes(store: PixelStore, is_path: bool) -> Indices:
+    log.info("Looking for near copies and video frames")
+    return find_scenes(store.pictures, in_natural_order(store.ids) if is_path else np.arange(len(store)))
+
+
+def _settle_rate(scenes: int, images: int, asked: float | None) -> float:
+    rate = choose_rate(scenes, images, asked)
     if asked is None and rate != DEFAULT_RATE:
         log.warning(
-            f"{count} images can't keep a false-alarm rate of 1%, which needs "
-            f"{2 * images_needed(DEFAULT_RATE)}. Using the nearest that they can keep: {rate:.2%}."
+            f"These images can't keep a false-alarm rate of 1%, which needs {2 * images_needed(DEFAULT_RATE)}. "
+            f"Using the nearest that they can keep: {rate:.2%}.{about_scenes(scenes, images)}"
         )
     return rate
 
 
-def _feature_rows(engine: Engine, store: PixelStore, indices: NDArray[np.int64]) -> NDArray[np.float32]:
-    starts = tqdm(range(0, len(indices), READ_BATCH), "statistics", leave=False, disable=None, delay=1)
-    rows = np.concatenate([engine.rows(store.read(indices[start : start + READ_BATCH])) for start in starts])
+def _train(
+    features: FeatureConfig, data: TrainingData, epochs: int | None, seed: int, device: str
+) -> dict[str, Trained]:
+    trained = {}
+    for role, network in features.networks.items():
+        log.info("Training", device=device, channels=network.channels, latent=network.latent, images=len(data.train))
+        trained[role] = train(network, data, epochs, seed, device)
+    return trained
+
+
+def _calibrate(
+    preset: Profile, features: FeatureConfig, weights: Weights, store: PixelStore, splits: Splits, device: str
+) -> _Calibrated:
+    log.info("Calibrating", reference=len(splits.reference), calibration=len(splits.calibration))
+    recipe = store.recipe
+    unfitted = Engine(recipe, features, weights, device)
+    distances, reference = fit_reference(unfitted, store.batches(splits.reference, "statistics"), splits.folds)
+    engine = Engine(recipe, features, weights | distances, device)
+    held_out = np.concatenate([engine.rows(batch) for batch in store.batches(splits.calibration, "calibrating")])
+    rows = np.concatenate([reference, held_out])
     if not np.isfinite(rows).all():
         raise LPathError("The trained network gives numbers that are not finite. Try another seed or device.")
-    return rows
+    wording = {entry.name: {"high": entry.high, "low": entry.low} for entry in catalog(features)}
+    spreads = [name for name in wording if name.startswith("spread_") and preset.flags_blanks]
+    scorer, scores = fit_scorer(wording, preset.views(features), Reference(reference, splits.folds), held_out, spreads)
+    ids = [store.ids[index] for index in (*splits.reference, *splits.calibration)]
+    misfits = list_misfits(scorer, ids, rows, np.append(scores, scorer.scores(held_out)))
+    return _Calibrated(weights | distances, engine, scorer, misfits)

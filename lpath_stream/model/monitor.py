@@ -42,7 +42,7 @@ class Monitor:
         self.bundle = bundle
         self.false_alarm_rate = bundle.false_alarm_rate if false_alarm_rate is None else false_alarm_rate
         bundle.scorer.calibration.check_rate(self.false_alarm_rate)
-        self._engine = Engine(bundle.network, bundle.weights, device)
+        self._engine = Engine(bundle.recipe, bundle.features, bundle.weights, device)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, device: str = "auto", false_alarm_rate: float | None = None) -> Self:

@@ -2,63 +2,93 @@
 
 import hashlib
 import tempfile
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import IO
 
 import numpy as np
-from numpy.typing import NDArray
 from tqdm import tqdm
 
 from lpath_stream.errors import ImageError, LPathError
 from lpath_stream.images.recipe import Pixels, Recipe
 from lpath_stream.images.sources import Item
 from lpath_stream.logs import get_logger
+from lpath_stream.model.likeness import Indices
+from lpath_stream.model.originals import Originals
 
 log = get_logger(__name__)
 
 LOG_EVERY = 50_000
+BATCH_BYTES = 2**22
 
 
 class PixelStore:
-    def __init__(self, file: IO[bytes], size: int) -> None:
-        self._file = file
-        # Whether the set is grey is known only at its end, so all of it is stored in colour.
-        self._colour = Recipe(size, channels=3)
-        self._has_colour = False
-        self.count = self.duplicates = self.unreadable = 0
+    def __init__(self, file: IO[bytes], fullest: Recipe, keeps_blanks: bool = False) -> None:
+        """Whether the set needs colour and tiles is known only at its end, so all of it is stored by `fullest`."""
+        self._file, self._fullest, self._keeps_blanks = file, fullest, keeps_blanks
+        self._has_colour = self._has_large = False
+        self.ids: list[str] = []
+        self.left_out = Counter(duplicates=0, blank=0, unreadable=0)
+        self.originals = Originals()
+
+    def __len__(self) -> int:
+        return len(self.ids)
 
     @property
     def recipe(self) -> Recipe:
-        return self._colour if self._has_colour else Recipe(self._colour.size, channels=1)
+        tiles = self._fullest.tiles and self._has_large
+        return replace(self._fullest, channels=3 if self._has_colour else 1, tiles=tiles)
 
     def fill(self, items: Iterable[Item]) -> None:
         """Keeps one of each distinct picture: a copy in two splits would be no unseen image."""
         seen: set[bytes] = set()
         for item in tqdm(items, "reading", unit=" images", leave=False, disable=None, delay=1):
             try:
-                pixels = self._colour.pixels(item.image())
+                picture = self._fullest.decode(item.image())
             except ImageError as error:
-                self.unreadable += 1
+                self.left_out["unreadable"] += 1
                 log.warning(f"Skipped {item.id!r}: {error}", error=error.code)
                 continue
+            pixels = self._fullest.pixels_of(picture)
+            small = self._fullest.parts(pixels[None]).picture[0]
             digest = hashlib.blake2b(pixels.tobytes(), digest_size=12).digest()
-            if digest in seen:
-                self.duplicates += 1
+            if not self._keeps_blanks and (small == small[0, 0]).all():
+                self.left_out["blank"] += 1
+                log.warning(f"Skipped {item.id!r}: it is a blank frame, and those are always flagged")
+            elif digest in seen:
+                self.left_out["duplicates"] += 1
             else:
                 seen.add(digest)
-                self._append(pixels)
+                self._has_colour = self._has_colour or bool((small != small[..., :1]).any())
+                self._has_large = self._has_large or max(picture.size) > self._fullest.size
+                self.originals.offer(len(self), item.image(), picture)
+                self._append(item.id, pixels)
 
-    def read(self, indices: NDArray[np.int64]) -> Pixels:
-        size = self._colour.size
-        length = size * size * 3
-        content = bytearray()
+    def pictures(self, indices: Indices) -> Pixels:
+        """The VAE's input alone: (N, size, size, channels)."""
+        size = self._fullest.size
+        pictures = self._read(indices, size * size * 3).reshape(len(indices), size, size, 3)
+        return np.ascontiguousarray(pictures[..., : self.recipe.channels])
+
+    def batches(self, indices: Indices, label: str) -> Iterator[Pixels]:
+        """The pixels that `recipe` gives."""
+        step = max(1, BATCH_BYTES // self._fullest.length)
+        with tqdm(desc=label, total=len(indices), unit=" images", leave=False, disable=None, delay=1) as progress:
+            for start in range(0, len(indices), step):
+                parts = self._fullest.parts(self._read(indices[start : start + step], self._fullest.length))
+                kept = (part[:, :a, :b, :c] for part, (a, b, c) in zip(parts, self.recipe.shapes, strict=True))
+                yield np.concatenate([part.reshape(len(part), -1) for part in kept], axis=1)
+                progress.update(len(parts.picture))
+
+    def _read(self, indices: Indices, length: int) -> Pixels:
+        content, stride = bytearray(), self._fullest.length
         for index in indices:
-            self._file.seek(int(index) * length)
+            self._file.seek(int(index) * stride)
             content += self._file.read(length)
-        pixels = np.frombuffer(content, np.uint8).reshape(len(indices), size, size, 3)
-        return np.ascontiguousarray(pixels[..., : self.recipe.channels])
+        return np.frombuffer(content, np.uint8).reshape(len(indices), length)
 
-    def _append(self, pixels: Pixels) -> None:
+    def _append(self, name: str, pixels: Pixels) -> None:
         try:
             self._file.write(pixels.tobytes())
         except OSError as error:
@@ -66,7 +96,6 @@ class PixelStore:
                 f"The decoded images can't be written to {tempfile.gettempdir()}: {error.strerror}. "
                 f"Set TMPDIR to a disk with {pixels.nbytes:,} bytes free for each image."
             ) from error
-        self._has_colour = self._has_colour or bool((pixels != pixels[..., :1]).any())
-        self.count += 1
-        if self.count % LOG_EVERY == 0:
-            log.info("Reading images", so_far=self.count)
+        self.ids.append(name)
+        if len(self) % LOG_EVERY == 0:
+            log.info("Reading images", so_far=len(self))

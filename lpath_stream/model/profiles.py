@@ -1,50 +1,86 @@
 """Presets of network and views."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from lpath_stream.errors import UsageError
 from lpath_stream.features.catalog import catalog
-from lpath_stream.features.config import NetworkConfig
-from lpath_stream.scoring.view import DETECTORS, ViewSpec
+from lpath_stream.features.config import EmbeddingConfig, FeatureConfig, NetworkConfig
+from lpath_stream.images.recipe import Recipe
+from lpath_stream.scoring.view import ViewSpec
 
 
 class Method(NamedTuple):
     scaling: str
     detector: str
+    whitening: str = "zca"
+    weight: float = 1.0
 
 
 @dataclass(frozen=True)
 class Profile:
-    network: NetworkConfig
     methods: dict[str, Method]  # for each group of statistics that is a view
+    input_size: int = 32
+    width: int = 16
+    latent: int = 100
+    residual_latent: int | None = None
+    decoder: str = "gaussian"
+    objective: str = "standard"
+    decoder_sigma: float | None = None
+    norms: str = "lp+lq"
+    norm_p: float = 0.5
+    norm_q: float = 8.0
+    embedding: str | None = None
+    embedding_size: int = 224
 
-    def views(self, channels: int) -> list[ViewSpec]:
+    @property
+    def fullest_recipe(self) -> Recipe:
+        """Grey images need no colour, and small ones no tiles."""
+        return Recipe(self.input_size, 3, "native" in self.methods, self.embedding_size if self.embedding else 0)
+
+    @property
+    def flags_blanks(self) -> bool:
+        return "levels" in self.methods
+
+    def features(self, recipe: Recipe, embedding: EmbeddingConfig | None) -> FeatureConfig:
+        groups = [group for group in {**self.methods, "levels": None} if recipe.tiles or group != "native"]
+        network = NetworkConfig(
+            recipe.channels, recipe.size, self.width, self.latent, self.decoder, self.objective, self.decoder_sigma
+        )
+        return FeatureConfig(groups, network, self.residual_latent, self.norms, self.norm_p, self.norm_q, embedding)
+
+    def views(self, features: FeatureConfig) -> list[ViewSpec]:
+        statistics = catalog(features)
         return [
-            ViewSpec(group, *method, [entry.name for entry in catalog(channels) if entry.group == group])
+            ViewSpec(group, statistics=[s.name for s in statistics if s.group == group], **method._asdict())
             for group, method in self.methods.items()
+            if group in features.groups
         ]
 
 
-PROFILES = {
-    "default": Profile(
-        NetworkConfig(),
-        {
-            "path": Method("standard", "mixture"),
-            "detail": Method("standard", "mixture"),
-            "levels": Method("quantiles", "mahalanobis"),
-        },
-    ),
-    "paper-1m": Profile(NetworkConfig(), {"path": Method("quantiles", "copod")}),
+def _density(weight: float) -> Method:
+    return Method("standard", "gmm", "zca", weight)
+
+
+def _distance(weight: float) -> Method:
+    return Method("standard", "one-sided", "none", weight)
+
+
+_DEFAULT = {
+    "path": _density(1),
+    "latent": _distance(2),
+    "detail": _density(2),
+    "native": _density(2),
+    "levels": _density(0.5),
 }
+_PAPER = {"path": Method("quantiles", "copod")}
 
-
-def choose_profile(name: str, detector: str | None) -> Profile:
-    if name not in PROFILES:
-        raise UsageError(f"There is no profile {name!r}. Choose from {', '.join(PROFILES)}.")
-    profile = PROFILES[name]
-    if detector is None:
-        return profile
-    if detector not in DETECTORS:
-        raise UsageError(f"There is no detector {detector!r}. Choose from {', '.join(DETECTORS)}.")
-    return replace(profile, methods={view: own._replace(detector=detector) for view, own in profile.methods.items()})
+PROFILES = {
+    "default": Profile(_DEFAULT),
+    # Faults of the pipeline lie far out, and need little weight. New content is only just unusual, and needs much.
+    "semantic": Profile(
+        _DEFAULT | {"semantic": _distance(60), "patches": _distance(30)}, embedding="facebook/dinov2-small"
+    ),
+    "paper-1m": Profile(_PAPER),
+    "paper-2m": Profile(_PAPER, latent=3096, residual_latent=2),
+    "elbo": Profile({"elbo": _distance(1)}),
+}

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from lpath_stream.scoring.rows import Floats
+from lpath_stream.scoring.rows import Floats, multiply
 from lpath_stream.scoring.view import View
 
 # For each statistic, the words for a "high" and for a "low" value.
@@ -44,17 +44,25 @@ def not_finite(view: str, statistic: str) -> Reason:
     return Reason(view, statistic, "not_finite", f"{statistic} is not a finite number")
 
 
+def blank(view: str, statistic: str) -> Reason:
+    return Reason(view, statistic, "low", "a blank frame")
+
+
 def _explain_view(view: View, rows: Floats, wording: Wording) -> list[list[Reason]]:
     def reason(column: int, value: float, ending: str) -> Reason:
         statistic, direction = view.spec.statistics[column], "high" if value > 0 else "low"
         return Reason(view.spec.name, statistic, direction, f"{wording[statistic][direction]} {ending}")
 
     normal = view.scaling.apply(rows)
+    if view.spec.detector == "one-sided":
+        return [[reason(int(alone.argmax()), 1, "than normal")] for alone in normal]
+    # Whichever whitening the view has, ZCA is the one that keeps each output tied to its statistic.
+    decorrelated = multiply(normal - view.whitening.mean, view.whitening.as_zca())
     explained = []
-    for alone, whitened in zip(normal, view.whitening.apply(normal), strict=True):
+    for alone, whitened in zip(normal, decorrelated, strict=True):
         farthest = np.argsort(-np.abs(alone), kind="stable")[:MAX_REASONS_A_VIEW]
         reasons = [reason(c, alone[c], "than normal") for c in farthest if abs(alone[c]) >= UNUSUAL]
-        if not reasons:  # only the combination is odd; ZCA keeps each output tied to its statistic
+        if not reasons:  # only the combination is odd
             column = int(np.abs(whitened).argmax())
             reasons = [reason(column, whitened[column], "than the rest of the image suggests")]
         explained.append(reasons)

@@ -24,3 +24,8 @@ def multiply(rows: Floats, matrix: Floats) -> Floats:
     for column, weights in zip(rows.T, matrix, strict=True):
         product += column[:, None] * weights
     return product
+
+
+def overshoot(rows: Floats, low: Floats, high: Floats) -> Floats:
+    """How far each row lies past the reference rows. Added to a score that stops growing there, it breaks ties."""
+    return sum_columns(np.abs(rows - rows.clip(low, high)))

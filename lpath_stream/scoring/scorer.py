@@ -1,18 +1,20 @@
 """Feature rows to verdicts. A verdict depends on its own float32 row and on nothing else."""
 
-from dataclasses import dataclass, replace
+import math
+from dataclasses import dataclass
 from functools import reduce
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lpath_stream.scoring.calibration import Calibration
-from lpath_stream.scoring.reasons import MAX_REASONS, Reason, Wording, explain, not_finite
+from lpath_stream.scoring.reasons import MAX_REASONS, Reason, Wording, blank, explain, not_finite
 from lpath_stream.scoring.rows import Floats
-from lpath_stream.scoring.view import View, ViewSpec
+from lpath_stream.scoring.view import View
 
-# The score of a row with a NaN or an infinity in it. It is finite, because it has to go into JSON.
+# The score of a blank frame, and of a row with a NaN or an infinity in it.
+# It is finite, because it has to go into JSON.
 MAX_SCORE = 1e30
 
 
@@ -28,32 +30,27 @@ class Scorer:
     wording: Wording
     views: list[View]
     calibration: Calibration
-
-    @classmethod
-    def fit(
-        cls,
-        wording: Wording,
-        specs: list[ViewSpec],
-        reference: NDArray[np.float32],
-        held_out: NDArray[np.float32],
-    ) -> Self:
-        """`wording` names the columns in order. The views are fitted on `reference` alone."""
-        statistics = list(wording)
-        views = [View.fit(spec, _columns(reference, statistics, spec)) for spec in specs]
-        uncalibrated = cls(statistics, wording, views, Calibration(np.empty(0)))
-        return replace(uncalibrated, calibration=Calibration(np.sort(uncalibrated.scores(held_out))))
+    blank_when_zero: list[str]  # the statistics that are all zero in a blank frame; none, to treat it as any other
 
     def scores(self, rows: NDArray[np.float32]) -> Floats:
         finite = np.isfinite(rows).all(axis=1)
         own = self._by_view(rows[finite])
-        if len(self.views) == 1:
-            fused = self.views[0].score(own[0])
-        else:  # the log of the summed reciprocals of the views' p-values: a weak view dilutes no strong one
-            surprises = [view.surprise(columns) for view, columns in zip(self.views, own, strict=True)]
-            fused = reduce(np.logaddexp, surprises)
         scores = np.full(len(rows), MAX_SCORE)
+        fused = self.fuse([view.score(columns) for view, columns in zip(self.views, own, strict=True)])
         scores[finite] = np.fmin(fused, MAX_SCORE)
+        scores[self._is_blank(rows)] = MAX_SCORE
         return scores
+
+    def fuse(self, view_scores: list[Floats]) -> Floats:
+        """The log of the weighted reciprocals of the views' p-values, summed: a weak view dilutes no strong one."""
+        if len(self.views) == 1:
+            return view_scores[0]
+        total = sum(view.spec.weight for view in self.views)
+        terms = (
+            view.tail.surprise(scores) + math.log(view.spec.weight / total)
+            for view, scores in zip(self.views, view_scores, strict=True)
+        )
+        return reduce(np.logaddexp, terms)
 
     def judge(self, rows: NDArray[np.float32], rate: float | Floats) -> Verdicts:
         scores = self.scores(rows)
@@ -69,17 +66,24 @@ class Scorer:
             explained = explain(self.views, self._by_view(rows[flagged]), self.wording)
             for index, found in zip(flagged, explained, strict=True):
                 reasons[index] = found
+        for index in np.flatnonzero(self._is_blank(rows)):
+            reasons[index] = (blank(self._view_of(self.blank_when_zero[0]), self.blank_when_zero[0]),)
         for index in np.flatnonzero(~finite):
             broken = [self.statistics[column] for column in np.flatnonzero(~np.isfinite(rows[index]))]
             reasons[index] = tuple(not_finite(self._view_of(name), name) for name in broken[:MAX_REASONS])
         return reasons
 
     def _by_view(self, rows: NDArray[np.float32]) -> list[Floats]:
-        return [_columns(rows, self.statistics, view.spec) for view in self.views]
+        return [columns_of(rows, self.statistics, view.spec.statistics) for view in self.views]
+
+    def _is_blank(self, rows: NDArray[np.float32]) -> NDArray[np.bool_]:
+        """Told by a rule, since one wild calibration image could outscore it."""
+        zeros = columns_of(rows, self.statistics, self.blank_when_zero) == 0
+        return np.asarray(zeros.all(axis=1) & zeros.any(axis=1))
 
     def _view_of(self, statistic: str) -> str:
         return next((view.spec.name for view in self.views if statistic in view.spec.statistics), "none")
 
 
-def _columns(rows: NDArray[np.float32], statistics: list[str], spec: ViewSpec) -> Floats:
-    return rows[:, [statistics.index(name) for name in spec.statistics]].astype(np.float64)
+def columns_of(rows: NDArray[np.float32], statistics: list[str], chosen: list[str]) -> Floats:
+    return rows[:, [statistics.index(name) for name in chosen]].astype(np.float64)

@@ -1,5 +1,6 @@
-"""ZCA whitening (Kessy et al. 2018): of all whitenings, the one whose outputs stay closest to its inputs."""
+"""Ways to decorrelate columns (Kessy et al. 2018). ZCA's outputs stay closest to its inputs."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -11,15 +12,44 @@ from lpath_stream.scoring.rows import Floats, multiply
 LEAST_VARIANCE = 1e-3
 
 
+def zca(covariance: Floats) -> Floats:
+    matrix: Floats = _pca(covariance) @ np.linalg.eigh(covariance)[1].T
+    return matrix
+
+
+def _pca(covariance: Floats) -> Floats:
+    variances, axes = np.linalg.eigh(covariance)
+    matrix: Floats = axes / np.sqrt(np.maximum(variances, LEAST_VARIANCE))
+    return matrix
+
+
+def _cholesky(covariance: Floats) -> Floats:
+    root = zca(covariance)
+    return np.linalg.cholesky(root @ root).astype(np.float64)
+
+
+WHITENINGS: dict[str, Callable[[Floats], Floats]] = {
+    "zca": zca,
+    "pca": _pca,
+    "cholesky": _cholesky,
+    "none": lambda covariance: np.eye(len(covariance)),
+}
+
+
 @dataclass(frozen=True)
 class Whitening:
     mean: Floats
     matrix: Floats
 
     @classmethod
-    def fit(cls, rows: Floats) -> Self:
-        variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(rows, rowvar=False, bias=True)))
-        return cls(rows.mean(axis=0), (axes / np.sqrt(np.maximum(variances, LEAST_VARIANCE))) @ axes.T)
+    def fit(cls, rows: Floats, kind: str) -> Self:
+        return cls(rows.mean(axis=0), WHITENINGS[kind](np.atleast_2d(np.cov(rows, rowvar=False, bias=True))))
 
     def apply(self, rows: Floats) -> Floats:
         return multiply(rows - self.mean, self.matrix)
+
+    def as_zca(self) -> Floats:
+        """The matrix without its rotation: all whitenings differ by no more than that."""
+        axes, scales, _ = np.linalg.svd(self.matrix)
+        matrix: Floats = (axes * scales) @ axes.T
+        return matrix

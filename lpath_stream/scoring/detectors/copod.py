@@ -1,4 +1,4 @@
-"""COPOD (Li et al. 2020), frozen at fit time.
+"""COPOD (Li et al. 2020) and ECOD (Li et al. 2022), frozen at fit time.
 
 PyOD stacks each batch onto the training rows and refits, so a burst of like faults hides itself. This
 gives every row the score that PyOD gives it when it is alone, by binary search.
@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from lpath_stream.scoring.rows import Floats, sum_columns
+from lpath_stream.scoring.rows import Floats, overshoot, sum_columns
 
 
 @dataclass(frozen=True)
@@ -26,9 +26,7 @@ class Copod:
         return cls(np.sort(rows.T, axis=1), mean, (deviations**2).sum(axis=0), (deviations**3).sum(axis=0))
 
     def score(self, rows: Floats) -> Floats:
-        """PyOD's score stops growing at the last reference row; the distance past that row is added."""
-        overshoot = np.abs(rows - rows.clip(self.columns[:, 0], self.columns[:, -1]))
-        return self.copula_score(rows) + sum_columns(overshoot)
+        return self.copula_score(rows) + overshoot(rows, self.columns[:, 0], self.columns[:, -1])
 
     def copula_score(self, rows: Floats) -> Floats:
         count = self.columns.shape[1]
@@ -39,7 +37,11 @@ class Copod:
         left, right = -np.log((at_most + 1) / (count + 1)), -np.log((at_least + 1) / (count + 1))
         skew = self._skew_with(rows)
         skewed_tail = left * (skew <= 0) + right * (skew >= 0)
-        return sum_columns(np.maximum(skewed_tail, (left + right) / 2))
+        return sum_columns(np.maximum(skewed_tail, self._both_tails(left, right)))
+
+    @staticmethod
+    def _both_tails(left: Floats, right: Floats) -> Floats:
+        return (left + right) / 2
 
     def _skew_with(self, rows: Floats) -> Floats:
         """The third moment of the reference with each one row added.
@@ -50,3 +52,9 @@ class Copod:
         step = (rows - self.mean) / (count + 1)
         cubes: Floats = self.cubes + step * step * step * (count * (count * count - 1.0)) - 3 * step * self.squares
         return cubes
+
+
+class Ecod(Copod):
+    @staticmethod
+    def _both_tails(left: Floats, right: Floats) -> Floats:
+        return np.maximum(left, right)

@@ -1,0 +1,86 @@
+"""The `default` profile beside its peers, fitted on the same images and scored on the same images."""
+
+import subprocess
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from pyod.models.ecod import ECOD
+from pyod.models.iforest import IForest
+from pyod.models.knn import KNN
+from sklearn.decomposition import PCA
+
+from benchmarks.cache import cached
+from benchmarks.detection import CASES, Run
+from benchmarks.figures import figure, print_table
+from benchmarks.sets import PAPER_SETS, REAL_SETS, Sets, parser_for, stack, title
+from lpath_stream.cli.logging_setup import set_up_logging
+
+Arrays: TypeAlias = dict[str, NDArray[Any]]
+# From the images of "train" and of each other name, to the scores of each other name.
+Peer: TypeAlias = Callable[[Arrays], Arrays]
+
+PRINCIPAL_COMPONENTS = 100
+
+
+def in_own_environment(python: Path | None, script: str, images: Arrays) -> Arrays:
+    if python is None:
+        raise SystemExit(f"{script} needs an environment of its own. See --help, and docs/benchmarks.md.")
+    with tempfile.TemporaryDirectory() as folder:
+        given, taken = Path(folder, "images.npz"), Path(folder, "scores.npz")
+        np.savez(given, allow_pickle=False, **images)
+        subprocess.run([python, Path(__file__).with_name(script), given, taken], check=True)
+        with np.load(taken) as scores:
+            return dict(scores)
+
+
+def with_pyod(detector: Callable[[], Any], images: Arrays) -> Arrays:
+    """On principal components, since these detectors are made for tables of few columns."""
+    rows = {name: own.reshape(len(own), -1).astype(np.float32) / 255 for name, own in images.items()}
+    components = PCA(PRINCIPAL_COMPONENTS, random_state=0)
+    fitted = detector().fit(components.fit_transform(rows.pop("train")))
+    return {name: fitted.decision_function(components.transform(own)) for name, own in rows.items()}
+
+
+def images_for(run: Run, normal: str) -> Arrays:
+    names = ["normal", *(case.ood for case in CASES["default"] if case.normal == normal)]
+    pictures = {"train": run.sets.pictures(normal, "train")} | {name: run.pictures(normal, name) for name in names}
+    if normal in REAL_SETS:
+        return {name: np.array([picture.convert("RGB") for picture in own]) for name, own in pictures.items()}
+    return {name: stack(own, normal) for name, own in pictures.items()}
+
+
+def compare(run: Run, normals: tuple[str, ...], peers: dict[str, Peer]) -> None:
+    def scores(peer: str, normal: str) -> Arrays:
+        path = run.folder / "peers" / f"{peer.replace(' ', '-')}-{normal}.npz"
+        return cached(path, lambda: peers[peer](images_for(run, normal)))
+
+    rows = []
+    for case in (case for case in CASES["default"] if case.normal in normals):
+        theirs = (scores(peer, case.normal) for peer in peers)
+        figures = [run.figure(case.normal, case.ood), *(figure(own["normal"], own[case.ood]) for own in theirs)]
+        best = max(found.auroc.value for found in figures)
+        cells = [f"**{found.short}**" if found.auroc.value == best else found.short for found in figures]
+        rows.append([f"{title(case.normal)}: {title(case.ood)}", *cells])
+    print_table("AUROC / caught at 1%", ["normal: OOD", "`default`", *peers], rows)
+
+
+def main() -> None:
+    parser = parser_for(__doc__)
+    parser.add_argument("--alibi", type=Path, metavar="PYTHON", help="the Python that has alibi-detect[tensorflow]")
+    parser.add_argument("--anomalib", type=Path, metavar="PYTHON", help="the Python that has anomalib")
+    arguments = parser.parse_args()
+    set_up_logging("info", as_json=False)
+    run = Run(Sets(arguments.data, arguments.fashion), arguments.cache / "detection", arguments.device, "default")
+    pyod = {"PyOD KNN": KNN, "PyOD ECOD": ECOD, "PyOD IForest": partial(IForest, random_state=0)}
+    peers: dict[str, Peer] = {"alibi-detect OutlierVAE": partial(in_own_environment, arguments.alibi, "alibi_vae.py")}
+    compare(run, PAPER_SETS, peers | {name: partial(with_pyod, detector) for name, detector in pyod.items()})
+    compare(run, REAL_SETS, {"anomalib PaDiM": partial(in_own_environment, arguments.anomalib, "anomalib_padim.py")})
+
+
+if __name__ == "__main__":
+    main()

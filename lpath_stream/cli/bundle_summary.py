@@ -1,0 +1,68 @@
+"""What `fit` and `inspect` say about a bundle."""
+
+from typing import Any
+
+from lpath_stream.cli.printing import count, percent, plain
+
+CAUGHT_FROM, BLIND_BELOW = 0.8, 0.2
+
+
+def bundle_summary(bundle: dict[str, Any]) -> str:
+    facts = [f"{label:<14}{value}" for label, value in _facts(bundle).items()]
+    return "\n".join(map(plain, [*facts, *_faults(bundle["fit"]["faults"]), *_misfits(bundle["fit"]["misfits"])]))
+
+
+def _facts(bundle: dict[str, Any]) -> dict[str, str]:
+    fit, embedding = bundle["fit"], bundle["features"]["embedding"]
+    images, losses = fit["images"], fit["validation_losses"]
+    low, high = bundle["true_rate_range"]
+    return {
+        "model id": bundle["model_id"],
+        "profile": bundle["profile"],
+        "false alarms": f"{percent(bundle['false_alarm_rate'])} set; this bundle's true rate is "
+        f"{percent(low)} to {percent(high)} (90% range)",
+        "input": _input(bundle["recipe"]),
+        "network": _network(bundle["features"]),
+        **({"embedding": f"{embedding['name']}, at {embedding['size']} px"} if embedding else {}),
+        "views": ", ".join(f"{view['name']} ({view['detector']})" for view in bundle["views"]),
+        "fitted on": fit["source"] or "images in memory",
+        "images": f"{images['train']:,} trained, {images['validation']:,} validated, "
+        f"{images['calibration']:,} calibrated; {count(fit['scenes'], 'distinct scene')}",
+        "left out": f"{count(images['duplicates'], 'copy', 'copies')}, {images['similar']:,} too like another, "
+        f"{images['blank']:,} blank, {images['unreadable']:,} unreadable",
+        "training": f"kept epoch {fit['best_epoch']} of {len(losses)}, validation loss {min(losses):.4f}; "
+        + ("it had stopped improving" if fit["stopped_early"] else "it ran to the limit of epochs"),
+        "fitted": f"{fit['fitted_at']}, in {fit['seconds']:g} s on {fit['device']}, seed {fit['seed']}, "
+        f"lpath-stream {fit['version']}",
+    }
+
+
+def _input(recipe: dict[str, Any]) -> str:
+    tiles = ", and tiles at full resolution" if recipe["tiles"] else ""
+    kind = "grey" if recipe["channels"] == 1 else "colour"
+    return f"{recipe['size']} x {recipe['size']} {kind}{tiles}; decode recipe {recipe['version']}"
+
+
+def _network(features: dict[str, Any]) -> str:
+    network = features["network"]
+    second = f" and {features['residual_latent']}" if features["residual_latent"] else ""
+    return (
+        f"VAE of width {network['width']}, latent size {network['latent']}{second}, "
+        f"{network['decoder']} decoder, {network['objective']} objective"
+    )
+
+
+def _faults(faults: dict[str, dict[str, int]]) -> list[str]:
+    if not faults:
+        return ["", "No synthetic faults were tried: no held-out image could be read again at its full size."]
+    lines = ["", "Synthetic faults on held-out images:"]
+    for name, trial in sorted(faults.items(), key=lambda entry: -entry[1]["caught"]):
+        share = trial["caught"] / trial["tried"]
+        word = "caught" if share >= CAUGHT_FROM else "partly caught" if share >= BLIND_BELOW else "blind"
+        lines.append(f"  {name:<18}{trial['caught']:>3} of {trial['tried']}  {share:>4.0%}  {word}")
+    return lines
+
+
+def _misfits(misfits: list[dict[str, Any]]) -> list[str]:
+    heading = "The fitted images that look most out of place. Remove any that is not normal, and fit again:"
+    return ["", heading, *(f"  {entry['score']:>6.1f}  {entry['id']}  {entry['reason']}" for entry in misfits)]

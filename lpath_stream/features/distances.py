@@ -1,0 +1,61 @@
+"""Statistics that measure a vector against those of the normal images. Each gives a log distance."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+
+# With fewer images than dimensions, most directions would seem to have no variance.
+SHRINKAGE = 0.1
+MAX_COVARIANCE_ROWS = 20_000
+# Added to a squared distance: below it there is only rounding, which a logarithm would magnify.
+LEAST_SQUARE = 1e-3
+STRANGEST_PATCHES = 0.01
+
+
+class Mahalanobis(nn.Module):
+    mean: Tensor
+    whitener: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.empty(0))
+        self.register_buffer("whitener", torch.empty(0))
+
+    def fit(self, vectors: Tensor) -> None:
+        vectors = vectors[:MAX_COVARIANCE_ROWS].float()
+        covariance = torch.cov(vectors.T).double().reshape(vectors.shape[1], -1)
+        identity = torch.eye(len(covariance), dtype=torch.float64)
+        shrunk = (1 - SHRINKAGE) * covariance + (SHRINKAGE * covariance.diagonal().mean() + 1e-8) * identity
+        inverse = torch.linalg.solve_triangular(torch.linalg.cholesky(shrunk), identity, upper=False)
+        self.mean, self.whitener = vectors.mean(dim=0), inverse.T.float().contiguous()
+
+    def forward(self, vectors: Tensor) -> Tensor:
+        return _log_root(((vectors - self.mean) @ self.whitener).square().mean(dim=1))
+
+
+class Nearest(nn.Module):
+    """From a vector's direction to the nearest normal one. Of an image's patches, the strangest few count."""
+
+    bank: Tensor
+
+    def __init__(self, most: int) -> None:
+        super().__init__()
+        self._most = most
+        self.register_buffer("bank", torch.empty(0))
+
+    def fit(self, vectors: Tensor) -> None:
+        vectors = vectors.flatten(0, -2)
+        chosen = torch.randperm(len(vectors), generator=torch.Generator().manual_seed(0))[: self._most]
+        self.bank = normalize(vectors[chosen].float(), dim=1)
+
+    def forward(self, vectors: Tensor) -> Tensor:
+        squares = 2 - 2 * (normalize(vectors, dim=-1) @ self.bank.T).amax(dim=-1)
+        if squares.ndim == 2:
+            squares = squares.topk(math.ceil(STRANGEST_PATCHES * squares.shape[1]), dim=1).values.mean(dim=1)
+        return _log_root(squares)
+
+
+def _log_root(squares: Tensor) -> Tensor:
+    return (squares + LEAST_SQUARE).log() / 2

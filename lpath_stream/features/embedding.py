@@ -1,0 +1,119 @@
+"""A pretrained image model from Hugging Face's transformers, as a source of vectors."""
+
+import json
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import safetensors.torch
+import torch
+from safetensors import SafetensorError
+from torch import Tensor, nn
+
+from lpath_stream.errors import UsageError
+from lpath_stream.features.config import EmbeddingConfig
+from lpath_stream.features.vae import to_images
+from lpath_stream.features.weights import Weights
+
+# Only classes that transformers itself ships, so that no file can bring code along.
+MODEL_CLASSES = {
+    "dinov2": "Dinov2Model",
+    "dinov2_with_registers": "Dinov2WithRegistersModel",
+    "resnet": "ResNetModel",
+    "vit": "ViTModel",
+}
+FILES = ("config.json", "preprocessor_config.json", "model.safetensors")
+
+
+class Embedding(nn.Module):
+    pixel_mean: Tensor
+    pixel_spread: Tensor
+
+    def __init__(self, config: EmbeddingConfig, weights: Weights) -> None:
+        """The weights have the publisher's names, which transformers maps to its own in every release."""
+        super().__init__()
+        self._config = config
+        kind = _model_class(config.name, config.model_type)
+        self.model, loading = kind.from_pretrained(
+            None,
+            config=kind.config_class(**_architecture(kind, config.architecture)),
+            state_dict={name: torch.tensor(value) for name, value in weights.items()},
+            dtype=torch.float32,
+            ignore_mismatched_sizes=True,
+            output_loading_info=True,
+            **({"add_pooling_layer": False} if config.model_type == "vit" else {}),
+        )
+        if wrong := sorted(map(str, [*loading["missing_keys"], *loading["mismatched_keys"]])):
+            raise UsageError(
+                f"The weights of {config.name!r} don't match its config.json, at {wrong[0]}. Get a whole copy."
+            )
+        self.register_buffer("pixel_mean", torch.tensor(config.pixel_mean).view(-1, 1, 1))
+        self.register_buffer("pixel_spread", torch.tensor(config.pixel_spread).view(-1, 1, 1))
+
+    def forward(self, pictures: Tensor) -> tuple[Tensor, Tensor]:
+        """uint8 (B, H, W, 3) to a vector for each image, (B, D), and one for each patch, (B, patches, D)."""
+        images = (to_images(pictures) - self.pixel_mean) / self.pixel_spread
+        options = {"interpolate_pos_encoding": True} if self._config.model_type == "vit" else {}
+        hidden = self.model(images, **options).last_hidden_state
+        if hidden.ndim == 4:
+            return hidden.mean(dim=(2, 3)), hidden.flatten(2).transpose(1, 2)
+        patches = (self._config.size // self.model.config.patch_size) ** 2
+        return hidden[:, 0], hidden[:, -patches:]
+
+
+def fetch_embedding(name: str, size: int) -> tuple[EmbeddingConfig, Weights]:
+    """From a folder, or else from the model hub. All that it returns goes into the bundle."""
+    _transformers()
+    folder = Path(name) if Path(name).is_dir() else _download(name)
+    try:
+        settings, preprocessing = (json.loads((folder / file).read_bytes()) for file in FILES[:2])
+        tensors = safetensors.torch.load_file(folder / FILES[2])
+        model_type, scaling = settings["model_type"], (preprocessing["image_mean"], preprocessing["image_std"])
+    except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
+        raise UsageError(
+            f"The embedding {name!r} can't be read ({error}). It must be an image model with {', '.join(FILES)}."
+        ) from error
+    config = EmbeddingConfig(name, model_type, _architecture(_model_class(name, model_type), settings), size, *scaling)
+    weights = {key: (value.float() if value.is_floating_point() else value).numpy() for key, value in tensors.items()}
+    Embedding(config, weights)  # a mismatch shows now, and not after the training
+    return config, weights
+
+
+def _download(name: str) -> Path:
+    from huggingface_hub import snapshot_download
+
+    try:
+        return Path(snapshot_download(name, allow_patterns=list(FILES)))
+    except Exception as error:  # the hub's client raises those of its HTTP library too
+        cause = str(error).strip().partition("\n")[0]
+        raise UsageError(
+            f"The embedding {name!r} is no folder, and can't be had from the model hub ({cause}). "
+            f"Check the name, or give --embedding a folder with {', '.join(FILES)}."
+        ) from error
+
+
+def _model_class(name: str, model_type: str) -> Any:
+    if model_type not in MODEL_CLASSES:
+        raise UsageError(
+            f"The embedding {name!r} is of the kind {model_type!r}. Choose one of these: {', '.join(MODEL_CLASSES)}."
+        )
+    return getattr(_transformers(), MODEL_CLASSES[model_type])
+
+
+def _architecture(kind: Any, settings: dict[str, Any]) -> dict[str, Any]:
+    """Without the settings that all models share: some of those name code to download and run."""
+    own = kind.config_class().to_dict().keys() - _transformers().PreTrainedConfig().to_dict().keys()
+    return {key: value for key, value in settings.items() if key in own}
+
+
+def _transformers() -> ModuleType:
+    try:
+        import transformers
+    except ImportError as error:
+        raise UsageError(
+            "The semantic profile needs the package transformers. Install lpath-stream with the extra "
+            "`semantic`: in a clone, pip install '.[semantic]'."
+        ) from error
+    transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
+    transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    return transformers

@@ -1,0 +1,94 @@
+"""The decoder's distribution over pixel values. Its parameters are the decoder's output, (B, outputs x C, H, W)."""
+
+import math
+from typing import Protocol
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+LEVELS = 256
+# The variance of rounding to 8 bits: no reconstruction is better than that.
+LEAST_VARIANCE = 1 / (12 * 255**2)
+# Unbounded, a flat background's variance falls to nothing, and training thinks of nothing else.
+LOG_SIGMA_RANGE = (math.log(1 / 255), 0.0)
+
+
+class Likelihood(Protocol):
+    outputs: int  # parameters for each pixel value
+
+    def mean(self, output: Tensor) -> Tensor: ...
+
+    def errors(self, output: Tensor, images: Tensor) -> Tensor:
+        """(B,): each image's mean error."""
+
+    def loss(self, error: Tensor, typical_error: Tensor) -> Tensor:
+        """Minus the log-likelihood of a pixel value, less a constant."""
+
+
+class Gaussian:
+    """One variance for all, set to the typical squared error. Fixed at 1, it would let the latents collapse."""
+
+    outputs = 1
+
+    def mean(self, output: Tensor) -> Tensor:
+        return output.sigmoid()
+
+    def errors(self, output: Tensor, images: Tensor) -> Tensor:
+        return (images - self.mean(output)).square().mean(dim=(1, 2, 3))
+
+    def loss(self, error: Tensor, typical_error: Tensor) -> Tensor:
+        variance = typical_error + LEAST_VARIANCE
+        return (variance.log() + (error - typical_error) / variance) / 2
+
+
+class LearnedVariance:
+    """A Gaussian with a variance for each pixel value. Its sigma is the paper's s."""
+
+    outputs = 2
+
+    def mean(self, output: Tensor) -> Tensor:
+        return output.chunk(2, dim=1)[0].sigmoid()
+
+    def errors(self, output: Tensor, images: Tensor) -> Tensor:
+        log_sigma = self.log_sigma(output)
+        return (log_sigma + ((images - self.mean(output)) / log_sigma.exp()).square() / 2).mean(dim=(1, 2, 3))
+
+    def loss(self, error: Tensor, typical_error: Tensor) -> Tensor:
+        return error
+
+    @staticmethod
+    def log_sigma(output: Tensor) -> Tensor:
+        low, high = LOG_SIGMA_RANGE
+        return low + (high - low) * output.chunk(2, dim=1)[1].sigmoid()
+
+
+class Categorical:
+    """256 classes for each pixel value. The paper gives it no mean; this takes the expected value."""
+
+    outputs = LEVELS
+
+    def mean(self, output: Tensor) -> Tensor:
+        levels = torch.linspace(0, 1, LEVELS, device=output.device)
+        return (self._logits(output).softmax(dim=-1) @ levels).permute(0, 3, 1, 2)
+
+    def errors(self, output: Tensor, images: Tensor) -> Tensor:
+        classes = (images * (LEVELS - 1)).round().long().permute(0, 2, 3, 1)
+        surprises = cross_entropy(self._logits(output).reshape(-1, LEVELS), classes.flatten(), reduction="none")
+        return surprises.view(len(images), -1).mean(dim=1)
+
+    def loss(self, error: Tensor, typical_error: Tensor) -> Tensor:
+        return error
+
+    @staticmethod
+    def _logits(output: Tensor) -> Tensor:
+        """(B, H, W, C, 256), which is the order in memory."""
+        logits: Tensor = output.permute(0, 2, 3, 1).unflatten(3, (-1, LEVELS))  # type: ignore[no-untyped-call]
+        return logits
+
+
+LIKELIHOODS: dict[str, Likelihood] = {
+    "gaussian": Gaussian(),
+    "learned-variance": LearnedVariance(),
+    "categorical": Categorical(),
+}

@@ -1,0 +1,39 @@
+"""Mahalanobis distance from the normal rows."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from lpath_stream.scoring.rows import Floats, multiply, sum_columns
+from lpath_stream.scoring.whitening import zca
+
+
+@dataclass(frozen=True)
+class Mahalanobis:
+    mean: Floats
+    whitener: Floats
+
+    @classmethod
+    def fit(cls, rows: Floats) -> Self:
+        return cls(rows.mean(axis=0), zca(np.atleast_2d(np.cov(rows, rowvar=False, bias=True))))
+
+    def score(self, rows: Floats) -> Floats:
+        return np.sqrt(sum_columns(multiply(rows - self.mean, self.whitener) ** 2))
+
+
+class RobustMahalanobis(Mahalanobis):
+    """The root of PyOD's MCD score. A few odd images among the normal ones don't stretch its covariance."""
+
+    @classmethod
+    def fit(cls, rows: Floats) -> Self:
+        from pyod.models.mcd import MCD
+
+        # It warns of constant columns, which `zca` gives a least variance.
+        with warnings.catch_warnings(action="ignore"):
+            try:
+                fitted = MCD(random_state=0).fit(rows).detector_
+            except ValueError:  # most rows are the same, so their covariance is zero
+                return super().fit(rows)
+        return cls(fitted.location_, zca(fitted.covariance_))

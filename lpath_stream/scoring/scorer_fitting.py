@@ -1,0 +1,52 @@
+"""Fits the views on reference rows, and calibrates their fused score on rows held out."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lpath_stream.scoring.calibration import Calibration
+from lpath_stream.scoring.reasons import Wording
+from lpath_stream.scoring.rows import Floats
+from lpath_stream.scoring.scorer import Scorer, columns_of
+from lpath_stream.scoring.tail import Tail
+from lpath_stream.scoring.view import Pipeline, View, ViewSpec
+
+
+class Reference(NamedTuple):
+    rows: NDArray[np.float32]
+    folds: NDArray[np.int64]  # rows of one scene share a fold
+
+
+class FittedScorer(NamedTuple):
+    scorer: Scorer
+    reference_scores: Floats  # each by detectors that had not seen it
+
+
+def fit_scorer(
+    wording: Wording,
+    specs: list[ViewSpec],
+    reference: Reference,
+    held_out: NDArray[np.float32],
+    blank_when_zero: Sequence[str] = (),
+) -> FittedScorer:
+    """`wording` names the columns in order."""
+    statistics = list(wording)
+    views, unseen_scores = [], []
+    for spec in specs:
+        rows = columns_of(reference.rows, statistics, spec.statistics)
+        unseen_scores.append(_unseen_scores(spec, rows, reference.folds))
+        views.append(View(**vars(Pipeline.fit(spec, rows)), spec=spec, tail=Tail.fit(unseen_scores[-1])))
+    scorer = Scorer(statistics, wording, views, Calibration(np.empty(0)), list(blank_when_zero))
+    calibration = Calibration(np.sort(scorer.scores(held_out)))
+    return FittedScorer(replace(scorer, calibration=calibration), scorer.fuse(unseen_scores))
+
+
+def _unseen_scores(spec: ViewSpec, rows: Floats, folds: NDArray[np.int64]) -> Floats:
+    """A detector flatters the rows that it was fitted on, and some kinds far more than others."""
+    scores = np.empty(len(rows))
+    for fold in np.unique(folds):
+        scores[folds == fold] = Pipeline.fit(spec, rows[folds != fold]).score(rows[folds == fold])
+    return scores
