@@ -13,6 +13,7 @@ from lpath_stream.images.recipe import Recipe
 from lpath_stream.images.sources import read_source
 from lpath_stream.model.evaluation import separation
 from lpath_stream.model.pixel_store import PixelStore
+from lpath_stream.model.profiles import PROFILES
 from tests.pictures import encode, normal_images, photo, static_images, write_folder
 
 
@@ -85,10 +86,13 @@ def test_blur_and_noise_show_in_photos_of_any_size_and_shape(size):
     photos = [encode(photo(rng), "JPEG", quality=95) for _ in range(60)]
     monitor = fit(photos, epochs=1, width=2, latent=4, input_size=size)
     faults = monitor.bundle.report.faults
-    assert monitor.bundle.recipe == Recipe(size, 3, tiles=True)
+    assert monitor.bundle.recipe == Recipe(size, 3, tiles=True, plane_size=128)
     assert faults["blur"]["caught"] == faults["noise"]["caught"] == faults["noise"]["tried"] == 30
     (verdict,) = monitor.score(FAULTS["blur"](photo(rng), rng))
-    assert (verdict.reasons[0].view, verdict.reasons[0].direction) == ("native", "low")
+    assert ("native", "low") in [(reason.view, reason.direction) for reason in verdict.reasons]
+    scratched = photo(rng)
+    scratched.paste("black", (100, 100, 101, 125))  # between the tiles
+    assert size > 32 or monitor.score(scratched)[0].reasons[0].view == "spots"
     assert all(np.isfinite(v.score) for v in monitor.score([static_images(1)[0, :h, :w] for h, w in [(1, 9), (20, 5)]]))
 
 
@@ -117,26 +121,26 @@ def test_the_same_seed_gives_the_same_model():
 def test_the_decoded_images_are_not_held_in_memory(monkeypatch):
     rng = np.random.default_rng(0)
     monkeypatch.setattr("lpath_stream.model.originals.MAX_IMAGES", 100)
-    images = (encode(rng.integers(0, 256, (32, 32, 3), dtype=np.uint8), "BMP") for _ in range(1500))
+    images = (encode(rng.integers(0, 256, (32, 32, 3), dtype=np.uint8), "BMP") for _ in range(3000))
     with tempfile.TemporaryFile() as file:
-        store = PixelStore(file, Recipe(32, 3))
+        store = PixelStore(file, PROFILES["default"])
         tracemalloc.start()
         store.fill(read_source(images))
         _, peak = tracemalloc.get_traced_memory()
         tracemalloc.stop()
-    assert len(store) == 1500
-    assert peak < 1500 * 32 * 32 * 3 / 5
+    assert len(store) == 3000
+    assert peak < 3000 * 32 * 32 * 3 / 4
 
 
-@pytest.mark.parametrize("side", [20, 90])
+@pytest.mark.parametrize("side", [20, 90, 600])
 @pytest.mark.parametrize("mode", ["L", "RGB"])
 def test_fit_sees_the_pixels_that_the_worker_will(side, mode):
-    images = [encode(Image.fromarray(image).resize((side, 30)).convert(mode), "JPEG") for image in normal_images(4)]
+    images = [encode(Image.fromarray(image).resize((side, side)).convert(mode), "JPEG") for image in normal_images(4)]
     with tempfile.TemporaryFile() as file:
-        store = PixelStore(file, Recipe(32, 3, tiles=True, embedding_size=40))
+        store = PixelStore(file, PROFILES["semantic"])
         store.fill(read_source([*images, b"broken", images[0]]))
         assert (len(store), store.left_out["unreadable"], store.left_out["duplicates"]) == (4, 1, 1)
-        assert store.recipe == Recipe(32, len(mode), side > 32, 40)
+        assert store.recipe == Recipe(32, len(mode), side > 32, 128 * (side > 32), 224)
         (batch,) = store.batches(np.array([3, 0]), "")
         np.testing.assert_array_equal(batch, [store.recipe.pixels(images[i]) for i in (3, 0)])
         np.testing.assert_array_equal(store.pictures(np.array([3, 0])), store.recipe.parts(batch).picture)

@@ -38,7 +38,7 @@ def _facts(bundle: dict[str, Any]) -> dict[str, str]:
 
 
 def _input(recipe: dict[str, Any]) -> str:
-    tiles = ", and tiles at full resolution" if recipe["tiles"] else ""
+    tiles = f", luma at {recipe['plane_size']} px and tiles at full resolution" if recipe["tiles"] else ""
     kind = "grey" if recipe["channels"] == 1 else "colour"
     return f"{recipe['size']} x {recipe['size']} {kind}{tiles}; decode recipe {recipe['version']}"
 

@@ -84,6 +84,7 @@ _GROUPS: dict[str, Callable[[FeatureConfig], Words]] = {
     },
     "detail": _detail,
     "native": _native,
+    "spots": lambda config: {"log_spot_distance": ("an odder patch of texture", "a more even texture")},
     "levels": _levels,
     "semantic": lambda config: {
         "log_embedding_distance": ("stranger content", "more ordinary content"),

@@ -11,10 +11,17 @@ SHRINKAGE = 0.1
 MAX_COVARIANCE_ROWS = 20_000
 # Added to a squared distance: below it there is only rounding, which a logarithm would magnify.
 LEAST_SQUARE = 1e-3
-STRANGEST_PATCHES = 0.01
+STRANGEST_PATCHES, STRANGEST_CELLS = 0.01, 2
+# Each cell borrows this much of its covariance from the others.
+POOLING = 0.3
 
 
-class Mahalanobis(nn.Module):
+class Distance(nn.Module):
+    def fit(self, vectors: Tensor) -> None:
+        raise NotImplementedError
+
+
+class Mahalanobis(Distance):
     mean: Tensor
     whitener: Tensor
 
@@ -28,14 +35,28 @@ class Mahalanobis(nn.Module):
         covariance = torch.cov(vectors.T).double().reshape(vectors.shape[1], -1)
         identity = torch.eye(len(covariance), dtype=torch.float64)
         shrunk = (1 - SHRINKAGE) * covariance + (SHRINKAGE * covariance.diagonal().mean() + 1e-8) * identity
-        inverse = torch.linalg.solve_triangular(torch.linalg.cholesky(shrunk), identity, upper=False)
-        self.mean, self.whitener = vectors.mean(dim=0), inverse.T.float().contiguous()
+        self.mean, self.whitener = vectors.mean(dim=0), _whitener(shrunk)
 
     def forward(self, vectors: Tensor) -> Tensor:
         return _log_root(((vectors - self.mean) @ self.whitener).square().mean(dim=1))
 
 
-class Nearest(nn.Module):
+class CellMahalanobis(Mahalanobis):
+    """(B, cells, D): each cell is held against the same cell of the normal images, and the strangest count."""
+
+    def fit(self, vectors: Tensor) -> None:
+        vectors = vectors[:MAX_COVARIANCE_ROWS].double()
+        deviations = (vectors - vectors.mean(dim=0)).transpose(0, 1)
+        own = deviations.mT @ deviations / len(vectors)
+        pooled = (1 - POOLING) * own + POOLING * own.mean(dim=0) + LEAST_SQUARE * torch.eye(vectors.shape[2])
+        self.mean, self.whitener = vectors.mean(dim=0).float(), _whitener(pooled)
+
+    def forward(self, vectors: Tensor) -> Tensor:
+        squares = ((vectors - self.mean).transpose(0, 1) @ self.whitener).square().mean(dim=2)
+        return _log_root(squares.topk(STRANGEST_CELLS, dim=0).values.mean(dim=0))
+
+
+class Nearest(Distance):
     """From a vector's direction to the nearest normal one. Of an image's patches, the strangest few count."""
 
     bank: Tensor
@@ -55,6 +76,12 @@ class Nearest(nn.Module):
         if squares.ndim == 2:
             squares = squares.topk(math.ceil(STRANGEST_PATCHES * squares.shape[1]), dim=1).values.mean(dim=1)
         return _log_root(squares)
+
+
+def _whitener(covariance: Tensor) -> Tensor:
+    identity = torch.eye(covariance.shape[-1], dtype=covariance.dtype)
+    inverse: Tensor = torch.linalg.solve_triangular(torch.linalg.cholesky(covariance), identity, upper=False)
+    return inverse.mT.float().contiguous()
 
 
 def _log_root(squares: Tensor) -> Tensor:

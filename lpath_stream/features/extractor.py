@@ -14,7 +14,7 @@ from torch.nn.functional import normalize
 from lpath_stream.features import pixel_statistics
 from lpath_stream.features.catalog import catalog
 from lpath_stream.features.config import FeatureConfig
-from lpath_stream.features.distances import Mahalanobis, Nearest
+from lpath_stream.features.distances import CellMahalanobis, Distance, Mahalanobis, Nearest
 from lpath_stream.features.embedding import Embedding
 from lpath_stream.features.norms import Columns
 from lpath_stream.features.path_statistics import decoder_norms, encoder_norms, negative_elbo
@@ -22,9 +22,10 @@ from lpath_stream.features.vae import VAE, to_images
 from lpath_stream.features.weights import Weights, load_weights, part_of
 from lpath_stream.images.recipe import Recipe
 
-DISTANCES: dict[str, Callable[[], Mahalanobis | Nearest]] = {
+DISTANCES: dict[str, Callable[[], Distance]] = {
     "log_hidden_distance": Mahalanobis,
     "log_latent_gap": partial(Nearest, most=4096),
+    "log_spot_distance": CellMahalanobis,
     "log_embedding_distance": Mahalanobis,
     "log_embedding_gap": partial(Nearest, most=4096),
     "log_patch_gap": partial(Nearest, most=16_384),
@@ -66,6 +67,8 @@ class Extractor(nn.Module):
             columns |= pixel_statistics.detail(planes)
         if "native" in groups:
             columns |= pixel_statistics.native(parts.tiles.float())
+        if "spots" in groups:
+            columns["log_spot_distance"] = pixel_statistics.cell_textures(parts.plane.permute(0, 3, 1, 2).float())
         if self.embedding:
             whole, patches = self.embedding(parts.large)
             whole = normalize(whole, dim=1)

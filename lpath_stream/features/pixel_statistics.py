@@ -6,13 +6,15 @@ norm would magnify any rounding around zero, and flat regions would then differ 
 
 import torch
 from torch import Tensor
-from torch.nn.functional import avg_pool2d
+from torch.nn.functional import avg_pool2d, pad
 
 from lpath_stream.features.catalog import colours
 from lpath_stream.features.norms import Columns, log_norms
 from lpath_stream.images.recipe import JPEG_BLOCK
 
 DETAIL_ORDERS = {"lp": 0.5, "l2": 2.0}
+CELLS_A_SIDE = 8
+LEAST_ENERGY = 0.25  # grey levels squared; about that of rounding
 LEAST_STEP = 0.1  # grey levels; keeps the blockiness of flat tiles at 1
 
 
@@ -31,6 +33,17 @@ def native(tiles: Tensor) -> Columns:
     steps = tiles.diff(dim=3).abs().mean(dim=(1, 2)) + tiles.diff(dim=2).abs().mean(dim=(1, 3)) + LEAST_STEP
     blockiness = steps[:, JPEG_BLOCK - 1] / steps.mean(dim=1)
     return _bands(tiles, "native_fine", "native_medium") | {"log_blockiness": blockiness.log()}
+
+
+def cell_textures(plane: Tensor) -> Tensor:
+    """(B, 1, side, side) to (B, cells, 6): how much each cell bends down, across and both ways, at two scales."""
+    energies = []
+    for level in (plane, avg_pool2d(plane, 2)):
+        padded = pad(level, (1, 1, 1, 1), mode="replicate")
+        down, across = padded.diff(n=2, dim=2)[..., 1:-1], padded.diff(n=2, dim=3)[:, :, 1:-1]
+        bends = torch.cat([down, across, padded.diff(dim=2).diff(dim=3)[..., 1:, 1:]], dim=1)
+        energies.append(avg_pool2d(bends.square(), level.shape[2] // CELLS_A_SIDE))
+    return (torch.cat(energies, dim=1) + LEAST_ENERGY).log().flatten(2).transpose(1, 2) / 2
 
 
 def levels(planes: Tensor) -> Columns:

@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from lpath_stream.features.distances import Mahalanobis, Nearest
+from lpath_stream.features.distances import Distance
 from lpath_stream.features.engine import Engine
 from lpath_stream.features.extractor import DISTANCES
 from lpath_stream.features.weights import Weights, named, weights_of
@@ -43,7 +43,7 @@ def fit_reference(engine: Engine, batches: Iterable[Pixels], folds: NDArray[np.i
     return FittedReference(weights, torch.stack(list(columns.values()), dim=1).numpy())
 
 
-def _unseen_distances(distance: Mahalanobis | Nearest, vectors: Tensor, folds: Tensor) -> Tensor:
+def _unseen_distances(distance: Distance, vectors: Tensor, folds: Tensor) -> Tensor:
     distances = torch.empty(len(vectors))
     at_once = max(1, VECTORS_AT_ONCE // vectors.shape[1:-1].numel())
     for fold in set(folds.tolist()):

@@ -16,8 +16,8 @@ Array = TypeVar("Array", bound=Any)  # NumPy's or torch's
 
 # Any change to the pixels that an image gives changes every statistic, and needs a new version.
 RECIPE_VERSION = 1
-# A quick reduction stops at this many times the final side, so that a JPEG resizes as a PNG would.
-HEADROOM = 4
+# A quick reduction, by whole pixels or inside the JPEG decoder, stops here: then a JPEG resizes as a PNG would.
+LEAST_REDUCED_SIDE = 128
 TILE_SIDE, TILES_A_SIDE = 16, 4
 JPEG_BLOCK = 8
 
@@ -27,6 +27,7 @@ class Parts(NamedTuple, Generic[Array]):
 
     picture: Array  # (size, size, channels): the VAE's input
     tiles: Array  # (tiles, TILE_SIDE, TILE_SIDE): luma at the image's own resolution
+    plane: Array  # (plane_size, plane_size, 1): luma of the whole picture, in which small defects still show
     large: Array  # (embedding_size, embedding_size, 3): the embedding's input
 
 
@@ -35,6 +36,7 @@ class Recipe:
     size: int
     channels: int
     tiles: bool = False
+    plane_size: int = 0
     embedding_size: int = 0
     version: int = RECIPE_VERSION
 
@@ -43,6 +45,7 @@ class Recipe:
         return [
             (self.size, self.size, self.channels),
             (TILES_A_SIDE**2 if self.tiles else 0, TILE_SIDE, TILE_SIDE),
+            (self.plane_size, self.plane_size, 1),
             (self.embedding_size, self.embedding_size, 3),
         ]
 
@@ -52,16 +55,21 @@ class Recipe:
 
     def decode(self, image: ImageLike) -> Image.Image:
         """A JPEG that is reduced while decoding has lost its noise and its sharpness, which tiles are for."""
-        return decode(image, None if self.tiles else HEADROOM * max(self.size, self.embedding_size))
+        return decode(image, None if self.tiles else max(LEAST_REDUCED_SIDE, 2 * self.size, self.embedding_size))
 
     def pixels(self, image: ImageLike) -> Pixels:
         return self.pixels_of(self.decode(image))
 
     def pixels_of(self, picture: Image.Image) -> Pixels:
-        small = _resize(picture, self.size, Image.Resampling.BILINEAR)
+        plane = _resize(picture, self.plane_size, Image.Resampling.BILINEAR) if self.plane_size else None
+        # Reducing a large photo takes a quarter as long as decoding it, so it is done once.
+        source = plane if plane and min(picture.size) > self.plane_size >= self.size else picture
+        small = _resize(source, self.size, Image.Resampling.BILINEAR)
         parts = [small.convert("L" if self.channels == 1 else "RGB").tobytes()]
         if self.tiles:
             parts.append(_tiles(picture).tobytes())
+        if plane:
+            parts.append(plane.convert("L").tobytes())
         if self.embedding_size:
             parts.append(_resize(picture, self.embedding_size, Image.Resampling.BICUBIC).convert("RGB").tobytes())
         return np.frombuffer(b"".join(parts), np.uint8)
@@ -75,7 +83,7 @@ class Recipe:
 
 
 def _resize(picture: Image.Image, side: int, kernel: Image.Resampling) -> Image.Image:
-    return picture.resize((side, side), kernel, reducing_gap=HEADROOM)
+    return picture.resize((side, side), kernel, reducing_gap=max(1.0, LEAST_REDUCED_SIDE / side))
 
 
 def _tiles(picture: Image.Image) -> NDArray[np.uint8]:

@@ -79,7 +79,7 @@ def fit(
     embedding, weights = fetch_embedding(preset.embedding, preset.embedding_size) if preset.embedding else (None, {})
     weights = named("embedding", weights)
     with tempfile.TemporaryFile(prefix="lpath-stream-") as file:
-        store = PixelStore(file, preset.fullest_recipe, keeps_blanks=not preset.flags_blanks)
+        store = PixelStore(file, preset)
         store.fill(items)
         log.info("Read the images", distinct=len(store), **store.left_out)
         each_alone = independent or len(store) < LEAST_IMAGES

@@ -5,29 +5,40 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import IO
+from itertools import chain, islice
+from typing import IO, NamedTuple
 
 import numpy as np
+from PIL import Image
 from tqdm import tqdm
 
 from lpath_stream.errors import ImageError, LPathError
+from lpath_stream.features.config import SIZES
 from lpath_stream.images.recipe import Pixels, Recipe
 from lpath_stream.images.sources import Item
 from lpath_stream.logs import get_logger
 from lpath_stream.model.likeness import Indices
 from lpath_stream.model.originals import Originals
+from lpath_stream.model.profiles import Profile
 
 log = get_logger(__name__)
 
 LOG_EVERY = 50_000
 BATCH_BYTES = 2**22
+SIZES_LOOKED_AT = 200
+
+
+class _Decoded(NamedTuple):
+    item: Item
+    picture: Image.Image
 
 
 class PixelStore:
-    def __init__(self, file: IO[bytes], fullest: Recipe, keeps_blanks: bool = False) -> None:
-        """Whether the set needs colour and tiles is known only at its end, so all of it is stored by `fullest`."""
-        self._file, self._fullest, self._keeps_blanks = file, fullest, keeps_blanks
-        self._has_colour = self._has_large = False
+    def __init__(self, file: IO[bytes], profile: Profile) -> None:
+        self._file, self._profile = file, profile
+        # Whether the set is grey is known only at its end, so all of it is stored in colour.
+        self._stored = profile.recipe(has_large_images=True)
+        self._has_colour = False
         self.ids: list[str] = []
         self.left_out = Counter(duplicates=0, blank=0, unreadable=0)
         self.originals = Originals()
@@ -37,23 +48,16 @@ class PixelStore:
 
     @property
     def recipe(self) -> Recipe:
-        tiles = self._fullest.tiles and self._has_large
-        return replace(self._fullest, channels=3 if self._has_colour else 1, tiles=tiles)
+        return replace(self._stored, channels=3 if self._has_colour else 1)
 
     def fill(self, items: Iterable[Item]) -> None:
         """Keeps one of each distinct picture: a copy in two splits would be no unseen image."""
         seen: set[bytes] = set()
-        for item in tqdm(items, "reading", unit=" images", leave=False, disable=None, delay=1):
-            try:
-                picture = self._fullest.decode(item.image())
-            except ImageError as error:
-                self.left_out["unreadable"] += 1
-                log.warning(f"Skipped {item.id!r}: {error}", error=error.code)
-                continue
-            pixels = self._fullest.pixels_of(picture)
-            small = self._fullest.parts(pixels[None]).picture[0]
+        for item, picture in self._settle_recipe(self._decode(items)):
+            pixels = self._stored.pixels_of(picture)
+            small = self._stored.parts(pixels[None]).picture[0]
             digest = hashlib.blake2b(pixels.tobytes(), digest_size=12).digest()
-            if not self._keeps_blanks and (small == small[0, 0]).all():
+            if self._profile.flags_blanks and (small == small[0, 0]).all():
                 self.left_out["blank"] += 1
                 log.warning(f"Skipped {item.id!r}: it is a blank frame, and those are always flagged")
             elif digest in seen:
@@ -61,28 +65,46 @@ class PixelStore:
             else:
                 seen.add(digest)
                 self._has_colour = self._has_colour or bool((small != small[..., :1]).any())
-                self._has_large = self._has_large or max(picture.size) > self._fullest.size
                 self.originals.offer(len(self), item.image(), picture)
                 self._append(item.id, pixels)
 
     def pictures(self, indices: Indices) -> Pixels:
         """The VAE's input alone: (N, size, size, channels)."""
-        size = self._fullest.size
+        size = self._stored.size
         pictures = self._read(indices, size * size * 3).reshape(len(indices), size, size, 3)
         return np.ascontiguousarray(pictures[..., : self.recipe.channels])
 
     def batches(self, indices: Indices, label: str) -> Iterator[Pixels]:
         """The pixels that `recipe` gives."""
-        step = max(1, BATCH_BYTES // self._fullest.length)
+        step = max(1, BATCH_BYTES // self._stored.length)
         with tqdm(desc=label, total=len(indices), unit=" images", leave=False, disable=None, delay=1) as progress:
             for start in range(0, len(indices), step):
-                parts = self._fullest.parts(self._read(indices[start : start + step], self._fullest.length))
+                parts = self._stored.parts(self._read(indices[start : start + step], self._stored.length))
                 kept = (part[:, :a, :b, :c] for part, (a, b, c) in zip(parts, self.recipe.shapes, strict=True))
                 yield np.concatenate([part.reshape(len(part), -1) for part in kept], axis=1)
                 progress.update(len(parts.picture))
 
+    def _decode(self, items: Iterable[Item]) -> Iterator[_Decoded]:
+        for item in tqdm(items, "reading", unit=" images", leave=False, disable=None, delay=1):
+            try:
+                yield _Decoded(item, self._stored.decode(item.image()))
+            except ImageError as error:
+                self.left_out["unreadable"] += 1
+                log.warning(f"Skipped {item.id!r}: {error}", error=error.code)
+
+    def _settle_recipe(self, images: Iterator[_Decoded]) -> Iterator[_Decoded]:
+        """The first images tell whether the set has large ones."""
+        first = []
+        for item, picture in islice(images, SIZES_LOOKED_AT):
+            first.append(_Decoded(item, picture.copy()))  # a source may reuse its array
+            if max(picture.size) > min(SIZES):
+                break
+        else:
+            self._stored = self._profile.recipe(has_large_images=False)
+        return chain(first, images)
+
     def _read(self, indices: Indices, length: int) -> Pixels:
-        content, stride = bytearray(), self._fullest.length
+        content, stride = bytearray(), self._stored.length
         for index in indices:
             self._file.seek(int(index) * stride)
             content += self._file.read(length)

@@ -8,6 +8,10 @@ from lpath_stream.features.config import EmbeddingConfig, FeatureConfig, Network
 from lpath_stream.images.recipe import Recipe
 from lpath_stream.scoring.view import ViewSpec
 
+# These see what the network's input loses. Images of 32 px or less lose nothing, and go without them.
+LARGE_IMAGE_VIEWS = ("native", "spots")
+PLANE_SIZE = 128
+
 
 class Method(NamedTuple):
     scaling: str
@@ -32,17 +36,16 @@ class Profile:
     embedding: str | None = None
     embedding_size: int = 224
 
-    @property
-    def fullest_recipe(self) -> Recipe:
-        """Grey images need no colour, and small ones no tiles."""
-        return Recipe(self.input_size, 3, "native" in self.methods, self.embedding_size if self.embedding else 0)
+    def recipe(self, has_large_images: bool) -> Recipe:
+        tiles, plane = (has_large_images and view in self.methods for view in LARGE_IMAGE_VIEWS)
+        return Recipe(self.input_size, 3, tiles, PLANE_SIZE * plane, self.embedding_size if self.embedding else 0)
 
     @property
     def flags_blanks(self) -> bool:
         return "levels" in self.methods
 
     def features(self, recipe: Recipe, embedding: EmbeddingConfig | None) -> FeatureConfig:
-        groups = [group for group in {**self.methods, "levels": None} if recipe.tiles or group != "native"]
+        groups = [group for group in {**self.methods, "levels": None} if recipe.tiles or group not in LARGE_IMAGE_VIEWS]
         network = NetworkConfig(
             recipe.channels, recipe.size, self.width, self.latent, self.decoder, self.objective, self.decoder_sigma
         )
@@ -70,6 +73,7 @@ _DEFAULT = {
     "latent": _distance(2),
     "detail": _density(2),
     "native": _density(2),
+    "spots": _distance(2),
     "levels": _density(0.5),
 }
 _PAPER = {"path": Method("quantiles", "copod")}
@@ -78,7 +82,7 @@ PROFILES = {
     "default": Profile(_DEFAULT),
     # Faults of the pipeline lie far out, and need little weight. New content is only just unusual, and needs much.
     "semantic": Profile(
-        _DEFAULT | {"semantic": _distance(60), "patches": _distance(30)}, embedding="facebook/dinov2-small"
+        _DEFAULT | {"semantic": _distance(100), "patches": _distance(25)}, embedding="facebook/dinov2-small"
     ),
     "paper-1m": Profile(_PAPER),
     "paper-2m": Profile(_PAPER, latent=3096, residual_latent=2),
