@@ -49,7 +49,7 @@ CASES = {
     ],
 }
 # The most images to fit on and to score. An embedding is slow on a CPU.
-SUBSETS = {"default": (None, None), "semantic": (1500, 500)}
+SUBSETS = {"default": (None, None), "semantic": (1000, 400)}
 BLANKS = 30
 
 

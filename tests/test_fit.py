@@ -12,6 +12,7 @@ from lpath_stream.images.faults import FAULTS
 from lpath_stream.images.recipe import Recipe
 from lpath_stream.images.sources import read_source
 from lpath_stream.model.evaluation import separation
+from lpath_stream.model.originals import Originals
 from lpath_stream.model.pixel_store import PixelStore
 from lpath_stream.model.profiles import PROFILES
 from tests.pictures import encode, normal_images, photo, static_images, write_folder
@@ -49,6 +50,21 @@ def test_blank_frames_are_caught_even_with_blank_and_wild_images_among_200():
     assert monitor.bundle.report.images["blank"] == 4
     verdicts = monitor.score([*blanks, encode(np.full((500, 700), 77, np.uint8), "JPEG")])
     assert {(v.is_ood, v.p_value, v.reasons[0].text) for v in verdicts} == {(True, 0.01, "a blank frame")}
+
+
+def test_plain_paper_is_no_blank_frame_while_it_has_its_grain():
+    sheets = np.random.default_rng(0).normal(128, 1, (70, 320, 320)).round().astype(np.uint8)
+    monitor = fit(sheets[:50], epochs=1, width=2)
+    *fresh, blank = monitor.score([*sheets[50:], np.full((320, 320), 128, np.uint8)])
+    assert sum(verdict.statistics["spread_grey"] == 0 for verdict in fresh) > 10
+    assert sum(verdict.is_ood for verdict in fresh) < 8
+    assert blank.reasons[0].text == "a blank frame"
+
+
+@pytest.mark.parametrize("size", [(66_000, 2), (1, 1), (3, 500)])
+def test_every_fault_takes_a_picture_of_any_shape(size):
+    for fault in FAULTS.values():
+        assert fault(Image.new("RGB", size, "teal"), np.random.default_rng(0)).size == size
 
 
 def test_fit_lists_the_images_that_are_out_of_place(tmp_path):
@@ -123,7 +139,7 @@ def test_the_decoded_images_are_not_held_in_memory(monkeypatch):
     monkeypatch.setattr("lpath_stream.model.originals.MAX_IMAGES", 100)
     images = (encode(rng.integers(0, 256, (32, 32, 3), dtype=np.uint8), "BMP") for _ in range(3000))
     with tempfile.TemporaryFile() as file:
-        store = PixelStore(file, PROFILES["default"])
+        store = PixelStore(file, PROFILES["default"], Originals())
         tracemalloc.start()
         store.fill(read_source(images))
         _, peak = tracemalloc.get_traced_memory()
@@ -137,7 +153,7 @@ def test_the_decoded_images_are_not_held_in_memory(monkeypatch):
 def test_fit_sees_the_pixels_that_the_worker_will(side, mode):
     images = [encode(Image.fromarray(image).resize((side, side)).convert(mode), "JPEG") for image in normal_images(4)]
     with tempfile.TemporaryFile() as file:
-        store = PixelStore(file, PROFILES["semantic"])
+        store = PixelStore(file, PROFILES["semantic"], Originals())
         store.fill(read_source([*images, b"broken", images[0]]))
         assert (len(store), store.left_out["unreadable"], store.left_out["duplicates"]) == (4, 1, 1)
         assert store.recipe == Recipe(32, len(mode), side > 32, 128 * (side > 32), 224)

@@ -18,8 +18,10 @@ PRESETS = Path(__file__).parent.parent / "configs"
         ({"latent": 2.5}, "latent must be a whole number from 1"),
         ({"norm_p": float("nan")}, "norm_p must be a number"),
         ({"latnet": 5}, "no setting 'latnet'. Did you mean 'latent'"),
-        ({"embedding": "a/b"}, "Choose the profile 'semantic'"),
-        ({"decoder": "categorical", "decoder_sigma": 0.1}, "Only the decoder 'gaussian'"),
+        ({"embedding": "a/b"}, "choose the profile 'semantic'"),
+        ({"decoder": "categorical", "decoder_sigma": 0.1}, "choose the decoder 'gaussian'"),
+        ({"norms": "l2", "norm_p": 0.3}, "norm_p would have no effect"),
+        ({"profile": "semantic", "embedding": ""}, "must be a folder or a name"),
         ({"profile": "elbo", "detector": "knn"}, "no detector to replace"),
     ],
 )

@@ -27,11 +27,11 @@ LAYOUTS = {name: [ViewSpec("all", "standard", name, NAMES)] for name in DETECTOR
 }
 
 
-def fitted_on(layout, reference, held_out, blank_when_zero=(), folds=2):
+def fitted_on(layout, reference, held_out, blank_limits=None, folds=2):
     specs = LAYOUTS[layout] if isinstance(layout, str) else layout
-    return fit_scorer(
-        WORDING, specs, Reference(reference, np.arange(len(reference)) % folds), held_out, blank_when_zero
-    )[0]
+    return fit_scorer(WORDING, specs, Reference(reference, np.arange(len(reference)) % folds), held_out, blank_limits)[
+        0
+    ]
 
 
 def fitted(layout, calibration=199, seed=0):
@@ -145,7 +145,7 @@ def test_a_blank_frame_is_caught_though_a_calibration_image_lies_further_out():
     held_out = skewed_rows(99, 1)
     held_out[:3] = 1e6
     rows = np.array([[1, 1, 1, 0, 0, 1], [1, 1, 1, 0, 1, 1]], np.float32)
-    scorer = fitted_on("fused", skewed_rows(400, 0), held_out, blank_when_zero=["d", "e"])
+    scorer = fitted_on("fused", skewed_rows(400, 0), held_out, blank_limits={"d": 0, "e": 0})
     _, p_values, is_ood = scorer.judge(rows, 0.01)
     assert (p_values[0], is_ood.tolist()) == (0.01, [True, False])
     assert [reason.text for reason in scorer.reasons(rows, is_ood)[0]] == ["a blank frame"]

@@ -37,19 +37,22 @@ def test_the_frames_of_a_clip_are_one_scene(count, frames, shake):
     assert len(set(scenes[:, 0])) >= 0.95 * count
 
 
-def test_near_copies_are_one_scene_in_any_order_and_in_a_large_set():
-    order = np.random.default_rng(0).permutation(3000)
-    scenes = scenes_of(clips(1000, 3, shake=0)[order])[np.argsort(order)].reshape(1000, 3)
+@pytest.mark.parametrize(("count", "copies"), [(1000, 3), (20, 100)])
+def test_near_copies_are_one_scene_in_any_order_and_in_a_large_set(count, copies):
+    order = np.random.default_rng(0).permutation(count * copies)
+    scenes = scenes_of(clips(count, copies, shake=0)[order])[np.argsort(order)].reshape(count, copies)
     assert (scenes == scenes[:, :1]).all()
-    assert len(set(scenes[:, 0])) == 1000
+    assert len(set(scenes[:, 0])) == count
 
 
-def test_one_long_pan_is_cut_into_scenes_with_frames_left_out_between():
+@pytest.mark.parametrize("speed", [1, 3])
+def test_one_long_pan_is_cut_into_scenes_with_frames_left_out_between(speed):
     rng = np.random.default_rng(0)
-    strip = np.concatenate(textures(10, 100, rng)[:, :32], axis=1)
-    scenes = scenes_of(with_noise([strip[:, left : left + 32] for left in range(900)], rng))
+    strip = np.concatenate(textures(30, 100, rng)[:, :32], axis=1)
+    scenes = scenes_of(with_noise([strip[:, left : left + 32] for left in range(0, 900 * speed, speed)], rng))
     touching = (scenes[:-1] != scenes[1:]) & (scenes[:-1] != BETWEEN_SCENES) & (scenes[1:] != BETWEEN_SCENES)
-    assert 50 < scenes.max() < 450
+    assert 50 < scenes.max() < 100
+    assert np.mean(scenes == BETWEEN_SCENES) < 0.4
     assert not touching.any()
 
 
@@ -75,6 +78,17 @@ def test_no_scene_is_in_two_splits_or_counts_twice_in_calibration(count, frames)
     assert not calibration & set(scene_of[splits.reference])
     assert len(set(zip(scene_of[splits.reference], splits.folds, strict=True))) == len(set(scene_of[splits.reference]))
     assert len(splits.train) >= 12
+
+
+def test_a_scene_that_keeps_coming_back_is_always_trained_on():
+    scene_of = np.append(np.arange(200), np.zeros(50, int))
+    assert all(0 in scene_of[split(scene_of, 0.01, seed, Limits()).train] for seed in range(20))
+
+
+def test_the_error_says_how_many_more_images_are_enough():
+    with pytest.raises(UsageError, match="Add 9 more"):
+        choose_rate(scenes=140, images=400, asked=0.01)
+    assert choose_rate(149, 409, 0.01) == 0.01
 
 
 def test_a_few_near_copies_among_200_images_leave_the_rate_at_one_percent():

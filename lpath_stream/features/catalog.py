@@ -8,6 +8,9 @@ from lpath_stream.features.config import FeatureConfig
 # For each statistic, the words for a high and for a low value.
 Words: TypeAlias = dict[str, tuple[str, str]]
 
+# Above the floor of a norm, and below that of one pixel's least step.
+LOG_NORM_OF_NOTHING = -13.0
+
 
 class Statistic(NamedTuple):
     name: str
@@ -18,6 +21,12 @@ class Statistic(NamedTuple):
 
 def catalog(config: FeatureConfig) -> list[Statistic]:
     return [Statistic(name, group, *words) for group in config.groups for name, words in _GROUPS[group](config).items()]
+
+
+def blank_limits(config: FeatureConfig) -> dict[str, float]:
+    """Plain paper is flat at the network's size too, so its grain must also be gone."""
+    spreads = {f"spread_{colour}": 0.0 for colour in colours(config.network.channels)}
+    return spreads | ({"log_native_fine_l2": LOG_NORM_OF_NOTHING} if "native" in config.groups else {})
 
 
 def colours(channels: int) -> tuple[str, ...]:

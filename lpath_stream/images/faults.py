@@ -2,12 +2,15 @@
 
 import io
 from collections.abc import Callable
+from itertools import product
 from typing import TypeAlias
 
 import numpy as np
 from PIL import Image, ImageFilter, ImageOps
 
 Fault: TypeAlias = Callable[[Image.Image, np.random.Generator], Image.Image]
+
+LONGEST_JPEG_SIDE = 65_488  # a line-scan camera's pictures can be longer
 
 
 def _blur(picture: Image.Image, rng: np.random.Generator) -> Image.Image:
@@ -34,9 +37,13 @@ def _glare(picture: Image.Image, rng: np.random.Generator) -> Image.Image:
 
 
 def _compression(picture: Image.Image, rng: np.random.Generator) -> Image.Image:
-    file = io.BytesIO()
-    picture.save(file, "JPEG", quality=20)
-    return Image.open(file)
+    compressed = picture.copy()
+    for left, top in product(*(range(0, side, LONGEST_JPEG_SIDE) for side in picture.size)):
+        file = io.BytesIO()
+        right, bottom = min(left + LONGEST_JPEG_SIDE, picture.width), min(top + LONGEST_JPEG_SIDE, picture.height)
+        picture.crop((left, top, right, bottom)).save(file, "JPEG", quality=20)
+        compressed.paste(Image.open(file), (left, top))
+    return compressed
 
 
 def _occlusion(picture: Image.Image, rng: np.random.Generator) -> Image.Image:

@@ -83,7 +83,7 @@ class Bundle:
             "recipe": asdict(self.recipe),
             "features": asdict(self.features),
             "views": [asdict(view.spec) for view in self.scorer.views],
-            "blank_when_zero": self.scorer.blank_when_zero,
+            "blank_limits": self.scorer.blank_limits,
         }
 
     @cached_property
@@ -113,6 +113,6 @@ class Bundle:
             recipe=Recipe(**model["recipe"]),
             features=FeatureConfig.from_json(model["features"]),
             weights=safetensors.numpy.load(files["network.safetensors"]),
-            scorer=Scorer(list(wording), wording, views, Calibration(arrays["calibration"]), model["blank_when_zero"]),
+            scorer=Scorer(list(wording), wording, views, Calibration(arrays["calibration"]), model["blank_limits"]),
             report=FitReport(**json.loads(files["fit.json"])),
         )

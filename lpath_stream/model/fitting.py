@@ -3,6 +3,7 @@
 import os
 import tempfile
 import time
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any, NamedTuple, Unpack
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from lpath_stream import __version__
 from lpath_stream.errors import LPathError, UsageError
-from lpath_stream.features.catalog import catalog
+from lpath_stream.features.catalog import blank_limits, catalog
 from lpath_stream.features.config import FeatureConfig
 from lpath_stream.features.devices import choose_device
 from lpath_stream.features.embedding import fetch_embedding
@@ -25,6 +26,7 @@ from lpath_stream.model.fault_trial import FaultTrial
 from lpath_stream.model.likeness import Indices
 from lpath_stream.model.misfits import list_misfits
 from lpath_stream.model.monitor import Monitor
+from lpath_stream.model.originals import Originals
 from lpath_stream.model.overrides import Overrides, choose_profile
 from lpath_stream.model.pixel_store import PixelStore
 from lpath_stream.model.profiles import Profile
@@ -79,7 +81,7 @@ def fit(
     embedding, weights = fetch_embedding(preset.embedding, preset.embedding_size) if preset.embedding else (None, {})
     weights = named("embedding", weights)
     with tempfile.TemporaryFile(prefix="lpath-stream-") as file:
-        store = PixelStore(file, preset)
+        store = PixelStore(file, preset, Originals(source_lasts=isinstance(source, Sequence | np.ndarray)))
         store.fill(items)
         log.info("Read the images", distinct=len(store), **store.left_out)
         each_alone = independent or len(store) < LEAST_IMAGES
@@ -161,8 +163,8 @@ def _calibrate(
     if not np.isfinite(rows).all():
         raise LPathError("The trained network gives numbers that are not finite. Try another seed or device.")
     wording = {entry.name: {"high": entry.high, "low": entry.low} for entry in catalog(features)}
-    spreads = [name for name in wording if name.startswith("spread_") and preset.flags_blanks]
-    scorer, scores = fit_scorer(wording, preset.views(features), Reference(reference, splits.folds), held_out, spreads)
+    blank = blank_limits(features) if preset.flags_blanks else {}
+    scorer, scores = fit_scorer(wording, preset.views(features), Reference(reference, splits.folds), held_out, blank)
     ids = [store.ids[index] for index in (*splits.reference, *splits.calibration)]
     misfits = list_misfits(scorer, ids, rows, np.append(scores, scorer.scores(held_out)))
     return _Calibrated(weights | distances, engine, scorer, misfits)

@@ -41,12 +41,15 @@ def steps(pictures: NDArray[np.uint8]) -> Distances:
     return nearest
 
 
-def near_copies(sketches: Sketches, rng: np.random.Generator) -> Indices:
-    """Pairs, as (2, N). Chance neighbours come at all distances; copies stand apart from the rest."""
+def near_copies(sketches: Sketches, same_within: float, rng: np.random.Generator) -> Indices:
+    """Pairs, as (2, N). Chance neighbours come at all distances; a few copies stand apart from the rest.
+
+    Images closer than `same_within` are copies however many they are.
+    """
     count = len(sketches)
     most = min(MOST_COPIES, count // 10)
     crowded_at = np.full(count, np.inf, np.float32)  # the distance within which an image has too many neighbours
-    pairs, gaps = [], []
+    pairs, gaps, same = [], [], []
     for _ in range(TREES if count > LEAF_SIZE else 1):
         for leaf in _leaves(sketches, np.arange(count), rng):
             apart = _all_distances(_vectors(sketches, leaf))
@@ -57,9 +60,12 @@ def near_copies(sketches: Sketches, rng: np.random.Generator) -> Indices:
             first, second = np.nonzero(apart <= limits[:, None])
             pairs.append(leaf[np.stack([first, second])])
             gaps.append(apart[first, second])
+            close = apart < same_within  # each is paired with the first of its kind alone, or pairs would explode
+            same.append(np.stack([leaf, leaf[close.argmax(axis=1)]])[:, close.any(axis=1)])
     # One leaf may hold just a few of a camera's many shots, and they stand apart there.
-    found: Indices = np.concatenate(pairs, axis=1)
-    return found[:, JUMP * np.concatenate(gaps) <= crowded_at[found[0]]]
+    found = np.concatenate(pairs, axis=1)
+    copies: Indices = np.concatenate([found[:, JUMP * np.concatenate(gaps) <= crowded_at[found[0]]], *same], axis=1)
+    return copies
 
 
 def _all_distances(vectors: NDArray[np.float32]) -> Distances:

@@ -22,7 +22,8 @@ class _Kept(NamedTuple):
 
 
 class Originals:
-    def __init__(self) -> None:
+    def __init__(self, source_lasts: bool = False) -> None:
+        self._source_lasts = source_lasts  # then the caller holds each image anyway
         self._kept: list[_Kept] = []  # a heap, with the next to go on top
         self._bytes = 0
         self._bar = 0.0
@@ -32,8 +33,10 @@ class Originals:
         luck = self._random.random()
         if luck <= self._bar:
             return
-        if isinstance(content, bytes | str | os.PathLike):
-            kept = _Kept(luck, place, len(content) if isinstance(content, bytes) else 0, content)
+        if self._source_lasts or isinstance(content, str | os.PathLike):
+            kept = _Kept(luck, place, 0, content)
+        elif isinstance(content, bytes):
+            kept = _Kept(luck, place, len(content), content)
         else:  # the caller may close its image, or fill its array with the next frame
             kept = _Kept(luck, place, 4 * picture.width * picture.height, _bare_copy(picture))
         heapq.heappush(self._kept, kept)

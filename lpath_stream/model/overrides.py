@@ -9,7 +9,7 @@ from typing import Any, TypedDict
 
 from lpath_stream.errors import UsageError, did_you_mean
 from lpath_stream.features.config import DECODERS, NORMS, OBJECTIVES, SIZES
-from lpath_stream.model.profiles import PROFILES, Method, Profile
+from lpath_stream.model.profiles import PROFILES, Profile
 from lpath_stream.scoring.detectors import DETECTORS
 from lpath_stream.scoring.view import SCALINGS
 from lpath_stream.scoring.whitening import WHITENINGS
@@ -63,16 +63,33 @@ def choose_profile(name: str, overrides: Overrides) -> Profile:
         raise UsageError(f"fit has no setting {key!r}.{hint}")
     profile = PROFILES[_checked("profile", name)]
     given = {key: _checked(key, value) for key, value in overrides.items() if value is not None}
-    if profile.embedding is None and given.keys() & {"embedding", "embedding_size"}:
-        raise UsageError(f"The profile {name!r} has no embedding. Choose the profile 'semantic'.")
-    if "decoder_sigma" in given and given.get("decoder", profile.decoder) != "gaussian":
-        raise UsageError("Only the decoder 'gaussian' has one sigma. Leave out decoder_sigma, or choose that decoder.")
-    steps = {key: given.pop(key) for key in Method._fields if key in given}
-    # A view of distances has no use for another detector: a low distance is not odd.
-    changed = {view: own._replace(**steps) for view, own in profile.methods.items() if own.detector != ONE_SIDED}
+    steps = {key: given.pop(key) for key in ("scaling", "whitening", "detector") if key in given}
+    # A view of distances, or of one statistic, has no use for another detector.
+    open_to_change = {
+        view: own for view, own in profile.methods.items() if own.detector != ONE_SIDED and not own.statistics
+    }
+    changed = {view: own._replace(**steps) for view, own in open_to_change.items()}
     if steps and not changed:
         raise UsageError(f"The profile {name!r} has no {next(iter(steps))} to replace. Leave that setting out.")
-    return replace(profile, methods=profile.methods | changed, **given)
+    profile = replace(profile, methods=profile.methods | changed, **given)
+    for key, cure in _without_effect(name, profile).items():
+        if key in given:
+            raise UsageError(f"The setting {key} would have no effect. Leave it out, or {cure}.")
+    return profile
+
+
+def _without_effect(name: str, profile: Profile) -> dict[str, str]:
+    rules = [
+        ("semantic" in profile.methods, ("embedding", "embedding_size"), "choose the profile 'semantic'"),
+        (
+            "path" in profile.methods,
+            ("residual_latent", "norms", "norm_p", "norm_q"),
+            f"choose a profile other than {name!r}",
+        ),
+        (profile.decoder == "gaussian", ("decoder_sigma",), "choose the decoder 'gaussian'"),
+        (profile.norms != "l2", ("norm_p", "norm_q"), "choose the norms 'lp+lq'"),
+    ]
+    return {key: cure for applies, keys, cure in rules if not applies for key in keys}
 
 
 def _checked(key: str, value: Any) -> Any:
@@ -89,4 +106,6 @@ def _checked(key: str, value: Any) -> Any:
             noun = "a whole number" if kind is Integral else "a number"
             raise UsageError(f"The setting {key} must be {noun} from {least:g} to {most:g}, not {value!r}.")
         return int(number) if kind is Integral else float(number)
+    if not isinstance(value, str | PathLike) or not fspath(value):
+        raise UsageError(f"The setting {key} must be a folder or a name on the model hub, not {value!r}.")
     return fspath(value)

@@ -34,14 +34,14 @@ class _Decoded(NamedTuple):
 
 
 class PixelStore:
-    def __init__(self, file: IO[bytes], profile: Profile) -> None:
+    def __init__(self, file: IO[bytes], profile: Profile, originals: Originals) -> None:
         self._file, self._profile = file, profile
         # Whether the set is grey is known only at its end, so all of it is stored in colour.
         self._stored = profile.recipe(has_large_images=True)
         self._has_colour = False
         self.ids: list[str] = []
         self.left_out = Counter(duplicates=0, blank=0, unreadable=0)
-        self.originals = Originals()
+        self.originals = originals
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -55,9 +55,9 @@ class PixelStore:
         seen: set[bytes] = set()
         for item, picture in self._settle_recipe(self._decode(items)):
             pixels = self._stored.pixels_of(picture)
-            small = self._stored.parts(pixels[None]).picture[0]
+            (small,), (tiles,), *_ = self._stored.parts(pixels[None])
             digest = hashlib.blake2b(pixels.tobytes(), digest_size=12).digest()
-            if self._profile.flags_blanks and (small == small[0, 0]).all():
+            if self._profile.flags_blanks and _is_blank(small, tiles):
                 self.left_out["blank"] += 1
                 log.warning(f"Skipped {item.id!r}: it is a blank frame, and those are always flagged")
             elif digest in seen:
@@ -121,3 +121,8 @@ class PixelStore:
         self.ids.append(name)
         if len(self) % LOG_EVERY == 0:
             log.info("Reading images", so_far=len(self))
+
+
+def _is_blank(picture: Pixels, tiles: Pixels) -> bool:
+    """Just what `blank_limits` tells from a feature row."""
+    return bool((picture == picture[0, 0]).all()) and not np.diff(np.diff(tiles.astype(int), 2, 1), 2, 2).any()

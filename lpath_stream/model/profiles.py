@@ -18,11 +18,12 @@ class Method(NamedTuple):
     detector: str
     whitening: str = "zca"
     weight: float = 1.0
+    statistics: tuple[str, ...] = ()  # of other views; left out, the view is a group of statistics
 
 
 @dataclass(frozen=True)
 class Profile:
-    methods: dict[str, Method]  # for each group of statistics that is a view
+    methods: dict[str, Method]  # by view
     input_size: int = 32
     width: int = 16
     latent: int = 100
@@ -45,19 +46,19 @@ class Profile:
         return "levels" in self.methods
 
     def features(self, recipe: Recipe, embedding: EmbeddingConfig | None) -> FeatureConfig:
-        groups = [group for group in {**self.methods, "levels": None} if recipe.tiles or group not in LARGE_IMAGE_VIEWS]
+        own_groups = [view for view, method in self.methods.items() if not method.statistics]
+        groups = [g for g in dict.fromkeys([*own_groups, "levels"]) if recipe.tiles or g not in LARGE_IMAGE_VIEWS]
         network = NetworkConfig(
             recipe.channels, recipe.size, self.width, self.latent, self.decoder, self.objective, self.decoder_sigma
         )
         return FeatureConfig(groups, network, self.residual_latent, self.norms, self.norm_p, self.norm_q, embedding)
 
     def views(self, features: FeatureConfig) -> list[ViewSpec]:
-        statistics = catalog(features)
-        return [
-            ViewSpec(group, statistics=[s.name for s in statistics if s.group == group], **method._asdict())
-            for group, method in self.methods.items()
-            if group in features.groups
-        ]
+        specs = []
+        for view, method in self.methods.items():
+            if names := list(method.statistics) or [entry.name for entry in catalog(features) if entry.group == view]:
+                specs.append(ViewSpec(view, method.scaling, method.detector, names, method.whitening, method.weight))
+        return specs
 
 
 def _density(weight: float) -> Method:
@@ -72,6 +73,8 @@ _DEFAULT = {
     "path": _density(1),
     "latent": _distance(2),
     "detail": _density(2),
+    # A mixture spends a part on the few unusually sharp or soft normal images, and then finds such images normal.
+    "sharpness": Method("standard", "mahalanobis", "zca", 2, ("log_fine_detail_lp",)),
     "native": _density(2),
     "spots": _distance(2),
     "levels": _density(0.5),

@@ -25,8 +25,10 @@ STRICT_RATIO, VIDEO_MEDIAN_RATIO, VIDEO_RATIO = 0.25, 0.45, 0.7
 # The closest tenth of all pairs tell how alike unrelated images can be.
 UNRELATED_QUANTILE, SAMPLED_PAIRS = 0.1, 8192
 STILL_RATIO, MOVED_ON_RATIO = 0.1, 0.65
+SENSOR_NOISE = 2.5  # grey levels
 # A run of frames that is longer than both is cut wherever it has moved on, or one video would be one scene.
 LONGEST_CLIP, LARGEST_CLIP_SHARE = 64, 1 / 40
+SHORTEST_STRETCH = 12  # a quick pan looks new at every frame, yet shows the same things for a while
 
 
 def in_natural_order(names: Sequence[str]) -> Indices:
@@ -55,7 +57,8 @@ def find_scenes(read: Callable[[Indices], NDArray[np.uint8]], order: Indices) ->
         between[cut - (cut - start + 2) // 3 : cut] = True
 
     frames = np.flatnonzero(joins_next)
-    links = np.concatenate([np.stack([frames, frames + 1]), likeness.near_copies(sketches, rng)], axis=1)
+    copies = likeness.near_copies(sketches, min(STILL_RATIO * unrelated, SENSOR_NOISE), rng)
+    links = np.concatenate([np.stack([frames, frames + 1]), copies], axis=1)
     graph = coo_array((np.ones(links.shape[1], bool), tuple(links)), shape=(count, count))
     components = connected_components(graph, directed=False)[1]
     labels = np.full(count, BETWEEN_SCENES)
@@ -77,11 +80,11 @@ def _stretches(sketches: Sketches, joins_next: NDArray[np.bool_], reach: float) 
     starts = np.flatnonzero(np.append(True, ~joins_next)).tolist()
     longest = max(LONGEST_CLIP, LARGEST_CLIP_SHARE * len(sketches))
     for anchor, end in zip(starts, [*starts[1:], len(sketches)], strict=True):
-        searched = anchor + 1 if end - anchor > longest else end
+        searched = anchor + SHORTEST_STRETCH if end - anchor > longest else end
         while searched < end:
             ahead = np.arange(searched, min(searched + LONGEST_CLIP, end))
             beyond = ahead[likeness.distances(sketches, np.full(len(ahead), anchor), ahead) >= reach].tolist()
             if beyond:
                 yield anchor, beyond[0]
                 anchor = beyond[0]
-            searched = anchor + 1 if beyond else searched + len(ahead)
+            searched = anchor + SHORTEST_STRETCH if beyond else searched + len(ahead)

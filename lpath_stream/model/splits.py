@@ -1,5 +1,6 @@
 """Which images train, validate and calibrate, and what false-alarm rate that many can keep."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +15,7 @@ LEAST_IMAGES, LEAST_SCENES = 40, 20
 CALIBRATION_SHARE = 0.2
 VALIDATION_SHARE, LEAST_VALIDATION, MAX_VALIDATION = 0.1, 8, 5_000
 FOLDS = 5
+RECURRING_SHARE, RECURRING_TIMES_MEDIAN = 0.02, 10
 
 
 @dataclass(frozen=True)
@@ -47,10 +49,15 @@ def choose_rate(scenes: int, images: int, asked: float | None) -> float:
     else:
         what, needed = f"A false-alarm rate of {asked:g}", max(LEAST_IMAGES, 2 * images_needed(asked))
         higher = f", or ask for a rate of {lowest_rate(most):g} or more" if enough_to_fit else ""
-        cure = f"Add {needed - scenes} more{higher}"
+        cure = f"Add {_images_short(scenes, images, images_needed(asked))} more{higher}"
     raise UsageError(
         f"{what} needs at least {needed} distinct images, and found {scenes}. {cure}.{about_scenes(scenes, images)}"
     )
+
+
+def _images_short(scenes: int, images: int, calibrating: int) -> int:
+    least_scenes = max(LEAST_SCENES, math.ceil(calibrating * 3 / 2), calibrating + LEAST_SCENES // 2)
+    return max(max(LEAST_IMAGES, 2 * calibrating) - images, least_scenes - scenes)
 
 
 def _most_calibrating(scenes: int, images: int) -> int:
@@ -81,7 +88,7 @@ def split(scene_of: Indices, rate: float, seed: int, limits: Limits) -> Splits:
 
     rng = np.random.default_rng(seed)
     images = rng.permutation(np.flatnonzero(scene_of != BETWEEN_SCENES))
-    ranks = rng.permutation(count)[scene_of[images]]
+    ranks = _ranks(np.bincount(scene_of[images]), rng)[scene_of[images]]
     held_out, fitted_on = ranks < calibrating, ranks >= calibrating
     validates = fitted_on & (ranks < calibrating + validating)
     one_a_scene = np.unique(ranks[held_out], return_index=True)[1]
@@ -93,3 +100,9 @@ def split(scene_of: Indices, rate: float, seed: int, limits: Limits) -> Splits:
         reference=images[fitted_on][: limits.reference],
         folds=ranks[fitted_on][: limits.reference] % FOLDS,
     )
+
+
+def _ranks(sizes: Indices, rng: np.random.Generator) -> Indices:
+    """A scene that recurs, such as an empty conveyor, comes last. Held out, it would set off alerts all day."""
+    recurs = sizes > max(RECURRING_SHARE * sizes.sum(), RECURRING_TIMES_MEDIAN * np.median(sizes))
+    return np.argsort(np.argsort(rng.permutation(len(sizes)) + len(sizes) * recurs))

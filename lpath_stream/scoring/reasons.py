@@ -32,9 +32,10 @@ def explain(views: Sequence[View], rows: Sequence[Floats], wording: Wording) -> 
     """The reasons for each row, strongest first. `rows` holds each view's own columns."""
     surprises = np.stack([view.surprise(own) for view, own in zip(views, rows, strict=True)], axis=1)
     by_view = [_explain_view(view, own, wording) for view, own in zip(views, rows, strict=True)]
+    log_weights = np.log([view.spec.weight for view in views])
     explained = []
     for row, surprise in enumerate(surprises):
-        strongest, *others = np.argsort(-surprise, kind="stable")
+        strongest, *others = np.argsort(-surprise - log_weights, kind="stable")
         named = [strongest, *(index for index in others if surprise[index] > NOTABLE_SURPRISE)]
         explained.append(tuple(reason for index in named for reason in by_view[index][row])[:MAX_REASONS])
     return explained

@@ -30,7 +30,7 @@ class Scorer:
     wording: Wording
     views: list[View]
     calibration: Calibration
-    blank_when_zero: list[str]  # the statistics that are all zero in a blank frame; none, to treat it as any other
+    blank_limits: dict[str, float]  # a row at or below all of these is a blank frame; empty for no such rule
 
     def scores(self, rows: NDArray[np.float32]) -> Floats:
         finite = np.isfinite(rows).all(axis=1)
@@ -67,7 +67,8 @@ class Scorer:
             for index, found in zip(flagged, explained, strict=True):
                 reasons[index] = found
         for index in np.flatnonzero(self._is_blank(rows)):
-            reasons[index] = (blank(self._view_of(self.blank_when_zero[0]), self.blank_when_zero[0]),)
+            first = next(iter(self.blank_limits))
+            reasons[index] = (blank(self._view_of(first), first),)
         for index in np.flatnonzero(~finite):
             broken = [self.statistics[column] for column in np.flatnonzero(~np.isfinite(rows[index]))]
             reasons[index] = tuple(not_finite(self._view_of(name), name) for name in broken[:MAX_REASONS])
@@ -78,8 +79,8 @@ class Scorer:
 
     def _is_blank(self, rows: NDArray[np.float32]) -> NDArray[np.bool_]:
         """Told by a rule, since one wild calibration image could outscore it."""
-        zeros = columns_of(rows, self.statistics, self.blank_when_zero) == 0
-        return np.asarray(zeros.all(axis=1) & zeros.any(axis=1))
+        flat = columns_of(rows, self.statistics, list(self.blank_limits)) <= list(self.blank_limits.values())
+        return np.asarray(flat.all(axis=1) & flat.any(axis=1))
 
     def _view_of(self, statistic: str) -> str:
         return next((view.spec.name for view in self.views if statistic in view.spec.statistics), "none")

@@ -1,6 +1,5 @@
 """Fits the views on reference rows, and calibrates their fused score on rows held out."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -30,7 +29,7 @@ def fit_scorer(
     specs: list[ViewSpec],
     reference: Reference,
     held_out: NDArray[np.float32],
-    blank_when_zero: Sequence[str] = (),
+    blank_limits: dict[str, float] | None = None,
 ) -> FittedScorer:
     """`wording` names the columns in order."""
     statistics = list(wording)
@@ -39,7 +38,7 @@ def fit_scorer(
         rows = columns_of(reference.rows, statistics, spec.statistics)
         unseen_scores.append(_unseen_scores(spec, rows, reference.folds))
         views.append(View(**vars(Pipeline.fit(spec, rows)), spec=spec, tail=Tail.fit(unseen_scores[-1])))
-    scorer = Scorer(statistics, wording, views, Calibration(np.empty(0)), list(blank_when_zero))
+    scorer = Scorer(statistics, wording, views, Calibration(np.empty(0)), blank_limits or {})
     calibration = Calibration(np.sort(scorer.scores(held_out)))
     return FittedScorer(replace(scorer, calibration=calibration), scorer.fuse(unseen_scores))
 

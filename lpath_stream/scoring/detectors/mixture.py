@@ -9,7 +9,8 @@ import numpy as np
 
 from lpath_stream.scoring.rows import Floats, multiply, sum_columns
 
-MAX_COMPONENTS = 6
+# More columns tell more kinds apart. Each component costs time for every row.
+MAX_COMPONENTS, WIDE_MAX_COMPONENTS, WIDE_FROM = 6, 16, 10
 ROWS_A_COMPONENT_AND_COLUMN = 20
 LEAST_VARIANCE = 1e-3
 
@@ -25,7 +26,8 @@ class Mixture:
         from sklearn.exceptions import ConvergenceWarning  # slow to import, and scoring does without it
         from sklearn.mixture import GaussianMixture
 
-        components = int(np.clip(len(rows) // (ROWS_A_COMPONENT_AND_COLUMN * rows.shape[1]), 1, MAX_COMPONENTS))
+        most = WIDE_MAX_COMPONENTS if rows.shape[1] >= WIDE_FROM else MAX_COMPONENTS
+        components = int(np.clip(len(rows) // (ROWS_A_COMPONENT_AND_COLUMN * rows.shape[1]), 1, most))
         # A rough fit costs some power, but calibration keeps the false-alarm rate all the same.
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             fitted = GaussianMixture(components, reg_covar=LEAST_VARIANCE, random_state=0).fit(rows)
