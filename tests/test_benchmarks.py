@@ -1,0 +1,35 @@
+import numpy as np
+import pytest
+from scipy.stats import norm
+
+from benchmarks.figures import figure
+from benchmarks.paper import networks as paper_networks
+from benchmarks.paper.networks import Network, Networks
+from benchmarks.paper.scores import Score
+from benchmarks.sets import Sets
+from tests.pictures import normal_images, static_images
+
+
+def test_the_intervals_cover_the_true_figures_about_as_often_as_they_say():
+    rng = np.random.default_rng(0)
+    truths = (norm.cdf(2 / np.sqrt(2)), norm.sf(norm.isf(0.01) - 2))
+    found = [figure(rng.normal(size=500), rng.normal(2, size=500)) for _ in range(100)]
+    for estimates, truth in zip(zip(*found, strict=True), truths, strict=True):
+        assert 85 <= sum(low <= truth <= high for _, low, high in estimates) < 100
+
+
+def test_the_paper_benchmark_trains_a_network_once_and_goes_on_from_it(tmp_path, monkeypatch):
+    splits = {"cifar10/train": normal_images(200), "cifar10/test": normal_images(50, 1), "svhn/test": static_images(50)}
+    for split, images in splits.items():
+        (tmp_path / split).mkdir(parents=True)
+        np.save(tmp_path / split / "images.npy", images)
+    for name in ("networks.TUNING", "networks.VALIDATION", "statistics.TUNING", "statistics.VALIDATION"):
+        monkeypatch.setattr(f"benchmarks.paper.{name}", 20)
+    networks = Networks(Sets(tmp_path, tmp_path), tmp_path / "cache", "cpu")
+    network = Network("cifar10", latent=4, epochs=2, width=2)
+    networks.trained(network)
+    monkeypatch.delattr(paper_networks, "train")
+
+    assert Score(network, detector="mahalanobis").figure(networks, "svhn").auroc.value == 1
+    assert Score(network).figure(networks, "hflip").auroc.value == pytest.approx(0.5, abs=0.15)
+    assert networks.cpu_minutes(network) > 0
