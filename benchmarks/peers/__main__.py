@@ -25,6 +25,7 @@ Arrays: TypeAlias = dict[str, NDArray[Any]]
 Peer: TypeAlias = Callable[[Arrays], Arrays]
 
 PRINCIPAL_COMPONENTS = 100
+SCORED = 1000  # the first images of each set
 
 
 def in_own_environment(python: Path | None, script: str, images: Arrays) -> Arrays:
@@ -48,7 +49,9 @@ def with_pyod(detector: Callable[[], Any], images: Arrays) -> Arrays:
 
 def images_for(run: Run, normal: str) -> Arrays:
     names = ["normal", *(case.ood for case in CASES["default"] if case.normal == normal)]
-    pictures = {"train": run.sets.pictures(normal, "train")} | {name: run.pictures(normal, name) for name in names}
+    pictures = {"train": run.sets.pictures(normal, "train")} | {
+        name: run.pictures(normal, name)[:SCORED] for name in names
+    }
     if normal in REAL_SETS:
         return {name: np.array([picture.convert("RGB") for picture in own]) for name, own in pictures.items()}
     return {name: stack(own, normal) for name, own in pictures.items()}
@@ -61,8 +64,9 @@ def compare(run: Run, normals: tuple[str, ...], peers: dict[str, Peer]) -> None:
 
     rows = []
     for case in (case for case in CASES["default"] if case.normal in normals):
-        theirs = (scores(peer, case.normal) for peer in peers)
-        figures = [run.figure(case.normal, case.ood), *(figure(own["normal"], own[case.ood]) for own in theirs)]
+        ours = {name: run.scored(case.normal, name)["scores"][:SCORED] for name in ("normal", case.ood)}
+        everyones = [ours, *(scores(peer, case.normal) for peer in peers)]
+        figures = [figure(own["normal"], own[case.ood]) for own in everyones]
         best = max(found.auroc.value for found in figures)
         cells = [f"**{found.short}**" if found.auroc.value == best else found.short for found in figures]
         rows.append([f"{title(case.normal)}: {title(case.ood)}", *cells])

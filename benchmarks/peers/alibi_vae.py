@@ -14,7 +14,8 @@ os.environ["TF_USE_LEGACY_KERAS"] = "1"  # alibi-detect 0.13 is written for Kera
 import tensorflow as tf
 from alibi_detect.od import OutlierVAE
 
-WIDTH, LATENT, EPOCHS, CHUNK = 16, 100, 6, 250
+WIDTH, LATENT, CHUNK = 16, 100, 250
+EPOCHS = 2  # its eager training loop is five times as slow as ours
 
 
 def main(images_path: str, scores_path: str) -> None:
