@@ -29,7 +29,8 @@ def test_a_monitor_flags_faults_and_passes_normal_images(monitor):
 def test_a_reason_says_what_changed(monitor):
     (verdict,) = monitor.score(Image.fromarray(normal_images(1)[0]).filter(ImageFilter.GaussianBlur(2)))
     assert verdict.is_ood
-    assert (verdict.reasons[0].view, verdict.reasons[0].direction) == ("detail", "low")
+    assert verdict.reasons[0].text == "less fine detail than normal"
+    assert len({reason.statistic for reason in verdict.reasons}) == len(verdict.reasons) > 1
 
 
 @pytest.mark.parametrize(("profile", "detector"), [("default", None), ("paper-1m", None), ("paper-1m", "kNN")])
@@ -53,7 +54,7 @@ def test_blank_frames_are_caught_even_with_blank_and_wild_images_among_200():
 
 
 def test_plain_paper_is_no_blank_frame_while_it_has_its_grain():
-    sheets = np.random.default_rng(0).normal(128, 1, (70, 320, 320)).round().astype(np.uint8)
+    sheets = np.random.default_rng(0).normal(128, 0.6, (70, 320, 320)).round().astype(np.uint8)
     monitor = fit(sheets[:50], epochs=1, width=2)
     *fresh, blank = monitor.score([*sheets[50:], np.full((320, 320), 128, np.uint8)])
     assert sum(verdict.statistics["spread_grey"] == 0 for verdict in fresh) > 10

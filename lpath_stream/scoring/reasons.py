@@ -37,7 +37,10 @@ def explain(views: Sequence[View], rows: Sequence[Floats], wording: Wording) -> 
     for row, surprise in enumerate(surprises):
         strongest, *others = np.argsort(-surprise - log_weights, kind="stable")
         named = [strongest, *(index for index in others if surprise[index] > NOTABLE_SURPRISE)]
-        explained.append(tuple(reason for index in named for reason in by_view[index][row])[:MAX_REASONS])
+        by_statistic: dict[str, Reason] = {}  # two views may share one
+        for reason in (reason for index in named for reason in by_view[index][row]):
+            by_statistic.setdefault(reason.statistic, reason)
+        explained.append(tuple(by_statistic.values())[:MAX_REASONS])
     return explained
 
 
