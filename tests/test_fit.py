@@ -138,15 +138,16 @@ def test_the_same_seed_gives_the_same_model():
 def test_the_decoded_images_are_not_held_in_memory(monkeypatch):
     rng = np.random.default_rng(0)
     monkeypatch.setattr("lpath_stream.model.originals.MAX_IMAGES", 100)
-    images = (encode(rng.integers(0, 256, (32, 32, 3), dtype=np.uint8), "BMP") for _ in range(3000))
+    images = (encode(rng.integers(0, 256, (32, 32, 3), dtype=np.uint8), "BMP") for _ in range(5000))
+    Image.init()  # or the first decode would import Pillow's readers, and their code would be counted
     with tempfile.TemporaryFile() as file:
         store = PixelStore(file, PROFILES["default"], Originals())
         tracemalloc.start()
         store.fill(read_source(images))
         _, peak = tracemalloc.get_traced_memory()
         tracemalloc.stop()
-    assert len(store) == 3000
-    assert peak < 3000 * 32 * 32 * 3 * 0.6  # one-off allocations, such as imports, take up to a third
+    assert len(store) == 5000
+    assert peak < 5000 * 32 * 32 * 3 / 5
 
 
 @pytest.mark.parametrize("side", [20, 90, 600])
