@@ -13,6 +13,11 @@ ImageErrorCode = Literal[
     "bad_array",
     "ambiguous_range",
     "unreadable_file",
+    "bad_frame",
+    "bad_record",
+    "unknown_schema",
+    "decoder_crashed",
+    "input_lost",
 ]
 
 
@@ -22,6 +27,10 @@ class LPathError(Exception):
 
 class UsageError(LPathError, ValueError):
     """The call itself was wrong."""
+
+
+class UnreachableError(LPathError):
+    """A server doesn't answer, and may again."""
 
 
 class BundleError(LPathError):

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import pytest
 import torch
+from filelock import FileLock
 
-from lpath_stream import fit
+from lpath_stream import Monitor, fit
 from lpath_stream.cli.main import main
 from lpath_stream.stream.cluster import Cluster
 from lpath_stream.stream.kafka_jars import KafkaUnavailableError, find_kafka
@@ -28,15 +29,19 @@ class Outcome(NamedTuple):
 
 
 @pytest.fixture(scope="session")
-def monitor():
-    return fit(normal_images(600), epochs=2, device="cpu")
+def bundle(tmp_path_factory, worker_id):
+    """Fitted once for all of pytest-xdist's processes."""
+    own = tmp_path_factory.getbasetemp()
+    path = (own if worker_id == "master" else own.parent) / "bundle"
+    with FileLock(path.with_suffix(".lock")):
+        if not path.exists():
+            fit(normal_images(600), epochs=2, device="cpu").save(path)
+    return path
 
 
 @pytest.fixture(scope="session")
-def bundle(monitor, tmp_path_factory):
-    path = tmp_path_factory.mktemp("models") / "bundle"
-    monitor.save(path)
-    return path
+def monitor(bundle):
+    return Monitor.load(bundle, device="cpu")
 
 
 @pytest.fixture

@@ -83,7 +83,9 @@ def assert_each_once(cluster, topics, ids):
 
 def open_intake(cluster, topics, limits):
     with TopicAdmin(cluster) as admin:
-        return closing(Intake(cluster, admin.find(topics.input), topics.default_group, limits))
+        return closing(
+            Intake(cluster, admin.find(topics.input), WorkerConfig(topics, topics.default_group, batch=limits))
+        )
 
 
 def recreate(cluster, topic):

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from lpath_stream import LPathError, Monitor, Unreadable
+from lpath_stream import ImageError, LPathError, Monitor
 from lpath_stream.audit import checkpoint
 from lpath_stream.audit.archive import Archive
 from lpath_stream.audit.messages import Author, Origin, ScoredImage, dead_letter_message
@@ -67,7 +67,7 @@ def test_an_archive_is_a_data_set_partitioned_by_day(log):
 
 def test_dead_letters_keep_their_bytes_and_strays_are_set_aside(tmp_path):
     with Archive(tmp_path) as archive:
-        archive.add_dead_letter(dead_letter_message(Author("g", "m"), origin(3), Unreadable("", "empty", "why")), "a")
+        archive.add_dead_letter(dead_letter_message(Author("g", "m"), origin(3), ImageError("empty", "why")), "a")
         archive.add_dead_letter(b"[1]", "b")
         archive.add_segment(b"stray", "c")
         archive.flush({})
@@ -85,14 +85,14 @@ def test_an_archive_cut_off_at_any_step_resumes_with_each_row_once(monitor, tmp_
         def run(*arguments):
             step(*arguments)
             if next(steps) == failing_step:
-                raise OSError("cut off")
+                raise SystemExit("cut off")
 
         return run
 
     with monkeypatch.context() as patch:
         patch.setattr(checkpoint, "write_durably", or_crash(checkpoint.write_durably))
         patch.setattr(checkpoint, "sync_folder", or_crash(checkpoint.sync_folder))
-        with pytest.raises(OSError, match="cut off"):
+        with pytest.raises(SystemExit, match="cut off"):
             store(tmp_path, segments(monitor))
     with Archive(tmp_path) as archive:
         done = archive.offsets == {"t": 1}

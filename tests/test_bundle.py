@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from lpath_stream import BundleError, Monitor, UsageError
+from lpath_stream import BundleError, Monitor, UsageError, fit
 from lpath_stream.model import bundle_files
 from tests.pictures import normal_images, static_images
 
@@ -13,7 +13,9 @@ def copy(bundle, tmp_path):
     return shutil.copytree(bundle, tmp_path / "bundle")
 
 
-def test_a_loaded_bundle_gives_the_same_verdicts(monitor, bundle):
+def test_a_loaded_bundle_gives_the_same_verdicts(tmp_path):
+    monitor, bundle = fit(normal_images(60), epochs=1, device="cpu"), tmp_path / "bundle"
+    monitor.save(bundle)
     loaded = Monitor.load(bundle, device="cpu")
     images = [*normal_images(20, seed=3), *static_images(3)]
     assert loaded.score(images) == monitor.score(images)

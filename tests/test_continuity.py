@@ -11,9 +11,9 @@ from kafka.errors import KafkaTimeoutError
 
 from lpath_stream import LPathError, UsageError
 from lpath_stream.stream.archiving import archive_topics
+from lpath_stream.stream.batch_limits import BatchLimits
 from lpath_stream.stream.processing import Processor
 from lpath_stream.stream.topic_names import Topics
-from lpath_stream.stream.worker_config import BatchLimits
 from tests.kafka_tools import (
     assert_each_once,
     drain,
@@ -64,7 +64,7 @@ def test_a_committed_offset_past_the_end_stops_the_worker(monitor, cluster, topi
         drain(monitor, cluster, topics)
 
 
-def test_retention_that_overtakes_a_running_worker_is_reported_and_breaks_the_chain(
+def test_retention_that_overtakes_a_running_worker_is_reported_and_recorded(
     monitor, cluster, topics, monkeypatch, caplog
 ):
     produce(cluster, topics.input, mixed_values(1))
@@ -83,6 +83,18 @@ def test_retention_that_overtakes_a_running_worker_is_reported_and_breaks_the_ch
     (report,) = [record for record in caplog.records if "Retention deleted" in record.message]
     assert (report.first, report.last) == (1, 2)
     assert [(row["offset"], row["previous_offset"]) for row in written(cluster, topics).rows] == [(0, None), (3, 2)]
+    (gap,) = written(cluster, topics).dead_letters
+    assert (gap["error"], gap["previous_offset"], gap["offset"]) == ("input_lost", 0, 2)
+
+
+def test_input_lost_while_no_worker_ran_is_recorded_once_even_if_nothing_follows(monitor, cluster, topics):
+    produce(cluster, topics.input, mixed_values(1))
+    drain(monitor, cluster, topics)
+    produce(cluster, topics.input, mixed_values(5), partition=0)
+    with closing(cluster.admin()) as admin:
+        admin.delete_records({TopicPartition(topics.input, 0): 6})
+    assert [drain(monitor, cluster, topics)["dead_letters"] for _ in range(2)] == [1, 0]
+    assert "offsets 1 to 5" in written(cluster, topics).dead_letters[0]["message"]
 
 
 def test_a_recreated_topic_stops_the_worker_and_is_then_logged_under_its_new_id(monitor, cluster, topics):

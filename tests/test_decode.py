@@ -13,6 +13,7 @@ from PIL import Image
 
 from lpath_stream import ImageError
 from lpath_stream.images.arrays import npy_from_array
+from lpath_stream.images.decode import FORMATS
 from lpath_stream.images.recipe import Recipe
 from tests.pictures import encode, normal_images
 
@@ -37,6 +38,22 @@ def png_claiming(width, height):
     return PNG[:12] + header + struct.pack(">I", zlib.crc32(header)) + PNG[33:]
 
 
+def png_of_deep_colour(values):
+    def chunk(content):
+        return struct.pack(">I", len(content) - 4) + content + struct.pack(">I", zlib.crc32(content))
+
+    lines = b"".join(b"\0" + line.astype(">u2").tobytes() for line in values)
+    header = b"IHDR" + struct.pack(">IIBBBBB", 32, 32, 16, 2, 0, 0, 0)
+    return PNG[:8] + b"".join(map(chunk, (header, b"IDAT" + zlib.compress(lines), b"IEND")))
+
+
+def tiff_of_deep_colour(values):
+    strip = zlib.compress(values.astype("<u2").tobytes())
+    tags = {256: 32, 257: 32, 258: 16, 259: 8, 262: 2, 273: 110, 277: 3, 279: len(strip)}
+    entries = b"".join(struct.pack("<HHII", tag, 4, 1, value) for tag, value in tags.items())
+    return b"II*\0" + struct.pack("<IH", 8, len(tags)) + entries + bytes(4) + strip
+
+
 def pickled_npy():
     file = io.BytesIO()
     np.save(file, np.array([{}], dtype=object))
@@ -45,6 +62,7 @@ def pickled_npy():
 
 SAME_PICTURE = {
     "png": PNG,
+    "16-bit png": png_of_deep_colour(PICTURE.astype(np.uint16) * 257),
     "bmp": encode(PICTURE, "BMP"),
     "tiff": encode(PICTURE, "TIFF", compression="tiff_lzw"),
     "webp": encode(PICTURE, "WEBP", lossless=True),
@@ -105,6 +123,81 @@ def test_what_is_no_picture_gets_a_stable_code(form):
 def test_sixteen_bit_grey_is_scaled_and_not_clipped(format):
     grey = PICTURE[..., 0]
     np.testing.assert_array_equal(in_grey(encode(grey.astype(np.uint16) * 257, format))[..., 0], grey)
+
+
+@pytest.mark.parametrize("format", ["PNG", "TIFF", "PPM", "npy"])
+def test_twelve_bit_camera_data_keeps_its_contrast(format):
+    grey = PICTURE[..., :1]
+    values = np.rint(grey[..., 0] / 255 * 4095).astype(np.uint16)
+    np.testing.assert_array_equal(in_grey(npy_from_array(values) if format == "npy" else encode(values, format)), grey)
+
+
+@pytest.mark.parametrize("white", [4095, 65535])
+@pytest.mark.parametrize("write", [png_of_deep_colour, tiff_of_deep_colour])
+def test_deep_colour_keeps_its_low_bits(write, white):
+    np.testing.assert_array_equal(in_colour(write(np.rint(PICTURE / 255 * white).astype(np.uint16))), PICTURE)
+
+
+def test_a_dark_image_is_not_brightened_where_the_depth_is_known():
+    dark = np.full((32, 32), 4095, np.uint16)
+    assert [Recipe(32, 1, bit_depth=bits).pixels(dark)[0] for bits in (10, 12, 14, 16)] == [255, 255, 64, 16]
+    assert in_grey(b"P5 32 32 32767 " + np.full((32, 32), 1024, ">u2").tobytes())[0, 0] == 8
+
+
+def test_deep_grey_heeds_its_transparency_and_its_polarity():
+    black = np.zeros((32, 32), np.uint16)
+    assert (in_grey(encode(black, transparency=0)) == 255).all()
+    assert (in_grey(encode(black, "TIFF", tiffinfo={262: 0})) == 255).all()
+
+
+@pytest.mark.parametrize(
+    ("mode", "format", "options"),
+    [
+        ("RGB", "JPEG", {"progressive": True, "quality": 98, "subsampling": 0}),
+        ("CMYK", "JPEG", {"quality": 98}),
+        ("L", "JPEG", {"quality": 98}),
+        ("RGB", "WEBP", {"quality": 100}),
+        ("CMYK", "TIFF", {}),
+        ("P", "GIF", {}),
+        ("P", "PNG", {}),
+        ("P", "BMP", {}),
+        ("LA", "PNG", {}),
+        *(("1", format, {}) for format in ("PNG", "TIFF", "BMP", "GIF")),
+    ],
+)
+def test_a_lossy_format_gives_nearly_the_same_pixels(mode, format, options):
+    picture = Image.fromarray(PICTURE).convert(mode)
+    assert np.abs(in_colour(encode(picture, format, **options)) - np.asarray(picture.convert("RGB"), int)).mean() < 2.5
+
+
+@pytest.mark.parametrize("format", ["GIF", "TIFF", "PNG", "WEBP"])
+def test_of_several_frames_the_first_is_taken(format):
+    first, second = (Image.new("RGB", (32, 32), colour) for colour in ("red", "blue"))
+    assert (in_colour(encode(first, format, save_all=True, append_images=[second], lossless=True)) == (255, 0, 0)).all()
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("share", [0.3, 0.9])
+def test_a_file_that_is_cut_short_is_corrupt(format, share):
+    whole = encode(PICTURE, format)
+    with pytest.raises(ImageError) as raised:
+        in_colour(whole[: int(share * len(whole))])
+    assert raised.value.code == "corrupt_image"
+
+
+def test_a_fifty_megapixel_photo_passes():
+    photo = encode(Image.new("RGB", (8688, 5792), (10, 120, 240)), "JPEG")
+    assert np.abs(Recipe(32, 3, tiles=True).pixels(photo)[:3].astype(int) - (10, 120, 240)).max() <= 2
+
+
+def test_a_bomb_is_refused_before_its_pixels_are_allocated(monkeypatch):
+    jpeg = encode(PICTURE, "JPEG")
+    size = jpeg.index(b"\xff\xc0") + 5
+    bombs = [png_claiming(9000, 9000), jpeg[:size] + struct.pack(">HH", 9000, 9000) + jpeg[size + 4 :]]
+    monkeypatch.setattr(Image.core, "new", None)
+    for bomb in bombs:
+        with pytest.raises(ImageError, match="over the limit"):
+            in_colour(bomb)
 
 
 def test_a_32_bit_tiff_follows_the_rule_for_arrays():

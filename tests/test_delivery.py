@@ -3,20 +3,23 @@
 import json
 import signal
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
-from kafka import KafkaProducer, TopicPartition, errors
+from kafka import ConsumerRebalanceListener, KafkaProducer, TopicPartition, errors
 from kafka.producer.future import FutureRecordMetadata
 
 from lpath_stream import LPathError
+from lpath_stream.stream.batch_limits import BatchLimits
 from lpath_stream.stream.cluster import Cluster
 from lpath_stream.stream.commits import Committer, Output
 from lpath_stream.stream.local_broker import LocalBroker
 from lpath_stream.stream.processing import Processor
 from lpath_stream.stream.topic_admin import TopicAdmin
 from lpath_stream.stream.topic_names import Topics
-from lpath_stream.stream.worker_config import BatchLimits, WorkerConfig
+from lpath_stream.stream.worker_config import WorkerConfig
 from tests.kafka_tools import (
     assert_each_once,
     command,
@@ -34,7 +37,7 @@ from tests.kafka_tools import (
 SMALL = BatchLimits(images=10)
 SIGNAL_IN_SECOND_BATCH = """
 import itertools, os
-from kafka import KafkaProducer
+from kafka import ConsumerRebalanceListener, KafkaProducer
 step, calls = KafkaProducer.send_offsets_to_transaction, itertools.count(1)
 def step_then_signal(*arguments):
     step(*arguments)
@@ -45,7 +48,16 @@ KafkaProducer.send_offsets_to_transaction = step_then_signal
 
 
 def worker_signalled(number, bundle, cluster, topics):
-    flags = ("--topic", topics.input, "--bootstrap-servers", cluster.bootstrap_servers, "--threads", 1)
+    flags = (
+        "--topic",
+        topics.input,
+        "--bootstrap-servers",
+        cluster.bootstrap_servers,
+        "--threads",
+        1,
+        "--session-timeout",
+        4,
+    )
     prelude = SIGNAL_IN_SECOND_BATCH.format(number=int(number))
     with command("run", bundle, *flags, "--batch-size", 10, "--batch-wait-ms", 2000, prelude=prelude) as process:
         out, err = process.communicate(timeout=120)
@@ -115,11 +127,18 @@ def test_at_least_once_repeats_a_failed_batch_and_loses_nothing(monitor, cluster
     assert drain(monitor, cluster, topics, delivery="at-least-once")["records"] == 0
 
 
-def test_an_output_that_kafka_refuses_stops_the_worker_and_skips_nothing(monitor, cluster, topics):
+@pytest.mark.parametrize(
+    ("configs", "message"),
+    [
+        ({"max.message.bytes": "100"}, "alerts' takes messages of 100 bytes"),
+        ({"cleanup.policy": "compact"}, "Kafka refused the worker"),
+    ],
+)
+def test_an_output_that_kafka_refuses_stops_the_worker_and_skips_nothing(monitor, cluster, topics, configs, message):
     with TopicAdmin(cluster) as admin:
-        admin.ensure(topics.alerts, 1, {"max.message.bytes": "100"})
-    produce(cluster, topics.input, mixed_values(4)[3:])
-    with pytest.raises(LPathError, match="Kafka refused the worker"):
+        admin.ensure(topics.alerts, 1, configs)
+    produce(cluster, topics.input, mixed_values(4)[3:], key=None)
+    with pytest.raises(LPathError, match=message):
         drain(monitor, cluster, topics)
     assert written(cluster, topics) == ([], [], [])
     with closing(cluster.consumer(group_id=topics.default_group)) as consumer:
@@ -153,8 +172,8 @@ def test_a_member_that_lost_its_partitions_cannot_commit(monitor, cluster, topic
 
 def test_a_batch_slower_than_the_poll_interval_is_not_committed_unfenced(monitor, cluster, topics, monkeypatch):
     ids = produce(cluster, topics.input, mixed_values(20))
-    connect, process = Cluster.consumer, Processor.process
-    monkeypatch.setattr(Cluster, "consumer", lambda self, **own: connect(self, **own, max_poll_interval_ms=3000))
+    process = Processor.process
+    monkeypatch.setattr("lpath_stream.stream.intake.POLL_INTERVAL_MS", 3000)
 
     def process_while_another_takes_over(self, batch):
         monkeypatch.setattr(Processor, "process", process)
@@ -168,9 +187,57 @@ def test_a_batch_slower_than_the_poll_interval_is_not_committed_unfenced(monitor
 
 def test_a_batch_that_is_slow_to_decode_is_committed_in_parts(monitor, cluster, topics, monkeypatch):
     ids = produce(cluster, topics.input, mixed_values(8))
-    monkeypatch.setattr("lpath_stream.stream.processing.DECODE_SECONDS", 0)
+    monkeypatch.setattr("lpath_stream.stream.decoder.BATCH_SECONDS", 0)
     assert drain(monitor, cluster, topics)["batches"] == 8
     assert_each_once(cluster, topics, ids)
+
+
+def test_batches_shrink_until_they_fit_the_poll_interval(monitor, cluster, topics, monkeypatch):
+    ids = produce(cluster, topics.input, mixed_values(8), partition=0)
+    process = Processor.process
+    monkeypatch.setattr("lpath_stream.stream.intake.POLL_INTERVAL_MS", 2000)
+    monkeypatch.setattr(
+        Processor, "process", lambda self, batch: time.sleep(len(batch.records) / 2) or process(self, batch)
+    )
+    assert drain(monitor, cluster, topics, session_timeout=2, batch=BatchLimits(wait_ms=200))["batches"] >= 2
+    assert_each_once(cluster, topics, ids)
+
+
+def test_a_joining_worker_takes_only_what_it_must_and_the_rest_stay_put(cluster, topics):
+    class Revoked(ConsumerRebalanceListener):
+        def on_partitions_revoked(self, partitions):
+            revoked.extend(partitions)
+
+        def on_partitions_assigned(self, partitions):
+            pass
+
+    def settle(intake, counts):
+        while len(intake.consumer.assignment()) not in counts or not intake.joined:
+            intake.next_batch(threading.Event())
+
+    revoked = []
+    with open_intake(cluster, topics, SMALL) as first, open_intake(cluster, topics, SMALL) as second:
+        first.consumer.subscribe([topics.input], listener=Revoked())
+        settle(first, [3])
+        with ThreadPoolExecutor() as threads:
+            joining = threads.submit(settle, second, [1, 2])
+            while not joining.done():
+                first.next_batch(threading.Event())
+        assert set(revoked) == second.consumer.assignment()
+        assert len(first.consumer.assignment() | set(revoked)) == 3
+
+
+def test_a_worker_that_hangs_says_where(monitor, cluster, topics, monkeypatch, caplog):
+    produce(cluster, topics.input, mixed_values(1))
+    process = Processor.process
+
+    def hang_until_noticed(self, batch):
+        wait_until(lambda: any(getattr(record, "stage", None) == "score" for record in caplog.records), 20)
+        return process(self, batch)
+
+    monkeypatch.setattr("lpath_stream.stream.watchdog.SLOW_SECONDS", 0.3)
+    monkeypatch.setattr(Processor, "process", hang_until_noticed)
+    assert drain(monitor, cluster, topics)["records"] == 1
 
 
 def test_workers_join_and_leave_in_mid_stream(monitor, cluster, topics):
@@ -192,7 +259,6 @@ def test_workers_join_and_leave_in_mid_stream(monitor, cluster, topics):
 
 
 def test_a_broker_that_goes_away_inside_a_commit_and_comes_back(monitor, kafka, tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr("lpath_stream.stream.commits.COMMIT_SECONDS", 5)
     topics, commit = Topics("images"), KafkaProducer.commit_transaction
     with LocalBroker(tmp_path) as broker:
         cluster = Cluster(broker.address)
@@ -206,7 +272,7 @@ def test_a_broker_that_goes_away_inside_a_commit_and_comes_back(monitor, kafka, 
             commit(producer)
 
         monkeypatch.setattr(KafkaProducer, "commit_transaction", stop_the_broker_then_commit)
-        with running_worker(monitor, cluster, topics, batch=SMALL) as totals:
+        with running_worker(monitor, cluster, topics, batch=SMALL, session_timeout=3) as totals:
             wait_until(lambda: "going back to the last commit" in caplog.text and not broker.running)
             broker.start()
             wait_until(lambda: totals["records"] >= 20)

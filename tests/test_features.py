@@ -4,7 +4,7 @@ import torch
 from sklearn.covariance import ShrunkCovariance
 from sklearn.metrics.pairwise import cosine_distances
 
-from lpath_stream import UsageError, fit
+from lpath_stream import LPathError, Monitor, UsageError, fit
 from lpath_stream.features.devices import full_precision
 from lpath_stream.features.distances import Mahalanobis, Nearest
 from lpath_stream.features.engine import Engine, fold_batch_norm
@@ -156,3 +156,24 @@ def test_blockiness_rises_only_for_steps_on_jpegs_grid():
 def test_a_missing_device_is_named_with_those_there_are(monitor):
     with pytest.raises(UsageError, match=r"'cuda:99' is not available.*cpu"):
         engine_of(monitor, "cuda:99")
+
+
+def test_running_out_of_memory_halves_the_batch_and_changes_no_verdict(bundle, monkeypatch):
+    monitor, images, forward, sizes = Monitor.load(bundle, device="cpu"), normal_images(50), Extractor.forward, []
+
+    def with_room_for(most):
+        def cramped(self, pixels):
+            sizes.append(len(pixels))
+            if len(pixels) > most:
+                raise torch.OutOfMemoryError
+            return forward(self, pixels)
+
+        monkeypatch.setattr(Extractor, "forward", cramped)
+
+    expected = [verdict.score for verdict in monitor.score(images)]
+    with_room_for(20)
+    assert [verdict.score for verdict in monitor.score(images)] == pytest.approx(expected, rel=1e-3)
+    assert sizes == [50, 25, 12, 12, 12, 12, 2]
+    with_room_for(0)
+    with pytest.raises(LPathError, match="no memory for even one image"):
+        monitor.score(images)

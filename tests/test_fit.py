@@ -178,3 +178,14 @@ def test_score_raises_at_a_bad_image_and_scan_keeps_its_place(monitor):
 def test_separation_of_known_scores():
     normal = [float(score) for score in range(100)]
     assert separation(normal, [98.5, 97.5, 200.0, -1.0]) == pytest.approx({"auroc": 0.7425, "tpr_at_1pct_fpr": 0.5})
+
+
+def test_fit_finds_a_cameras_bit_depth_though_its_first_images_are_dark():
+    images = list(np.rint(normal_images(60)[..., 0] / 255 * 16383).astype(np.uint16))
+    images[0] //= 40
+    fitted = fit(images, epochs=1, device="cpu")
+    assert fitted.bundle.recipe.bit_depth == 14
+    dark, usual = fitted.score([images[1] // 8, images[1]])
+    assert dark.statistics["mean_grey"] == pytest.approx(usual.statistics["mean_grey"] / 8, abs=0.005)
+    with pytest.raises(UsageError, match=r"uses 14 bits.*bit_depth"):
+        fit(iter(images), epochs=1, device="cpu")

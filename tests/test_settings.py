@@ -13,7 +13,7 @@ EXAMPLE = Path(__file__).parents[1] / "configs/example.toml"
 @pytest.fixture
 def settings(tmp_path):
     def read(line, config="", **environment):
-        (tmp_path / "c.toml").write_bytes(config.encode())
+        (tmp_path / "c.toml").write_bytes(config if isinstance(config, bytes) else config.encode())
         flags = build_parser().parse_args(line.split())
         return settle(COMMANDS[flags.command], flags, {"LPATH_CONFIG": str(tmp_path / "c.toml"), **environment})
 
@@ -35,8 +35,9 @@ def test_a_switch_from_the_file_can_be_turned_off(settings):
     assert not settings("inspect b", "json = true", LPATH_JSON="false").json
 
 
-def test_a_file_saved_on_windows_loads(settings):
-    assert settings("run b", '\ufefftopic = "t"\r\nheaders = ["a", "b"]\r\n').headers == ("a", "b")
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_saved_on_windows_loads(settings, encoding):
+    assert settings("run b", 'topic = "t"\r\nheaders = ["é", "b"]\r\n'.encode(encoding)).headers == ("é", "b")
 
 
 def test_ood_sets_may_repeat_the_flag_or_share_it(settings):

@@ -1,5 +1,7 @@
+import contextlib
 import gzip
 import io
+import itertools
 import struct
 
 import numpy as np
@@ -7,6 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from lpath_stream import ImageError, UsageError
 from lpath_stream.images.recipe import Recipe
@@ -105,3 +109,23 @@ def test_a_missing_or_empty_source_is_a_wrong_call(tmp_path):
         read_source(tmp_path / "absent")
     with pytest.raises(UsageError, match="no images in"):
         ids(tmp_path)
+
+
+@pytest.mark.filterwarnings("ignore")
+@settings(derandomize=True, max_examples=300, deadline=None, database=None)
+@given(
+    name=st.sampled_from(["x.npy", "x.npz", "x-idx3-ubyte", "x.gz"]),
+    changes=st.dictionaries(st.integers(-90, 130), st.integers(0, 255), min_size=1, max_size=3),
+)
+def test_a_damaged_container_gives_images_or_image_errors(tmp_path_factory, name, changes):
+    file = io.BytesIO()
+    (np.savez if name == "x.npz" else np.save)(file, IMAGES)
+    content = bytearray(
+        {"x-idx3-ubyte": idx(IMAGES), "x.gz": gzip.compress(idx(IMAGES), mtime=0)}.get(name, file.getvalue())
+    )
+    for place, value in changes.items():
+        content[place] = value
+    (path := tmp_path_factory.getbasetemp() / name).write_bytes(content)
+    for item in itertools.islice(read_source(path), 10):
+        with contextlib.suppress(ImageError):
+            assert len(Recipe(32, 1).pixels(item.image())) == 1024

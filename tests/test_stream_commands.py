@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
+from lpath_stream.stream.batch_limits import BatchLimits
 from lpath_stream.stream.topic_admin import TopicAdmin
 from tests.kafka_tools import command, consume, drain, mixed_values, produce, read_until, wait_until
 from tests.pictures import encode, normal_images, static_images, write_folder
@@ -82,6 +83,32 @@ def test_archive_adds_only_what_is_new(cli, monitor, cluster, topics, tmp_path):
         drain(monitor, cluster, topics)
         assert "Added 18 feature rows and 2 dead letters" in cli("archive", "--out", tmp_path).out
     assert "Added 0 feature rows" in cli("archive", "--out", tmp_path).out
+    archived = [pq.read_table(tmp_path / name)["id"].to_pylist() for name in ("features", "dead-letters")]
+    assert sorted(archived[0] + archived[1]) == sorted(ids)
+
+
+KILL_AT_A_FILE_OPERATION = """
+import itertools, os
+from lpath_stream.audit import archive, checkpoint
+archive.MAX_BUFFERED_BYTES, calls = 1, itertools.count()
+def killing(step):
+    return lambda *arguments: os.kill(os.getpid(), 9) if next(calls) == {0} else step(*arguments)
+os.fsync, os.replace = killing(os.fsync), killing(os.replace)
+"""
+NO_ROOM = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000))"
+
+
+def test_archive_out_of_disk_or_killed_leaves_whole_files_and_each_row_once(cli, monitor, cluster, topics, tmp_path):
+    ids = produce(cluster, topics.input, mixed_values(100))
+    drain(monitor, cluster, topics, batch=BatchLimits(images=2))
+    with command("archive", "--out", tmp_path, prelude=NO_ROOM) as process:
+        assert "Make room" in process.communicate(timeout=60)[1]
+    assert not list(tmp_path.glob("_drafts/*"))
+    for step in (0, 3, 5, 6):
+        with command("archive", "--out", tmp_path, prelude=KILL_AT_A_FILE_OPERATION.format(step)) as process:
+            assert process.wait(60) == -9
+        assert all(pq.read_table(file) for file in tmp_path.glob("[!_]*/*/*"))
+    assert cli("archive", "--out", tmp_path).status == 0
     archived = [pq.read_table(tmp_path / name)["id"].to_pylist() for name in ("features", "dead-letters")]
     assert sorted(archived[0] + archived[1]) == sorted(ids)
 

@@ -6,16 +6,20 @@ import json
 import subprocess
 import threading
 import time
+import tracemalloc
 from pathlib import Path
 
+import confluent_kafka
 import jsonschema
+import numpy as np
 import pytest
-from kafka import KafkaProducer
+from kafka import KafkaConsumer, KafkaProducer
 
 from lpath_stream import LPathError
+from lpath_stream.stream.batch_limits import BatchLimits
 from lpath_stream.stream.topic_admin import TopicAdmin
 from lpath_stream.stream.topic_names import Topics
-from lpath_stream.stream.worker_config import BatchLimits, Labels
+from lpath_stream.stream.worker_config import Labels
 from tests.kafka_tools import assert_each_once, consume, drain, mixed_values, open_intake, produce, written
 from tests.pictures import encode, normal_images, static_images
 
@@ -111,6 +115,48 @@ def test_every_compression_codec_is_read(monitor, cluster, topics):
         ids += produce(cluster, topics.input, [encode(normal_images(1)[0] // 64, "BMP")], {"compression_type": codec})
     drain(monitor, cluster, topics)
     assert len(assert_each_once(cluster, topics, ids).rows) == 4
+
+
+def test_what_another_client_writes_is_read_with_null_headers_and_large_records(monitor, cluster, topics):
+    large = encode(np.tile(normal_images(1)[0], (50, 50, 1)), "BMP")
+    for codec in ("none", "gzip", "snappy", "lz4", "zstd"):
+        settings = {"bootstrap.servers": cluster.bootstrap_servers, "message.max.bytes": 2**24}
+        producer = confluent_kafka.Producer({**settings, "compression.type": codec})
+        producer.produce(topics.input, large, partition=0, headers=[("trace", None), ("", b"")])
+        assert producer.flush(30) == 0
+    drain(monitor, cluster, topics, labels=Labels(("trace",), "header:trace"))
+    rows = assert_each_once(cluster, topics, [f"{topics.input}/0/{offset}" for offset in range(5)]).rows
+    assert [(row["headers"], row["source"]) for row in rows] == [([("trace", None)], None)] * 5
+
+
+def test_a_compressed_backlog_is_unpacked_no_faster_than_it_is_used(cluster, topics):
+    produce(cluster, topics.input, [bytes(2**19)] * 200, {"compression_type": "zstd"})
+    tracemalloc.start()
+    try:
+        with open_intake(cluster, topics, BatchLimits(bytes=2**20)) as intake:
+            while not intake.next_batch(threading.Event()):
+                pass
+        assert tracemalloc.get_traced_memory()[1] < 20 * 2**20
+    finally:
+        tracemalloc.stop()
+
+
+def test_long_keys_and_headers_are_cut_to_fit_small_topics(monitor, cluster, topics):
+    with TopicAdmin(cluster) as admin:
+        for name, limit in {topics.features: 10_000, topics.alerts: 2000, topics.dead_letters: 1500}.items():
+            admin.ensure(name, 1, {"max.message.bytes": str(limit)})
+    noise = np.random.default_rng(0).bytes(9000)
+    headers = [(str(index), noise[index * 1000 :]) for index in range(8)]
+    ids = produce(cluster, topics.input, mixed_values(10), key=b"\x01" * 5000, headers=headers)
+    drain(monitor, cluster, topics, labels=Labels(tuple(dict(headers))))
+    assert all(entry["truncated"] for kind in assert_each_once(cluster, topics, ids) for entry in kind)
+
+
+def test_an_idle_worker_waits_in_its_polls_and_commits_nothing(monitor, cluster, topics, monkeypatch):
+    poll, waits = KafkaConsumer.poll, []
+    monkeypatch.setattr(KafkaConsumer, "poll", lambda self, **own: waits.append(own["timeout_ms"]) or poll(self, **own))
+    assert drain(monitor, cluster, topics, exit_when_idle=1)["batches"] == 0
+    assert min(waits) >= 100
 
 
 def test_aborted_input_is_not_scored_and_the_chain_bridges_the_gap(monitor, cluster, topics):

@@ -25,22 +25,32 @@ class Checkpoint:
         self.offsets: dict[str, int] = {}
         if (folder / CHECKPOINT).exists():
             self._publish(self._load())
-        for abandoned in self._drafts.iterdir():
-            abandoned.unlink()
+        self._delete_drafts()
 
     def commit(self, files: dict[str, bytes], offsets: dict[str, int]) -> None:
         """`files` are keyed by their path within the archive."""
         renames = {uuid.uuid4().hex: path for path in files}
-        for draft, path in renames.items():
-            write_durably(self._drafts / draft, files[path])
         offsets = self.offsets | offsets
         state = {"format_version": FORMAT_VERSION, "offsets": offsets, "renames": renames}
-        write_durably(self._drafts / CHECKPOINT, json.dumps(state, indent=2).encode())
+        try:
+            for draft, path in renames.items():
+                write_durably(self._drafts / draft, files[path])
+            write_durably(self._drafts / CHECKPOINT, json.dumps(state, indent=2).encode())
+        except OSError as error:
+            self._delete_drafts()  # they would keep a full disk full
+            raise LPathError(
+                f"The archive {str(self._folder)!r} can't be written: {error.strerror}. It is whole as far as it "
+                "goes. Make room, and run this again."
+            ) from error
         sync_folder(self._drafts)
         (self._drafts / CHECKPOINT).replace(self._folder / CHECKPOINT)
         sync_folder(self._folder)
         self.offsets = offsets
         self._publish(renames)
+
+    def _delete_drafts(self) -> None:
+        for draft in self._drafts.iterdir():
+            draft.unlink()
 
     def _load(self) -> dict[str, str]:
         path = self._folder / CHECKPOINT

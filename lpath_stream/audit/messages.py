@@ -2,12 +2,14 @@
 
 import base64
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
+from lpath_stream.errors import ImageError
+
 if TYPE_CHECKING:
-    from lpath_stream.model.monitor import Unreadable, Verdict
+    from lpath_stream.model.monitor import Verdict
 
 SCHEMA_VERSION = 1
 MAX_MESSAGE_CHARACTERS = 1000
@@ -32,6 +34,16 @@ class Origin:
     headers: dict[str, bytes | None]
     source: str | None
     truncated: bool
+
+    def shortened(self) -> "Origin":
+        """With the longest of its key and headers cut to half. Equal to itself when there is nothing left to cut."""
+        half = max(len(value or b"") for value in (self.key, *self.headers.values())) // 2
+        key, headers = self.key and self.key[:half], {name: v and v[:half] for name, v in self.headers.items()}
+        return (
+            self
+            if (key, headers) == (self.key, self.headers)
+            else replace(self, key=key, headers=headers, truncated=True)
+        )
 
 
 @dataclass(frozen=True)
@@ -84,9 +96,9 @@ def alert_message(author: Author, image: ScoredImage) -> bytes:
     return _to_json(scored_fields(author, image))
 
 
-def dead_letter_message(author: Author, origin: Origin, failure: "Unreadable") -> bytes:
+def dead_letter_message(author: Author, origin: Origin, failure: ImageError) -> bytes:
     message = failure.message[:MAX_MESSAGE_CHARACTERS]
-    return _to_json({**common_fields(author, origin), "error": failure.error, "message": message})
+    return _to_json({**common_fields(author, origin), "error": failure.code, "message": message})
 
 
 def from_json(message: bytes) -> dict[str, Any]:

@@ -1,5 +1,7 @@
 """A segment: one message of the feature log, which is a whole Parquet file."""
 
+from dataclasses import replace
+
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -14,8 +16,18 @@ class SegmentError(LPathError):
 
 
 def encode_segments(author: Author, images: list[ScoredImage], max_bytes: int) -> list[bytes]:
+    """One is over `max_bytes` only if its one row can't be made shorter."""
     rows = [scored_fields(author, image) | image.verdict.statistics for image in images]
-    return _encode(pa.Table.from_pylist(rows, feature_schema(images[0].verdict.statistics)), max_bytes)
+    table, sink = pa.Table.from_pylist(rows, feature_schema(images[0].verdict.statistics)), pa.BufferOutputStream()
+    # At a few rows a file, dictionaries, statistics and Arrow's own schema would outweigh the data.
+    pq.write_table(table, sink, compression="zstd", use_dictionary=False, write_statistics=False, store_schema=False)
+    content = sink.getvalue().to_pybytes()
+    if len(content) <= max_bytes:
+        return [content]
+    if half := len(images) // 2:
+        return encode_segments(author, images[:half], max_bytes) + encode_segments(author, images[half:], max_bytes)
+    shorter = replace(images[0], origin=images[0].origin.shortened())
+    return [content] if shorter.origin == images[0].origin else encode_segments(author, [shorter], max_bytes)
 
 
 def decode_segment(content: bytes | None) -> pa.Table:
@@ -40,14 +52,3 @@ def check_version(version: int) -> None:
             f"The log has schema version {version}, and this release reads up to {SCHEMA_VERSION}. "
             "Upgrade lpath-stream."
         )
-
-
-def _encode(rows: pa.Table, max_bytes: int) -> list[bytes]:
-    sink = pa.BufferOutputStream()
-    # At a few rows a file, dictionaries, statistics and Arrow's own schema would outweigh the data.
-    pq.write_table(rows, sink, compression="zstd", use_dictionary=False, write_statistics=False, store_schema=False)
-    content = sink.getvalue().to_pybytes()
-    if len(content) <= max_bytes or len(rows) == 1:
-        return [content]
-    half = len(rows) // 2
-    return _encode(rows.slice(0, half), max_bytes) + _encode(rows.slice(half), max_bytes)

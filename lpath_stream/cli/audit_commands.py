@@ -6,17 +6,18 @@ from lpath_stream.audit import replay as replaying
 from lpath_stream.audit.archive import UNREADABLE
 from lpath_stream.audit.log_sources import log_from_folder, log_from_messages
 from lpath_stream.cli import printing
+from lpath_stream.cli.connection import cluster_of
 from lpath_stream.cli.signals import stop_on_signal
 from lpath_stream.errors import LPathError, UsageError
 from lpath_stream.stream.archiving import archive_topics
-from lpath_stream.stream.cluster import Cluster, explain_kafka_errors
+from lpath_stream.stream.cluster import explain_kafka_errors
 from lpath_stream.stream.outputs import read_segments
 from lpath_stream.stream.topic_names import Topics
 
 
 @explain_kafka_errors()
 def archive(settings: Namespace) -> int:
-    cluster, topics = Cluster(settings.bootstrap_servers), Topics(settings.topic, settings.output_prefix)
+    cluster, topics = cluster_of(settings), Topics(settings.topic, settings.output_prefix)
     added = archive_topics(cluster, topics, settings.out, settings.follow, settings.flush_seconds, stop_on_signal())
     rows, dead_letters = (
         printing.count(added["rows"], "feature row"),
@@ -37,7 +38,7 @@ def replay(settings: Namespace) -> int:
         log = log_from_folder(settings.log_dir)
     elif settings.topic:
         topics = Topics(settings.topic, settings.output_prefix)
-        log = log_from_messages(read_segments(Cluster(settings.bootstrap_servers), topics))
+        log = log_from_messages(read_segments(cluster_of(settings), topics))
     else:
         raise UsageError("replay needs a log: give the folder that `archive` wrote, or --topic T.")
     result = replaying.replay(replaying.load_scorers(settings.bundle), log, settings.false_alarm_rate)

@@ -40,7 +40,8 @@ def _facts(bundle: dict[str, Any]) -> dict[str, str]:
 def _input(recipe: dict[str, Any]) -> str:
     tiles = f", luma at {recipe['plane_size']} px and tiles at full resolution" if recipe["tiles"] else ""
     kind = "grey" if recipe["channels"] == 1 else "colour"
-    return f"{recipe['size']} x {recipe['size']} {kind}{tiles}; decode recipe {recipe['version']}"
+    depth = f", {recipe['bit_depth']} bits of 16-bit images" if recipe["bit_depth"] else ""
+    return f"{recipe['size']} x {recipe['size']} {kind}{tiles}{depth}; decode recipe {recipe['version']}"
 
 
 def _network(features: dict[str, Any]) -> str:

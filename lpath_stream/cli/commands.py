@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field
 
 from lpath_stream.cli import options as kind
+from lpath_stream.cli.connection_options import CONNECTION, MESSAGES
 from lpath_stream.cli.options import Option, switch
-from lpath_stream.stream.worker_config import BatchLimits
+from lpath_stream.stream.batch_limits import BatchLimits
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,6 @@ DEVICE = (
     Option("threads", kind.whole_number(1, 1024), "N", "CPU threads for the network (default: one a core)"),
 )
 JSON = switch("json", "print JSON")
-SERVERS = Option("bootstrap_servers", kind.addresses, "HOST:PORT", "Kafka brokers", "127.0.0.1:9092")
 TOPIC = Option("topic", kind.text, "T", "the topic of images", required=True)
 PREFIX = Option("output_prefix", kind.text, "P", "the outputs are P.alerts and so on (default: the topic)")
 OTHER_RATE = Option("false_alarm_rate", kind.rate, "R", "use this rate instead of the bundle's")
@@ -44,6 +44,7 @@ PROFILE_OVERRIDES = (
     Option("detector", kind.text, "NAME", "copod, ecod, gmm, hbos, iforest, knn, lof, mahalanobis, mcd or ocsvm"),
     Option("embedding", kind.text, "MODEL", "for the profile semantic: a folder, or a name on the model hub"),
     Option("embedding_size", kind.whole_number(1), "PX", "the side of the embedding's input"),
+    Option("bit_depth", kind.whole_number(1), "BITS", "that 16-bit images use (default: as the brightest needs)"),
 )
 
 _ALL = [
@@ -126,10 +127,10 @@ _ALL = [
         {"source": SOURCE},
         (
             TOPIC,
-            SERVERS,
             Option("key", kind.text, "KEY", "one key for all, such as a camera (default: each image's path)"),
             Option("images_per_second", kind.positive_number, "N", "pace them (default: as fast as it can)"),
             Option("partitions", kind.whole_number(1, 10_000), "N", "for a topic that has to be created", 1),
+            *CONNECTION,
         ),
     ),
     Command(
@@ -139,7 +140,6 @@ _ALL = [
         {"bundle": BUNDLE},
         (
             TOPIC,
-            SERVERS,
             Option("group", kind.text, "G", "the consumer group (default: lpath-stream.T)"),
             PREFIX,
             Option(
@@ -161,9 +161,18 @@ _ALL = [
             ),
             Option("headers", kind.names, "NAME,...", "input headers to copy into the outputs"),
             Option("source_from", kind.source_rule, "RULE", "what names the camera or feed: key or header:NAME"),
+            *MESSAGES,
+            Option(
+                "session_timeout",
+                kind.whole_number(1, 240),
+                "SECONDS",
+                "a dead worker keeps its partitions so long",
+                10,
+            ),
             Option("exit_when_idle", kind.seconds, "SECONDS", "exit after so long in the group with no input"),
             switch("take_over", "start even if it may double or split the feature log"),
             *DEVICE,
+            *CONNECTION,
         ),
     ),
     Command(
@@ -172,11 +181,11 @@ _ALL = [
         "follow a topic's alerts",
         options=(
             TOPIC,
-            SERVERS,
             PREFIX,
             switch("from_beginning", "start with the oldest alert, not the next one"),
             switch("follow", "keep running; --no-follow prints every alert so far and exits", default=True),
             JSON,
+            *CONNECTION,
         ),
     ),
     Command(
@@ -186,10 +195,10 @@ _ALL = [
         options=(
             TOPIC,
             Option("out", kind.path, "DIR", "the archive; a later run adds what is new", required=True),
-            SERVERS,
             PREFIX,
             switch("follow", "keep running"),
             Option("flush_seconds", kind.positive_number, "SECONDS", "write files at least this often", 60),
+            *CONNECTION,
         ),
     ),
     Command(
@@ -199,10 +208,10 @@ _ALL = [
         {"bundle": "a bundle, or a folder of bundles", "log_dir?": "the folder that `archive` wrote"},
         (
             Option("topic", kind.text, "T", "read this topic's log from Kafka instead"),
-            SERVERS,
             PREFIX,
             Option("false_alarm_rate", kind.rate, "R", "count the alerts that this rate would have raised"),
             JSON,
+            *CONNECTION,
         ),
     ),
 ]

@@ -2,10 +2,12 @@
 
 import math
 import os
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
+from urllib.parse import urlsplit
 
 # Takes a flag's or a variable's text, or a TOML value. Its ValueError says what was expected.
 Parser: TypeAlias = Callable[[Any], Any]
@@ -20,6 +22,7 @@ class Option:
     default: Any = None
     required: bool = False
     repeatable: bool = False
+    secret: bool = False  # then it has no flag, and no error repeats its value
 
     @property
     def flag(self) -> str:
@@ -32,6 +35,11 @@ class Option:
 
 def switch(name: str, help: str, default: bool = False) -> Option:
     return Option(name, yes_or_no, "", help, default)
+
+
+def secret(name: str, what: str, parse: Parser | None = None) -> tuple[Option, Option]:
+    own = Option(name, parse or text, "", what, secret=True)
+    return own, Option(f"{name}_file", path, "FILE", f"holds {what}; or set {own.variable}")
 
 
 def text(value: Any) -> str:
@@ -70,9 +78,10 @@ def rate(value: Any) -> float:
 
 def one_of(*choices: str) -> Parser:
     def parse(value: Any) -> str:
-        if value not in choices:
-            raise ValueError(" or ".join(choices))
-        return str(value)
+        for choice in choices:
+            if choice.lower() == str(value).lower():
+                return choice
+        raise ValueError(" or ".join(choices))
 
     return parse
 
@@ -85,6 +94,28 @@ def names(value: Any) -> tuple[str, ...]:
 
 def addresses(value: Any) -> str:
     return ",".join(names(value))
+
+
+def field(value: Any) -> str:
+    """A Protobuf field's number needs no quotes in a config file."""
+    return str(value) if type(value) is int else text(value)
+
+
+def url(value: Any) -> str:
+    parts = urlsplit(value := text(value).strip())
+    if parts.scheme not in ("http", "https") or not parts.hostname or not re.fullmatch("[!-~]+", value):
+        raise ValueError("an http:// or https:// URL")
+    if "@" in parts.netloc:
+        raise ValueError("a URL without a user or password, which have settings of their own")
+    return str(value)
+
+
+def shape(value: Any) -> tuple[int, ...]:
+    sides = map(str, value) if isinstance(value, list) else re.split("[x,]", str(value).lower())
+    found = tuple(int(side) if side.strip().isdecimal() else 0 for side in sides)
+    if len(found) not in (2, 3) or 0 in found:
+        raise ValueError("height x width, and channels if it has several, such as 480x640x3")
+    return found
 
 
 def source_rule(value: Any) -> str:

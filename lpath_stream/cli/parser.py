@@ -40,6 +40,9 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def _add_option(parser: argparse.ArgumentParser, option: Option) -> None:
+    if option.secret:  # known only to be refused, since argparse would print an unknown flag's value
+        parser.add_argument(option.flag, help=argparse.SUPPRESS)
+        return
     if option.parse is kind.yes_or_no:
         parser.add_argument(option.flag, action=argparse.BooleanOptionalAction, help=option.help)
         return

@@ -9,6 +9,7 @@ from typing import Any
 from lpath_stream.cli.commands import COMMANDS, Command, options_of
 from lpath_stream.cli.options import Option
 from lpath_stream.errors import UsageError, did_you_mean
+from lpath_stream.text_files import read_secret, read_text
 
 EVERY_OPTION = {name: option for command in COMMANDS.values() for name, option in options_of(command).items()}
 
@@ -18,6 +19,10 @@ def settle(command: Command, flags: Namespace, environment: Mapping[str, str]) -
 
     def choose(option: Option, file: dict[str, tuple[Any, str]]) -> Any:
         if (flag := getattr(flags, option.name)) is not None:
+            if option.secret:
+                raise UsageError(
+                    f"Other users can read a command line. Set {option.variable}, or give {option.flag}-file."
+                )
             return _parse(option, flag, option.flag)
         if variable := environment.get(option.variable):  # templates leave unset ones empty
             return _parse(option, variable, option.variable)
@@ -34,7 +39,13 @@ def settle(command: Command, flags: Namespace, environment: Mapping[str, str]) -
         raise UsageError("replay takes a LOG_DIR or --topic, not both.")
     config = choose(options["config"], {})
     file = _read_config(config, command) if config else {}
-    return Namespace(**vars(flags) | {name: choose(option, file) for name, option in options.items()})
+    chosen = {name: choose(option, file) for name, option in options.items()}
+    for name, option in options.items():
+        if option.secret and (path := chosen[f"{name}_file"]):
+            if chosen[name]:
+                raise UsageError(f"Both {option.variable} and {option.flag}-file are set. Leave one out.")
+            chosen[name] = _parse(option, read_secret(path, f"{option.flag}-file"), f"What {option.flag}-file holds")
+    return Namespace(**vars(flags) | chosen)
 
 
 def unknown_variables(environment: Mapping[str, str]) -> list[str]:
@@ -51,13 +62,14 @@ def _parse(option: Option, value: Any, where: str) -> Any:
     try:
         return option.parse(value)
     except ValueError as error:
-        raise UsageError(f"{where} must be {error}, not {value!r}.") from error
+        shown = "" if option.secret or "@" in str(value) else f", not {value!r}"  # as in user:password@host
+        raise UsageError(f"{where} must be {error}{shown}.") from None
 
 
 def _read_config(path: Path, command: Command) -> dict[str, tuple[Any, str]]:
     """Each value with its place. A top-level key serves every command; a [command] table overrides it."""
     try:
-        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        document = tomllib.loads(read_text(path))
     except OSError as error:
         raise UsageError(f"The config file {str(path)!r} can't be read: {error.strerror}.") from error
     except UnicodeDecodeError as error:

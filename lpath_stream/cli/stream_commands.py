@@ -5,12 +5,14 @@ from argparse import Namespace
 from pathlib import Path
 
 from lpath_stream.cli import printing
+from lpath_stream.cli.connection import cluster_of, message_format_of
 from lpath_stream.cli.signals import stop_on_signal
-from lpath_stream.stream.cluster import Cluster, explain_kafka_errors
+from lpath_stream.stream.batch_limits import BatchLimits
+from lpath_stream.stream.cluster import explain_kafka_errors
 from lpath_stream.stream.local_broker import LocalBroker
 from lpath_stream.stream.outputs import read_alerts
 from lpath_stream.stream.topic_names import Topics
-from lpath_stream.stream.worker_config import BatchLimits, Labels, WorkerConfig
+from lpath_stream.stream.worker_config import Labels, WorkerConfig
 
 
 def broker(settings: Namespace) -> int:
@@ -32,7 +34,7 @@ def send(settings: Namespace) -> int:
     from lpath_stream.stream.sending import send_images
 
     counts = send_images(
-        Cluster(settings.bootstrap_servers),
+        cluster_of(settings),
         Topics(settings.topic).input,
         read_source(settings.source),
         partitions=settings.partitions,
@@ -54,6 +56,8 @@ def run(settings: Namespace) -> int:
         delivery=settings.delivery,
         batch=BatchLimits(settings.batch_size, settings.batch_bytes, settings.batch_wait_ms),
         labels=Labels(settings.headers or (), settings.source_from),
+        messages=message_format_of(settings),
+        session_timeout=settings.session_timeout,
         exit_when_idle=settings.exit_when_idle,
         take_over=settings.take_over,
     )
@@ -62,13 +66,13 @@ def run(settings: Namespace) -> int:
     monitor = load_monitor(settings)
     from lpath_stream.stream.worker import run_worker
 
-    run_worker(monitor, Cluster(settings.bootstrap_servers), config, stop)
+    run_worker(monitor, cluster_of(settings), config, stop)
     return 0
 
 
 @explain_kafka_errors()
 def alerts(settings: Namespace) -> int:
-    cluster, topics = Cluster(settings.bootstrap_servers), Topics(settings.topic, settings.output_prefix)
+    cluster, topics = cluster_of(settings), Topics(settings.topic, settings.output_prefix)
     for alert in read_alerts(cluster, topics, settings.from_beginning, settings.follow, stop_on_signal()):
         printing.print_result(alert, printing.alert_line, settings.json)
     return 0

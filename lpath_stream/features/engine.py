@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
+from lpath_stream.errors import LPathError
 from lpath_stream.features.config import FeatureConfig
 from lpath_stream.features.cuda_graphs import GRAPH_BATCH_SIZES, GraphedPass
-from lpath_stream.features.devices import choose_device, full_precision
+from lpath_stream.features.devices import choose_device, full_precision, is_out_of_memory
 from lpath_stream.features.extractor import Extractor
 from lpath_stream.features.norms import Columns
 from lpath_stream.features.weights import Weights, place
@@ -47,9 +48,16 @@ class Engine:
 
     def rows(self, pixels: Pixels) -> NDArray[np.float32]:
         rows = np.empty((len(pixels), len(self._extractor.names)), np.float32)
+        start = 0
         with self._lock:
-            for start in range(0, len(pixels), self._chunk_size):
-                rows[start : start + self._chunk_size] = self._run(pixels[start : start + self._chunk_size])
+            while len(chunk := pixels[start : start + self._chunk_size]):
+                try:
+                    rows[start : start + len(chunk)] = self._run(chunk)
+                    start += len(chunk)
+                except RuntimeError as error:
+                    if not is_out_of_memory(error):
+                        raise
+                    self._halve(len(chunk))
         return rows
 
     def measure(self, pixels: Pixels) -> Iterator[Columns]:
@@ -59,6 +67,13 @@ class Engine:
             with self._inference():
                 columns = self._extractor.measure(chunk)
             yield {name: columns[name].cpu() for name in self._extractor.names}
+
+    def _halve(self, failed_size: int) -> None:
+        """For good: whatever took the memory is likely to keep it."""
+        if failed_size == 1:
+            raise LPathError(f"{self.device} has no memory for even one image. Free some, or use --device cpu.")
+        self._chunk_size = failed_size // 2
+        log.warning("The GPU ran out of memory; halving the batch", images=self._chunk_size)
 
     @cached_property
     def _run(self) -> Callable[[Pixels], NDArray[np.float32]]:

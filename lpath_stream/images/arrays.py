@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from lpath_stream.errors import ImageError
+from lpath_stream.images.depth import DEPTH_KEY, depth_of
 from lpath_stream.images.limits import check_pixels
 
 NPY_MAGIC = b"\x93NUMPY"
@@ -59,11 +60,18 @@ def is_stack(shape: tuple[int, ...]) -> bool:
     return len(shape) == 4
 
 
-def image_from_array(array: NDArray[Any]) -> Image.Image:
+def image_from_array(array: NDArray[Any], least_depth: int | None = None) -> Image.Image:
     _check_dtype(array.dtype)
     array = _channels_last(array)
     check_pixels(array.shape[1], array.shape[0])
-    return Image.fromarray(np.ascontiguousarray(_to_eight_bits(array)))
+    if array.dtype == np.uint8:
+        return Image.fromarray(np.ascontiguousarray(array))
+    if (array.dtype.kind, array.dtype.itemsize) != ("u", 2):
+        return _scaled(array, _white_level(array))
+    depth = depth_of(array, least_depth)
+    picture = _scaled(array, 2**depth - 1)
+    picture.info[DEPTH_KEY] = depth
+    return picture
 
 
 def _check_dtype(dtype: np.dtype[Any]) -> None:
@@ -87,18 +95,15 @@ def _channels_last(array: NDArray[Any]) -> NDArray[Any]:
     )
 
 
-def _to_eight_bits(array: NDArray[Any]) -> NDArray[np.uint8]:
-    if array.dtype == np.uint8:
-        return array
-    scale = np.float32(255 / _white_level(array))
-    return np.asarray(np.rint(array.astype(np.float32) * scale).clip(0, 255), np.uint8)
+def _scaled(array: NDArray[Any], white: int) -> Image.Image:
+    values = array.astype(np.float32, order="C")
+    values *= np.float32(255 / white)  # in place, as a large photo takes a gigabyte
+    return Image.fromarray(np.rint(values, out=values).clip(0, 255, out=values).astype(np.uint8))
 
 
 def _white_level(array: NDArray[Any]) -> int:
     if array.dtype.kind == "b":
         return 1
-    if array.dtype.kind == "u" and array.dtype.itemsize == 2:
-        return 65535
     low, high = float(array.min()), float(array.max())
     if not np.isfinite([low, high]).all():
         raise ImageError("bad_array", "some pixels are NaN or infinite; look at the step that computed them")

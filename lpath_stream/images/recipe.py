@@ -38,6 +38,7 @@ class Recipe:
     tiles: bool = False
     plane_size: int = 0
     embedding_size: int = 0
+    bit_depth: int | None = None  # 16-bit images hold at least so many bits; None where `fit` saw no such image
     version: int = RECIPE_VERSION
 
     @property
@@ -55,7 +56,8 @@ class Recipe:
 
     def decode(self, image: ImageLike) -> Image.Image:
         """A JPEG that is reduced while decoding has lost its noise and its sharpness, which tiles are for."""
-        return decode(image, None if self.tiles else max(LEAST_REDUCED_SIDE, 2 * self.size, self.embedding_size))
+        least_side = None if self.tiles else max(LEAST_REDUCED_SIDE, 2 * self.size, self.embedding_size)
+        return decode(image, least_side, self.bit_depth)
 
     def pixels(self, image: ImageLike) -> Pixels:
         return self.pixels_of(self.decode(image))

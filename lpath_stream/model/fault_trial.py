@@ -35,7 +35,7 @@ class FaultTrial:
         chosen = images[: MAX_EMBEDDED_IMAGES if self.recipe.embedding_size else MAX_IMAGES]
         for image in tqdm(chosen, "trying faults", unit=" images", leave=False, disable=None, delay=1):
             try:
-                picture = decode(image)
+                picture = decode(image, least_depth=self.recipe.bit_depth)
             except ImageError:  # its file has gone since it was read
                 continue
             rows = self.engine.rows(np.stack([self.recipe.pixels(fault(picture, rng)) for fault in faults.values()]))

@@ -3,9 +3,10 @@
 import os
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Any, NamedTuple, Unpack
+from typing import IO, Any, NamedTuple, Unpack
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from lpath_stream.features.engine import Engine
 from lpath_stream.features.reference import fit_reference
 from lpath_stream.features.training import Trained, TrainingData, train
 from lpath_stream.features.weights import Weights, named
-from lpath_stream.images.sources import Source, read_source
+from lpath_stream.images.sources import Item, Source, read_source
 from lpath_stream.logs import get_logger
 from lpath_stream.model.bundle import Bundle, FitReport
 from lpath_stream.model.fault_trial import FaultTrial
@@ -28,7 +29,7 @@ from lpath_stream.model.misfits import list_misfits
 from lpath_stream.model.monitor import Monitor
 from lpath_stream.model.originals import Originals
 from lpath_stream.model.overrides import Overrides, choose_profile
-from lpath_stream.model.pixel_store import PixelStore
+from lpath_stream.model.pixel_store import DeeperImageError, PixelStore
 from lpath_stream.model.profiles import Profile
 from lpath_stream.model.scenes import find_scenes, in_natural_order
 from lpath_stream.model.splits import (
@@ -81,8 +82,7 @@ def fit(
     embedding, weights = fetch_embedding(preset.embedding, preset.embedding_size) if preset.embedding else (None, {})
     weights = named("embedding", weights)
     with tempfile.TemporaryFile(prefix="lpath-stream-") as file:
-        store = PixelStore(file, preset, Originals(source_lasts=isinstance(source, Sequence | np.ndarray)))
-        store.fill(items)
+        store = _store(file, preset, source, items)
         log.info("Read the images", distinct=len(store), **store.left_out)
         each_alone = independent or len(store) < LEAST_IMAGES
         scene_of = np.arange(len(store)) if each_alone else _find_scenes(store, path is not None)
@@ -123,6 +123,21 @@ def _check_arguments(rate: float | None, epochs: int | None, seed: int) -> None:
         raise UsageError(f"The number of epochs must be 1 or more, not {epochs}.")
     if not 0 <= seed < 2**63:
         raise UsageError(f"The seed must be from 0 to 2**63 - 1, not {seed}.")
+
+
+def _store(file: IO[bytes], preset: Profile, source: Source, items: Iterator[Item]) -> PixelStore:
+    is_path = isinstance(source, str | os.PathLike)
+    in_memory = isinstance(source, Sequence | np.ndarray) and not is_path
+    store = PixelStore(file, preset, Originals(source_lasts=in_memory))
+    try:
+        store.fill(items)
+    except DeeperImageError as error:
+        if not (is_path or in_memory):
+            raise
+        log.info("An image uses more bits than those before it; reading them again", bits=error.bit_depth)
+        file.seek(0)
+        return _store(file, replace(preset, bit_depth=error.bit_depth), source, read_source(source))
+    return store
 
 
 def _find_scenes(store: PixelStore, is_path: bool) -> Indices:

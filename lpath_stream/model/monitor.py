@@ -86,18 +86,22 @@ class Monitor:
             except ImageError as error:
                 batch.append(Unreadable(item.id, error.code, error.message))
             if len(batch) == batch_size:
-                yield from self._judge(batch)
+                yield from self._in_order(batch)
                 batch = []
-        yield from self._judge(batch)
+        yield from self._in_order(batch)
 
-    def _judge(self, batch: list[tuple[str, Pixels] | Unreadable]) -> list[Verdict | Unreadable]:
-        readable = [entry for entry in batch if isinstance(entry, tuple)]
+    def judge(self, ids: list[str], pixels: Pixels) -> list[Verdict]:
+        """For images that have been through the bundle's recipe."""
         scorer = self.bundle.scorer
-        rows = self._engine.rows(np.array([pixels for _, pixels in readable]))
+        rows = self._engine.rows(pixels)
         scores, p_values, is_ood = scorer.judge(rows, self.false_alarm_rate)
         columns = (scores.tolist(), p_values.tolist(), is_ood.tolist(), scorer.reasons(rows, is_ood))
-        verdicts = (
+        return [
             Verdict(name, score, p, flagged, list(reasons), dict(zip(scorer.statistics, row, strict=True)))
-            for (name, _), row, score, p, flagged, reasons in zip(readable, rows.tolist(), *columns, strict=True)
-        )
+            for name, row, score, p, flagged, reasons in zip(ids, rows.tolist(), *columns, strict=True)
+        ]
+
+    def _in_order(self, batch: list[tuple[str, Pixels] | Unreadable]) -> list[Verdict | Unreadable]:
+        readable = [entry for entry in batch if isinstance(entry, tuple)]
+        verdicts = iter(self.judge([name for name, _ in readable], np.array([pixels for _, pixels in readable])))
         return [next(verdicts) if isinstance(entry, tuple) else entry for entry in batch]

@@ -9,6 +9,7 @@ from typing import Any, TypedDict
 
 from lpath_stream.errors import UsageError, did_you_mean
 from lpath_stream.features.config import DECODERS, NORMS, OBJECTIVES, SIZES
+from lpath_stream.images.depth import BIT_DEPTHS
 from lpath_stream.model.profiles import PROFILES, Profile
 from lpath_stream.scoring.detectors import DETECTORS
 from lpath_stream.scoring.view import SCALINGS
@@ -33,12 +34,14 @@ class Overrides(TypedDict, total=False):
     detector: str | None
     embedding: str | PathLike[str] | None
     embedding_size: int | None
+    bit_depth: int | None
 
 
 ONE_SIDED = "one-sided"
 CHOICES: dict[str, Collection[Any]] = {
     "profile": PROFILES,
     "input_size": SIZES,
+    "bit_depth": BIT_DEPTHS,
     "decoder": DECODERS,
     "objective": OBJECTIVES,
     "norms": NORMS,

@@ -12,8 +12,9 @@ import numpy as np
 from PIL import Image
 from tqdm import tqdm
 
-from lpath_stream.errors import ImageError, LPathError
+from lpath_stream.errors import ImageError, LPathError, UsageError
 from lpath_stream.features.config import SIZES
+from lpath_stream.images.depth import BIT_DEPTHS, DEPTH_KEY
 from lpath_stream.images.recipe import Pixels, Recipe
 from lpath_stream.images.sources import Item
 from lpath_stream.logs import get_logger
@@ -28,6 +29,17 @@ BATCH_BYTES = 2**22
 SIZES_LOOKED_AT = 200
 
 
+class DeeperImageError(UsageError):
+    """The images before this one were scaled to too low a white."""
+
+    def __init__(self, name: str, bit_depth: int) -> None:
+        super().__init__(
+            f"The image {name!r} uses {bit_depth} bits, more than those before it, and these images can be read "
+            "only once. Give the camera's depth as bit_depth."
+        )
+        self.bit_depth = bit_depth
+
+
 class _Decoded(NamedTuple):
     item: Item
     picture: Image.Image
@@ -39,6 +51,7 @@ class PixelStore:
         # Whether the set is grey is known only at its end, so all of it is stored in colour.
         self._stored = profile.recipe(has_large_images=True)
         self._has_colour = False
+        self._bit_depth: int | None = None  # of the 16-bit images so far
         self.ids: list[str] = []
         self.left_out = Counter(duplicates=0, blank=0, unreadable=0)
         self.originals = originals
@@ -48,7 +61,9 @@ class PixelStore:
 
     @property
     def recipe(self) -> Recipe:
-        return replace(self._stored, channels=3 if self._has_colour else 1)
+        return replace(
+            self._stored, channels=3 if self._has_colour else 1, bit_depth=self._bit_depth or self._profile.bit_depth
+        )
 
     def fill(self, items: Iterable[Item]) -> None:
         """Keeps one of each distinct picture: a copy in two splits would be no unseen image."""
@@ -85,12 +100,20 @@ class PixelStore:
                 progress.update(len(parts.picture))
 
     def _decode(self, items: Iterable[Item]) -> Iterator[_Decoded]:
+        recipe = replace(self._stored, bit_depth=self._profile.bit_depth or BIT_DEPTHS[0])
         for item in tqdm(items, "reading", unit=" images", leave=False, disable=None, delay=1):
             try:
-                yield _Decoded(item, self._stored.decode(item.image()))
+                picture = recipe.decode(item.image())
             except ImageError as error:
                 self.left_out["unreadable"] += 1
                 log.warning(f"Skipped {item.id!r}: {error}", error=error.code)
+                continue
+            if (depth := picture.info.get(DEPTH_KEY)) and depth != self._bit_depth:
+                if self._bit_depth and depth > self._bit_depth:
+                    raise DeeperImageError(item.id, depth)
+                self._bit_depth = self._bit_depth or depth
+                recipe = replace(recipe, bit_depth=self._bit_depth)
+            yield _Decoded(item, picture)
 
     def _settle_recipe(self, images: Iterator[_Decoded]) -> Iterator[_Decoded]:
         """The first images tell whether the set has large ones."""

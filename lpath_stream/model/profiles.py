@@ -36,6 +36,7 @@ class Profile:
     norm_q: float = 8.0
     embedding: str | None = None
     embedding_size: int = 224
+    bit_depth: int | None = None
 
     def recipe(self, has_large_images: bool) -> Recipe:
         tiles, plane = (has_large_images and view in self.methods for view in LARGE_IMAGE_VIEWS)

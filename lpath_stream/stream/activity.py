@@ -43,7 +43,10 @@ class Activity:
         if fresh := self.totals - self._reported:
             log.info("Working", **self.totals, records_per_second=round(fresh["records"] / elapsed, 1))
         elif not self._intake.joined:
-            log.warning("Not in the group yet: it is rebalancing, or the broker is away. Still trying.")
+            log.warning(
+                "Not in the group yet: it is rebalancing, or the broker is away. Still trying.",
+                cause=self._intake.silence(),
+            )
         elif self._intake.lag() is None:
-            log.warning("The broker doesn't answer, or the topic is gone. Still trying.")
+            log.warning("The broker doesn't answer, or the topic is gone. Still trying.", cause=self._intake.silence())
         self._reported, self._reported_at = self.totals.copy(), time.monotonic()

@@ -1,10 +1,16 @@
-"""Every use of kafka-python's private parts. Each works around a fault or a gap of version 3.0."""
+"""Each of these works around a fault or a gap of kafka-python 3.0, through its private parts."""
 
+from collections import defaultdict
+from collections.abc import Callable
 from typing import Any
 
-from kafka import KafkaConsumer, KafkaProducer
-from kafka.errors import KafkaError
+from kafka import KafkaConsumer, KafkaProducer, TopicPartition
+from kafka.consumer.fetcher import ConsumerRecord
+from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
+from kafka.errors import KafkaError, KafkaTimeoutError
 from kafka.record.default_records import DefaultRecordBatch
+
+RECORDS_A_STEP = 4
 
 _read_strictly = DefaultRecordBatch._read_msg
 
@@ -40,6 +46,59 @@ def close_producer(producer: KafkaProducer, seconds: float) -> None:
     except KafkaError:
         producer._sender.force_close()
         producer._closed = True
+
+
+def limit_transaction_waits(producer: KafkaProducer, seconds: float) -> None:
+    """Sending offsets and committing have no timeout, and block for as long as the broker is away."""
+
+    def limited(request: Callable[..., Any]) -> Callable[..., Any]:
+        def request_and_wait(*arguments: Any) -> Any:
+            result = request(*arguments)
+            producer._sender.wakeup()
+            if not result.wait(seconds * 1000):
+                raise KafkaTimeoutError(f"no answer within {seconds:g} s")
+            return result
+
+        return request_and_wait
+
+    manager = producer._transaction_manager
+    manager.send_offsets_to_transaction = limited(manager.send_offsets_to_transaction)
+    manager.begin_commit = limited(manager.begin_commit)
+
+
+def limit_polled_bytes(consumer: KafkaConsumer, room: Callable[[], int]) -> None:
+    """Its own limits count compressed bytes, and a megabyte of blank frames unpacks to gigabytes."""
+    unpack = consumer._fetcher.fetched_records
+
+    def unpack_in_steps(max_records: int, update_offsets: bool) -> tuple[dict[TopicPartition, Any], bool]:
+        polled: dict[TopicPartition, list[ConsumerRecord]] = defaultdict(list)
+        bytes_left = room()
+        while True:
+            step, more_waits = unpack(min(max_records, RECORDS_A_STEP), update_offsets)
+            for partition, records in step.items():
+                polled[partition] += records
+                max_records, bytes_left = max_records - len(records), bytes_left - sum(map(record_size, records))
+            if not step or min(max_records, bytes_left) <= 0:
+                return dict(polled), more_waits
+
+    consumer._fetcher.fetched_records = unpack_in_steps
+
+
+def record_size(record: ConsumerRecord) -> int:
+    sizes = (record.serialized_key_size, record.serialized_value_size, record.serialized_header_size)
+    return sum(max(0, size) for size in sizes)
+
+
+class CooperativeAssignor(CooperativeStickyAssignor):  # type: ignore[misc]
+    """The client's own goes on claiming partitions that it has lost, and then nobody reads them."""
+
+    def __init__(self, owned: Callable[[], set[TopicPartition]]) -> None:
+        super().__init__()
+        self._owned = owned
+
+    def metadata(self, topics: set[str]) -> Any:
+        self.member_assignment = sorted(self._owned())
+        return super().metadata(topics)
 
 
 class _LenientBytes(bytes):

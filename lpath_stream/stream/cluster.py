@@ -1,29 +1,29 @@
 """Makes kafka-python's clients, with those of its defaults changed that would lose or double records."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
-from kafka.errors import KafkaError
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
 
 from lpath_stream.errors import LPathError, UsageError
 from lpath_stream.stream.client_fixes import forbid_creating_topics, tolerate_bad_header_names
+from lpath_stream.stream.client_network import ConnectionFailure, Network, last_failure
+from lpath_stream.stream.connection_failures import explain_failure
+from lpath_stream.stream.security import Security
 
 CONNECT_SECONDS = 10
 METADATA_AGE_MS = 30_000  # how soon an added partition is noticed
 MAX_MESSAGE_BYTES = 64 * 2**20
 
 
-class UnreachableError(LPathError):
-    """No broker answers."""
-
-
 @dataclass(frozen=True)
 class Cluster:
     bootstrap_servers: str
     api_version: tuple[int, ...] | None = None
+    security: Security = field(default_factory=Security)
 
     def consumer(self, **settings: Any) -> KafkaConsumer:
         tolerate_bad_header_names()
@@ -33,6 +33,7 @@ class Cluster:
             "isolation_level": "read_committed",
             "metadata_max_age_ms": METADATA_AGE_MS,
             "metrics_enabled": False,
+            "receive_message_max_bytes": 2**31 - 1,  # or one larger record would block its partition for ever
         }
         consumer = self._connect(KafkaConsumer, ours | settings)
         forbid_creating_topics(consumer)
@@ -54,9 +55,31 @@ class Cluster:
         return producer
 
     def admin(self) -> KafkaAdminClient:
-        return self._connect(KafkaAdminClient, {"request_timeout_ms": CONNECT_SECONDS * 1000})
+        """Every command starts with one, so it also tries the addresses that the cluster advertises."""
+        client = self._connect(KafkaAdminClient, {"request_timeout_ms": CONNECT_SECONDS * 1000})
+        deadline = time.monotonic() + CONNECT_SECONDS / 2
+        while True:
+            try:
+                client.describe_topics([])
+            except errors.KafkaError as error:
+                if time.monotonic() > deadline:
+                    failure = last_failure(client)
+                    client.close()
+                    raise self._explain(failure, error) from None
+                time.sleep(0.2)
+            else:
+                return client
+
+    def silence(self, client: KafkaConsumer) -> str | None:
+        """Why a running client gets no answer. Raises where waiting can't help."""
+        if (failure := last_failure(client)) is None:
+            return None
+        if failure.is_refusal:
+            raise explain_failure(failure, self.security)
+        return f"{failure.address}: {failure.error}"
 
     def _connect(self, kind: Any, settings: dict[str, Any]) -> Any:
+        network = Network()
         try:
             return kind(
                 bootstrap_servers=self._addresses(),
@@ -65,15 +88,21 @@ class Cluster:
                 bootstrap_timeout_ms=CONNECT_SECONDS * 1000,
                 reconnect_backoff_ms=100,
                 reconnect_backoff_max_ms=2000,
+                kafka_client=network,
+                **self.security.client_settings(),
                 **settings,
             )
-        except KafkaError as error:
-            raise UnreachableError(
-                f"No Kafka broker answers at {self.bootstrap_servers} ({type(error).__name__}). Check "
-                "--bootstrap-servers and that the listener is plaintext, or start one: lpath-stream broker"
-            ) from error
+        except errors.KafkaError as error:
+            failure = network.failure
+            network.close()
+            raise self._explain(failure, error) from None
+
+    def _explain(self, failure: ConnectionFailure | None, error: Exception) -> LPathError:
+        return explain_failure(failure or ConnectionFailure(self.bootstrap_servers, True, error), self.security)
 
     def _addresses(self) -> list[str]:
+        if "@" in self.bootstrap_servers:
+            raise UsageError("--bootstrap-servers takes no user or password. Use --sasl-username.")
         addresses = [address.strip() for address in self.bootstrap_servers.split(",")]
         for address in addresses:
             host, colon, port = address.rpartition(":")
@@ -82,10 +111,26 @@ class Cluster:
         return addresses
 
 
+def is_permanent(error: Exception) -> bool:
+    """Whether trying again can't help."""
+    return isinstance(
+        error,
+        errors.AuthorizationError
+        | errors.IncompatibleBrokerVersion
+        | errors.UnsupportedVersionError
+        | errors.MessageSizeTooLargeError
+        | errors.RecordListTooLargeError
+        | errors.InvalidRecordError
+        | errors.InvalidTransactionTimeoutError
+        | errors.InvalidSessionTimeoutError
+        | errors.InconsistentGroupProtocolError,
+    )
+
+
 @contextmanager
 def explain_kafka_errors() -> Iterator[None]:
     """For the commands that end when Kafka fails, where the worker would try again."""
     try:
         yield
-    except KafkaError as error:
+    except errors.KafkaError as error:
         raise LPathError(f"Kafka failed: {error}. Check the broker and the ACLs, and run this again.") from error

@@ -7,27 +7,32 @@ from dataclasses import dataclass
 
 from kafka import ConsumerGroupMetadata, KafkaConsumer, OffsetAndMetadata, TopicPartition
 from kafka.consumer.fetcher import ConsumerRecord
-from kafka.coordinator.assignors.range import RangePartitionAssignor
 from kafka.errors import KafkaError, NoOffsetForPartitionError, OffsetOutOfRangeError
 from kafka.structs import MemberState
 
+from lpath_stream.errors import ImageError
 from lpath_stream.logs import get_logger
-from lpath_stream.stream.client_fixes import forget_offset_requests
+from lpath_stream.stream.client_fixes import (
+    CooperativeAssignor,
+    forget_offset_requests,
+    limit_polled_bytes,
+    record_size,
+)
 from lpath_stream.stream.cluster import Cluster
 from lpath_stream.stream.continuity import REQUEST_MS, check_not_recreated, resume_at, spans
 from lpath_stream.stream.topic_admin import TopicInfo
-from lpath_stream.stream.worker_config import BatchLimits
+from lpath_stream.stream.worker_config import WorkerConfig
 
 log = get_logger(__name__)
 
-SESSION_TIMEOUT_MS = 10_000
-HEARTBEAT_MS = 1000
+# A worker that takes longer over a batch loses its partitions.
+POLL_INTERVAL_MS = 300_000
 IDLE_POLL_MS = 250
 
 
 @dataclass(frozen=True)
 class Batch:
-    records: list[ConsumerRecord]
+    records: list[ConsumerRecord]  # one whose value is an ImageError stands for offsets that retention deleted
     previous_offsets: list[int | None]
     # Taken with the records, not at commit time: by then the member may have lost their partitions.
     membership: ConsumerGroupMetadata
@@ -46,18 +51,23 @@ class Intake:
     dropped, and reading starts again from the committed offsets.
     """
 
-    def __init__(self, cluster: Cluster, topic: TopicInfo, group: str, limits: BatchLimits) -> None:
+    def __init__(self, cluster: Cluster, topic: TopicInfo, config: WorkerConfig) -> None:
         self.consumer: KafkaConsumer = cluster.consumer(
-            group_id=group,
-            # Not the cooperative one: an evicted member rejoins with its old claims, and partitions go unowned.
-            partition_assignment_strategy=[RangePartitionAssignor],
-            session_timeout_ms=SESSION_TIMEOUT_MS,
-            heartbeat_interval_ms=HEARTBEAT_MS,
-            fetch_max_bytes=max(limits.bytes, 2**20),
+            group_id=config.group,
+            partition_assignment_strategy=[CooperativeAssignor(lambda: self.consumer.assignment())],
+            session_timeout_ms=config.session_timeout * 1000,
+            heartbeat_interval_ms=config.session_timeout * 100,
+            max_poll_interval_ms=POLL_INTERVAL_MS,
+            request_timeout_ms=config.session_timeout * 1000 + REQUEST_MS,  # how soon a dead connection is dropped
+            fetch_max_bytes=max(config.batch.bytes, 2**20),
         )
+        limit_polled_bytes(self.consumer, self._bytes_left)
         self.consumer.subscribe([topic.name])
+        self._cluster = cluster
         self._topic = topic
-        self._limits = limits
+        self._limits = config.batch
+        self._most_images = config.batch.images
+        self._last_cut: tuple[int, float] | None = None  # how many records, and when
         self._unbatched: deque[ConsumerRecord] = deque()
         self._last_offsets: dict[int, int | None] = {}
         self._membership: ConsumerGroupMetadata | None = None
@@ -75,6 +85,7 @@ class Intake:
 
     def next_batch(self, stop: threading.Event) -> Batch | None:
         """None when nothing came within a moment."""
+        self._pace()
         if not self._unbatched:
             self._poll(IDLE_POLL_MS)
         # A join that ends between two polls is thrown away, so nothing else may happen until it has ended.
@@ -100,8 +111,23 @@ class Intake:
             return None
         return len(self._unbatched) + int(sum(max(0, ends[partition] - positions[partition]) for partition in owned))
 
+    def silence(self) -> str | None:
+        return self._cluster.silence(self.consumer)
+
+    def _pace(self) -> None:
+        """A batch that outlasts the poll interval can't be committed, and would be as slow the next time."""
+        if self._last_cut is None:
+            return
+        (count, cut_at), self._last_cut = self._last_cut, None
+        share = (time.monotonic() - cut_at) * 1000 / POLL_INTERVAL_MS
+        if share > 1 / 2:
+            self._most_images = max(1, count // 2)
+            log.warning("A batch was slow; taking smaller ones for now", images=self._most_images)
+        elif share < 1 / 8:
+            self._most_images = min(2 * self._most_images, self._limits.images)
+
     def _poll(self, timeout_ms: float) -> None:
-        room = self._limits.images - len(self._unbatched)
+        room = self._most_images - len(self._unbatched)
         try:
             polled = self.consumer.poll(timeout_ms=timeout_ms, max_records=room)
         except (NoOffsetForPartitionError, OffsetOutOfRangeError):  # a new partition, or retention overtook us
@@ -127,28 +153,38 @@ class Intake:
         for partition, span in (spans(self.consumer, owned) if owned else {}).items():
             offsets[partition.partition] = offset = resume_at(committed[partition], span, partition)
             self.consumer.seek(partition, offset)
-            # After a loss to retention this is an offset that is in no log, so the chain shows the hole.
-            self._last_offsets[partition.partition] = (
-                offset - 1 if offset and committed[partition] is not None else None
-            )
+            wanted = committed[partition]
+            self._last_offsets[partition.partition] = wanted - 1 if wanted else None
+            if wanted is not None and wanted < offset:
+                self._unbatched.append(_stand_in(partition, range(wanted, offset)))
         log.info("Reading from the committed offsets", offsets=offsets)
 
+    def _bytes_left(self) -> int:
+        return self._limits.bytes - sum(map(record_size, self._unbatched))
+
     def _full(self) -> bool:
-        sizes = map(_size, self._unbatched)
-        return len(self._unbatched) >= self._limits.images or sum(sizes) >= self._limits.bytes
+        return len(self._unbatched) >= self._most_images or self._bytes_left() <= 0
 
     def _cut(self) -> Batch:
         records = [self._unbatched.popleft()]  # the first goes in however large it is
-        total = _size(records[0])
-        while self._unbatched and (total := total + _size(self._unbatched[0])) <= self._limits.bytes:
+        total = record_size(records[0])
+        while self._unbatched and (total := total + record_size(self._unbatched[0])) <= self._limits.bytes:
             records.append(self._unbatched.popleft())
         previous_offsets = []
         for record in records:
             previous_offsets.append(self._last_offsets[record.partition])
             self._last_offsets[record.partition] = record.offset
+        self._last_cut = (len(records), time.monotonic())
         return Batch(records, previous_offsets, self._membership)
 
 
-def _size(record: ConsumerRecord) -> int:
-    sizes = (record.serialized_key_size, record.serialized_value_size, record.serialized_header_size)
-    return sum(max(0, size) for size in sizes)
+def _stand_in(partition: TopicPartition, lost: range) -> ConsumerRecord:
+    """It becomes a dead letter at the last lost offset, so the loss is committed like any record."""
+    error = ImageError(
+        "input_lost",
+        f"retention deleted the offsets {lost[0]} to {lost[-1]} before they were read; "
+        "keep the topic's records for longer, or run more workers",
+    )
+    known = {**partition._asdict(), "offset": lost[-1], "timestamp": int(time.time() * 1000), "value": error}
+    blank: dict[str, object] = dict.fromkeys(ConsumerRecord._fields, 0) | {"key": None, "headers": []}
+    return ConsumerRecord(**blank | known)

@@ -2,11 +2,13 @@
 
 import base64
 import os
+import signal
 import socket
 import subprocess
 import sys
 import time
 import uuid
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Self
 
@@ -20,11 +22,11 @@ HOST = "127.0.0.1"
 START_SECONDS = 120
 READY_LINE = "Kafka Server started"
 JAVA_OPTIONS = ("-Xmx1g", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Djava.awt.headless=true")
+PROTOCOLS = {"listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT"}
 SINGLE_NODE = {
     "process.roles": "broker,controller",
     "node.id": 1,
     "controller.listener.names": "CONTROLLER",
-    "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT",
     "offsets.topic.replication.factor": 1,
     "offsets.topic.num.partitions": 1,
     "transaction.state.log.replication.factor": 1,
@@ -50,12 +52,16 @@ logger.start.level=INFO
 
 
 class LocalBroker:
-    """A `port` of 0 picks a free one. The topics stay in `data_dir`, and are there at the next start."""
+    """A `port` of 0 picks a free one. The topics stay in `data_dir`, and are there at the next start.
 
-    def __init__(self, data_dir: Path, port: int = 0) -> None:
+    `settings` add to the broker's own, and so do the listeners that they name.
+    """
+
+    def __init__(self, data_dir: Path, port: int = 0, settings: Mapping[str, object] | None = None) -> None:
         self.kafka = find_kafka()
         self._folder = data_dir.absolute()
         self._port = port
+        self._settings = settings or {}
         self._lock = FileLock(self._folder / "broker.lock", timeout=0, thread_local=False)
         self._process: subprocess.Popen[bytes] | None = None
 
@@ -96,6 +102,12 @@ class LocalBroker:
             self._process = None
         self._lock.release()
 
+    def kill(self) -> None:
+        """As a crash would, with no chance to shut down."""
+        if self._process is not None:
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self.stop()
+
     def failure(self, what: str) -> LPathError:
         lines = self._log.read_text(errors="replace").splitlines()
         last = "\n".join([line for line in lines if not line.startswith("\t")][-5:])
@@ -106,17 +118,18 @@ class LocalBroker:
         return self._folder / "broker.log"
 
     def _write_settings(self) -> None:
-        self._port = _free_port(self._port)
-        controller = f"{HOST}:{_free_port(0)}"
+        self._port = free_port(self._port)
+        controller = f"{HOST}:{free_port(0)}"
         listeners = f"PLAINTEXT://{self.address},CONTROLLER://{controller}"
         settings = {
             **SINGLE_NODE,
             # A static quorum: a dynamic one would store the controller's port, which changes at each start.
             "controller.quorum.voters": f"1@{controller}",
-            "listeners": listeners,
-            "advertised.listeners": listeners,
             "log.dirs": "topics",  # relative, since a properties file would mangle commas and accents
+            **self._settings,
         }
+        for name, own in {"listeners": listeners, "advertised.listeners": listeners, **PROTOCOLS}.items():
+            settings[name] = f"{own},{settings[name]}" if name in settings else own
         (self._folder / "server.properties").write_text("".join(f"{k}={v}\n" for k, v in settings.items()))
         (self._folder / "log4j2.properties").write_text(LOG4J)
 
@@ -149,7 +162,7 @@ class LocalBroker:
             time.sleep(0.1)
 
 
-def _free_port(wanted: int) -> int:
+def free_port(wanted: int) -> int:
     with socket.socket() as probe:
         if os.name == "posix":  # as Java does, or a port that was just closed would look taken
             probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)

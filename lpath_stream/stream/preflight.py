@@ -10,14 +10,14 @@ from kafka import OffsetAndMetadata, TopicPartition, errors
 from lpath_stream.audit.segments import SegmentError, decode_segment
 from lpath_stream.errors import LPathError, UsageError
 from lpath_stream.logs import get_logger
-from lpath_stream.stream.cluster import MAX_MESSAGE_BYTES, Cluster
+from lpath_stream.stream.cluster import MAX_MESSAGE_BYTES, Cluster, explain_kafka_errors
 from lpath_stream.stream.reading import TopicReader
 from lpath_stream.stream.topic_admin import TopicAdmin, TopicInfo
 from lpath_stream.stream.worker_config import WorkerConfig
 
 log = get_logger(__name__)
 
-INPUT_WAIT_SECONDS = 15
+INPUT_WAIT_SECONDS = 12
 RECENT_OFFSETS = 20
 # Long enough for a killed worker's open transaction to expire.
 COMMITTED_TIMEOUT_MS = 40_000
@@ -26,21 +26,23 @@ COMMITTED_TIMEOUT_MS = 40_000
 @dataclass(frozen=True)
 class Cleared:
     input: TopicInfo
-    max_message_bytes: int  # the lowest limit among the outputs
+    size_limits: dict[str, int]  # of a message, by output topic
 
 
+@explain_kafka_errors()
 def preflight(cluster: Cluster, config: WorkerConfig, stop: threading.Event) -> Cleared:
     topics = config.topics
+    config.messages.check()
     with TopicAdmin(cluster) as admin:
         admin.wait_for(topics.input, stop, INPUT_WAIT_SECONDS)
         source = admin.require(topics.input, "Create it, or publish images to it with `lpath-stream send`.")
         # Said outright, since a cluster whose default is compaction would thin out the log.
         features, *_ = [admin.ensure(name, source.partitions, {"cleanup.policy": "delete"}) for name in topics.outputs]
-        limit = min(MAX_MESSAGE_BYTES, *map(admin.max_message_bytes, topics.outputs))
+        limits = {name: min(MAX_MESSAGE_BYTES, admin.max_message_bytes(name)) for name in topics.outputs}
     if not config.take_over:
         latest = _latest_row(cluster, features, source)  # before the offsets: another worker may be committing
         _refuse_to_spoil_the_log(config, latest, _committed(cluster, config.group, source))
-    return Cleared(source, limit)
+    return Cleared(source, limits)
 
 
 def _refuse_to_spoil_the_log(

@@ -10,8 +10,9 @@ from kafka import TopicPartition
 from kafka.consumer.fetcher import ConsumerRecord
 from kafka.errors import KafkaError, OffsetOutOfRangeError
 
+from lpath_stream.errors import UnreachableError
 from lpath_stream.logs import get_logger
-from lpath_stream.stream.cluster import Cluster, UnreachableError
+from lpath_stream.stream.cluster import Cluster, is_permanent
 from lpath_stream.stream.continuity import check_not_recreated, resume_at, spans
 from lpath_stream.stream.topic_admin import TopicInfo
 
@@ -26,7 +27,7 @@ class TopicReader:
     """Starts at the beginning of each partition. `offsets` holds the next one to read in each."""
 
     def __init__(self, cluster: Cluster, topics: list[TopicInfo]) -> None:
-        self._topics = topics
+        self._cluster, self._topics = cluster, topics
         self._consumer = cluster.consumer(max_poll_records=100)
         self.offsets: dict[TopicPartition, int] = {}
         self._assign({TopicPartition(topic.name, index) for topic in topics for index in range(topic.partitions)})
@@ -71,7 +72,10 @@ class TopicReader:
                     self._check_in()
                 records = self._poll()
             except KafkaError as error:
-                log.warning("The broker doesn't answer, or the topic is gone. Still trying.", cause=str(error))
+                if is_permanent(error):
+                    raise
+                cause = self._cluster.silence(self._consumer) or str(error)
+                log.warning("The broker doesn't answer, or the topic is gone. Still trying.", cause=cause)
                 stop.wait(1)
                 records = []
             yield records

@@ -49,7 +49,7 @@ def send_images(
         for index, item in enumerate(progress):
             record_key = os.fsencode(item.id if key is None else key)
             try:
-                value = _message(item, limit - len(record_key) - FRAMING_BYTES)
+                value = message_of(item, limit - len(record_key) - FRAMING_BYTES)
             except ImageError as error:
                 skipped += 1
                 log.warning(f"Did not send {item.id!r}: {error}", error=error.code)
@@ -89,7 +89,7 @@ class _Window:
             self.acknowledged += 1
 
 
-def _message(item: Item, limit: int) -> bytes:
+def message_of(item: Item, limit: int) -> bytes:
     image = item.image()
     if isinstance(image, str | os.PathLike):
         content = read_file(Path(image))

@@ -1,18 +1,11 @@
-"""The worker's settings. It imports no client, so the command line can show its defaults."""
+"""The worker's settings."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
+from lpath_stream.images.message_format import MessageFormat
+from lpath_stream.stream.batch_limits import BatchLimits
 from lpath_stream.stream.topic_names import Topics
-
-
-@dataclass(frozen=True)
-class BatchLimits:
-    """A batch closes at whichever of these it reaches first."""
-
-    images: int = 256
-    bytes: int = 32 * 2**20
-    wait_ms: int = 20
 
 
 @dataclass(frozen=True)
@@ -28,7 +21,9 @@ class WorkerConfig:
     topics: Topics
     group: str
     delivery: Literal["exactly-once", "at-least-once"] = "exactly-once"
-    batch: BatchLimits = BatchLimits()
+    batch: BatchLimits = field(default_factory=BatchLimits)
     labels: Labels = Labels()
+    messages: MessageFormat = field(default_factory=MessageFormat)
+    session_timeout: int = 10
     exit_when_idle: float | None = None
     take_over: bool = False

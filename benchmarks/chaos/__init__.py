@@ -1,0 +1,1 @@
+"""Workers under faults, on Apache Kafka."""

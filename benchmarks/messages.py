@@ -1,0 +1,11 @@
+"""A source's images as Kafka messages."""
+
+from pathlib import Path
+
+from lpath_stream.images.sources import read_source
+from lpath_stream.stream.cluster import MAX_MESSAGE_BYTES
+from lpath_stream.stream.sending import message_of
+
+
+def encoded_images(source: Path) -> list[bytes]:
+    return [message_of(item, MAX_MESSAGE_BYTES) for item in read_source(source)]

@@ -1,0 +1,82 @@
+"""kafka-python's connections, which by themselves tell only its log why they failed. This uses its private parts."""
+
+import time
+from typing import Any, NamedTuple
+
+from kafka import errors
+from kafka.net.compat import KafkaNetClient
+from kafka.net.manager import KafkaConnectionManager
+from kafka.net.selector import NetworkSelector
+
+
+class ConnectionFailure(NamedTuple):
+    address: str
+    is_bootstrap: bool
+    error: BaseException
+
+    @property
+    def is_refusal(self) -> bool:
+        """Whether a broker answered, and trying again can't help."""
+        refused = isinstance(self.error, errors.SaslAuthenticationFailedError | errors.UnsupportedSaslMechanismError)
+        return refused or "CERTIFICATE_VERIFY_FAILED" in str(self.error)
+
+
+class Network:
+    """A client's `kafka_client` setting."""
+
+    def __init__(self) -> None:
+        self.failure: ConnectionFailure | None = None  # of the latest attempt to connect
+        self._client: KafkaNetClient | None = None
+
+    def __call__(self, **config: Any) -> KafkaNetClient:
+        selector = NetworkSelector(**config)
+        self._client = KafkaNetClient(selector, _Manager(self, selector, **config), **config)
+        return self._client
+
+    def close(self) -> None:
+        """A client whose constructor fails leaves its thread and sockets behind."""
+        if self._client is not None:
+            self._client.close()
+
+
+def last_failure(client: Any) -> ConnectionFailure | None:
+    failure: ConnectionFailure | None = client.config["kafka_client"].failure
+    return failure
+
+
+class _Manager(KafkaConnectionManager):  # type: ignore[misc]
+    closed: bool
+
+    def __init__(self, network: Network, selector: NetworkSelector, /, **config: Any) -> None:
+        super().__init__(selector, **config)
+        self._network = network
+
+    async def _connect(self, node: Any, conn: Any, reset_backoff_on_connect: bool, timeout_at: float) -> None:
+        def give_up() -> None:  # a TLS handshake has no timeout of its own
+            if not conn.init_future.is_done:
+                conn.close(errors.KafkaTimeoutError("no answer"))
+
+        async def authenticate(*arguments: Any) -> None:  # the broker hangs up, and that would hide its answer
+            try:
+                await log_in(*arguments)
+            except errors.BrokerResponseError as error:
+                self._note(node, error)
+                raise
+
+        def note_outcome(_: object) -> None:
+            if not (is_last_moment and conn.init_future.failed() and self._network.failure):
+                self._note(node, conn.init_future.exception)
+
+        is_last_moment = timeout_at - time.monotonic() < 1  # then its timeout would hide the real cause
+        log_in, conn._sasl_authenticate = conn._sasl_authenticate, authenticate
+        self._net.call_at(timeout_at, give_up)
+        conn.init_future.add_both(note_outcome)
+        await super()._connect(node, conn, reset_backoff_on_connect, timeout_at)
+
+    def _note(self, node: Any, error: BaseException | None) -> None:
+        if self.closed:
+            return
+        address, is_bootstrap = f"{node.host}:{node.port}", self.cluster.is_bootstrap(node.node_id)
+        self._network.failure = failure = ConnectionFailure(address, is_bootstrap, error) if error else None
+        if failure and failure.is_refusal and not self.bootstrapped:  # or it would try the password for 10 s
+            self.closed = True
