@@ -91,6 +91,9 @@ class _Feed:
     def add_partition(self) -> None:
         self._partitions += 1
         self._admin.create_partitions({TOPICS.input: self._partitions})
+        while len(self._producer.partitions_for(TOPICS.input)) < self._partitions:  # it keeps its first answer
+            self._producer.close()
+            self._producer = self._cluster.producer(2**20)
 
     def is_consumed(self) -> bool:
         with suppress(KafkaError):

@@ -1,1 +1,1 @@
-"""The formats of the log, its archive, and replay."""
+"""The formats of the log, its archive, replay, recalibration and the report."""

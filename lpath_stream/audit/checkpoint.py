@@ -6,9 +6,10 @@ they are renamed into view. A start after a crash finishes the listed renames an
 
 import json
 import uuid
-from pathlib import Path
+from collections import Counter
+from contextlib import suppress
 
-from lpath_stream.durable import sync_folder, write_durably
+from lpath_stream.audit.stores import Store
 from lpath_stream.errors import LPathError
 
 FORMAT_VERSION = 1
@@ -18,59 +19,60 @@ DRAFTS = "_drafts"
 
 
 class Checkpoint:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._drafts = folder / DRAFTS
-        self._drafts.mkdir(exist_ok=True)
+    def __init__(self, store: Store) -> None:
+        self._store = store
         self.offsets: dict[str, int] = {}
-        if (folder / CHECKPOINT).exists():
-            self._publish(self._load())
+        self.rows: Counter[str] = Counter()  # by folder; replay holds the files against it
+        self._renames: dict[str, str] = {}
+        if store.is_file(CHECKPOINT):
+            self._load()
+
+    def recover(self) -> None:
+        self._publish(self._renames)
         self._delete_drafts()
 
-    def commit(self, files: dict[str, bytes], offsets: dict[str, int]) -> None:
-        """`files` are keyed by their path within the archive."""
+    def commit(self, files: dict[str, bytes], offsets: dict[str, int], added_rows: Counter[str]) -> None:
+        """`files` are keyed by their path within the archive, and replace what is there."""
         renames = {uuid.uuid4().hex: path for path in files}
-        offsets = self.offsets | offsets
-        state = {"format_version": FORMAT_VERSION, "offsets": offsets, "renames": renames}
+        offsets, rows = self.offsets | offsets, self.rows + added_rows
+        state = {"format_version": FORMAT_VERSION, "offsets": offsets, "rows": rows, "renames": renames}
+        own_draft = f"{DRAFTS}/{uuid.uuid4().hex}"
         try:
             for draft, path in renames.items():
-                write_durably(self._drafts / draft, files[path])
-            write_durably(self._drafts / CHECKPOINT, json.dumps(state, indent=2).encode())
+                self._store.write(f"{DRAFTS}/{draft}", files[path])
+            self._store.write(own_draft, json.dumps(state, indent=2).encode())
         except OSError as error:
-            self._delete_drafts()  # they would keep a full disk full
+            with suppress(OSError):  # they would keep a full disk full
+                self._delete_drafts()
             raise LPathError(
-                f"The archive {str(self._folder)!r} can't be written: {error.strerror}. It is whole as far as it "
-                "goes. Make room, and run this again."
+                f"The archive {self._store.name!r} can't be written: {error.strerror or error}. It is whole as far "
+                "as it goes. Make room, or mend the access, and run this again."
             ) from error
-        sync_folder(self._drafts)
-        (self._drafts / CHECKPOINT).replace(self._folder / CHECKPOINT)
-        sync_folder(self._folder)
-        self.offsets = offsets
+        self._store.check_still_exclusive()
+        self._store.move(own_draft, CHECKPOINT)
+        self.offsets, self.rows = offsets, rows
         self._publish(renames)
 
     def _delete_drafts(self) -> None:
-        for draft in self._drafts.iterdir():
-            draft.unlink()
+        self._store.check_still_exclusive()
+        for draft in self._store.sizes(DRAFTS):
+            self._store.delete(draft)
 
-    def _load(self) -> dict[str, str]:
-        path = self._folder / CHECKPOINT
+    def _load(self) -> None:
+        path = f"{self._store.name}/{CHECKPOINT}"
         try:
-            state = json.loads(path.read_bytes())
+            state = json.loads(self._store.read(CHECKPOINT))
             if state["format_version"] > FORMAT_VERSION:
-                raise LPathError(f"{str(path)!r} was written by a newer release. Upgrade lpath-stream.")
-            self.offsets = dict(state["offsets"])
-            return dict(state["renames"])
+                raise LPathError(f"{path!r} was written by a newer release. Upgrade lpath-stream.")
+            self.offsets, self._renames = dict(state["offsets"]), dict(state["renames"])
+            self.rows = Counter({folder: int(count) for folder, count in dict(state["rows"]).items()})
         except (ValueError, KeyError, TypeError) as error:
             raise LPathError(
-                f"{str(path)!r} is damaged, so where the archive ends is unknown. "
+                f"{path!r} is damaged, so where the archive ends is unknown. "
                 "Restore the file, or archive into a new folder."
             ) from error
 
     def _publish(self, renames: dict[str, str]) -> None:
         for draft, path in renames.items():
-            if (self._drafts / draft).exists():
-                destination = self._folder / path
-                destination.parent.mkdir(parents=True, exist_ok=True)
-                (self._drafts / draft).replace(destination)
-                for parent in Path(path).parents:
-                    sync_folder(self._folder / parent)
+            if self._store.is_file(f"{DRAFTS}/{draft}"):
+                self._store.move(f"{DRAFTS}/{draft}", path)

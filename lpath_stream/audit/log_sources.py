@@ -1,53 +1,104 @@
-"""A feature log as a stream of tables, from an archive or from the topic's messages."""
+"""The log as a stream of tables, from an archive or from the topics' messages."""
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Collection, Generator, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from lpath_stream.audit.archive import DEAD_LETTER_SET, FEATURES
-from lpath_stream.audit.segments import SegmentError, check_feature_rows, decode_segment
+from lpath_stream.audit.checkpoint import Checkpoint
+from lpath_stream.audit.schema import DATA_SETS, FEATURES, DataSet
+from lpath_stream.audit.segments import SegmentError, check_columns, check_versions, decode_message
+from lpath_stream.audit.stores import Store, open_store
 from lpath_stream.errors import UsageError
 
-ROWS_AT_A_TIME = 16_384
+ROWS_AT_A_TIME, MESSAGES_AT_A_TIME = 16_384, 1024
+
+
+class Part(NamedTuple):
+    data_set: DataSet
+    rows: pa.Table
 
 
 class Damage(NamedTuple):
     where: str
     cause: str
+    day: str | None = None  # where it can only touch the records of that day
 
 
-Log: TypeAlias = Iterator[pa.Table | Damage]
+class Extract(NamedTuple):
+    """Says that only feature rows will follow, so nothing can be known to be missing."""
 
 
-def log_from_folder(path: Path) -> Log:
-    """`path` is an archive, any part of its features, or one file."""
-    if not path.exists():
-        raise UsageError(f"There is no log at {str(path)!r}. Give the folder that `archive --out` wrote.")
-    root = path / FEATURES if (path / FEATURES).is_dir() else path
-    found = [path] if path.is_file() else sorted(root.rglob("*.parquet"))
-    for file in found:
-        hidden = any(part.startswith((".", "_")) or part == DEAD_LETTER_SET for part in file.relative_to(root).parts)
-        if not hidden:
-            yield from _read_file(file)
+Log: TypeAlias = Iterator[Part | Damage | Extract]
 
 
-def log_from_messages(messages: Iterable[tuple[str, bytes]]) -> Log:
-    for where, content in messages:
+def log_from_folder(place: str | Path, unneeded: Collection[str] = ()) -> Log:
+    """`place` is an archive, any part of its features, or one file. `unneeded` columns may be left out."""
+    store = open_store(place)
+    if not store.exists():
+        raise UsageError(f"There is no log at {store.name!r}. Give the folder that `archive --out` wrote.")
+    if store.is_file() or not any(map(store.exists, DATA_SETS)):
+        yield Extract()
+        for path in [""] if store.is_file() else _parquet_files(store, ""):
+            yield from _read_file(store, path, FEATURES, unneeded)
+        return
+    written, found = Checkpoint(store).rows, Counter[str]()
+    for data_set in DATA_SETS:  # in this order, since `archive` may be adding to them
+        for path in _parquet_files(store, data_set):
+            found[path.rpartition("/")[0]] += yield from _read_file(store, path, data_set, unneeded)
+    for folder in sorted(written - found):
+        cause = f"it holds {found[folder]:,} of the {written[folder]:,} rows that `archive` wrote there"
+        yield Damage(f"{store.name}/{folder}", cause, folder.rpartition("=")[2])
+
+
+def log_from_messages(messages: Iterable[tuple[DataSet, str, bytes]]) -> Log:
+    """Joins neighbours, since a table costs as much as a thousand rows."""
+    held: list[Part] = []
+    count = 0
+    for data_set, where, content in messages:
         try:
-            yield decode_segment(content)
+            rows = decode_message(data_set, content)
         except SegmentError as error:
             yield Damage(where, str(error))
+            continue
+        if held and (count >= ROWS_AT_A_TIME or len(held) >= MESSAGES_AT_A_TIME or held[0].rows.schema != rows.schema):
+            yield _joined(held)
+            held, count = [], 0
+        held.append(Part(data_set, rows))
+        count += len(rows)
+    if held:
+        yield _joined(held)
 
 
-def _read_file(path: Path) -> Log:
+def _joined(parts: list[Part]) -> Part:
+    return Part(parts[0].data_set, pa.concat_tables(part.rows for part in parts).combine_chunks())
+
+
+def _parquet_files(store: Store, folder: str) -> list[str]:
+    return [path for path in store.sizes(folder) if path.endswith(".parquet") and not _is_hidden(path)]
+
+
+def _is_hidden(path: str) -> bool:
+    return any(name.startswith((".", "_")) for name in path.split("/"))
+
+
+def _read_file(
+    store: Store, path: str, data_set: DataSet, unneeded: Collection[str]
+) -> Generator[Part | Damage, None, int]:
+    count = 0
     try:
-        with pq.ParquetFile(path, page_checksum_verification=True, pre_buffer=False) as file:
-            for batch in file.iter_batches(ROWS_AT_A_TIME):
+        with store.open(path) as source:
+            file = pq.ParquetFile(source, page_checksum_verification=True, pre_buffer=False)
+            check_columns(data_set, file.schema_arrow)
+            columns = [name for name in file.schema_arrow.names if data_set != FEATURES or name not in unneeded]
+            for batch in file.iter_batches(ROWS_AT_A_TIME, columns=columns, use_threads=False):
                 rows = pa.Table.from_batches([batch])
-                check_feature_rows(rows)
-                yield rows
+                check_versions(rows)
+                count += len(rows)
+                yield Part(data_set, rows)
     except (SegmentError, pa.ArrowException, OSError) as error:
-        yield Damage(str(path), str(error))
+        yield Damage(f"{store.name}/{path}".rstrip("/"), str(error))
+    return count

@@ -1,18 +1,12 @@
-"""The fields that every output shares, and the two JSON messages. docs/schemas/ publishes them."""
+"""The fields that every output shares, and their spelling in JSON. docs/schemas/ publishes them."""
 
 import base64
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING, Any
-
-from lpath_stream.errors import ImageError
-
-if TYPE_CHECKING:
-    from lpath_stream.model.monitor import Verdict
+from typing import Any, NamedTuple
 
 SCHEMA_VERSION = 1
-MAX_MESSAGE_CHARACTERS = 1000
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -22,18 +16,21 @@ class Author:
     model_id: str
 
 
-@dataclass(frozen=True)
-class Origin:
+class Origin(NamedTuple):
     topic: str
     topic_id: str | None
     partition: int
     offset: int
     previous_offset: int | None
-    timestamp_ms: int | None
+    timestamp: int | None  # in ms
     key: bytes | None
     headers: dict[str, bytes | None]
     source: str | None
     truncated: bool
+
+    @property
+    def id(self) -> str:
+        return f"{self.topic}/{self.partition}/{self.offset}"
 
     def shortened(self) -> "Origin":
         """With the longest of its key and headers cut to half. Equal to itself when there is nothing left to cut."""
@@ -42,63 +39,19 @@ class Origin:
         return (
             self
             if (key, headers) == (self.key, self.headers)
-            else replace(self, key=key, headers=headers, truncated=True)
+            else self._replace(key=key, headers=headers, truncated=True)
         )
 
 
-@dataclass(frozen=True)
-class ScoredImage:
-    origin: Origin
-    verdict: "Verdict"
-    image_sha256: str
-    false_alarm_rate: float
+def json_message(author: Author, origin: Origin, own_fields: dict[str, Any]) -> bytes:
+    common = {"schema_version": SCHEMA_VERSION, **vars(author), "id": origin.id, **origin._asdict()}
+    return to_json(common | {"timestamp": time_text(origin.timestamp)} | own_fields).encode()
 
 
-def common_fields(author: Author, origin: Origin) -> dict[str, Any]:
-    """As Parquet holds them; JSON spells the timestamp and the bytes otherwise."""
-    return {
-        "schema_version": SCHEMA_VERSION,
-        "group": author.group,
-        "model_id": author.model_id,
-        "id": f"{origin.topic}/{origin.partition}/{origin.offset}",
-        "topic": origin.topic,
-        "topic_id": origin.topic_id,
-        "partition": origin.partition,
-        "offset": origin.offset,
-        "previous_offset": origin.previous_offset,
-        "timestamp": origin.timestamp_ms,
-        "key": origin.key,
-        "headers": origin.headers,
-        "source": origin.source,
-        "truncated": origin.truncated,
-    }
-
-
-def verdict_fields(verdict: "Verdict") -> dict[str, Any]:
-    return {
-        "score": verdict.score,
-        "p_value": verdict.p_value,
-        "is_ood": verdict.is_ood,
-        "reasons": [vars(reason) for reason in verdict.reasons],
-    }
-
-
-def scored_fields(author: Author, image: ScoredImage) -> dict[str, Any]:
-    return {
-        **common_fields(author, image.origin),
-        **verdict_fields(image.verdict),
-        "false_alarm_rate": image.false_alarm_rate,
-        "image_sha256": image.image_sha256,
-    }
-
-
-def alert_message(author: Author, image: ScoredImage) -> bytes:
-    return _to_json(scored_fields(author, image))
-
-
-def dead_letter_message(author: Author, origin: Origin, failure: ImageError) -> bytes:
-    message = failure.message[:MAX_MESSAGE_CHARACTERS]
-    return _to_json({**common_fields(author, origin), "error": failure.code, "message": message})
+def time_text(milliseconds: int | None) -> str | None:
+    if milliseconds is None:
+        return None
+    return (EPOCH + timedelta(milliseconds=milliseconds)).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def from_json(message: bytes) -> dict[str, Any]:
@@ -111,11 +64,8 @@ def from_json(message: bytes) -> dict[str, Any]:
     return fields
 
 
-def _to_json(fields: dict[str, Any]) -> bytes:
-    if fields["timestamp"] is not None:
-        moment = EPOCH + timedelta(milliseconds=fields["timestamp"])
-        fields["timestamp"] = moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
-    return json.dumps(fields, default=_bytes_to_json, allow_nan=False, separators=(",", ":")).encode()
+def to_json(fields: dict[str, Any]) -> str:
+    return json.dumps(fields, default=_bytes_to_json, allow_nan=False, separators=(",", ":"))
 
 
 def _bytes_to_json(value: bytes) -> str | dict[str, str]:

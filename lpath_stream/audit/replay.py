@@ -1,41 +1,36 @@
-"""Scores the logged rows again, and compares. It needs the log and the bundles, and nothing else."""
+"""Verifies a log: each verdict, each link of the chain, each incident. It needs the bundles, and nothing else."""
 
-from collections import Counter
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from lpath_stream.audit.log_sources import Damage, Log
-from lpath_stream.errors import LPathError, UsageError
+from lpath_stream.audit.chain_check import ChainCheck
+from lpath_stream.audit.columns import floats, grouped, integers, statistics_of
+from lpath_stream.audit.findings import Findings
+from lpath_stream.audit.incident_check import IncidentCheck, Told
+from lpath_stream.audit.log_sources import Damage, Extract, Log, Part
+from lpath_stream.audit.ordering import Ordering, Stream
+from lpath_stream.audit.schema import FEATURES, INCIDENTS
+from lpath_stream.audit.selection import Selection
+from lpath_stream.audit.verdict_check import check_verdicts
+from lpath_stream.errors import LPathError
 from lpath_stream.model.bundle import Bundle
 from lpath_stream.model.bundle_files import MANIFEST, is_bundle
 from lpath_stream.scoring.calibration import images_needed
 from lpath_stream.scoring.scorer import Scorer
 
-SCORE_TOLERANCE = 1e-9
-MAX_EXAMPLES = 10
+# Feature columns that only a selection or a listener reads.
+UNNEEDED = ("group", "id", "key", "headers", "truncated", "reasons", "image_sha256", "thumbnail", "heat_map")
 
-
-@dataclass
-class ReplayResult:
-    rows: int = 0
-    mismatches: int = 0
-    alerts: int = 0  # at `false_alarm_rate`, or else at each row's own rate
-    logged_alerts: int = 0
-    false_alarm_rate: float | None = None
-    models: Counter[str] = field(default_factory=Counter)
-    unknown_models: Counter[str] = field(default_factory=Counter)
-    damaged: list[dict[str, str]] = field(default_factory=list)
-    mismatch_examples: list[dict[str, Any]] = field(default_factory=list)
-
-    @property
-    def verified(self) -> bool:
-        return not (self.mismatches or self.unknown_models or self.damaged)
+# Is told of the selected records: for feature rows, one model's at a time, with which of them alert.
+Listener: TypeAlias = Callable[[Part, NDArray[np.bool_] | None], None]
 
 
 def load_scorers(path: Path) -> dict[str, Scorer]:
@@ -45,57 +40,97 @@ def load_scorers(path: Path) -> dict[str, Scorer]:
     return {bundle.model_id: bundle.scorer for bundle in bundles}
 
 
-def replay(scorers: dict[str, Scorer], log: Log, false_alarm_rate: float | None = None) -> ReplayResult:
-    """Verdicts are always checked at the rate that was in force. `false_alarm_rate` only recounts alerts."""
+def replay(
+    scorers: dict[str, Scorer],
+    log: Log,
+    false_alarm_rate: float | None = None,
+    selection: Selection | None = None,
+    listener: Listener = lambda part, alerts: None,
+) -> Findings:
+    """`false_alarm_rate` only recounts alerts. What is not selected is still read, for the chain and the incidents."""
     if false_alarm_rate is not None:
         images_needed(false_alarm_rate)
-    result = ReplayResult(false_alarm_rate=false_alarm_rate)
-    for part in log:
-        if isinstance(part, Damage):
-            result.damaged.append(part._asdict())
-            continue
-        model_ids = part["model_id"].cast(pa.string()).fill_null("")
-        for model_id in model_ids.unique().to_pylist():
-            rows = part.filter(pc.equal(model_ids, model_id))
-            result.rows += len(rows)
-            result.logged_alerts += pc.sum(rows["is_ood"], min_count=0).as_py()
-            if model_id in scorers:
-                result.models[model_id] += len(rows)
-                _verify(scorers[model_id], rows, result)
+    found = Findings(false_alarm_rate=false_alarm_rate)
+    with closing(Ordering()) as ordering:
+        run = _Run(scorers, selection or Selection(), listener, ordering, found)
+        for part in log:
+            run.take(part)
+        run.follow_streams()
+    if not (found.rows or found.dead_letters or found.damaged):
+        raise LPathError("No record was found, so nothing was verified. Check the log's path or topic, and any filter.")
+    return found
+
+
+class _Run:
+    def __init__(
+        self, scorers: dict[str, Scorer], selection: Selection, listener: Listener, ordering: Ordering, found: Findings
+    ) -> None:
+        self._scorers, self._selection, self._listener = scorers, selection, listener
+        self._ordering, self._found = ordering, found
+        self._incidents: dict[Stream, Counter[Told]] = defaultdict(Counter)
+        self._feature_offsets: dict[Stream, range] = {}
+
+    def take(self, part: Part | Damage | Extract) -> None:
+        if isinstance(part, Extract):
+            self._found.is_extract = True
+        elif isinstance(part, Damage):
+            if self._selection.may_touch(part.day):
+                self._found.damaged.append({"where": part.where, "cause": part.cause})
+        elif part.data_set == FEATURES:
+            for (model_id,), rows in grouped(part.rows, ["model_id"]):
+                self._take_rows(model_id or "", rows)
+        else:
+            chosen = self._selection.of(part.rows)
+            self._listener(Part(part.data_set, chosen), None)
+            if part.data_set == INCIDENTS:
+                self._found.incidents += len(chosen)
+                for row in chosen.to_pylist():
+                    self._incidents[Stream(*map(row.get, Stream._fields))][Told(*map(row.get, Told._fields))] += 1
             else:
-                result.unknown_models[model_id] += len(rows)
-    if not result.rows and not result.damaged:
-        raise LPathError("The log has no feature rows, so nothing was verified. Check its path or its topic.")
-    return result
+                self._found.dead_letters += len(chosen)
+                self._keep(part.rows, self._selection.mask(part.rows), None)
 
+    def follow_streams(self) -> None:
+        for stream in self._ordering.streams:
+            chain = ChainCheck(stream, self._feature_offsets.get(stream, range(-1, -1)), self._found)
+            incidents = IncidentCheck(stream, self._incidents.pop(stream, Counter()), self._scorers, self._found)
+            for records in self._ordering.read(stream):
+                distinct, is_linked = chain.follow(records)
+                if not self._found.is_extract:
+                    incidents.follow(distinct, is_linked)
+            incidents.finish()
+        self._found.unchecked_incidents += sum(told.total() for told in self._incidents.values())
 
-def _verify(scorer: Scorer, rows: pa.Table, result: ReplayResult) -> None:
-    if missing := [name for name in scorer.statistics if name not in rows.column_names]:
-        raise UsageError(f"The log lacks the column {missing[0]!r}. Replay the files as they were archived.")
-    features = np.stack([_column(rows, name, np.float32) for name in scorer.statistics], axis=1)
-    verdicts = scorer.judge(features, _column(rows, "false_alarm_rate"))
-    agree = (
-        np.isclose(_column(rows, "score"), verdicts.scores, rtol=SCORE_TOLERANCE, atol=0)
-        & np.isclose(_column(rows, "p_value"), verdicts.p_values, rtol=SCORE_TOLERANCE, atol=0)
-        & (_column(rows, "is_ood") == verdicts.is_ood)
-    )
-    wrong = np.flatnonzero(~agree)
-    result.mismatches += len(wrong)
-    for index in wrong[: MAX_EXAMPLES - len(result.mismatch_examples)].tolist():
-        replayed = dict(zip(("score", "p_value", "is_ood"), (v[index].item() for v in verdicts), strict=True))
-        logged = {name: _json_safe(rows[name][index].as_py()) for name in replayed}
-        result.mismatch_examples.append({"id": rows["id"][index].as_py(), "logged": logged, "replayed": replayed})
-    if result.false_alarm_rate is None:
-        result.alerts += int(verdicts.is_ood.sum())
-    else:
-        scorer.calibration.check_rate(result.false_alarm_rate)
-        result.alerts += int((verdicts.p_values <= result.false_alarm_rate).sum())
+    def _take_rows(self, model_id: str, rows: pa.Table) -> None:
+        found, scorer, is_selected = self._found, self._scorers.get(model_id), self._selection.mask(rows)
+        statistics = statistics_of(rows, scorer.statistics) if scorer else np.empty((len(rows), 0), np.float32)
+        self._keep(rows, is_selected, statistics)
+        if not is_selected.all():
+            rows, statistics = rows.filter(is_selected), statistics[is_selected]
+        if len(rows):
+            found.rows += len(rows)
+            found.logged_alerts += pc.sum(rows["is_ood"], min_count=0).as_py()
+            (found.models if scorer else found.unknown_models)[model_id] += len(rows)
+            self._listener(Part(FEATURES, rows), check_verdicts(scorer, rows, statistics, found) if scorer else None)
 
-
-def _column(rows: pa.Table, name: str, dtype: type = np.float64) -> NDArray[Any]:
-    """A null becomes NaN, which agrees with nothing."""
-    return np.asarray(rows[name].cast(pa.from_numpy_dtype(dtype), safe=False).to_numpy())
-
-
-def _json_safe(value: Any) -> Any:
-    return str(value) if isinstance(value, float) and not np.isfinite(value) else value
+    def _keep(self, rows: pa.Table, is_selected: NDArray[np.bool_], statistics: NDArray[np.float32] | None) -> None:
+        """What the second pass needs of each record. Without `statistics`, they are dead letters."""
+        count = len(rows)
+        columns: dict[str, Any] = {name: integers(rows, name) for name in ("offset", "previous_offset", "timestamp")}
+        texts = {name: rows[name].cast(pa.string()) for name in ("model_id", "incident_tests")}
+        columns |= {name: column.fill_null("").dictionary_encode() for name, column in texts.items()}
+        columns |= {"source": rows["source"].cast(pa.string()), "is_selected": is_selected}
+        columns |= {
+            name: np.zeros(count) if statistics is None else floats(rows, name) for name in ("score", "p_value")
+        }
+        if statistics is None:
+            columns["row"] = pa.nulls(count, pa.list_(pa.float32()))
+        else:
+            ends = np.arange(count + 1, dtype=np.int32) * statistics.shape[1]
+            columns["row"] = pa.ListArray.from_arrays(ends, statistics.ravel())
+        for values, own in grouped(pa.table(columns | {name: rows[name] for name in Stream._fields}), Stream._fields):
+            stream, offsets = Stream(*values), integers(own, "offset")
+            self._ordering.add(stream, own.drop_columns(list(Stream._fields)))
+            if statistics is not None:
+                span = self._feature_offsets.get(stream, range(offsets[0], offsets[0]))
+                self._feature_offsets[stream] = range(min(span.start, offsets.min()), max(span.stop, offsets.max() + 1))

@@ -1,8 +1,16 @@
-"""The Parquet columns of feature rows and dead letters."""
+"""The Parquet columns of feature rows, dead letters and incidents."""
 
-from collections.abc import Iterable
+from typing import Final, Literal, TypeAlias
 
 import pyarrow as pa
+
+# Each is the end of a topic's name, and a folder of the archive.
+DataSet: TypeAlias = Literal["features", "dead-letters", "incidents"]
+FEATURES: Final = "features"
+DEAD_LETTERS: Final = "dead-letters"
+INCIDENTS: Final = "incidents"
+DATA_SETS: tuple[DataSet, ...] = (FEATURES, DEAD_LETTERS, INCIDENTS)
+PREVIEWS = ("thumbnail", "heat_map")
 
 COMMON = [
     ("schema_version", pa.int32()),
@@ -20,20 +28,25 @@ COMMON = [
     ("source", pa.string()),
     ("truncated", pa.bool_()),
 ]
-REASON = pa.struct([(name, pa.string()) for name in ("view", "statistic", "direction", "text")])
-SCORED = pa.schema(
-    [
-        *COMMON,
-        ("score", pa.float64()),
-        ("p_value", pa.float64()),
-        ("is_ood", pa.bool_()),
-        ("reasons", pa.list_(REASON)),
-        ("false_alarm_rate", pa.float64()),
-        ("image_sha256", pa.string()),
-    ]
-)
-DEAD_LETTERS = pa.schema([*COMMON, ("error", pa.string()), ("message", pa.string())])
+REASONS = pa.list_(pa.struct([(name, pa.string()) for name in ("view", "statistic", "direction", "text")]))
 
 
-def feature_schema(statistics: Iterable[str]) -> pa.Schema:
-    return pa.schema([*SCORED, *((name, pa.float32()) for name in statistics)])
+def _texts(*names: str) -> list[tuple[str, pa.DataType]]:
+    return [(name, pa.string()) for name in names]
+
+
+SCHEMAS: dict[DataSet, pa.Schema] = {
+    FEATURES: pa.schema(  # and a float32 column for each statistic
+        [
+            *COMMON,
+            ("score", pa.float64()),
+            ("p_value", pa.float64()),
+            ("is_ood", pa.bool_()),
+            ("reasons", REASONS),
+            ("false_alarm_rate", pa.float64()),
+            *_texts("image_sha256", "incident_tests", *PREVIEWS),
+        ]
+    ),
+    DEAD_LETTERS: pa.schema([*COMMON, *_texts("error", "message", "incident_tests")]),
+    INCIDENTS: pa.schema([*COMMON, *_texts("incident_id", "state", "kind"), ("reasons", REASONS)]),
+}

@@ -1,54 +1,105 @@
-"""A segment: one message of the feature log, which is a whole Parquet file."""
+"""A segment is one message of the feature log, and a whole Parquet file. Any output reads back as a table."""
 
 from dataclasses import replace
+from functools import cache
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from lpath_stream.audit.messages import SCHEMA_VERSION, Author, ScoredImage, scored_fields
-from lpath_stream.audit.schema import SCORED, feature_schema
+from lpath_stream.audit.messages import SCHEMA_VERSION, Author, from_json
+from lpath_stream.audit.schema import FEATURES, PREVIEWS, SCHEMAS, DataSet
+from lpath_stream.audit.scored import Scored
 from lpath_stream.errors import LPathError
+
+PLACE = ("topic", "partition", "offset")
 
 
 class SegmentError(LPathError):
-    """These bytes or rows are not a feature log."""
+    """These bytes or rows are not the worker's."""
 
 
-def encode_segments(author: Author, images: list[ScoredImage], max_bytes: int) -> list[bytes]:
+def encode_segments(author: Author, incident_tests: str, images: Scored, max_bytes: int) -> list[bytes]:
     """One is over `max_bytes` only if its one row can't be made shorter."""
-    rows = [scored_fields(author, image) | image.verdict.statistics for image in images]
-    table, sink = pa.Table.from_pylist(rows, feature_schema(images[0].verdict.statistics)), pa.BufferOutputStream()
+    table, sink = feature_table(author, incident_tests, images), pa.BufferOutputStream()
     # At a few rows a file, dictionaries, statistics and Arrow's own schema would outweigh the data.
     pq.write_table(table, sink, compression="zstd", use_dictionary=False, write_statistics=False, store_schema=False)
     content = sink.getvalue().to_pybytes()
     if len(content) <= max_bytes:
         return [content]
     if half := len(images) // 2:
-        return encode_segments(author, images[:half], max_bytes) + encode_segments(author, images[half:], max_bytes)
-    shorter = replace(images[0], origin=images[0].origin.shortened())
-    return [content] if shorter.origin == images[0].origin else encode_segments(author, [shorter], max_bytes)
+        parts = [images[:half], images[half:]]
+    elif images.previews[0]:
+        parts = [replace(images, previews=[{}])]
+    elif (shorter := images.origins[0].shortened()) != images.origins[0]:
+        parts = [replace(images, origins=[shorter])]
+    else:
+        return [content]
+    return [segment for part in parts for segment in encode_segments(author, incident_tests, part, max_bytes)]
 
 
-def decode_segment(content: bytes | None) -> pa.Table:
+def feature_table(author: Author, incident_tests: str, images: Scored) -> pa.Table:
+    same = {"schema_version": SCHEMA_VERSION, **vars(author), "incident_tests": incident_tests}
+    columns: dict[str, Any] = {
+        **{name: [value] * len(images) for name, value in same.items()},
+        **dict(zip(images.origins[0]._fields, zip(*images.origins, strict=True), strict=True)),
+        "id": [origin.id for origin in images.origins],
+        **dict(zip(("score", "p_value", "is_ood"), images.verdicts, strict=True)),
+        "reasons": [[vars(reason) for reason in own] for own in images.reasons],
+        "false_alarm_rate": np.full(len(images), images.false_alarm_rate),
+        "image_sha256": images.image_sha256s,
+        **{name: [own.get(name) for own in images.previews] for name in PREVIEWS},
+        **dict(zip(images.statistics, np.ascontiguousarray(images.rows.T), strict=True)),
+    }
+    schema = _feature_schema(tuple(images.statistics))
+    return pa.Table.from_arrays([pa.array(columns[field.name], field.type) for field in schema], schema=schema)
+
+
+def decode_message(data_set: DataSet, content: bytes | None) -> pa.Table:
     try:
-        rows = pq.ParquetFile(pa.BufferReader(content or b""), page_checksum_verification=True).read(use_threads=False)
-    except (pa.ArrowException, OSError) as error:
-        raise SegmentError(f"it is no whole Parquet file ({error})") from error
-    check_feature_rows(rows)
+        if data_set == FEATURES:
+            file = pq.ParquetFile(pa.BufferReader(content or b""), page_checksum_verification=True)
+            rows = file.read(use_threads=False)
+        else:
+            rows = pa.Table.from_pylist([from_json(content or b"")], SCHEMAS[data_set])
+    except (
+        pa.ArrowException,
+        OSError,
+        ValueError,
+        KeyError,
+        TypeError,
+        AttributeError,
+        OverflowError,
+        RecursionError,
+    ) as error:
+        kind = "whole Parquet file" if data_set == FEATURES else "JSON of the worker's"
+        raise SegmentError(f"it is no {kind} ({error})") from error
+    check_versions(rows)
+    check_columns(data_set, rows.schema)
     return rows
 
 
-def check_feature_rows(rows: pa.Table) -> None:
-    if "schema_version" in rows.column_names and pa.types.is_integer(rows["schema_version"].type):
-        check_version(pc.max(rows["schema_version"]).as_py() or SCHEMA_VERSION)
-    if missing := [name for name in SCORED.names if name not in rows.column_names]:
-        raise SegmentError(f"it is no feature log: it has no column {missing[0]!r}")
+def check_columns(data_set: DataSet, schema: pa.Schema) -> None:
+    if missing := [name for name in SCHEMAS[data_set].names if name not in schema.names]:
+        raise SegmentError(f"it is no part of {data_set}: it has no column {missing[0]!r}")
 
 
-def check_version(version: int) -> None:
-    if version > SCHEMA_VERSION:
-        raise LPathError(
-            f"The log has schema version {version}, and this release reads up to {SCHEMA_VERSION}. "
-            "Upgrade lpath-stream."
-        )
+def check_versions(rows: pa.Table) -> None:
+    """Also that each row says which record it is about."""
+    names = rows.column_names
+    if "schema_version" in names and pa.types.is_integer(rows["schema_version"].type):
+        version = pc.max(rows["schema_version"]).as_py() or SCHEMA_VERSION
+        if version > SCHEMA_VERSION:
+            raise LPathError(
+                f"The log has schema version {version}, and this release reads up to {SCHEMA_VERSION}. "
+                "Upgrade lpath-stream."
+            )
+    if unknown := [name for name in PLACE if name in names and rows[name].null_count]:
+        raise SegmentError(f"a row has no {unknown[0]}")
+
+
+@cache
+def _feature_schema(statistics: tuple[str, ...]) -> pa.Schema:
+    return pa.schema([*SCHEMAS[FEATURES], *((name, pa.float32()) for name in statistics)])

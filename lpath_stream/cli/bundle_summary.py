@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lpath_stream.cli.printing import count, percent, plain
+from lpath_stream.wording import count, percent, plain
 
 CAUGHT_FROM, BLIND_BELOW = 0.8, 0.2
 
@@ -10,6 +10,11 @@ CAUGHT_FROM, BLIND_BELOW = 0.8, 0.2
 def bundle_summary(bundle: dict[str, Any]) -> str:
     facts = [f"{label:<14}{value}" for label, value in _facts(bundle).items()]
     return "\n".join(map(plain, [*facts, *_faults(bundle["fit"]["faults"]), *_misfits(bundle["fit"]["misfits"])]))
+
+
+def recalibration_summary(bundle: dict[str, Any]) -> str:
+    facts = _facts(bundle)
+    return "\n".join(plain(f"{label:<14}{facts[label]}") for label in ("model id", "false alarms", "recalibrated"))
 
 
 def _facts(bundle: dict[str, Any]) -> dict[str, str]:
@@ -21,6 +26,7 @@ def _facts(bundle: dict[str, Any]) -> dict[str, str]:
         "profile": bundle["profile"],
         "false alarms": f"{percent(bundle['false_alarm_rate'])} set; this bundle's true rate is "
         f"{percent(low)} to {percent(high)} (90% range)",
+        **_recalibration(bundle),
         "input": _input(bundle["recipe"]),
         "network": _network(bundle["features"]),
         **({"embedding": f"{embedding['name']}, at {embedding['size']} px"} if embedding else {}),
@@ -35,6 +41,14 @@ def _facts(bundle: dict[str, Any]) -> dict[str, str]:
         "fitted": f"{fit['fitted_at']}, in {fit['seconds']:g} s on {fit['device']}, seed {fit['seed']}, "
         f"lpath-stream {fit['version']}",
     }
+
+
+def _recalibration(bundle: dict[str, Any]) -> dict[str, str]:
+    if not (own := bundle["recalibration"]):
+        return {}
+    apart = f"; {count(len(bundle['sources']), 'source')} apart" if bundle["sources"] else ""
+    rows = f"{count(own['rows'], 'logged row')} of {own['first']} to {own['last']}"
+    return {"recalibrated": f"from model {own['parent']}, on {rows}{apart}"}
 
 
 def _input(recipe: dict[str, Any]) -> str:

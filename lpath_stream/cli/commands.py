@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field
 
 from lpath_stream.cli import options as kind
-from lpath_stream.cli.connection_options import CONNECTION, MESSAGES
+from lpath_stream.cli.connection_options import CONNECTION
 from lpath_stream.cli.options import Option, switch
+from lpath_stream.cli.worker_options import WORKER
 from lpath_stream.stream.batch_limits import BatchLimits
 
 
@@ -21,12 +22,26 @@ SOURCE = "an image, a folder of them, or .npy, .npz, IDX or Parquet files"
 BUNDLE = "the folder that `fit` wrote"
 DEVICE = (
     Option("device", kind.text, "NAME", "auto, cpu, cuda, cuda:N or mps", "auto"),
-    Option("threads", kind.whole_number(1, 1024), "N", "CPU threads for the network (default: one a core)"),
+    Option(
+        "threads", kind.whole_number(1, 1024), "N", "CPU threads for the network (default: one a core; for run, half)"
+    ),
 )
 JSON = switch("json", "print JSON")
 TOPIC = Option("topic", kind.text, "T", "the topic of images", required=True)
 PREFIX = Option("output_prefix", kind.text, "P", "the outputs are P.alerts and so on (default: the topic)")
 OTHER_RATE = Option("false_alarm_rate", kind.rate, "R", "use this rate instead of the bundle's")
+LOG_ARGUMENTS = {
+    "bundle": "a bundle, or a folder of bundles",
+    "log_dir?": "the folder or s3:// prefix that `archive` wrote",
+}
+LOG = (
+    Option("topic", kind.text, "T", "read this topic's log from Kafka instead"),
+    PREFIX,
+    Option("since", kind.moment, "TIME", "only records from this time on; UTC unless it names a zone"),
+    Option("until", kind.moment, "TIME", "only records before this time"),
+    Option("key", kind.text, "KEY", "only records with this key"),
+    Option("id", kind.text, "ID", "only this record: topic/partition/offset"),
+)
 # Left out, each is the profile's own.
 PROFILE_OVERRIDES = (
     Option("input_size", kind.whole_number(1), "PX", "the side of the network's input: 32, 64 or 128"),
@@ -105,6 +120,18 @@ _ALL = [
         ),
     ),
     Command(
+        "explain",
+        "model_commands",
+        "draw why one image gets its verdict",
+        {"bundle": BUNDLE, "source": SOURCE},
+        (
+            Option("out", kind.path, "FILE.png", "the picture to write", required=True),
+            Option("index", kind.whole_number(0), "N", "which image of the source", 0),
+            OTHER_RATE,
+            *DEVICE,
+        ),
+    ),
+    Command(
         "inspect",
         "model_commands",
         "say what a bundle is, and how it was fitted",
@@ -138,52 +165,20 @@ _ALL = [
         "stream_commands",
         "run the worker",
         {"bundle": BUNDLE},
-        (
-            TOPIC,
-            Option("group", kind.text, "G", "the consumer group (default: lpath-stream.T)"),
-            PREFIX,
-            Option(
-                "delivery",
-                kind.one_of("exactly-once", "at-least-once"),
-                "MODE",
-                "exactly-once, or at-least-once for a broker without transactions",
-                "exactly-once",
-            ),
-            OTHER_RATE,
-            Option("batch_size", kind.whole_number(1), "N", "most images in a batch", BatchLimits.images),
-            Option("batch_bytes", kind.whole_number(1), "N", "most input bytes in a batch", BatchLimits.bytes),
-            Option(
-                "batch_wait_ms",
-                kind.whole_number(0, 60_000),
-                "MS",
-                "longest wait to fill one",
-                BatchLimits.wait_ms,
-            ),
-            Option("headers", kind.names, "NAME,...", "input headers to copy into the outputs"),
-            Option("source_from", kind.source_rule, "RULE", "what names the camera or feed: key or header:NAME"),
-            *MESSAGES,
-            Option(
-                "session_timeout",
-                kind.whole_number(1, 240),
-                "SECONDS",
-                "a dead worker keeps its partitions so long",
-                10,
-            ),
-            Option("exit_when_idle", kind.seconds, "SECONDS", "exit after so long in the group with no input"),
-            switch("take_over", "start even if it may double or split the feature log"),
-            *DEVICE,
-            *CONNECTION,
-        ),
+        (TOPIC, PREFIX, OTHER_RATE, *WORKER, *DEVICE, *CONNECTION),
     ),
     Command(
         "alerts",
         "stream_commands",
-        "follow a topic's alerts",
+        "follow a topic's alerts and incidents",
         options=(
             TOPIC,
             PREFIX,
             switch("from_beginning", "start with the oldest alert, not the next one"),
             switch("follow", "keep running; --no-follow prints every alert so far and exits", default=True),
+            Option("only", kind.one_of("alerts", "incidents"), "KIND", "alerts or incidents (default: both)"),
+            Option("bookmark", kind.path, "FILE", "remember here how far it has read, and go on from there"),
+            *kind.secret("webhook_url", "a URL to post each incident to", kind.url),
             JSON,
             *CONNECTION,
         ),
@@ -191,10 +186,10 @@ _ALL = [
     Command(
         "archive",
         "audit_commands",
-        "copy the feature log and dead letters to Parquet data sets",
+        "copy the feature log, dead letters and incidents to Parquet data sets",
         options=(
             TOPIC,
-            Option("out", kind.path, "DIR", "the archive; a later run adds what is new", required=True),
+            Option("out", kind.place, "DIR", "a folder or s3://BUCKET/PREFIX; later runs add to it", required=True),
             PREFIX,
             switch("follow", "keep running"),
             Option("flush_seconds", kind.positive_number, "SECONDS", "write files at least this often", 60),
@@ -204,15 +199,36 @@ _ALL = [
     Command(
         "replay",
         "audit_commands",
-        "verify every logged verdict",
-        {"bundle": "a bundle, or a folder of bundles", "log_dir?": "the folder that `archive` wrote"},
+        "verify every logged verdict and incident, and that no record is missing or doubled",
+        LOG_ARGUMENTS,
         (
-            Option("topic", kind.text, "T", "read this topic's log from Kafka instead"),
-            PREFIX,
+            *LOG,
             Option("false_alarm_rate", kind.rate, "R", "count the alerts that this rate would have raised"),
+            switch("list", "first print a JSON line for each of those alerts"),
             JSON,
             *CONNECTION,
         ),
+    ),
+    Command(
+        "recalibrate",
+        "audit_commands",
+        "make a new bundle, for which a stretch of the log is normal",
+        LOG_ARGUMENTS | {"bundle": BUNDLE},
+        (
+            Option("out", kind.path, "BUNDLE", "the folder to write", required=True),
+            *LOG,
+            switch("per_source", "give each source a calibration of its own"),
+            OTHER_RATE,
+            switch("overwrite", "replace a bundle that is already there"),
+            *CONNECTION,
+        ),
+    ),
+    Command(
+        "report",
+        "audit_commands",
+        "verify a log, and write one HTML page about it",
+        LOG_ARGUMENTS,
+        (Option("out", kind.path, "FILE.html", "the page to write", required=True), *LOG, *CONNECTION),
     ),
 ]
 COMMANDS = {command.name: command for command in _ALL}

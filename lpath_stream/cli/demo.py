@@ -1,4 +1,4 @@
-"""`demo`: fit, stream, alert, archive and replay, with nothing set up."""
+"""`demo`: fit, stream, alert, archive, replay and report, with nothing set up."""
 
 import logging
 import shlex
@@ -10,11 +10,14 @@ import threading
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from lpath_stream.audit.log_sources import log_from_folder
-from lpath_stream.audit.replay import load_scorers, replay
-from lpath_stream.cli import printing
+from lpath_stream.audit.replay import load_scorers
+from lpath_stream.audit.replay_summary import replay_summary
+from lpath_stream.audit.report.page import write_report
+from lpath_stream.audit.selection import Selection
 from lpath_stream.cli.demo_stream import stream_images
 from lpath_stream.errors import UsageError
 from lpath_stream.features.devices import limit_threads
@@ -29,8 +32,10 @@ from lpath_stream.stream.local_broker import LocalBroker
 from lpath_stream.stream.topic_admin import TopicAdmin
 from lpath_stream.stream.topic_names import Topics
 from lpath_stream.stream.worker_config import WorkerConfig
+from lpath_stream.wording import count, percent
 
 TOPICS = Topics("camera")
+CONFIG = WorkerConfig(TOPICS, TOPICS.default_group, thumbnails=True)
 EPOCHS = 6
 
 
@@ -43,6 +48,7 @@ def demo(settings: Namespace) -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # unwinds as Ctrl-C does
     if settings.log_level == "info":  # the demo tells its own story, but a download needs saying
         logging.getLogger("lpath_stream").setLevel(logging.WARNING)
+        logging.getLogger("lpath_stream.stream.activity").setLevel(logging.ERROR)
         logging.getLogger("lpath_stream.stream.kafka_jars").setLevel(logging.INFO)
 
     print("1. Fitting a small monitor on the handwritten digits that scikit-learn ships.")
@@ -56,13 +62,16 @@ def demo(settings: Namespace) -> int:
         alerts = stream_images(monitor, cluster, config, folder)
         print("4. Archiving the feature log, and replaying it without the images.")
         added = archive_topics(cluster, TOPICS, folder / "log", False, 60, threading.Event())
-    result = replay(load_scorers(folder / "bundle"), log_from_folder(folder / "log"))
-    print(f"   {printing.replay_summary(vars(result))}")
+    result = write_report(
+        load_scorers(folder / "bundle"), log_from_folder(folder / "log"), Selection(), folder / "report.html"
+    )
+    print(*(f"   {line}" for line in replay_summary(result)), sep="\n")
+    print(f"5. The report is ready: {(folder / 'report.html').as_uri()}")
 
     print(
         f"\nCaught {alerts['faulty']} of {FAULTY} images with the fault {settings.fault!r}. "
         f"Flagged {alerts['normal']} of {NORMAL} normal images, at a false-alarm rate of "
-        f"{printing.percent(monitor.false_alarm_rate)}. {printing.count(added['dead_letters'], 'dead letter')}."
+        f"{percent(monitor.false_alarm_rate)}. {count(added['dead_letters'], 'dead letter')}."
     )
     print(_next_steps(folder))
     return 0 if result.verified and result.rows >= NORMAL + FAULTY else 1
@@ -87,7 +96,7 @@ def _start_cluster(embedded: bool) -> Iterator[tuple[Cluster, WorkerConfig]]:
         if broker is None:
             with embedded_cluster([TOPICS.input, *TOPICS.outputs]) as cluster:
                 print("   Using librdkafka's embedded cluster. It has no transactions: delivery is at least once.")
-                yield cluster, WorkerConfig(TOPICS, TOPICS.default_group, "at-least-once")
+                yield cluster, replace(CONFIG, delivery="at-least-once")
         else:
             with broker:
                 print(f"   Apache Kafka is ready at {broker.address}. Delivery is exactly once.")
@@ -95,7 +104,7 @@ def _start_cluster(embedded: bool) -> Iterator[tuple[Cluster, WorkerConfig]]:
                 with TopicAdmin(cluster) as admin:
                     for topic in (TOPICS.input, *TOPICS.outputs):
                         admin.ensure(topic, partitions=1)
-                yield cluster, WorkerConfig(TOPICS, TOPICS.default_group)
+                yield cluster, CONFIG
 
 
 def _next_steps(folder: Path) -> str:
@@ -105,6 +114,7 @@ The images, the bundle and the log are kept. Try next:
   cd {shlex.quote(str(folder))}
   {program} inspect bundle
   {program} evaluate bundle --normal normal --ood faulty=faulty
+  {program} explain bundle faulty --out why.png
   {program} replay bundle log --false-alarm-rate 0.05
   {program} demo --fault dark
   {program} fit YOUR_IMAGES --out your-bundle"""

@@ -7,15 +7,15 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from lpath_stream.cli.printing import plain
 from lpath_stream.errors import LPathError
 from lpath_stream.images.sources import Item, read_source
 from lpath_stream.model.monitor import Monitor
 from lpath_stream.stream.cluster import Cluster
-from lpath_stream.stream.outputs import read_alerts
+from lpath_stream.stream.outputs import Subscription, read_alerts
 from lpath_stream.stream.sending import send_images
 from lpath_stream.stream.worker import run_worker
 from lpath_stream.stream.worker_config import WorkerConfig
+from lpath_stream.wording import plain
 
 IMAGES_PER_SECOND = {"normal": 60, "faulty": 15}
 WAIT_SECONDS = 60
@@ -28,10 +28,15 @@ def stream_images(monitor: Monitor, cluster: Cluster, config: WorkerConfig, fold
     totals: Counter[str] = Counter()
 
     def subscribe() -> None:
-        for alert in read_alerts(cluster, config.topics, from_beginning=True, follow=True, stop=stop):
-            reasons = "; ".join(reason["text"] for reason in alert["reasons"][:2])
-            print(plain(f"     ALERT {alert['key']}  p={alert['p_value']:.4f}  {reasons}"))
-            alerts[alert["key"].partition("/")[0]] += 1
+        wanted = Subscription([config.topics.alerts, config.topics.incidents], from_beginning=True)
+        for message in read_alerts(cluster, wanted, stop):
+            reasons = "; ".join(reason["text"] for reason in message["reasons"][:2])
+            if "incident_id" in message:
+                print(plain(f"   INCIDENT {message['state']}, at {message['key']}: {reasons}"))
+                alerts["incidents"] += message["state"] == "open"
+            else:
+                print(plain(f"     ALERT {message['key']}  p={message['p_value']:.4f}  {reasons}"))
+                alerts[message["key"].partition("/")[0]] += 1
 
     with ThreadPoolExecutor() as threads:
         running = [
@@ -44,7 +49,7 @@ def stream_images(monitor: Monitor, cluster: Cluster, config: WorkerConfig, fold
                 totals["records"] + send_images(cluster, config.topics.input, items, per_second=per_second)["sent"]
             )
             deadline = time.monotonic() + WAIT_SECONDS
-            while totals["records"] < expected or alerts.total() < totals["alerts"]:
+            while totals["records"] < expected or alerts.total() < totals["alerts"] + totals["incidents"]:
                 for task in running:
                     if task.done():
                         task.result()  # raises what ended it

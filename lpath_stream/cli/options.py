@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypeAlias
 from urllib.parse import urlsplit
@@ -50,6 +51,23 @@ def text(value: Any) -> str:
 
 def path(value: Any) -> Path:
     return Path(os.path.expanduser(text(value)))  # noqa: PTH111 - pathlib's raises at a ~name that is no user
+
+
+def place(value: Any) -> str | Path:
+    return str(value) if text(value).startswith("s3://") else path(value)
+
+
+def moment(value: Any) -> datetime:
+    """In UTC, unless it names its zone."""
+    try:
+        found = datetime.fromisoformat(str(value))
+        return found.astimezone(UTC) if found.tzinfo else found.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        raise ValueError("a date or a time, such as 2026-03-01 or 2026-03-01T14:30:00+01:00") from None
+
+
+def large_number(value: Any) -> float:
+    return _number(value, float, lambda number: 100 <= number <= 1e30, "a number from 100 to 1e30, such as 1e10")
 
 
 def yes_or_no(value: Any) -> bool:

@@ -32,7 +32,11 @@ def build_parser() -> argparse.ArgumentParser:
         for argument, help in command.arguments.items():
             name = argument.removesuffix("?")
             own.add_argument(
-                name, type=kind.path, metavar=name.upper(), nargs="?" if name != argument else None, help=help
+                name,
+                type=kind.place if name == "log_dir" else kind.path,
+                metavar=name.upper(),
+                nargs="?" if name != argument else None,
+                help=help,
             )
         for option in options_of(command).values():
             _add_option(own, option)
@@ -46,8 +50,14 @@ def _add_option(parser: argparse.ArgumentParser, option: Option) -> None:
     if option.parse is kind.yes_or_no:
         parser.add_argument(option.flag, action=argparse.BooleanOptionalAction, help=option.help)
         return
-    note = " (required)" if option.required else "" if option.default is None else f" (default: {option.default})"
+    note = (
+        " (required)" if option.required else "" if option.default is None else f" (default: {_shown(option.default)})"
+    )
     if option.repeatable:
         parser.add_argument(option.flag, action="extend", nargs="+", metavar=option.metavar, help=option.help + note)
     else:
         parser.add_argument(option.flag, metavar=option.metavar, help=option.help + note)
+
+
+def _shown(default: object) -> str:
+    return f"{default:g}" if isinstance(default, float) else str(default)

@@ -2,7 +2,11 @@
 
 import json
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
+
+from lpath_stream.errors import UsageError
+from lpath_stream.wording import count, percent, plain
 
 
 def print_json(value: Any) -> None:
@@ -16,16 +20,17 @@ def print_result(result: dict[str, Any], in_words: Callable[[dict[str, Any]], st
         print(in_words(result))
 
 
-def plain(value: object) -> str:
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(value))
+def check_file_destination(path: Path) -> None:
+    """Before the work that would be lost."""
+    if path.is_dir() or not path.absolute().parent.is_dir():
+        raise UsageError(f"Can't write the file {str(path)!r}. Give --out a file name in a folder that exists.")
 
 
-def percent(share: float) -> str:
-    return f"{100 * share:.3g}%"
-
-
-def count(number: int, noun: str, plural: str | None = None) -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+def incident_line(incident: dict[str, Any]) -> str:
+    source = "" if incident["source"] is None else f" of {incident['source']}"
+    reasons = "; ".join(reason["text"] for reason in incident["reasons"])
+    what = f"INCIDENT {str(incident['state']).upper()} {incident['incident_id']}  {incident['kind']}{source}"
+    return plain(f"{incident['timestamp'] or '-'}  {incident['id']}  {what}: {reasons}")
 
 
 def alert_line(alert: dict[str, Any]) -> str:
@@ -47,22 +52,3 @@ def evaluation_summary(result: dict[str, Any]) -> str:
         figures = f"{row['images']:>7,}  {row['auroc']:.3f}  {row['caught']:>6.1%}  {row['tpr_at_1pct_fpr']:>6.1%}"
         lines.append(f"{plain(name):<{width}}  {figures}")
     return "\n".join(lines)
-
-
-def replay_summary(result: dict[str, Any]) -> str:
-    lines = [
-        f"Replayed {count(sum(result['models'].values()), 'row')}: "
-        f"{count(result['mismatches'], 'mismatch', 'mismatches')}. "
-        f"The log holds {count(result['logged_alerts'], 'alert')}."
-    ]
-    if (rate := result["false_alarm_rate"]) is not None:
-        lines.append(f"A false-alarm rate of {percent(rate)} would have raised {result['alerts']:,}.")
-    lines += [
-        f"Mismatch at {e['id']}: logged {e['logged']}, replayed {e['replayed']}" for e in result["mismatch_examples"]
-    ]
-    lines += [
-        f"NOT VERIFIED: {count(rows, 'row')} of model {model_id}. Give that bundle, or a folder that holds it."
-        for model_id, rows in result["unknown_models"].items()
-    ]
-    lines += [f"NOT VERIFIED: {damage['where']}: {damage['cause']}" for damage in result["damaged"]]
-    return "\n".join(map(plain, lines))

@@ -36,7 +36,7 @@ def settle(command: Command, flags: Namespace, environment: Mapping[str, str]) -
         return option.default
 
     if getattr(flags, "log_dir", None) and flags.topic:  # only as a flag: a shared config file may well name a topic
-        raise UsageError("replay takes a LOG_DIR or --topic, not both.")
+        raise UsageError(f"{command.name} takes a LOG_DIR or --topic, not both.")
     config = choose(options["config"], {})
     file = _read_config(config, command) if config else {}
     chosen = {name: choose(option, file) for name, option in options.items()}

@@ -44,3 +44,7 @@ def is_out_of_memory(error: RuntimeError) -> bool:
 
 def limit_threads(count: int) -> None:
     torch.set_num_threads(count)
+
+
+def thread_count() -> int:
+    return torch.get_num_threads()

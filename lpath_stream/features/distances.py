@@ -38,7 +38,7 @@ class Mahalanobis(Distance):
         self.mean, self.whitener = vectors.mean(dim=0), _whitener(shrunk)
 
     def forward(self, vectors: Tensor) -> Tensor:
-        return _log_root(((vectors - self.mean) @ self.whitener).square().mean(dim=1))
+        return log_root(((vectors - self.mean) @ self.whitener).square().mean(dim=1))
 
 
 class CellMahalanobis(Mahalanobis):
@@ -53,7 +53,7 @@ class CellMahalanobis(Mahalanobis):
 
     def forward(self, vectors: Tensor) -> Tensor:
         squares = ((vectors - self.mean).transpose(0, 1) @ self.whitener).square().mean(dim=2)
-        return _log_root(squares.topk(STRANGEST_CELLS, dim=0).values.mean(dim=0))
+        return log_root(squares.topk(STRANGEST_CELLS, dim=0).values.mean(dim=0))
 
 
 class Nearest(Distance):
@@ -75,7 +75,7 @@ class Nearest(Distance):
         squares = 2 - 2 * (normalize(vectors, dim=-1) @ self.bank.T).amax(dim=-1)
         if squares.ndim == 2:
             squares = squares.topk(math.ceil(STRANGEST_PATCHES * squares.shape[1]), dim=1).values.mean(dim=1)
-        return _log_root(squares)
+        return log_root(squares)
 
 
 def _whitener(covariance: Tensor) -> Tensor:
@@ -84,5 +84,5 @@ def _whitener(covariance: Tensor) -> Tensor:
     return inverse.mT.float().contiguous()
 
 
-def _log_root(squares: Tensor) -> Tensor:
+def log_root(squares: Tensor) -> Tensor:
     return (squares + LEAST_SQUARE).log() / 2

@@ -8,8 +8,7 @@ from functools import cached_property
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
-from torch.nn.utils.fusion import fuse_conv_bn_eval
+from torch import Tensor
 
 from lpath_stream.errors import LPathError
 from lpath_stream.features.config import FeatureConfig
@@ -17,6 +16,7 @@ from lpath_stream.features.cuda_graphs import GRAPH_BATCH_SIZES, GraphedPass
 from lpath_stream.features.devices import choose_device, full_precision, is_out_of_memory
 from lpath_stream.features.extractor import Extractor
 from lpath_stream.features.norms import Columns
+from lpath_stream.features.tuning import tune
 from lpath_stream.features.weights import Weights, place
 from lpath_stream.images.recipe import Pixels, Recipe
 from lpath_stream.logs import get_logger
@@ -24,7 +24,7 @@ from lpath_stream.logs import get_logger
 log = get_logger(__name__)
 
 # On a CPU, the activations of a larger batch fall out of the cache.
-CHUNK_SIZES = {"cpu": 64, "mps": 256, "cuda": GRAPH_BATCH_SIZES[-1]}
+CHUNK_SIZES = {"cpu": 128, "mps": 256, "cuda": GRAPH_BATCH_SIZES[-1]}
 # An embedding or a categorical decoder takes megabytes an image, and gains nothing from a CUDA graph.
 HEAVY_CHUNK_SIZES = {"cpu": 4, "mps": 16, "cuda": 32}
 
@@ -32,11 +32,14 @@ HEAVY_CHUNK_SIZES = {"cpu": 4, "mps": 16, "cuda": 32}
 class Engine:
     """Host uint8 pixels in, float32 rows out. Only those two cross to and from the device."""
 
-    def __init__(self, recipe: Recipe, config: FeatureConfig, weights: Weights, device: str = "auto") -> None:
-        self.device = choose_device(device)
+    def __init__(
+        self, recipe: Recipe, config: FeatureConfig, weights: Weights, device: str = "auto", tuned: bool = True
+    ) -> None:
+        """Unless `tuned`, it is the network as it was trained, in float32 eager PyTorch."""
+        self.device, self.tuned = choose_device(device), tuned
         self._extractor = Extractor(recipe, config, weights)
-        for vae in self._extractor.vaes.values():
-            vae.encoder, vae.decoder = fold_batch_norm(vae.encoder), fold_batch_norm(vae.decoder)
+        if tuned:
+            tune(self._extractor, self.device)
         place(self._extractor, self.device)
         self._heavy = config.embedding is not None or config.network.decoder == "categorical"
         self._chunk_size = (HEAVY_CHUNK_SIZES if self._heavy else CHUNK_SIZES)[self.device.type]
@@ -68,6 +71,11 @@ class Engine:
                 columns = self._extractor.measure(chunk)
             yield {name: columns[name].cpu() for name in self._extractor.names}
 
+    def reconstruct(self, pixels: Pixels) -> Pixels:
+        with self._lock, self._inference():
+            chunks = torch.split(torch.tensor(pixels), self._chunk_size)
+            return torch.cat([self._extractor.reconstruct(chunk.to(self.device)).cpu() for chunk in chunks]).numpy()
+
     def _halve(self, failed_size: int) -> None:
         """For good: whatever took the memory is likely to keep it."""
         if failed_size == 1:
@@ -77,7 +85,7 @@ class Engine:
 
     @cached_property
     def _run(self) -> Callable[[Pixels], NDArray[np.float32]]:
-        if self.device.type != "cuda" or self._heavy:
+        if self.device.type != "cuda" or self._heavy or not self.tuned:
             return self._eager
         try:
             return GraphedPass(self._on_device, (self._extractor.recipe.length,), self.device)
@@ -96,16 +104,3 @@ class Engine:
     def _inference(self) -> Iterator[None]:
         with torch.inference_mode(), full_precision() if self.device.type == "cuda" else nullcontext():
             yield
-
-
-def fold_batch_norm(layers: nn.Sequential) -> nn.Sequential:
-    """The same function, with each BatchNorm that follows a convolution merged into it."""
-    folded: list[nn.Module] = []
-    for layer in layers:
-        if isinstance(layer, nn.BatchNorm2d) and isinstance(folded[-1], nn.Conv2d | nn.ConvTranspose2d):
-            convolution = folded[-1]
-            transposed = isinstance(convolution, nn.ConvTranspose2d)
-            folded[-1] = fuse_conv_bn_eval(convolution, layer, transpose=transposed)
-        else:
-            folded.append(layer)
-    return nn.Sequential(*folded)

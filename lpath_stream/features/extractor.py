@@ -75,6 +75,12 @@ class Extractor(nn.Module):
             columns |= {"log_embedding_distance": whole, "log_embedding_gap": whole, "log_patch_gap": patches}
         return columns
 
+    def reconstruct(self, pixels: Tensor) -> Tensor:
+        """uint8 (B, size, size, channels), by the network whose residual is scored."""
+        vae = self.vaes.get("residual") or self.vaes["main"]
+        mean = vae.likelihood.mean(vae.decode(vae.encode(to_images(self.recipe.parts(pixels).picture))[0]))
+        return (255 * mean).round().clamp(0, 255).to(torch.uint8).permute(0, 2, 3, 1)
+
     def _of_networks(self, images: Tensor) -> Columns:
         vae, groups, orders = self.vaes["main"], self.config.groups, self.config.orders
         hidden = vae.encoder(images)

@@ -21,5 +21,7 @@ def log_norms(name: str, vectors: Tensor, orders: Mapping[str, float]) -> Column
 
 
 def _power(values: Tensor, order: float) -> Tensor:
-    # On a CPU the general `pow` costs ten times as much as three squarings.
-    return values.square().square().square() if order == 8 else values.pow(order)
+    """On a CPU the general `pow` costs ten times as much as three squarings, and the root of 0 four times as much."""
+    if order == 0.5:
+        return values.clamp_min(1e-30).sqrt_()
+    return values.square().square_().square_() if order == 8 else values.pow(order)

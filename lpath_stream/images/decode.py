@@ -9,13 +9,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from lpath_stream.errors import ImageError
 from lpath_stream.images.arrays import NPY_MAGIC, array_from_npy, image_from_array
 from lpath_stream.images.depth import DEPTH_KEY, declared_depth, deep_colour, has_deep_colour, zero_is_white
 from lpath_stream.images.envelope import unwrap
 from lpath_stream.images.limits import MAX_PIXELS, check_bytes, check_pixels
+from lpath_stream.images.plain_png import plain_png
 
 ImageLike: TypeAlias = bytes | bytearray | memoryview | str | os.PathLike[str] | Image.Image | NDArray[Any]
 
@@ -26,11 +27,14 @@ SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"II*\0", b"MM\0*", b"GIF8")
 
 def decode(image: ImageLike, least_side: int | None = None, least_depth: int | None = None) -> Image.Image:
     """A picture of mode L or RGB. Given a `least_side`, a large JPEG may come back reduced that far."""
+    given = image
     if isinstance(image, str | os.PathLike):
         image = read_file(Path(image))
     if isinstance(image, bytes | bytearray | memoryview):
         content = unwrap(bytes(image))
         check_bytes(len(content))
+        if picture := plain_png(content):
+            return picture
         image = array_from_npy(content) if content.startswith(NPY_MAGIC) else _open(content, least_side)
     if not isinstance(image, Image.Image):
         return _opaque(image_from_array(np.asarray(image), least_depth))
@@ -38,7 +42,9 @@ def decode(image: ImageLike, least_side: int | None = None, least_depth: int | N
         if 0 in image.size:
             raise ImageError("empty", "the picture has no pixels; look at the step that cropped it")
         least_depth = declared_depth(image) or least_depth
-        upright = ImageOps.exif_transpose(image)
+        image.load()
+        is_turned = image.getexif().get(ExifTags.Base.Orientation, 1) != 1
+        upright = ImageOps.exif_transpose(image) if is_turned or image is given else image  # it always copies
         # `convert` would clip these to white instead of scaling them.
         return _opaque(_scale_grey(upright, image, least_depth) if image.mode.startswith(("I", "F")) else upright)
 

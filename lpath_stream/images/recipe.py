@@ -67,7 +67,8 @@ class Recipe:
         # Reducing a large photo takes a quarter as long as decoding it, so it is done once.
         source = plane if plane and min(picture.size) > self.plane_size >= self.size else picture
         small = _resize(source, self.size, Image.Resampling.BILINEAR)
-        parts = [small.convert("L" if self.channels == 1 else "RGB").tobytes()]
+        mode = "L" if self.channels == 1 else "RGB"
+        parts = [(small if small.mode == mode else small.convert(mode)).tobytes()]
         if self.tiles:
             parts.append(_tiles(picture).tobytes())
         if plane:
@@ -85,6 +86,8 @@ class Recipe:
 
 
 def _resize(picture: Image.Image, side: int, kernel: Image.Resampling) -> Image.Image:
+    if picture.size == (side, side):
+        return picture
     return picture.resize((side, side), kernel, reducing_gap=max(1.0, LEAST_REDUCED_SIDE / side))
 
 

@@ -1,7 +1,7 @@
 """A fitted model as data: JSON and safetensors, so that loading one runs no code and needs no torch."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -15,8 +15,10 @@ from lpath_stream.errors import BundleError
 from lpath_stream.features.config import FeatureConfig
 from lpath_stream.images.recipe import RECIPE_VERSION, Recipe
 from lpath_stream.model import bundle_files
+from lpath_stream.model.probes import Probes
+from lpath_stream.scoring.baseline import Baseline
 from lpath_stream.scoring.calibration import Calibration
-from lpath_stream.scoring.scorer import Scorer
+from lpath_stream.scoring.scorer import Scorer, SourceNorm
 from lpath_stream.scoring.view import View, ViewSpec
 
 
@@ -38,6 +40,15 @@ class FitReport:
 
 
 @dataclass(frozen=True)
+class Recalibration:
+    parent: str  # its model id
+    lineage: list[str]  # the parent, its parent, and so on
+    rows: int
+    first: str | None  # the times of those rows
+    last: str | None
+
+
+@dataclass(frozen=True)
 class Bundle:
     profile: str
     false_alarm_rate: float
@@ -45,7 +56,9 @@ class Bundle:
     features: FeatureConfig
     weights: dict[str, NDArray[np.generic]] = field(repr=False)
     scorer: Scorer = field(repr=False)
+    probes: Probes = field(repr=False)
     report: FitReport
+    recalibration: Recalibration | None = None
 
     @cached_property
     def model_id(self) -> str:
@@ -84,12 +97,16 @@ class Bundle:
             "features": asdict(self.features),
             "views": [asdict(view.spec) for view in self.scorer.views],
             "blank_limits": self.scorer.blank_limits,
+            "sources": list(self.scorer.by_source),
+            "recalibration": self.recalibration and asdict(self.recalibration),
         }
 
     @cached_property
     def _files(self) -> dict[str, bytes]:
         arrays = {name: array for view in self.scorer.views for name, array in view.arrays().items()}
-        arrays["calibration"] = self.scorer.calibration.scores
+        arrays |= _norm_arrays("", SourceNorm(self.scorer.calibration, self.scorer.baseline))
+        for index, norm in enumerate(self.scorer.by_source.values()):
+            arrays |= _norm_arrays(f"source.{index}.", norm)
         statistics = [{"name": name, **self.scorer.wording[name]} for name in self.scorer.statistics]
         return {
             "model.json": json.dumps({**self._settings(), "statistics": statistics}, indent=2).encode(),
@@ -98,6 +115,7 @@ class Bundle:
             "scoring.safetensors": safetensors.numpy.save(
                 {name: np.ascontiguousarray(array) for name, array in arrays.items()}
             ),
+            "probes.safetensors": safetensors.numpy.save(vars(self.probes)),
             "fit.json": json.dumps(asdict(self.report), indent=2).encode(),
         }
 
@@ -107,12 +125,26 @@ class Bundle:
         arrays = safetensors.numpy.load(files["scoring.safetensors"])
         wording = {entry.pop("name"): entry for entry in model["statistics"]}
         views = [View.from_arrays(ViewSpec(**spec), arrays) for spec in model["views"]]
+        calibration, baseline = _norm_from("", arrays)
+        by_source = {name: _norm_from(f"source.{index}.", arrays) for index, name in enumerate(model["sources"])}
         return cls(
             profile=model["profile"],
             false_alarm_rate=model["false_alarm_rate"],
             recipe=Recipe(**model["recipe"]),
             features=FeatureConfig.from_json(model["features"]),
             weights=safetensors.numpy.load(files["network.safetensors"]),
-            scorer=Scorer(list(wording), wording, views, Calibration(arrays["calibration"]), model["blank_limits"]),
+            scorer=Scorer(list(wording), wording, views, calibration, model["blank_limits"], baseline, by_source),
+            probes=Probes(**safetensors.numpy.load(files["probes.safetensors"])),
+            recalibration=model["recalibration"] and Recalibration(**model["recalibration"]),
             report=FitReport(**json.loads(files["fit.json"])),
         )
+
+
+def _norm_arrays(prefix: str, norm: SourceNorm) -> dict[str, Any]:
+    baseline = {f"{prefix}baseline.{name}": array for name, array in vars(norm.baseline).items()}
+    return {f"{prefix}calibration": norm.calibration.scores, **baseline}
+
+
+def _norm_from(prefix: str, arrays: dict[str, Any]) -> SourceNorm:
+    baseline = Baseline(*(arrays[f"{prefix}baseline.{own.name}"] for own in fields(Baseline)))
+    return SourceNorm(Calibration(arrays[f"{prefix}calibration"]), baseline)

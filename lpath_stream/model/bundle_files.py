@@ -14,7 +14,7 @@ FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 # These decide every verdict, and make up the model id. The fit report holds the time and a path.
 MODEL_FILES = ("model.json", "network.safetensors", "scoring.safetensors")
-FILES = (*MODEL_FILES, "fit.json")
+FILES = (*MODEL_FILES, "probes.safetensors", "fit.json")
 
 
 def model_id(files: dict[str, bytes]) -> str:

@@ -30,6 +30,7 @@ from lpath_stream.model.monitor import Monitor
 from lpath_stream.model.originals import Originals
 from lpath_stream.model.overrides import Overrides, choose_profile
 from lpath_stream.model.pixel_store import DeeperImageError, PixelStore
+from lpath_stream.model.probes import Probes, probe_pixels
 from lpath_stream.model.profiles import Profile
 from lpath_stream.model.scenes import find_scenes, in_natural_order
 from lpath_stream.model.splits import (
@@ -112,7 +113,9 @@ def fit(
         fitted_at=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
         version=__version__,
     )
-    return Monitor(Bundle(profile.lower(), rate, store.recipe, features, weights, scorer, report), device)
+    pixels = probe_pixels(store.recipe)
+    probes = Probes(pixels, Engine(store.recipe, features, weights, "cpu", tuned=False).rows(pixels))
+    return Monitor(Bundle(profile.lower(), rate, store.recipe, features, weights, scorer, probes, report), device)
 
 
 def _check_arguments(rate: float | None, epochs: int | None, seed: int) -> None:

@@ -8,12 +8,15 @@ from typing import Self
 
 import numpy as np
 
-from lpath_stream.errors import ImageError, ImageErrorCode, UsageError
+from lpath_stream.errors import ImageError, ImageErrorCode, LPathError, UsageError
 from lpath_stream.features.engine import Engine
 from lpath_stream.images.recipe import Pixels
 from lpath_stream.images.sources import Item, Source, read_source
+from lpath_stream.logs import get_logger
 from lpath_stream.model.bundle import Bundle
 from lpath_stream.scoring.reasons import Reason
+
+log = get_logger(__name__)
 
 DEFAULT_BATCH_SIZE = 256
 
@@ -41,8 +44,8 @@ class Monitor:
     def __init__(self, bundle: Bundle, device: str = "auto", false_alarm_rate: float | None = None) -> None:
         self.bundle = bundle
         self.false_alarm_rate = bundle.false_alarm_rate if false_alarm_rate is None else false_alarm_rate
-        bundle.scorer.calibration.check_rate(self.false_alarm_rate)
-        self._engine = Engine(bundle.recipe, bundle.features, bundle.weights, device)
+        bundle.scorer.check_rate(self.false_alarm_rate)
+        self.engine = _checked_engine(bundle, device)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, device: str = "auto", false_alarm_rate: float | None = None) -> Self:
@@ -58,7 +61,7 @@ class Monitor:
 
     @property
     def device(self) -> str:
-        return str(self._engine.device)
+        return str(self.engine.device)
 
     def score(self, images: Source, *, batch_size: int = DEFAULT_BATCH_SIZE) -> list[Verdict]:
         """A verdict for each image, in order. Raises `ImageError` at one that can't be read."""
@@ -93,7 +96,7 @@ class Monitor:
     def judge(self, ids: list[str], pixels: Pixels) -> list[Verdict]:
         """For images that have been through the bundle's recipe."""
         scorer = self.bundle.scorer
-        rows = self._engine.rows(pixels)
+        rows = self.engine.rows(pixels)
         scores, p_values, is_ood = scorer.judge(rows, self.false_alarm_rate)
         columns = (scores.tolist(), p_values.tolist(), is_ood.tolist(), scorer.reasons(rows, is_ood))
         return [
@@ -105,3 +108,18 @@ class Monitor:
         readable = [entry for entry in batch if isinstance(entry, tuple)]
         verdicts = iter(self.judge([name for name, _ in readable], np.array([pixels for _, pixels in readable])))
         return [next(verdicts) if isinstance(entry, tuple) else entry for entry in batch]
+
+
+def _checked_engine(bundle: Bundle, device: str) -> Engine:
+    """Speed may not move verdicts, so an engine that gets the bundle's probes wrong is not used."""
+    for tuned in (True, False):
+        engine = Engine(bundle.recipe, bundle.features, bundle.weights, device, tuned)
+        if (column := bundle.probes.worst_column(engine.rows(bundle.probes.pixels))) is None:
+            return engine
+        statistic = bundle.scorer.statistics[column]
+        if tuned:
+            log.warning("The tuned engine gets a probe image wrong; trying plain PyTorch", statistic=statistic)
+    raise LPathError(
+        f"On {engine.device} the network doesn't give the {statistic} that the bundle expects of its probe images, "
+        "so its verdicts can't be trusted. Try another --device, or install the locked versions of torch and NumPy."
+    )

@@ -4,12 +4,27 @@ BLAS and NumPy's reductions choose their order of summation by the array's shape
 bits of a row's result with the size of its batch. These add one column at a time.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 Floats: TypeAlias = NDArray[np.float64]
+
+_any_order = ContextVar("any_order", default=False)
+
+
+@contextmanager
+def in_any_order() -> Iterator[None]:
+    """For replay, which allows for the last bits and is several times as quick with BLAS."""
+    token = _any_order.set(True)
+    try:
+        yield
+    finally:
+        _any_order.reset(token)
 
 
 def sum_columns(rows: Floats) -> Floats:
@@ -20,10 +35,13 @@ def sum_columns(rows: Floats) -> Floats:
 
 
 def multiply(rows: Floats, matrix: Floats) -> Floats:
-    product = np.zeros((len(rows), matrix.shape[1]))
-    for column, weights in zip(rows.T, matrix, strict=True):
-        product += column[:, None] * weights
-    return product
+    """The product lies column by column in memory, where NumPy's loops over it are long."""
+    if _any_order.get():
+        return (matrix.T @ rows.T).T
+    product = np.zeros((matrix.shape[1], len(rows)))
+    for column, weights in zip(np.ascontiguousarray(rows.T), matrix, strict=True):
+        product += weights[:, None] * column
+    return product.T
 
 
 def overshoot(rows: Floats, low: Floats, high: Floats) -> Floats:

@@ -1,14 +1,18 @@
-"""Feature rows to verdicts. A verdict depends on its own float32 row and on nothing else."""
+"""Feature rows to verdicts. A verdict depends on its own float32 row, and on its source if that is calibrated apart."""
 
 import math
-from dataclasses import dataclass
-from functools import reduce
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lpath_stream.errors import UsageError
+from lpath_stream.scoring.baseline import Baseline
 from lpath_stream.scoring.calibration import Calibration
+from lpath_stream.scoring.incidents.events import Events
 from lpath_stream.scoring.reasons import MAX_REASONS, Reason, Wording, blank, explain, not_finite
 from lpath_stream.scoring.rows import Floats
 from lpath_stream.scoring.view import View
@@ -24,6 +28,11 @@ class Verdicts(NamedTuple):
     is_ood: NDArray[np.bool_]
 
 
+class SourceNorm(NamedTuple):
+    calibration: Calibration
+    baseline: Baseline
+
+
 @dataclass(frozen=True)
 class Scorer:
     statistics: list[str]
@@ -31,6 +40,26 @@ class Scorer:
     views: list[View]
     calibration: Calibration
     blank_limits: dict[str, float]  # a row at or below all of these is a blank frame; empty for no such rule
+    baseline: Baseline
+    by_source: dict[str, SourceNorm] = field(default_factory=dict)  # these sources are held to their own
+
+    @cached_property
+    def level_columns(self) -> list[int]:
+        return [index for index, name in enumerate(self.statistics) if name.startswith(("mean_", "spread_"))]
+
+    def events(self, source: str | None) -> Events:
+        key = source if source in self.by_source else None
+        if key not in self._events:
+            self._events[key] = Events.of(*((self.calibration, self.baseline) if key is None else self.by_source[key]))
+        return self._events[key]
+
+    def check_rate(self, rate: float) -> None:
+        self.calibration.check_rate(rate)
+        for source, norm in self.by_source.items():
+            try:
+                norm.calibration.check_rate(rate)
+            except UsageError as error:
+                raise UsageError(f"For the source {source!r}: {error}") from None
 
     def scores(self, rows: NDArray[np.float32]) -> Floats:
         finite = np.isfinite(rows).all(axis=1)
@@ -52,9 +81,18 @@ class Scorer:
         )
         return reduce(np.logaddexp, terms)
 
-    def judge(self, rows: NDArray[np.float32], rate: float | Floats) -> Verdicts:
+    def judge(
+        self, rows: NDArray[np.float32], rate: float | Floats, sources: Sequence[str | None] | None = None
+    ) -> Verdicts:
         scores = self.scores(rows)
         p_values = self.calibration.p_values(scores)
+        if self.by_source and sources is not None:
+            indices: dict[str | None, list[int]] = {}
+            for index, source in enumerate(sources):
+                indices.setdefault(source, []).append(index)
+            for source in self.by_source.keys() & indices.keys():
+                assert source is not None
+                p_values[indices[source]] = self.by_source[source].calibration.p_values(scores[indices[source]])
         return Verdicts(scores, p_values, (p_values <= rate) | (scores == MAX_SCORE))
 
     def reasons(self, rows: NDArray[np.float32], is_ood: NDArray[np.bool_]) -> list[tuple[Reason, ...]]:
@@ -68,11 +106,14 @@ class Scorer:
                 reasons[index] = found
         for index in np.flatnonzero(self._is_blank(rows)):
             first = next(iter(self.blank_limits))
-            reasons[index] = (blank(self._view_of(first), first),)
+            reasons[index] = (blank(self.view_of(first), first),)
         for index in np.flatnonzero(~finite):
             broken = [self.statistics[column] for column in np.flatnonzero(~np.isfinite(rows[index]))]
-            reasons[index] = tuple(not_finite(self._view_of(name), name) for name in broken[:MAX_REASONS])
+            reasons[index] = tuple(not_finite(self.view_of(name), name) for name in broken[:MAX_REASONS])
         return reasons
+
+    def view_of(self, statistic: str) -> str:
+        return next((view.spec.name for view in self.views if statistic in view.spec.statistics), "none")
 
     def _by_view(self, rows: NDArray[np.float32]) -> list[Floats]:
         return [columns_of(rows, self.statistics, view.spec.statistics) for view in self.views]
@@ -82,8 +123,9 @@ class Scorer:
         flat = columns_of(rows, self.statistics, list(self.blank_limits)) <= list(self.blank_limits.values())
         return np.asarray(flat.all(axis=1) & flat.any(axis=1))
 
-    def _view_of(self, statistic: str) -> str:
-        return next((view.spec.name for view in self.views if statistic in view.spec.statistics), "none")
+    @cached_property
+    def _events(self) -> dict[str | None, Events]:
+        return {}
 
 
 def columns_of(rows: NDArray[np.float32], statistics: list[str], chosen: list[str]) -> Floats:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from lpath_stream.scoring.baseline import Baseline
 from lpath_stream.scoring.calibration import Calibration
 from lpath_stream.scoring.reasons import Wording
 from lpath_stream.scoring.rows import Floats
@@ -38,7 +39,8 @@ def fit_scorer(
         rows = columns_of(reference.rows, statistics, spec.statistics)
         unseen_scores.append(_unseen_scores(spec, rows, reference.folds))
         views.append(View(**vars(Pipeline.fit(spec, rows)), spec=spec, tail=Tail.fit(unseen_scores[-1])))
-    scorer = Scorer(statistics, wording, views, Calibration(np.empty(0)), blank_limits or {})
+    baseline = Baseline.fit(held_out, statistics)
+    scorer = Scorer(statistics, wording, views, Calibration(np.empty(0)), blank_limits or {}, baseline)
     calibration = Calibration(np.sort(scorer.scores(held_out)))
     return FittedScorer(replace(scorer, calibration=calibration), scorer.fuse(unseen_scores))
 

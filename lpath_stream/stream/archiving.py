@@ -1,55 +1,83 @@
-"""Copies the feature log and the dead letters from Kafka into an archive."""
+"""Copies the feature log, the dead letters and the incidents from Kafka into an archive."""
 
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from kafka import TopicPartition
+from kafka.consumer.fetcher import ConsumerRecord
+from kafka.errors import KafkaError
 
 from lpath_stream.audit.archive import Archive
-from lpath_stream.stream.cluster import Cluster
+from lpath_stream.errors import UnreachableError
+from lpath_stream.logs import get_logger
+from lpath_stream.stream.cluster import Cluster, is_permanent
 from lpath_stream.stream.continuity import TopicChangedError
-from lpath_stream.stream.outputs import NO_OUTPUT_YET
+from lpath_stream.stream.outputs import data_sets_of, find_log
 from lpath_stream.stream.reading import TopicReader
 from lpath_stream.stream.topic_admin import TopicAdmin
 from lpath_stream.stream.topic_names import Topics
+
+log = get_logger(__name__)
 
 TOPIC_WAIT_SECONDS = 60
 
 
 def archive_topics(
-    cluster: Cluster, topics: Topics, folder: Path, follow: bool, flush_seconds: float, stop: threading.Event
+    cluster: Cluster, topics: Topics, place: str | Path, follow: bool, flush_seconds: float, stop: threading.Event
 ) -> dict[str, int]:
-    """Goes on from where the archive in `folder` ends, and returns the counts of what it added."""
+    """Goes on from where the archive at `place` ends, and returns the counts of what it added."""
     with TopicAdmin(cluster) as admin:
         if follow:
-            admin.wait_for(topics.dead_letters, stop, TOPIC_WAIT_SECONDS)  # the worker creates it last
-        found = [admin.require(name, NO_OUTPUT_YET) for name in (topics.features, topics.dead_letters)]
-    ids = {info.name: info.id for info in found}
+            admin.wait_for(topics.incidents, stop, TOPIC_WAIT_SECONDS)  # of the three, the worker creates it last
+        found = find_log(admin, topics)
+    ids, data_sets = {info.name: info.id for info in found}, data_sets_of(topics)
 
     def bookmark(partition: TopicPartition) -> str:
         """With the topic's id, since a recreated topic reuses offsets."""
         return f"{partition.topic}/{ids[partition.topic]}/{partition.partition}"
 
-    with Archive(folder) as archive, TopicReader(cluster, found) as reader:
+    with Archive(place) as archive, TopicReader(cluster, found[:1]) as rows, TopicReader(cluster, found[1:]) as others:
 
-        def flush() -> None:
-            archive.flush({bookmark(partition): offset for partition, offset in reader.offsets.items()})
+        def add(records: list[ConsumerRecord]) -> None:
+            for record in records:
+                name = f"{record.topic}-{record.partition}-{record.offset}"
+                archive.add(data_sets[record.topic], record.value or b"", name)
 
-        reader.seek({partition: archive.offsets.get(bookmark(partition)) for partition in reader.offsets})
-        flushed_at = time.monotonic()
+        def store() -> None:
+            archive.flush(
+                {bookmark(partition): offset for partition, offset in (rows.offsets | others.offsets).items()}
+            )
+
+        def catch_up_and_store() -> None:
+            """Rows that were stored ahead of their transactions' dead letters would look like holes in the log."""
+            try:
+                for records in others.until_end(settled=True):
+                    add(records)
+                    if records and archive.full:
+                        store()
+            except (KafkaError, UnreachableError) as error:
+                if not follow or is_permanent(error):
+                    raise
+                log.warning("The broker doesn't answer. Still trying.", cause=str(error))
+            store()
+
+        for reader in (rows, others):
+            reader.seek({partition: archive.offsets.get(bookmark(partition)) for partition in reader.offsets})
+        stored_at = time.monotonic()
         try:
-            for records in reader.follow(stop) if follow else reader.until_end():
-                for record in records:
-                    add = archive.add_segment if record.topic == topics.features else archive.add_dead_letter
-                    add(record.value or b"", f"{record.topic}-{record.partition}-{record.offset}")
-                if archive.full or time.monotonic() - flushed_at > flush_seconds:
-                    flush()
-                    flushed_at = time.monotonic()
+            for records in rows.follow(stop) if follow else rows.until_end():
+                add(records)
+                if archive.full or time.monotonic() - stored_at > flush_seconds:
+                    catch_up_and_store()
+                    stored_at = time.monotonic()
                 if stop.is_set():
                     break
+            catch_up_and_store()
         except TopicChangedError:
-            flush()  # Kafka no longer has these rows
+            with suppress(TopicChangedError):
+                catch_up_and_store()
+            store()  # Kafka no longer has these rows
             raise
-        flush()
     return archive.added

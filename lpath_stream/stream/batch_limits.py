@@ -7,6 +7,6 @@ from dataclasses import dataclass
 class BatchLimits:
     """A batch closes at whichever of these it reaches first."""
 
-    images: int = 256
+    images: int = 512
     bytes: int = 32 * 2**20
-    wait_ms: int = 20
+    wait_ms: int = 0  # what arrives while one batch is scored makes the next

@@ -39,6 +39,13 @@ def current_topic_id(consumer: KafkaConsumer, topic: str) -> Any:
     return consumer._cluster.topic_id(topic)
 
 
+def unread_offsets(consumer: KafkaConsumer) -> dict[int, int]:
+    """`position` may send a request, and fails for a partition that has just been revoked."""
+    states = dict(consumer._subscription.assignment).items()
+    known = [(partition, state) for partition, state in states if state.highwater is not None and state.position]
+    return {partition.partition: max(0, state.highwater - state.position.offset) for partition, state in known}
+
+
 def close_producer(producer: KafkaProducer, seconds: float) -> None:
     """When its flush times out, `close` raises and leaves the sender running."""
     try:

@@ -1,12 +1,17 @@
-"""kafka-python's connections, which by themselves tell only its log why they failed. This uses its private parts."""
+"""kafka-python's connections, made to tell why they failed. This uses its private parts."""
 
+import socket
+import ssl
 import time
+from functools import partial
 from typing import Any, NamedTuple
 
 from kafka import errors
 from kafka.net.compat import KafkaNetClient
 from kafka.net.manager import KafkaConnectionManager
 from kafka.net.selector import NetworkSelector
+
+READ_BYTES = 2**18
 
 
 class ConnectionFailure(NamedTuple):
@@ -51,6 +56,11 @@ class _Manager(KafkaConnectionManager):  # type: ignore[misc]
         super().__init__(selector, **config)
         self._network = network
 
+    async def _build_transport(self, node: Any, timeout_at: float) -> Any:
+        transport = await super()._build_transport(node, timeout_at)
+        transport._sock_recv = partial(_receive, transport._sock)
+        return transport
+
     async def _connect(self, node: Any, conn: Any, reset_backoff_on_connect: bool, timeout_at: float) -> None:
         def give_up() -> None:  # a TLS handshake has no timeout of its own
             if not conn.init_future.is_done:
@@ -80,3 +90,16 @@ class _Manager(KafkaConnectionManager):  # type: ignore[misc]
         self._network.failure = failure = ConnectionFailure(address, is_bootstrap, error) if error else None
         if failure and failure.is_refusal and not self.bootstrapped:  # or it would try the password for 10 s
             self.closed = True
+
+
+def _receive(connection: socket.socket) -> tuple[bytes, Exception | None]:
+    """The client's own reads 4 KiB a call, and drops an answer that arrives together with the hang-up."""
+    parts, error = [], errors.KafkaConnectionError("socket disconnected")
+    try:
+        while part := connection.recv(READ_BYTES):
+            parts.append(part)
+    except (BlockingIOError, InterruptedError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
+        error = None
+    except OSError as cause:
+        error = errors.KafkaConnectionError(cause)
+    return b"".join(parts), None if parts else error  # the next read meets the end again

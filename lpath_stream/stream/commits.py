@@ -2,9 +2,10 @@
 
 import threading
 import uuid
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from kafka import KafkaConsumer, KafkaProducer
 from kafka.errors import KafkaError
@@ -12,6 +13,7 @@ from kafka.errors import KafkaError
 from lpath_stream.stream.client_fixes import close_producer, limit_transaction_waits
 from lpath_stream.stream.cluster import Cluster
 from lpath_stream.stream.intake import Batch
+from lpath_stream.stream.notes import Note
 from lpath_stream.stream.worker_config import WorkerConfig
 
 CLOSE_SECONDS = 2
@@ -21,6 +23,7 @@ class Output(NamedTuple):
     topic: str
     key: bytes | None
     value: bytes
+    state_of: int | None = None  # the input partition whose commit must point to it
 
 
 class Committer:
@@ -40,6 +43,10 @@ class Committer:
     @property
     def connected(self) -> bool:
         return self._producer is not None
+
+    @property
+    def needs_consumer(self) -> bool:
+        return self._transactional_id is None
 
     def connect(self) -> None:
         """Starting again under the same id settles the last producer's transaction, and fences it."""
@@ -62,23 +69,26 @@ class Committer:
     def commit(self, batch: Batch, outputs: list[Output]) -> None:
         producer = self._producer
         assert producer is not None
-        offsets = batch.next_offsets(note=self._prefix)  # tells a starting worker where this group writes
         with self._or_discard_producer():
             if self._transactional_id:
                 producer.begin_transaction()
-                self._deliver(producer, outputs)
-                producer.send_offsets_to_transaction(offsets, batch.membership)
+            places = self._deliver(producer, outputs)
+            notes = defaultdict[int, Note](lambda: Note(self._prefix))
+            for output, place in zip(outputs, places, strict=True):
+                if output.state_of is not None:
+                    notes[output.state_of] = Note(self._prefix, (place.partition, place.offset))
+            if self._transactional_id:
+                producer.send_offsets_to_transaction(batch.next_offsets(notes), batch.membership)
                 producer.commit_transaction()
             else:
-                self._deliver(producer, outputs)
-                self._consumer.commit(offsets, timeout_ms=self._step_seconds * 1000)
+                self._consumer.commit(batch.next_offsets(notes), timeout_ms=self._step_seconds * 1000)
 
     def close(self) -> None:
         if self._producer is not None:
             close_producer(self._producer, CLOSE_SECONDS)
             self._producer = None
 
-    def _deliver(self, producer: KafkaProducer, outputs: list[Output]) -> None:
+    def _deliver(self, producer: KafkaProducer, outputs: list[Output]) -> list[Any]:
         sent = []
         try:
             for output in outputs:
@@ -86,8 +96,8 @@ class Committer:
         except KafkaError as error:  # after one record has failed, `send` fails too, and hides why
             raise next((future.exception for future in sent if future.failed()), error) from None
         producer.flush(self._step_seconds)
-        for future in sent:  # neither `flush` nor a commit reports a record that expired
-            future.get(self._step_seconds)
+        # Neither `flush` nor a commit reports a record that expired.
+        return [future.get(self._step_seconds) for future in sent]
 
     @contextmanager
     def _or_discard_producer(self) -> Iterator[None]:

@@ -6,6 +6,8 @@ from lpath_stream.errors import LPathError, UnreachableError
 from lpath_stream.stream.client_network import ConnectionFailure
 from lpath_stream.stream.security import Security
 
+NOBODY_THERE = ("unable to connect", "DNS Resolution", "Connection timed out", "ECONNREFUSED", "UNREACH")
+
 
 def explain_failure(failure: ConnectionFailure, security: Security) -> LPathError:
     address, error = failure.address, failure.error
@@ -28,7 +30,7 @@ def explain_failure(failure: ConnectionFailure, security: Security) -> LPathErro
             f"The cluster says that a broker is at {address}, but none answers there ({error}). Check that it is "
             "running, and that its advertised.listeners can be reached from here."
         )
-    if any(words in str(error) for words in ("unable to connect", "DNS Resolution", "Connection timed out")):
+    if any(words in str(error) for words in NOBODY_THERE):
         return UnreachableError(
             f"No Kafka broker answers at {address} ({error}). Check --bootstrap-servers, or start one: "
             "lpath-stream broker"

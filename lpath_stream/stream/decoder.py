@@ -1,6 +1,7 @@
 """Decodes in a child process, and finds out who is to blame when that dies."""
 
 import math
+import os
 import pickle
 import signal
 import subprocess
@@ -13,7 +14,7 @@ from lpath_stream.images.limits import MAX_PIXELS
 from lpath_stream.images.message_format import MessageFormat
 from lpath_stream.images.recipe import Recipe
 from lpath_stream.logs import get_logger
-from lpath_stream.stream.decoder_process import OUT_OF_MEMORY, Job, Outcome, Probe
+from lpath_stream.stream.decoder_process import OUT_OF_MEMORY, Job, Outcome, Probe, receive, send
 
 log = get_logger(__name__)
 
@@ -39,13 +40,13 @@ class _DiedError(Exception):
 
 
 class Decoder:
-    def __init__(self, format: MessageFormat) -> None:
-        self._format = format
+    def __init__(self, format: MessageFormat, thumbnails: bool = False) -> None:
+        self._format, self._thumbnails = format, thumbnails
         self._child: subprocess.Popen[bytes] | None = None
 
     def decode(self, recipe: Recipe, values: list[bytes | None]) -> list[Outcome]:
         """As many as there was time for, and at least one."""
-        job = Job(recipe, self._format, values, BATCH_SECONDS, IMAGE_CPU_SECONDS)
+        job = Job(recipe, self._format, values, BATCH_SECONDS, IMAGE_CPU_SECONDS, self._thumbnails)
         try:
             return self._ask(job)
         except _DiedError as error:
@@ -82,13 +83,15 @@ class Decoder:
     def _ask(self, task: Job | Probe) -> list[Outcome]:
         if self._child is None:
             line = [sys.executable, "-c", PROGRAM, *sys.path]
-            self._child = subprocess.Popen(line, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True)
+            variables = os.environ | {"OPENBLAS_NUM_THREADS": "1"}  # its idle threads would spin
+            self._child = subprocess.Popen(
+                line, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=variables, start_new_session=True
+            )
         assert self._child.stdin is not None
         assert self._child.stdout is not None
         try:
-            pickle.dump(task, self._child.stdin)
-            self._child.stdin.flush()
-            answer: list[Outcome] | LPathError = pickle.load(self._child.stdout)
+            send(self._child.stdin, task)
+            answer: list[Outcome] | LPathError = receive(self._child.stdout)
         except (OSError, EOFError, pickle.UnpicklingError):
             raise _DiedError(self._reap()) from None
         if isinstance(answer, LPathError):

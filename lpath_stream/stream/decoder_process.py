@@ -8,14 +8,16 @@ import signal
 import time
 import traceback
 import warnings
-from typing import NamedTuple, TypeAlias
+from typing import IO, Any, NamedTuple, TypeAlias
 
 from PIL import Image
 
 from lpath_stream.errors import ImageError, LPathError
 from lpath_stream.images.decode import FORMATS
 from lpath_stream.images.message_format import MessageFormat
+from lpath_stream.images.previews import thumbnail
 from lpath_stream.images.recipe import Recipe
+from lpath_stream.machine import keep_freed_memory
 
 OUT_OF_MEMORY = 3  # its exit status
 
@@ -23,6 +25,7 @@ OUT_OF_MEMORY = 3  # its exit status
 class Decoded(NamedTuple):
     pixels: bytes
     image_sha256: str
+    thumbnail: str | None
 
 
 Outcome: TypeAlias = Decoded | ImageError
@@ -36,6 +39,7 @@ class Job(NamedTuple):
     values: list[bytes | None]
     seconds: float
     cpu_seconds: float
+    thumbnails: bool
 
     def run(self) -> list[Outcome]:
         outcomes, deadline = [], time.monotonic() + self.seconds
@@ -50,7 +54,9 @@ class Job(NamedTuple):
     def _decode(self, value: bytes | None) -> Outcome:
         try:
             content, image = self.format.open(value)
-            return Decoded(self.recipe.pixels(image).tobytes(), hashlib.sha256(content).hexdigest())
+            picture = self.recipe.decode(image)
+            pixels, digest = self.recipe.pixels_of(picture).tobytes(), hashlib.sha256(content).hexdigest()
+            return Decoded(pixels, digest, thumbnail(picture) if self.thumbnails else None)
         except ImageError as error:
             return ImageError(error.code, error.message)  # without the traceback, which holds the pixels
 
@@ -75,6 +81,7 @@ def serve() -> None:
     for number in (signal.SIGINT, signal.SIGTERM):  # the worker needs it to finish the batch in hand
         signal.signal(number, signal.SIG_IGN)
     warnings.simplefilter("ignore")
+    keep_freed_memory()
     answers = os.fdopen(os.dup(1), "wb")
     for descriptor in (1, 2):  # libtiff prints its complaints, which would spoil the pipe or a JSON log
         os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
@@ -82,15 +89,26 @@ def serve() -> None:
     while tasks.peek(1):
         answer: list[Outcome] | LPathError
         try:
-            answer = pickle.load(tasks).run()
+            answer = receive(tasks).run()
         except MemoryError:
             os._exit(OUT_OF_MEMORY)
         except LPathError as error:
             answer = error
         except Exception:
             answer = LPathError(f"The decoder failed, through no fault of an image:\n{traceback.format_exc()}")
-        pickle.dump(answer, answers)
-        answers.flush()
+        send(answers, answer)
+
+
+def send(pipe: IO[bytes], message: object) -> None:
+    """In one piece: each further read or write would have to wait for the worker's interpreter lock."""
+    content = pickle.dumps(message)
+    pipe.write(len(content).to_bytes(8))
+    pipe.write(content)
+    pipe.flush()
+
+
+def receive(pipe: IO[bytes]) -> Any:
+    return pickle.loads(pipe.read(int.from_bytes(pipe.read(8))))
 
 
 def _limit_cpu_time(seconds: float) -> None:

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from kafka import ConsumerGroupMetadata, KafkaConsumer, OffsetAndMetadata, TopicPartition
@@ -17,9 +18,11 @@ from lpath_stream.stream.client_fixes import (
     forget_offset_requests,
     limit_polled_bytes,
     record_size,
+    unread_offsets,
 )
 from lpath_stream.stream.cluster import Cluster
 from lpath_stream.stream.continuity import REQUEST_MS, check_not_recreated, resume_at, spans
+from lpath_stream.stream.notes import Note
 from lpath_stream.stream.topic_admin import TopicInfo
 from lpath_stream.stream.worker_config import WorkerConfig
 
@@ -40,8 +43,11 @@ class Batch:
     def head(self, count: int) -> "Batch":
         return Batch(self.records[:count], self.previous_offsets[:count], self.membership)
 
-    def next_offsets(self, note: str) -> dict[TopicPartition, OffsetAndMetadata]:
-        return {TopicPartition(r.topic, r.partition): OffsetAndMetadata(r.offset + 1, note) for r in self.records}
+    def next_offsets(self, notes: dict[int, Note]) -> dict[TopicPartition, OffsetAndMetadata]:
+        last = {record.partition: record for record in self.records}.values()
+        return {
+            TopicPartition(r.topic, r.partition): OffsetAndMetadata(r.offset + 1, str(notes[r.partition])) for r in last
+        }
 
 
 class Intake:
@@ -71,6 +77,9 @@ class Intake:
         self._unbatched: deque[ConsumerRecord] = deque()
         self._last_offsets: dict[int, int | None] = {}
         self._membership: ConsumerGroupMetadata | None = None
+        # The first must settle every batch that was handed out; the second is given each owned partition's commit.
+        self.before_seeking: Callable[[], None] = lambda: None
+        self.after_seeking: Callable[[dict[int, OffsetAndMetadata | None]], None] = lambda committed: None
 
     @property
     def joined(self) -> bool:
@@ -83,11 +92,11 @@ class Intake:
         self._membership = None
         self._unbatched.clear()
 
-    def next_batch(self, stop: threading.Event) -> Batch | None:
-        """None when nothing came within a moment."""
+    def next_batch(self, stop: threading.Event, wait: bool = True) -> Batch | None:
+        """None when nothing came within a moment; or, unless it may `wait`, when nothing is there."""
         self._pace()
-        if not self._unbatched:
-            self._poll(IDLE_POLL_MS)
+        if not self._full():
+            self._poll(IDLE_POLL_MS if wait and not self._unbatched else 0)
         # A join that ends between two polls is thrown away, so nothing else may happen until it has ended.
         patience = time.monotonic() + REQUEST_MS / 1000
         while not self.joined and not stop.is_set() and time.monotonic() < patience:
@@ -110,6 +119,10 @@ class Intake:
         if None in positions.values():
             return None
         return len(self._unbatched) + int(sum(max(0, ends[partition] - positions[partition]) for partition in owned))
+
+    def known_lags(self) -> dict[int, int]:
+        """By partition, as of the latest fetches. It costs no request."""
+        return unread_offsets(self.consumer) if self.joined else {}
 
     def silence(self) -> str | None:
         return self._cluster.silence(self.consumer)
@@ -145,10 +158,13 @@ class Intake:
             self._membership = membership
 
     def _seek_to_committed(self) -> None:
+        self.before_seeking()
         forget_offset_requests(self.consumer)
         owned = self.consumer.assignment()
         # As a read_committed consumer, this waits for an open transaction of a partition's last owner.
-        committed = {partition: self.consumer.committed(partition, timeout_ms=REQUEST_MS) for partition in owned}
+        commits = {own: self.consumer.committed(own, metadata=True, timeout_ms=REQUEST_MS) for own in owned}
+        committed = {partition: commit.offset if commit else None for partition, commit in commits.items()}
+        self.after_seeking({partition.partition: commit for partition, commit in commits.items()})
         offsets = {}
         for partition, span in (spans(self.consumer, owned) if owned else {}).items():
             offsets[partition.partition] = offset = resume_at(committed[partition], span, partition)

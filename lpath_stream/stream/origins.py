@@ -29,7 +29,7 @@ def origin_of(record: ConsumerRecord, previous_offset: int | None, topic_id: str
         partition=record.partition,
         offset=record.offset,
         previous_offset=previous_offset,
-        timestamp_ms=record.timestamp if 0 <= record.timestamp <= LAST_TIMESTAMP_MS else None,
+        timestamp=record.timestamp if 0 <= record.timestamp <= LAST_TIMESTAMP_MS else None,
         key=key,
         headers=kept_headers,
         source=None if kept_source is None else _as_name(kept_source),

@@ -7,10 +7,12 @@ from typing import Any
 
 from kafka import OffsetAndMetadata, TopicPartition, errors
 
-from lpath_stream.audit.segments import SegmentError, decode_segment
+from lpath_stream.audit.schema import FEATURES
+from lpath_stream.audit.segments import SegmentError, decode_message
 from lpath_stream.errors import LPathError, UsageError
 from lpath_stream.logs import get_logger
 from lpath_stream.stream.cluster import MAX_MESSAGE_BYTES, Cluster, explain_kafka_errors
+from lpath_stream.stream.notes import Note
 from lpath_stream.stream.reading import TopicReader
 from lpath_stream.stream.topic_admin import TopicAdmin, TopicInfo
 from lpath_stream.stream.worker_config import WorkerConfig
@@ -21,6 +23,9 @@ INPUT_WAIT_SECONDS = 12
 RECENT_OFFSETS = 20
 # Long enough for a killed worker's open transaction to expire.
 COMMITTED_TIMEOUT_MS = 40_000
+# Said outright, since a cluster whose default is compaction would thin out the log.
+LOG_CONFIGS = {"cleanup.policy": "delete"}
+STATE_CONFIGS = {"cleanup.policy": "compact", "segment.bytes": str(64 * 2**20)}  # only full segments are compacted
 
 
 @dataclass(frozen=True)
@@ -36,8 +41,10 @@ def preflight(cluster: Cluster, config: WorkerConfig, stop: threading.Event) -> 
     with TopicAdmin(cluster) as admin:
         admin.wait_for(topics.input, stop, INPUT_WAIT_SECONDS)
         source = admin.require(topics.input, "Create it, or publish images to it with `lpath-stream send`.")
-        # Said outright, since a cluster whose default is compaction would thin out the log.
-        features, *_ = [admin.ensure(name, source.partitions, {"cleanup.policy": "delete"}) for name in topics.outputs]
+        features, *_ = [
+            admin.ensure(name, source.partitions, STATE_CONFIGS if name == topics.state else LOG_CONFIGS)
+            for name in topics.outputs
+        ]
         limits = {name: min(MAX_MESSAGE_BYTES, admin.max_message_bytes(name)) for name in topics.outputs}
     if not config.take_over:
         latest = _latest_row(cluster, features, source)  # before the offsets: another worker may be committing
@@ -55,7 +62,7 @@ def _refuse_to_spoil_the_log(
             f"group would double that log. Give {group!r} an --output-prefix of its own. If it "
             "replaces the other group for good, pass --take-over once."
         )
-    if others := {offset.metadata for offset in committed.values()} - {topics.prefix, "", None}:
+    if others := {Note.parse(offset.metadata).prefix for offset in committed.values()} - {topics.prefix, ""}:
         raise UsageError(
             f"The group {group!r} writes to the outputs of {min(others)!r}, and this worker would take input away "
             "from that log. Give it a --group of its own. To move the group to new outputs, pass --take-over once."
@@ -88,7 +95,7 @@ def _latest_row(cluster: Cluster, features: TopicInfo, source: TopicInfo) -> dic
         return None
     for record in sorted(recent, key=lambda record: record.timestamp, reverse=True):
         try:
-            rows: list[dict[str, Any]] = decode_segment(record.value).slice(0, 1).to_pylist()
+            rows: list[dict[str, Any]] = decode_message(FEATURES, record.value).slice(0, 1).to_pylist()
         except SegmentError:
             continue
         if rows and (rows[0]["topic"], rows[0]["topic_id"]) == (source.name, source.id):

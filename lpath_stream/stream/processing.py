@@ -1,89 +1,113 @@
-"""A batch of input records, to the messages that account for every one of them."""
+"""A decoded batch, to the messages that account for every one of its records."""
 
-from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
+from itertools import groupby
 
 import numpy as np
 
-from lpath_stream.audit.messages import Author, Origin, ScoredImage, alert_message, dead_letter_message
-from lpath_stream.audit.segments import encode_segments
-from lpath_stream.errors import ImageError, LPathError
+from lpath_stream.audit.incident_tests import describe_tests
+from lpath_stream.audit.messages import Author, Origin
+from lpath_stream.audit.scored import Scored
+from lpath_stream.errors import ImageError
+from lpath_stream.images.previews import heat_map
+from lpath_stream.images.recipe import Pixels
 from lpath_stream.model.monitor import Monitor
+from lpath_stream.scoring.incidents.track import Records
+from lpath_stream.scoring.incidents.watch import Incident
 from lpath_stream.stream.commits import Output
-from lpath_stream.stream.decoder import Decoder
 from lpath_stream.stream.decoder_process import Decoded, Outcome
+from lpath_stream.stream.incident_states import IncidentStates
 from lpath_stream.stream.intake import Batch
+from lpath_stream.stream.metrics import Metrics
 from lpath_stream.stream.origins import origin_of
+from lpath_stream.stream.output_writer import OutputWriter
 from lpath_stream.stream.preflight import Cleared
 from lpath_stream.stream.worker_config import WorkerConfig
 
-# Room for Kafka's own fields around a key and a value.
-FRAMING_BYTES = 128
+
+@dataclass
+class Processed:
+    batch: Batch
+    outputs: list[Output] = field(default_factory=list)
+    incidents: list[Incident] = field(default_factory=list)
+    scored_partitions: list[int] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Processor:
-    monitor: Monitor
-    decoder: Decoder
     config: WorkerConfig
     cleared: Cleared
+    states: IncidentStates
+    metrics: Metrics
 
-    def process(self, batch: Batch) -> tuple[Batch, list[Output]]:
-        """The part of the batch that there was time for, which is nearly always all of it, and its outputs."""
-        author = Author(self.config.group, self.monitor.model_id)
-        outcomes = self._decode(batch)
-        batch = batch.head(len(outcomes))
-        pixels = np.array([np.frombuffer(found.pixels, np.uint8) for found in outcomes if isinstance(found, Decoded)])
-        verdicts = iter(self.monitor.judge([""] * len(pixels), pixels))
-        outputs: list[Output] = []
-        scored: dict[int, list[ScoredImage]] = defaultdict(list)
-        for record, previous, outcome in zip(batch.records, batch.previous_offsets, outcomes, strict=True):
-            origin = origin_of(record, previous, self.cleared.input.id, self.config.labels)
-            if isinstance(outcome, ImageError):
-                outputs.append(self._dead_letter(author, origin, outcome))
-                continue
-            image = ScoredImage(origin, next(verdicts), outcome.image_sha256, self.monitor.false_alarm_rate)
-            scored[origin.partition].append(image)
-            if image.verdict.is_ood:
-                outputs.append(self._alert(author, image))
-        for partition, images in scored.items():
-            outputs += self._segments(author, partition, images)
-        return batch, outputs
+    def process(self, monitor: Monitor, batch: Batch, outcomes: list[Outcome]) -> Processed:
+        topic_id, labels = self.cleared.input.id, self.config.labels
+        origins = [origin_of(*own, topic_id, labels) for own in zip(batch.records, batch.previous_offsets, strict=True)]
+        entries = sorted(zip(origins, outcomes, strict=True), key=lambda entry: entry[0].partition)
+        images = self._score(monitor, [(origin, own) for origin, own in entries if isinstance(own, Decoded)])
+        done, start = Processed(batch), 0
+        with self.metrics.timing("encode"):
+            for _, group in groupby(entries, lambda entry: entry[0].partition):
+                own = list(group)
+                end = start + sum(isinstance(outcome, Decoded) for _, outcome in own)
+                self._account_for(monitor, own, images[start:end], done)
+                start = end
+        return done
 
-    def _decode(self, batch: Batch) -> list[Outcome]:
-        lost = [record.value if isinstance(record.value, ImageError) else None for record in batch.records]
-        values = [None if gap else record.value for record, gap in zip(batch.records, lost, strict=True)]
-        outcomes = self.decoder.decode(self.monitor.bundle.recipe, values)
-        return [gap or outcome for gap, outcome in zip(lost, outcomes, strict=False)]
+    def _score(self, monitor: Monitor, entries: list[tuple[Origin, Decoded]]) -> Scored:
+        scorer, origins, decoded = monitor.bundle.scorer, [own[0] for own in entries], [own[1] for own in entries]
+        pixels = np.frombuffer(b"".join(own.pixels for own in decoded), np.uint8).reshape(
+            -1, monitor.bundle.recipe.length
+        )
+        with self.metrics.timing("features"):
+            rows = monitor.engine.rows(pixels)
+        with self.metrics.timing("score"):
+            verdicts = scorer.judge(rows, monitor.false_alarm_rate, [origin.source for origin in origins])
+            reasons = scorer.reasons(rows, verdicts.is_ood)
+        previews: list[dict[str, str]] = [{}] * len(entries)
+        if self.config.thumbnails and len(flagged := np.flatnonzero(verdicts.is_ood)):
+            for index, heat in zip(flagged.tolist(), _heat_maps(monitor, pixels[flagged]), strict=True):
+                previews[index] = {"thumbnail": str(decoded[index].thumbnail), "heat_map": heat}
+        digests = [own.image_sha256 for own in decoded]
+        return Scored(origins, digests, scorer.statistics, rows, verdicts, reasons, monitor.false_alarm_rate, previews)
 
-    def _dead_letter(self, author: Author, origin: Origin, error: ImageError) -> Output:
-        return self._json(self.config.topics.dead_letters, origin, lambda own: dead_letter_message(author, own, error))
-
-    def _alert(self, author: Author, image: ScoredImage) -> Output:
-        topic = self.config.topics.alerts
-        return self._json(topic, image.origin, lambda own: alert_message(author, replace(image, origin=own)))
-
-    def _json(self, topic: str, origin: Origin, encode: Callable[[Origin], bytes]) -> Output:
-        output = Output(topic, origin.key, encode(origin))
-        if _size(output) > self.cleared.size_limits[topic] and (shorter := origin.shortened()) != origin:
-            return self._json(topic, shorter, encode)
-        return self._checked(output)
-
-    def _segments(self, author: Author, partition: int, images: list[ScoredImage]) -> list[Output]:
-        topic = self.config.topics.features
-        key = f"{self.config.topics.input}/{partition}".encode()  # keeps each input partition's rows in order
-        room = self.cleared.size_limits[topic] - _size(Output(topic, key, b""))
-        return [self._checked(Output(topic, key, segment)) for segment in encode_segments(author, images, room)]
-
-    def _checked(self, output: Output) -> Output:
-        if _size(output) > (limit := self.cleared.size_limits[output.topic]):
-            raise LPathError(
-                f"The topic {output.topic!r} takes messages of {limit:,} bytes, and one output needs "
-                f"{_size(output):,}. No input was skipped. Raise its max.message.bytes to 65536 or more."
-            )
-        return output
+    def _account_for(
+        self, monitor: Monitor, entries: list[tuple[Origin, Outcome]], images: Scored, done: Processed
+    ) -> None:
+        """For the records of one partition."""
+        writer = OutputWriter(Author(self.config.group, monitor.model_id), self.config.topics, self.cleared.size_limits)
+        first, last = entries[0][0], entries[-1][0]
+        watch = self.states.watch(first.partition, first.offset)
+        incidents = watch.observe(
+            _records(entries, images), monitor.bundle.scorer, monitor.model_id, self.config.incidents
+        )
+        tests = describe_tests(watch.since, self.config.incidents)
+        done.incidents += incidents
+        done.outputs += [
+            *(writer.alert(images, index) for index in np.flatnonzero(images.verdicts.is_ood).tolist()),
+            *(writer.dead_letter(origin, own, tests) for origin, own in entries if isinstance(own, ImageError)),
+            *(writer.incident(entries[incident.at][0], incident) for incident in incidents),
+            *(writer.segments(images, tests) if len(images) else ()),
+            writer.checked(self.states.output(first.partition, last.offset + 1)),
+        ]
+        done.scored_partitions += [first.partition] if len(images) else []
 
 
-def _size(output: Output) -> int:
-    return len(output.key or b"") + len(output.value) + FRAMING_BYTES
+def _heat_maps(monitor: Monitor, pixels: Pixels) -> list[str]:
+    pictures = monitor.bundle.recipe.parts(pixels).picture
+    return [heat_map(*own) for own in zip(pictures, monitor.engine.reconstruct(pixels), strict=True)]
+
+
+def _records(entries: list[tuple[Origin, Outcome]], images: Scored) -> Records:
+    count, is_scored = len(entries), np.array([isinstance(outcome, Decoded) for _, outcome in entries])
+    rows, scores, p_values = np.zeros((count, len(images.statistics)), np.float32), np.zeros(count), np.zeros(count)
+    rows[is_scored], scores[is_scored], p_values[is_scored] = (
+        images.rows,
+        images.verdicts.scores,
+        images.verdicts.p_values,
+    )
+    origins = [origin for origin, _ in entries]
+    times = np.array([-1 if origin.timestamp is None else origin.timestamp for origin in origins])
+    sources = [origin.source for origin in origins]
+    named = sources if sources.count(None) < count else None
+    return Records(np.array([origin.offset for origin in origins]), times, named, is_scored, rows, scores, p_values)

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Self
 
 from kafka import TopicPartition
@@ -28,7 +28,7 @@ class TopicReader:
 
     def __init__(self, cluster: Cluster, topics: list[TopicInfo]) -> None:
         self._cluster, self._topics = cluster, topics
-        self._consumer = cluster.consumer(max_poll_records=100)
+        self._consumer = cluster.consumer(max_poll_records=100, fetch_max_wait_ms=POLL_MS)
         self.offsets: dict[TopicPartition, int] = {}
         self._assign({TopicPartition(topic.name, index) for topic in topics for index in range(topic.partitions)})
 
@@ -40,7 +40,7 @@ class TopicReader:
 
     def seek(self, offsets: Mapping[TopicPartition, int | None]) -> None:
         """None is the beginning."""
-        for partition, span in spans(self._consumer, offsets).items():
+        for partition, span in (spans(self._consumer, offsets) if offsets else {}).items():
             self._move(partition, resume_at(offsets[partition], span, partition))
 
     def seek_back(self, count: int) -> None:
@@ -48,9 +48,17 @@ class TopicReader:
         for partition, span in spans(self._consumer, self.offsets).items():
             self._move(partition, max(span.start, span.stop - count))
 
-    def until_end(self) -> Iterator[list[ConsumerRecord]]:
-        """All that was committed when it was called, and perhaps a little more."""
-        ends = spans(self._consumer, self.offsets)
+    def until_end(self, settled: bool = False) -> Iterator[list[ConsumerRecord]]:
+        """All that was committed when it was called, and perhaps a little more.
+
+        If `settled`, it also waits for the transactions that are open now, which hide what was committed after them.
+        """
+        if settled:
+            self._check_in()
+            with closing(self._cluster.consumer(isolation_level="read_uncommitted")) as consumer:
+                ends = spans(consumer, self.offsets)
+        else:
+            ends = spans(self._consumer, self.offsets)
         last, moved_at = None, time.monotonic()
         while any(self.offsets[partition] < span.stop for partition, span in ends.items()):
             if self.offsets != last:

@@ -44,5 +44,13 @@ class Topics:
         return f"{self.prefix}.dead-letters"
 
     @property
+    def incidents(self) -> str:
+        return f"{self.prefix}.incidents"
+
+    @property
+    def state(self) -> str:
+        return f"{self.prefix}.state"
+
+    @property
     def outputs(self) -> list[str]:
-        return [self.features, self.alerts, self.dead_letters]
+        return [self.features, self.alerts, self.dead_letters, self.incidents, self.state]

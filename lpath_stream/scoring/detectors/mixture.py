@@ -13,6 +13,7 @@ from lpath_stream.scoring.rows import Floats, multiply, sum_columns
 MAX_COMPONENTS, WIDE_MAX_COMPONENTS, WIDE_FROM = 6, 16, 10
 ROWS_A_COMPONENT_AND_COLUMN = 20
 LEAST_VARIANCE = 1e-3
+NEGLIGIBLE = -50  # nats below the likeliest component; `exp` is slow where it underflows
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,14 @@ class Mixture:
 
     def score(self, rows: Floats) -> Floats:
         """The density, turned into a distance: with one component it is the Mahalanobis distance."""
-        log_densities = (
-            log_peak - sum_columns(multiply(rows - mean, whitener) ** 2) / 2
-            for mean, whitener, log_peak in zip(self.means, self.whiteners, self.log_peaks, strict=True)
-        )
-        distance: Floats = np.sqrt(np.maximum(-2 * reduce(np.logaddexp, log_densities), 0))
+        components, columns = self.means.shape
+        # All components in one product: a loop over them costs more than their arithmetic.
+        offsets = (self.means[:, :, None] * self.whiteners).sum(axis=1).ravel()
+        whitened = multiply(rows, self.whiteners.transpose(1, 0, 2).reshape(columns, -1)).T
+        whitened -= offsets[:, None]
+        squares = np.square(whitened, out=whitened).reshape(components, columns, len(rows))
+        log_densities = self.log_peaks[:, None] - reduce(np.add, squares.transpose(1, 0, 2)) / 2
+        peak = log_densities.max(axis=0)
+        log_density = peak + np.log(sum_columns(np.exp(np.maximum(log_densities - peak, NEGLIGIBLE)).T))
+        distance: Floats = np.sqrt(np.maximum(-2 * log_density, 0))
         return distance

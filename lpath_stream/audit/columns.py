@@ -1,0 +1,49 @@
+"""Arrow's columns as NumPy wants them."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from lpath_stream.errors import UsageError
+
+
+def floats(rows: pa.Table, name: str, dtype: type = np.float64) -> NDArray[Any]:
+    """A null becomes NaN, which agrees with nothing."""
+    return np.asarray(rows[name].cast(pa.from_numpy_dtype(dtype), safe=False).to_numpy())
+
+
+def integers(rows: pa.Table, name: str) -> NDArray[np.int64]:
+    """A null becomes -1, and a timestamp its milliseconds."""
+    column = rows[name]
+    if pa.types.is_timestamp(column.type):
+        column = column.cast(pa.timestamp("ms", column.type.tz), safe=False)
+    return np.asarray(column.cast(pa.int64()).fill_null(-1).to_numpy())
+
+
+def statistics_of(rows: pa.Table, names: list[str]) -> NDArray[np.float32]:
+    if missing := set(names) - set(rows.column_names):
+        raise UsageError(f"The log lacks the column {min(missing)!r}. Use the files as they were archived.")
+    return np.array([floats(rows, name, np.float32) for name in names]).T
+
+
+def sources_of(rows: pa.Table) -> list[str | None] | None:
+    if rows["source"].null_count == len(rows):
+        return None
+    coded = rows["source"].combine_chunks().cast(pa.string()).dictionary_encode(null_encoding="encode")
+    return list(np.array(coded.dictionary.to_pylist(), object)[coded.indices.to_numpy()])
+
+
+def grouped(rows: pa.Table, names: Sequence[str]) -> Iterator[tuple[tuple[Any, ...], pa.Table]]:
+    """The rows of each combination of values in these columns, in their own order."""
+    if not names:
+        yield (), rows
+        return
+    values = rows[names[0]].unique()
+    for value in values:
+        matches = pc.equal(rows[names[0]], value) if value.is_valid else pc.is_null(rows[names[0]])
+        for others, own in grouped(rows if len(values) == 1 else rows.filter(matches), names[1:]):
+            yield (value.as_py(), *others), own

@@ -1,0 +1,85 @@
+"""One picture that shows why an image got its verdict."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from PIL import Image
+
+from lpath_stream.images.previews import HOTTEST_ERROR, errors
+from lpath_stream.scoring.scorer import Scorer
+from lpath_stream.wording import percent, plain
+
+if TYPE_CHECKING:
+    from lpath_stream.model.monitor import Monitor, Verdict
+
+INK, ALARM, WIDE, NARROW = "#1f2933", "#c62828", "#dde6ee", "#a9c0d4"
+REACH = 3.0  # in half-widths of the normal range; what lies further out is drawn at the edge
+SHOWN_SIDE, NAME_CHARACTERS = 640, 80
+
+
+def draw_explanation(monitor: "Monitor", name: str, picture: Image.Image, out: Path) -> "Verdict":
+    recipe, scorer = monitor.bundle.recipe, monitor.bundle.scorer
+    pixels = recipe.pixels_of(picture)[None]
+    (verdict,) = monitor.judge([name], pixels)
+    seen, rebuilt = recipe.parts(pixels).picture[0], monitor.engine.reconstruct(pixels)[0]
+    rows_height = 0.24 * len(scorer.statistics) + 0.9
+    figure = Figure(figsize=(10, 3.3 + rows_height), layout="constrained")
+    grid = figure.add_gridspec(2, height_ratios=[2.6, rows_height])
+    top, bottom = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
+    shown = picture.convert("RGB")
+    shown.thumbnail((SHOWN_SIDE, SHOWN_SIDE))
+    panels = {"The image": shown, "What the network sees": seen, "Its reconstruction": rebuilt}
+    *picture_axes, heat_axes = all_axes = top.subplots(1, 4)
+    for axes, (title, content) in zip(picture_axes, panels.items(), strict=True):
+        axes.imshow(
+            np.asarray(content).squeeze() if title != "The image" else content,
+            "gray",
+            vmin=0,
+            vmax=255,
+            interpolation="nearest",
+        )
+        axes.set_title(title, size=10)
+    heat = heat_axes.imshow(HOTTEST_ERROR * errors(seen, rebuilt), "hot", vmin=0, vmax=HOTTEST_ERROR)
+    heat_axes.set_title("Where they differ", size=10)
+    top.colorbar(heat, shrink=0.8, label="grey levels")
+    for axes in all_axes:
+        axes.set_axis_off()
+    _draw_statistics(bottom.subplots(), scorer, verdict)
+    finding = "; ".join(reason.text for reason in verdict.reasons) if verdict.is_ood else "nothing unusual"
+    title = (
+        f"{'Out of distribution' if verdict.is_ood else 'Normal'}: {plain(name)[-NAME_CHARACTERS:]}\n"
+        f"p = {verdict.p_value:.2g} at a rate of {percent(monitor.false_alarm_rate)}: {finding}"
+    )
+    figure.suptitle(title, color=ALARM if verdict.is_ood else INK, size=10, parse_math=False)
+    figure.savefig(out, dpi=110)
+    return verdict
+
+
+def _draw_statistics(axes: Any, scorer: Scorer, verdict: "Verdict") -> None:
+    low, inner_low, middle, inner_high, high = scorer.baseline.ranges
+    values, places = np.array(list(verdict.statistics.values())), np.arange(len(middle))
+
+    def scaled(own: Any) -> Any:
+        half_width = np.maximum(np.where(own > middle, high - middle, middle - low), 1e-4)
+        return np.nan_to_num((own - middle) / half_width, nan=REACH).clip(-REACH, REACH)
+
+    axes.barh(places, 2, 0.7, -1, color=WIDE, label="99% of normal images")
+    axes.barh(places, scaled(inner_high) - scaled(inner_low), 0.7, scaled(inner_low), color=NARROW, label="90%")
+    found = scaled(values)
+    axes.scatter(found, places, c=[ALARM if abs(own) > 1 else INK for own in found], s=24, zorder=3, clip_on=False)
+    for place, (name, own) in enumerate(zip(scorer.statistics, found, strict=True)):
+        if abs(own) > 1:
+            words = scorer.wording[name]["high" if own > 0 else "low"]
+            axes.text(
+                -1.1 * np.sign(own), place, words, color=ALARM, size=8, va="center", ha="right" if own > 0 else "left"
+            )
+    axes.set_yticks(places, scorer.statistics, size=8)
+    axes.set_xticks([-REACH, -1, 0, 1, REACH], ["far lower", "0.5%", "median", "99.5%", "far higher"], size=8)
+    axes.set(xlim=(-REACH - 0.1, REACH + 0.1), ylim=(len(places) - 0.5, -0.5))
+    numbers = axes.secondary_yaxis("right")
+    numbers.set_yticks(
+        places, [f"{v:.3g}  ({a:.3g} to {b:.3g})" for v, a, b in zip(values, low, high, strict=True)], size=8
+    )
+    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False, fontsize=8)

@@ -1,0 +1,117 @@
+"""A new bundle whose idea of normal comes from logged rows. The network and the detectors stay as they are."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from lpath_stream.audit.columns import grouped, integers, statistics_of
+from lpath_stream.audit.log_sources import Damage, Log, Part
+from lpath_stream.audit.messages import time_text
+from lpath_stream.audit.schema import FEATURES
+from lpath_stream.audit.selection import Selection
+from lpath_stream.errors import LPathError, UsageError
+from lpath_stream.logs import get_logger
+from lpath_stream.model.bundle import Bundle, Recalibration
+from lpath_stream.scoring.baseline import Baseline
+from lpath_stream.scoring.calibration import Calibration, images_needed
+from lpath_stream.scoring.scorer import MAX_SCORE, Scorer, SourceNorm
+
+log = get_logger(__name__)
+
+MOST_ROWS, MOST_ROWS_A_SOURCE, MOST_SOURCES = 20_000, 5_000, 1_000
+LEAST_ROWS = 20
+SUSPICIOUS_SHARE = 0.2
+
+
+class _Sample:
+    """A fair sample of the rows that it is given: those that drew the lowest lots."""
+
+    def __init__(self, size: int, width: int) -> None:
+        self._size, self._lots, self.rows = size, np.empty(0), np.empty((0, width), np.float32)
+
+    def add(self, rows: NDArray[np.float32], rng: np.random.Generator) -> None:
+        lots = np.append(self._lots, rng.random(len(rows)))
+        kept = np.argsort(lots, kind="stable")[: self._size]
+        self._lots, self.rows = lots[kept], np.vstack([self.rows, rows])[kept]
+
+
+def recalibrate(parent: Bundle, entries: Log, selection: Selection, rate: float | None, per_source: bool) -> Bundle:
+    rate = parent.false_alarm_rate if rate is None else rate
+    scorer, needed = parent.scorer, max(LEAST_ROWS, images_needed(rate))
+    # Ancestors have the same network, so their rows mean the same.
+    lineage = [parent.model_id, *(parent.recalibration.lineage if parent.recalibration else [])]
+    width, rng = len(scorer.statistics), np.random.default_rng(0)
+    pooled, samples = _Sample(max(MOST_ROWS, 10 * needed), width), dict[str, _Sample]()
+    counts, times = Counter[str](), list[int]()
+    for rows in _vouched_rows(entries, selection, lineage, counts):
+        pooled.add(statistics_of(rows, scorer.statistics), rng)
+        known = (found := integers(rows, "timestamp"))[found >= 0]
+        times += [int(known.min()), int(known.max())] if len(known) else []
+        if per_source and len(samples.keys() | set(rows["source"].drop_null().unique().to_pylist())) > MOST_SOURCES:
+            raise UsageError(f"The log has over {MOST_SOURCES:,} sources. Leave out --per-source.")
+        for (source,), own in grouped(rows, ["source"]) if per_source else ():
+            if source is not None:
+                sample = samples.setdefault(source, _Sample(max(MOST_ROWS_A_SOURCE, 2 * needed), width))
+                sample.add(statistics_of(own, scorer.statistics), rng)
+    if (norm := _norm(scorer, pooled.rows, needed)) is None:
+        others = f" {counts['other']:,} rows of other models can't be used with this bundle." * bool(counts["other"])
+        raise UsageError(
+            f"A false-alarm rate of {rate:g} needs {needed:,} distinct rows that are not blank, and this stretch has "
+            f"{len(_usable(scorer, pooled.rows)):,}. Choose a longer stretch or a higher rate.{others}"
+        )
+    if counts["other"]:
+        log.warning("Left out the rows of other models", rows=counts["other"])
+    if (share := counts["flagged"] / counts["own"]) > SUSPICIOUS_SHARE:
+        log.warning(f"{share:.0%} of these rows were flagged. Images like them will now count as normal.")
+    by_source = _by_source(scorer, samples, needed) if per_source else {}
+    first, last = (time_text(pick(times, default=None)) for pick in (min, max))
+    return replace(
+        parent,
+        false_alarm_rate=rate,
+        scorer=replace(scorer, calibration=norm.calibration, baseline=norm.baseline, by_source=by_source),
+        recalibration=Recalibration(parent.model_id, lineage, len(norm.calibration.scores), first, last),
+    )
+
+
+def _vouched_rows(entries: Log, selection: Selection, lineage: list[str], counts: Counter[str]) -> Iterator[pa.Table]:
+    for part in entries:
+        if isinstance(part, Damage) and selection.may_touch(part.day):
+            raise LPathError(
+                f"The log is damaged at {part.where}: {part.cause}. Restore it, or choose another stretch."
+            )
+        if isinstance(part, Part) and part.data_set == FEATURES:
+            for (model_id,), rows in grouped(selection.of(part.rows), ["model_id"]):
+                counts["own" if model_id in lineage else "other"] += len(rows)
+                if model_id in lineage:
+                    counts["flagged"] += int((integers(rows, "is_ood") > 0).sum())
+                    yield rows
+
+
+def _by_source(scorer: Scorer, samples: dict[str, _Sample], needed: int) -> dict[str, SourceNorm]:
+    norms = {source: _norm(scorer, samples[source].rows, needed) for source in sorted(samples)}
+    if not any(norms.values()):
+        raise UsageError(
+            f"--per-source needs a source with {needed:,} distinct rows, and there is none. "
+            "Run the worker with --source-from, or choose a longer stretch."
+        )
+    if short := [source for source, norm in norms.items() if norm is None]:
+        log.warning(
+            f"These sources have under {needed:,} distinct rows, and share the common calibration", sources=short
+        )
+    return {source: norm for source, norm in norms.items() if norm}
+
+
+def _norm(scorer: Scorer, rows: NDArray[np.float32], needed: int) -> SourceNorm | None:
+    if len(rows := _usable(scorer, rows)) < needed:
+        return None
+    return SourceNorm(Calibration(np.sort(scorer.scores(rows))), Baseline.fit(rows, scorer.statistics))
+
+
+def _usable(scorer: Scorer, rows: NDArray[np.float32]) -> NDArray[np.float32]:
+    """A frozen feed's image counts once, and a blank frame never."""
+    distinct = rows[np.unique(rows[:, scorer.level_columns], axis=0, return_index=True)[1]]
+    return distinct[scorer.scores(distinct) < MAX_SCORE]

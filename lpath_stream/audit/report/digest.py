@@ -1,0 +1,84 @@
+"""What the report says about a log, gathered as replay reads it. Every list here is bounded."""
+
+from collections import Counter, defaultdict
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from lpath_stream.audit.columns import floats, integers, sources_of, statistics_of
+from lpath_stream.audit.log_sources import Part
+from lpath_stream.audit.report.timeline import Timeline
+from lpath_stream.audit.schema import DEAD_LETTERS, FEATURES
+from lpath_stream.scoring.scorer import Scorer
+
+MOST_SOURCES, MOST_INCIDENTS, WORST_IMAGES, DEAD_LETTER_EXAMPLES = 1000, 1000, 12, 3
+OTHER_SOURCES = ("other",)  # no source can be named so
+SHOWN_FIELDS = ("id", "key", "source", "score", "p_value", "reasons", "thumbnail", "heat_map")
+
+
+class Digest:
+    def __init__(self, scorers: dict[str, Scorer]) -> None:
+        self._scorers = scorers
+        self.timeline = Timeline()
+        self.span: list[int] = []
+        self.topics: set[str] = set()
+        self.expected_alerts = 0.0
+        self.wording: dict[str, Any] = {}
+        self.reasons = Counter[str]()
+        self.sources: dict[Any, Counter[str]] = defaultdict(Counter)
+        self.worst: list[dict[str, Any]] = []
+        self.errors = Counter[str]()
+        self.error_examples: dict[str, list[dict[str, Any]]] = defaultdict(list)
+        self.incidents: dict[str, dict[str, dict[str, Any]]] = {}  # by id, and then by state
+        self.incidents_left_out = 0
+
+    def take(self, part: Part, _: NDArray[np.bool_] | None) -> None:
+        if not len(rows := part.rows):
+            return
+        self.topics |= set(rows["topic"].unique().to_pylist())
+        if len(known := (times := integers(rows, "timestamp"))[times >= 0]):
+            self.span = [pick([*self.span, int(pick(known))]) for pick in (min, max)]
+        if part.data_set == FEATURES:
+            self._take_rows(rows, times)
+        elif part.data_set == DEAD_LETTERS:
+            self._count_by_source(rows, "dead_letters")
+            for letter in rows.select(["id", "key", "error", "message"]).to_pylist():
+                self.errors[letter["error"]] += 1
+                if len(examples := self.error_examples[letter["error"]]) < DEAD_LETTER_EXAMPLES:
+                    examples.append(letter)
+        else:
+            self._take_incidents(rows, times)
+
+    def _take_rows(self, rows: pa.Table, times: NDArray[np.int64]) -> None:
+        is_ood, rates = integers(rows, "is_ood") > 0, np.nan_to_num(floats(rows, "false_alarm_rate"))
+        columns: dict[str, Any] = {"images": np.ones(len(rows)), "alerts": is_ood, "expected": rates}
+        if scorer := self._scorers.get(rows["model_id"][0].as_py()):
+            values, (_, low, _, high, _) = statistics_of(rows, scorer.statistics), scorer.baseline.ranges
+            sides = (values > high + 1e-4).astype(np.int8) - (values < low - 1e-4)
+            columns |= dict(zip(scorer.statistics, sides.T, strict=True))
+            self.wording |= scorer.wording
+        self.timeline.add(times, columns)
+        self.expected_alerts += rates.sum()
+        self._count_by_source(rows, "images")
+        self._count_by_source(alerts := rows.filter(is_ood), "alerts")
+        self.reasons.update(pc.struct_field(pc.list_flatten(alerts["reasons"]), "text").to_pylist())
+        # Those with a thumbnail first: a log may have them for only a part of its time.
+        order = np.lexsort((-floats(alerts, "score"), alerts["thumbnail"].is_null().to_numpy()))
+        self.worst += alerts.select(SHOWN_FIELDS).take(order[:WORST_IMAGES]).to_pylist()
+        self.worst = sorted(self.worst, key=lambda row: (not row["thumbnail"], -(row["score"] or 0)))[:WORST_IMAGES]
+
+    def _take_incidents(self, rows: pa.Table, times: NDArray[np.int64]) -> None:
+        self._count_by_source(rows.filter(pc.equal(rows["state"], "open")), "incidents")
+        for message, time in zip(rows.drop_columns("timestamp").to_pylist(), times.tolist(), strict=True):
+            if message["incident_id"] in self.incidents or len(self.incidents) < MOST_INCIDENTS:
+                self.incidents.setdefault(message["incident_id"], {})[message["state"]] = message | {"time": time}
+            else:
+                self.incidents_left_out += message["state"] == "open"
+
+    def _count_by_source(self, rows: pa.Table, what: str) -> None:
+        for source, number in Counter(sources_of(rows) or [None] * len(rows)).items():
+            has_room = source in self.sources or len(self.sources) < MOST_SOURCES
+            self.sources[source if has_room else OTHER_SOURCES][what] += number

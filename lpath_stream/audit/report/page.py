@@ -1,0 +1,70 @@
+"""Replays a log, and writes its report."""
+
+import base64
+import re
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from lpath_stream import __version__
+from lpath_stream.audit.findings import Findings
+from lpath_stream.audit.log_sources import Log
+from lpath_stream.audit.messages import time_text
+from lpath_stream.audit.replay import replay
+from lpath_stream.audit.replay_summary import replay_summary
+from lpath_stream.audit.report.charts import draw_charts
+from lpath_stream.audit.report.digest import OTHER_SOURCES, Digest
+from lpath_stream.audit.selection import Selection
+from lpath_stream.scoring.scorer import Scorer
+from lpath_stream.wording import count, percent, plain
+
+SHOWN_CHARACTERS = 160
+PREVIEW = re.compile(r"data:image/(png|jpeg);base64,[A-Za-z0-9+/=]+")
+
+
+def write_report(scorers: dict[str, Scorer], log: Log, selection: Selection, out: Path) -> Findings:
+    digest = Digest(scorers)
+    found = replay(scorers, log, selection=selection, listener=digest.take)
+    pages = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    pages.filters |= {"text": _text, "time": _time, "percent": percent, "counted": count, "number": "{:,}".format}
+    pages.tests["preview"] = lambda value: bool(PREVIEW.fullmatch(value or ""))
+    page = pages.get_template("page.html.jinja").render(
+        found=found,
+        summary=[plain(line) for line in replay_summary(found)],
+        digest=digest,
+        charts=draw_charts(digest),
+        incidents=sorted(
+            map(_incident, digest.incidents.values()), key=lambda own: (bool(own["closed"]), -own["time"])
+        ),
+        sources=sorted(digest.sources.items(), key=lambda own: -own[1]["alerts"] / max(own[1]["images"], 1)),
+        other_sources=OTHER_SOURCES,
+        filters={name: value for name, value in vars(selection).items() if value is not None},
+        version=__version__,
+    )
+    out.write_text(page, encoding="utf-8")
+    return found
+
+
+def _incident(messages: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    """A filter or the log's ends may have cut off either message."""
+    return (messages.get("open") or next(iter(messages.values()))) | {
+        "opened": messages.get("open"),
+        "closed": messages.get("closed"),
+    }
+
+
+def _text(value: object) -> str:
+    if isinstance(value, bytes):
+        try:
+            value = value.decode()
+        except UnicodeDecodeError:
+            value = f"base64:{base64.b64encode(bytes(value)).decode()}"  # type: ignore[arg-type]
+    text = "-" if value is None else plain(value)
+    return text if len(text) <= SHOWN_CHARACTERS else f"{text[:SHOWN_CHARACTERS]}…"
+
+
+def _time(milliseconds: int) -> str:
+    return (time_text(milliseconds) or "")[:19].replace("T", " ") if milliseconds >= 0 else "no time"

@@ -1,0 +1,49 @@
+"""Which records of a log a command is about."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from lpath_stream.audit.columns import integers
+from lpath_stream.audit.messages import EPOCH
+from lpath_stream.errors import UsageError
+
+
+@dataclass(frozen=True)
+class Selection:
+    since: datetime | None = None
+    until: datetime | None = None  # not included
+    key: bytes | None = None
+    id: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.since and self.until and self.until <= self.since:
+            raise UsageError("--until must be later than --since.")
+
+    def mask(self, rows: pa.Table) -> NDArray[np.bool_]:
+        chosen = np.ones(len(rows), bool)
+        if self.since or self.until:
+            times = integers(rows, "timestamp")
+            chosen &= times >= max(0, _milliseconds(self.since) if self.since else 0)
+            chosen &= times < _milliseconds(self.until) if self.until else True
+        for name, value in (("key", self.key), ("id", self.id)):
+            if value is not None:
+                chosen &= pc.equal(rows[name], value).fill_null(False).to_numpy()
+        return chosen
+
+    def of(self, rows: pa.Table) -> pa.Table:
+        return rows if self == Selection() else rows.filter(self.mask(rows))
+
+    def may_touch(self, day: str | None) -> bool:
+        """`day` is YYYY-MM-DD in UTC."""
+        first = self.since.astimezone(UTC).date().isoformat() if self.since else ""
+        last = (self.until - timedelta(milliseconds=1)).astimezone(UTC).date().isoformat() if self.until else "~"
+        return day is None or first <= day <= last
+
+
+def _milliseconds(moment: datetime) -> int:
+    return (moment - EPOCH) // timedelta(milliseconds=1)

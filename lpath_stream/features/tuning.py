@@ -1,0 +1,72 @@
+"""Rewrites of the extractor's layers that compute the same function in less time."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import conv2d
+from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+from lpath_stream.features.distances import Distance, Mahalanobis, log_root
+from lpath_stream.features.extractor import Extractor
+
+TRIANGLE_BLOCK = 256
+
+
+def tune(extractor: Extractor, device: torch.device) -> None:
+    for vae in extractor.vaes.values():
+        vae.encoder, vae.decoder = fold_batch_norm(vae.encoder), fold_batch_norm(vae.decoder)
+    if device.type != "cpu":  # on a GPU the rest would only launch more kernels
+        return
+    for vae in extractor.vaes.values():
+        vae.decoder = nn.Sequential(
+            *(SubPixel(own) if isinstance(own, nn.ConvTranspose2d) else own for own in vae.decoder)
+        )
+    for name, distance in extractor.distances.items():
+        if type(distance) is Mahalanobis and len(distance.whitener) > TRIANGLE_BLOCK:
+            extractor.distances[name] = TriangularMahalanobis(distance)
+
+
+def fold_batch_norm(layers: nn.Sequential) -> nn.Sequential:
+    """Merges each BatchNorm that follows a convolution into it."""
+    folded: list[nn.Module] = []
+    for layer in layers:
+        if isinstance(layer, nn.BatchNorm2d) and isinstance(folded[-1], nn.Conv2d | nn.ConvTranspose2d):
+            convolution = folded[-1]
+            transposed = isinstance(convolution, nn.ConvTranspose2d)
+            folded[-1] = fuse_conv_bn_eval(convolution, layer, transpose=transposed)
+        else:
+            folded.append(layer)
+    return nn.Sequential(*folded)
+
+
+class SubPixel(nn.Module):
+    """A 4 x 4 transposed convolution of stride 2, as a 2 x 2 convolution with an output for each of four places."""
+
+    def __init__(self, layer: nn.ConvTranspose2d) -> None:
+        super().__init__()
+        assert layer.bias is not None
+        inputs, outputs = layer.weight.shape[:2]
+        taps = (
+            layer.weight.detach().reshape(inputs, outputs, 2, 2, 2, 2).flip(2, 4)
+        )  # (in, out, tap, place, tap, place)
+        self.weight = nn.Buffer(taps.permute(3, 5, 1, 0, 2, 4).reshape(4 * outputs, inputs, 2, 2))
+        self.bias = nn.Buffer(layer.bias.detach().repeat(4))
+
+    def forward(self, planes: Tensor) -> Tensor:
+        places = conv2d(planes, self.weight, self.bias, padding=1).permute(0, 2, 3, 1)
+        count, height, width, _ = places.shape
+        lines = places.reshape(count, height, width, 2, -1).transpose(2, 3).reshape(count, 2 * height, 2 * width, -1)
+        return lines[:, 1:-1, 1:-1].contiguous().permute(0, 3, 1, 2)
+
+
+class TriangularMahalanobis(Distance):
+    """The whitener is upper triangular, so blocks of its columns can leave out their zeros."""
+
+    def __init__(self, plain: Mahalanobis) -> None:
+        super().__init__()
+        self._mean, starts = plain.mean, range(0, len(plain.whitener), TRIANGLE_BLOCK)
+        self._blocks = [plain.whitener[: at + TRIANGLE_BLOCK, at : at + TRIANGLE_BLOCK].contiguous() for at in starts]
+
+    def forward(self, vectors: Tensor) -> Tensor:
+        centred = vectors - self._mean
+        whitened = torch.cat([centred[:, : len(block)] @ block for block in self._blocks], dim=1)
+        return log_root(whitened.square_().mean(dim=1))

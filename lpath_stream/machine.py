@@ -1,0 +1,32 @@
+"""How much of this machine the process may use, and how it holds its memory."""
+
+import ctypes
+import math
+import os
+import platform
+from contextlib import suppress
+from pathlib import Path
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+
+
+def usable_cores(root: Path = Path("/")) -> int:
+    """A container sees all of its host's cores, and threads past its quota only get it throttled."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    groups, own = root / "sys/fs/cgroup", Path()
+    with suppress(OSError):
+        own = Path((root / "proc/self/cgroup").read_text().rpartition("0::/")[2].strip())
+    limits = [[groups / folder / "cpu.max"] for folder in (own, *own.parents)]
+    for files in [*limits, [groups / "cpu/cpu.cfs_quota_us", groups / "cpu/cpu.cfs_period_us"]]:
+        with suppress(OSError, ValueError):  # no such file, or "max"
+            quota, period = (int(word) for file in files for word in file.read_text().split())
+            cores = min(cores, math.ceil(quota / period)) if quota > 0 else cores
+    return cores
+
+
+def keep_freed_memory() -> None:
+    """glibc returns each large array to the kernel, and faulting it in again takes a fifth of a batch's time."""
+    if platform.libc_ver()[0] == "glibc":
+        library = ctypes.CDLL(None)
+        library.mallopt(M_MMAP_THRESHOLD, 32 * 2**20)
+        library.mallopt(M_TRIM_THRESHOLD, 128 * 2**20)

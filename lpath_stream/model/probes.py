@@ -1,0 +1,35 @@
+"""Made-up images with known statistics, by which a bundle checks the engine that is to run it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from lpath_stream.images.faults import FAULTS
+from lpath_stream.images.recipe import Pixels, Recipe
+
+# Float32 on another device differs by 1e-4 at most, and TF32 or half precision by more than this.
+TOLERANCE = 1e-3
+SIDE = 256
+
+
+@dataclass(frozen=True)
+class Probes:
+    pixels: Pixels
+    rows: NDArray[np.float32]  # by float32 eager PyTorch on a CPU
+
+    def worst_column(self, found: NDArray[np.float32]) -> int | None:
+        """None when `found` agrees."""
+        errors = np.nan_to_num(np.abs(found - self.rows) / np.maximum(1, np.abs(self.rows) / 10), nan=np.inf).max(
+            axis=0
+        )
+        return int(errors.argmax()) if errors.max() > TOLERANCE else None
+
+
+def probe_pixels(recipe: Recipe) -> Pixels:
+    """Not the user's images, which may be private."""
+    rng = np.random.default_rng(0)
+    coarse = (Image.fromarray(rng.integers(0, 256, (cells, cells, 3), dtype=np.uint8)) for cells in (3, 8, 32))
+    pictures = [FAULTS["noise"](own.resize((SIDE, SIDE), Image.Resampling.BICUBIC), rng) for own in coarse]
+    return np.array([recipe.pixels_of(picture) for picture in (*pictures, FAULTS["dark"](pictures[1], rng))])

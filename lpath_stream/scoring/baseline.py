@@ -1,0 +1,48 @@
+"""What normal rows look like, one statistic at a time."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lpath_stream.scoring.rows import Floats
+
+RANGE_SHARES = (0.005, 0.05, 0.5, 0.95, 0.995)
+SIDE_SHARE = 0.2
+# Float32 statistics differ by less than this between devices, and a tied value must not cross a limit for it.
+MARGIN = 1e-4
+MEANS = ("mean_red", "mean_green", "mean_blue")
+
+
+@dataclass(frozen=True)
+class Baseline:
+    ranges: Floats  # (RANGE_SHARES, statistics)
+    limits: Floats  # (2, signals): a normal signal is below the first, or above the second, one time in five
+    beyond: Floats  # (2, signals): how many of the rows really were
+    steps: Floats  # (signals,): the median difference between unrelated rows; infinite for a signal that never moves
+
+    @classmethod
+    def fit(cls, rows: NDArray[np.float32], statistics: list[str]) -> Self:
+        own = signals(rows, statistics)
+        limits = np.quantile(own, [SIDE_SHARE, 1 - SIDE_SHARE], axis=0, method="nearest")
+        limits += [[-MARGIN], [MARGIN]]
+        shuffled = np.random.default_rng(0).permutation(own)
+        steps = np.median(np.abs(shuffled - np.roll(shuffled, 1, axis=0)), axis=0)
+        beyond = np.array([(own < limits[0]).sum(axis=0), (own > limits[1]).sum(axis=0)], np.float64)
+        ranges = np.quantile(rows.astype(np.float64), RANGE_SHARES, axis=0)
+        return cls(ranges, limits, beyond, np.where(steps > MARGIN, steps, np.inf))
+
+
+def signals(rows: NDArray[np.float32], statistics: list[str]) -> Floats:
+    """The statistics, and then each channel's mean against the other two: brightness hides a swap of colours."""
+    values = rows.astype(np.float64)
+    means = values[:, _mean_columns(tuple(statistics))]
+    with np.errstate(invalid="ignore"):
+        return np.hstack([values, means - (means[:, [1, 2, 0]] + means[:, [2, 0, 1]]) / 2]) if means.size else values
+
+
+@cache
+def _mean_columns(statistics: tuple[str, ...]) -> list[int]:
+    return [statistics.index(name) for name in MEANS if name in statistics]

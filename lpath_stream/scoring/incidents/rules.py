@@ -1,0 +1,11 @@
+"""The settings of the incident tests. Apart, so that the command line can show them without importing NumPy."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class IncidentRules:
+    images_between_false_incidents: float = 1e10  # four months at 1,000 images a second
+    frozen_after: int = 20  # images; 0 for never
+    silent_after: float = 60.0  # seconds; 0 for never
+    max_sources: int = 256  # in a partition

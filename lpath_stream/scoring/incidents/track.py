@@ -1,0 +1,125 @@
+"""The tests that follow one source's records."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lpath_stream.scoring.baseline import signals
+from lpath_stream.scoring.incidents import causes
+from lpath_stream.scoring.incidents.cusum import FULL_WEIGHT, Cusum, evidence_of, threshold_for
+from lpath_stream.scoring.incidents.drift import DriftTest
+from lpath_stream.scoring.incidents.events import Events
+from lpath_stream.scoring.incidents.rules import IncidentRules
+from lpath_stream.scoring.reasons import Reason
+from lpath_stream.scoring.rows import Floats
+from lpath_stream.scoring.scorer import Scorer
+
+Kind: TypeAlias = Literal["drift", "frozen", "silent", "dead_letters"]
+KINDS: tuple[Kind, ...] = ("drift", "frozen", "silent", "dead_letters")
+
+# A share of 2% is taken as usual, and the test is quickest for 20%.
+DEAD_LETTER_EVIDENCE = evidence_of(np.array([0.02]), np.array([0.2])) * FULL_WEIGHT
+# Below one pixel's least step in a channel's mean, and above float32's rounding.
+SAME_LEVELS = 2e-7
+THAWED_AFTER = 3
+
+
+class Records(NamedTuple):
+    """Of one partition, in order. A dead letter has arbitrary values in the last three."""
+
+    offsets: NDArray[np.int64]
+    timestamps: NDArray[np.int64]  # in ms; negative for none
+    sources: list[str | None] | None  # None where no record has one
+    is_scored: NDArray[np.bool_]
+    rows: NDArray[np.float32]
+    scores: Floats
+    p_values: Floats
+
+
+class Change(NamedTuple):
+    at: int  # the record's index
+    kind: Kind
+    opens: bool
+    reasons: tuple[Reason, ...] = ()
+
+
+@dataclass
+class Track:
+    source: str | None
+    dead_letters: Cusum = field(default_factory=lambda: Cusum(np.zeros(1, np.int64)))
+    is_frozen: bool = False
+    streak: int = 0  # of repeated images; or, while frozen, of new ones
+    model_id: str | None = None
+    drift: DriftTest | None = None
+    last_signals: Floats | None = None
+
+    def observe(
+        self, records: Records, own: NDArray[np.intp], scorer: Scorer, events: Events, rules: IncidentRules
+    ) -> Iterator[Change]:
+        """`own` are the indices of this source's records."""
+        is_scored = records.is_scored[own]
+        if self.dead_letters.is_open or self.dead_letters.sums[0] or not is_scored.all():
+            threshold = threshold_for(rules.images_between_false_incidents, 100)  # a hundredth of the allowance
+            for index in self.dead_letters.changes(DEAD_LETTER_EVIDENCE[(~is_scored).astype(np.intp)], threshold):
+                yield Change(int(own[index]), "dead_letters", self.dead_letters.is_open, (causes.DEAD_LETTERS,))
+        if len(own := own[is_scored]):
+            yield from self._observe_images(records, own, scorer, events, rules)
+
+    def use_model(self, model_id: str, events: Events, has_own_baseline: bool) -> None:
+        """Another model's evidence means nothing to this one, so an open incident must prove its recovery anew."""
+        if model_id != self.model_id:
+            is_open = self.drift is not None and self.drift.cusum.is_open
+            self.drift = DriftTest.start(events, self.source is not None and not has_own_baseline, is_open)
+            self.model_id, self.last_signals = model_id, None
+
+    def state(self) -> dict[str, Any]:
+        return vars(self) | {
+            "dead_letters": self.dead_letters.state(),
+            "drift": self.drift and self.drift.state(),
+            "last_signals": None if self.last_signals is None else self.last_signals.astype("<f8").tobytes().hex(),
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        last = state["last_signals"]
+        restored: dict[str, Any] = {
+            "dead_letters": Cusum.from_state(state["dead_letters"]),
+            "drift": state["drift"] and DriftTest.from_state(state["drift"]),
+            "last_signals": last and np.frombuffer(bytes.fromhex(last), "<f8"),
+        }
+        return cls(**state | restored)
+
+    def _observe_images(
+        self, records: Records, own: NDArray[np.intp], scorer: Scorer, events: Events, rules: IncidentRules
+    ) -> Iterator[Change]:
+        assert self.drift is not None
+        values = signals(records.rows[own], scorer.statistics)
+        before = np.full(values.shape[1], np.inf) if self.last_signals is None else self.last_signals
+        with np.errstate(invalid="ignore"):
+            steps = np.abs(values - np.vstack([before, values[:-1]]))
+        is_repeat = steps[:, scorer.level_columns].max(axis=1) < SAME_LEVELS
+        is_repeat[0] |= self.is_frozen and self.last_signals is None
+        self.last_signals = values[-1].copy()
+        for index in self._freezes_and_thaws(is_repeat, rules.frozen_after):
+            yield Change(int(own[index]), "frozen", self.is_frozen, (causes.frozen(rules.frozen_after),))
+        if rules.frozen_after and is_repeat.any():  # a repeat is no new evidence, and has an incident of its own
+            own, values, steps = own[~is_repeat], values[~is_repeat], steps[~is_repeat]
+        between, cusum = rules.images_between_false_incidents, self.drift.cusum
+        for index in self.drift.changes(events, values, steps, records.scores[own], records.p_values[own], between):
+            threshold, row = threshold_for(between, len(cusum.sums)), records.rows[own[index]]
+            reasons = causes.drifted(scorer, row, cusum.sums, threshold) if cusum.is_open else ()
+            yield Change(int(own[index]), "drift", cusum.is_open, reasons)
+
+    def _freezes_and_thaws(self, is_repeat: NDArray[np.bool_], frozen_after: int) -> Iterator[int]:
+        if not (self.is_frozen or (frozen_after and is_repeat.any())):
+            self.streak = 0
+            return
+        for index, repeats in enumerate(is_repeat.tolist()):
+            repeats = repeats and frozen_after > 0
+            self.streak = self.streak + 1 if repeats != self.is_frozen else 0
+            if self.streak >= (THAWED_AFTER if self.is_frozen else max(1, frozen_after - 1)):
+                self.is_frozen, self.streak = not self.is_frozen, 0
+                yield index
