@@ -1,14 +1,11 @@
 """The `default` profile beside its peers, fitted on the same images and scored on the same images."""
 
-import subprocess
-import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 from pyod.models.ecod import ECOD
 from pyod.models.iforest import IForest
 from pyod.models.knn import KNN
@@ -17,26 +14,16 @@ from sklearn.decomposition import PCA
 from benchmarks.cache import cached
 from benchmarks.detection import CASES, Run
 from benchmarks.figures import figure, print_table
+from benchmarks.peers.environments import Arrays, in_own_environment
 from benchmarks.sets import PAPER_SETS, REAL_SETS, Sets, parser_for, stack, title
 from lpath_stream.cli.logging_setup import set_up_logging
 
-Arrays: TypeAlias = dict[str, NDArray[Any]]
+HERE = Path(__file__).parent
 # From the images of "train" and of each other name, to the scores of each other name.
 Peer: TypeAlias = Callable[[Arrays], Arrays]
 
 PRINCIPAL_COMPONENTS = 100
 SCORED = 1000  # the first images of each set
-
-
-def in_own_environment(python: Path | None, script: str, images: Arrays) -> Arrays:
-    if python is None:
-        raise SystemExit(f"{script} needs an environment of its own. See --help, and docs/benchmarks.md.")
-    with tempfile.TemporaryDirectory() as folder:
-        given, taken = Path(folder, "images.npz"), Path(folder, "scores.npz")
-        np.savez(given, allow_pickle=False, **images)
-        subprocess.run([python, Path(__file__).with_name(script), given, taken], check=True)
-        with np.load(taken) as scores:
-            return dict(scores)
 
 
 def with_pyod(detector: Callable[[], Any], images: Arrays) -> Arrays:
@@ -81,9 +68,13 @@ def main() -> None:
     set_up_logging("info", as_json=False)
     run = Run(Sets(arguments.data, arguments.fashion), arguments.cache / "detection", arguments.device, "default")
     pyod = {"PyOD KNN": KNN, "PyOD ECOD": ECOD, "PyOD IForest": partial(IForest, random_state=0)}
-    peers: dict[str, Peer] = {"alibi-detect OutlierVAE": partial(in_own_environment, arguments.alibi, "alibi_vae.py")}
+    peers: dict[str, Peer] = {
+        "alibi-detect OutlierVAE": partial(in_own_environment, arguments.alibi, HERE / "alibi_vae.py")
+    }
     compare(run, PAPER_SETS, peers | {name: partial(with_pyod, detector) for name, detector in pyod.items()})
-    compare(run, REAL_SETS, {"anomalib PaDiM": partial(in_own_environment, arguments.anomalib, "anomalib_padim.py")})
+    compare(
+        run, REAL_SETS, {"anomalib PaDiM": partial(in_own_environment, arguments.anomalib, HERE / "anomalib_padim.py")}
+    )
 
 
 if __name__ == "__main__":

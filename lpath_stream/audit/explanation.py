@@ -1,5 +1,6 @@
 """One picture that shows why an image got its verdict."""
 
+import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,7 +26,7 @@ def draw_explanation(monitor: "Monitor", name: str, picture: Image.Image, out: P
     (verdict,) = monitor.judge([name], pixels)
     seen, rebuilt = recipe.parts(pixels).picture[0], monitor.engine.reconstruct(pixels)[0]
     rows_height = 0.24 * len(scorer.statistics) + 0.9
-    figure = Figure(figsize=(10, 3.3 + rows_height), layout="constrained")
+    figure = Figure(figsize=(10, 3.5 + rows_height), layout="constrained")
     grid = figure.add_gridspec(2, height_ratios=[2.6, rows_height])
     top, bottom = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
     shown = picture.convert("RGB")
@@ -50,7 +51,8 @@ def draw_explanation(monitor: "Monitor", name: str, picture: Image.Image, out: P
     finding = "; ".join(reason.text for reason in verdict.reasons) if verdict.is_ood else "nothing unusual"
     title = (
         f"{'Out of distribution' if verdict.is_ood else 'Normal'}: {plain(name)[-NAME_CHARACTERS:]}\n"
-        f"p = {verdict.p_value:.2g} at a rate of {percent(monitor.false_alarm_rate)}: {finding}"
+        f"p = {verdict.p_value:.2g}, at a false-alarm rate of {percent(monitor.false_alarm_rate)}\n"
+        f"{textwrap.fill(finding, 120)}"
     )
     figure.suptitle(title, color=ALARM if verdict.is_ood else INK, size=10, parse_math=False)
     figure.savefig(out, dpi=110)

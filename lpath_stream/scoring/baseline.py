@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from lpath_stream.scoring.rows import Floats
 
 RANGE_SHARES = (0.005, 0.05, 0.5, 0.95, 0.995)
-SIDE_SHARE = 0.2
+# A shift of all images shows at the first, and a few strange ones among normal ones at the second.
+SIDE_SHARES = (0.2, 0.0004)
 # Float32 statistics differ by less than this between devices, and a tied value must not cross a limit for it.
 MARGIN = 1e-4
 MEANS = ("mean_red", "mean_green", "mean_blue")
@@ -19,20 +20,27 @@ MEANS = ("mean_red", "mean_green", "mean_blue")
 @dataclass(frozen=True)
 class Baseline:
     ranges: Floats  # (RANGE_SHARES, statistics)
-    limits: Floats  # (2, signals): a normal signal is below the first, or above the second, one time in five
-    beyond: Floats  # (2, signals): how many of the rows really were
+    limits: (
+        Floats  # (SIDE_SHARES, 2, signals): those shares of a normal signal lie below the first, and above the second
+    )
+    beyond: Floats  # likewise: how many of the rows really did
     steps: Floats  # (signals,): the median difference between unrelated rows; infinite for a signal that never moves
 
     @classmethod
     def fit(cls, rows: NDArray[np.float32], statistics: list[str]) -> Self:
         own = signals(rows, statistics)
-        limits = np.quantile(own, [SIDE_SHARE, 1 - SIDE_SHARE], axis=0, method="nearest")
+        limits = np.quantile(own, [[share, 1 - share] for share in SIDE_SHARES], axis=0, method="nearest")
         limits += [[-MARGIN], [MARGIN]]
         shuffled = np.random.default_rng(0).permutation(own)
         steps = np.median(np.abs(shuffled - np.roll(shuffled, 1, axis=0)), axis=0)
-        beyond = np.array([(own < limits[0]).sum(axis=0), (own > limits[1]).sum(axis=0)], np.float64)
+        beyond = crossings(own, limits).sum(axis=0).reshape(limits.shape).astype(np.float64)
         ranges = np.quantile(rows.astype(np.float64), RANGE_SHARES, axis=0)
         return cls(ranges, limits, beyond, np.where(steps > MARGIN, steps, np.inf))
+
+
+def crossings(signals: Floats, limits: Floats) -> NDArray[np.bool_]:
+    """A column for each limit."""
+    return np.hstack([crossed for low, high in limits for crossed in (signals < low, signals > high)])
 
 
 def signals(rows: NDArray[np.float32], statistics: list[str]) -> Floats:

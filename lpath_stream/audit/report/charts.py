@@ -12,8 +12,12 @@ from matplotlib.ticker import PercentFormatter
 
 from lpath_stream.audit.report.digest import Digest
 
-BLUE, RED, GREY = "#2f6fa7", "#c62828", "#52606d"
+BLUE, AMBER, RED, GREY = "#2f6fa7", "#ffa000", "#c62828", "#52606d"
 MOVED_STATISTICS = 10
+# For ticks that are years, months, days, hours, minutes or seconds apart.
+TICKS = ["%Y", "%b", "%b %d", "%H:%M", "%H:%M", "%H:%M:%S"]
+ROUND_TICKS = ["%Y", "%Y", "%b %d", "%b %d", "%H:%M", "%H:%M:%S"]
+OFFSETS = ["", "%Y", "%Y", *["%Y-%m-%d, UTC"] * 3]
 LEFT, RIGHT = 0.2, 0.9  # the same in both, so that their times line up
 
 
@@ -47,9 +51,9 @@ def _alert_rate(edges: Any, found: Any, expected: Any, digest: Digest) -> str:
         axes.axvspan(
             first,
             last,
-            facecolor="#fbe3e1",
-            edgecolor="#eaa5a0",
-            zorder=0,
+            color=AMBER,
+            alpha=0.3,
+            zorder=1.5,
             label=None if index else "an incident is open",
         )
     axes.bar(edges[:-1], found, np.diff(edges), align="edge", color=BLUE, label="images flagged")
@@ -75,9 +79,9 @@ def _shifts(edges: Any, shifts: dict[str, Any]) -> str:
 def _figure(height: float, edges: Any) -> tuple[Figure, Any]:
     figure = Figure(figsize=(11, height))
     axes = figure.add_axes((LEFT, 0.5 / height, RIGHT - LEFT, 1 - 0.9 / height))
-    locator = dates.AutoDateLocator(UTC, minticks=3, maxticks=8)  # type: ignore[no-untyped-call]
+    locator = dates.AutoDateLocator(UTC, minticks=2, maxticks=8)  # type: ignore[no-untyped-call]
     axes.xaxis.set_major_locator(locator)
-    axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, UTC))  # type: ignore[no-untyped-call]
+    axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, UTC, TICKS, ROUND_TICKS, OFFSETS))  # type: ignore[no-untyped-call]
     axes.set_xlim(edges[0], min(edges[-1], _days(253_402_300_799_000)))  # dates end with the year 9999
     axes.spines[["top", "right"]].set_visible(False)
     axes.tick_params(colors=GREY)

@@ -26,13 +26,13 @@ def silent(seconds: float) -> Reason:
 def drifted(scorer: Scorer, row: NDArray[np.float32], lacking: Evidence, threshold: int) -> tuple[Reason, ...]:
     """`lacking` is how far each test was from the threshold when `row` took one across it."""
     tests = len(P_VALUE_TESTS)
-    by_signals = lacking[tests:]
-    nearest = [event for event in np.argsort(by_signals, kind="stable").tolist() if by_signals[event] < threshold / 2]
-    reasons = [_moved(scorer, *divmod(event, len(by_signals) // 2)) for event in nearest]
+    by_signals = lacking[tests:].reshape(scorer.baseline.limits.shape).min(axis=0)  # (sides, signals)
+    nearest = np.argsort(by_signals, axis=None, kind="stable")[: (by_signals < threshold / 2).sum()]
+    reasons = [_moved(scorer, *divmod(event, by_signals.shape[1])) for event in nearest.tolist()]
     if lacking[:tests].min() > 0:
         return _distinct(reasons)
-    # So few images move no statistic's own test far. The last of them is one of the unusual ones.
-    return (*_distinct([*scorer.reasons(row[None], np.array([True]))[0], *reasons]), UNUSUAL_IMAGES)
+    # The images may be odd in no one statistic. The last of them is one of the unusual ones.
+    return (*_distinct([*reasons, *scorer.reasons(row[None], np.array([True]))[0]]), UNUSUAL_IMAGES)
 
 
 def _moved(scorer: Scorer, side: int, signal: int) -> Reason:

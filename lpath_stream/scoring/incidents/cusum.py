@@ -17,10 +17,14 @@ NAT = 1024 * FULL_WEIGHT
 RECOVERY_SHARE = 0.75
 
 
+def in_whole_numbers(likelihood_ratios: Floats) -> Evidence:
+    """Their logs, still to be multiplied by a weight."""
+    return np.array(np.floor(np.log(likelihood_ratios) * (NAT // FULL_WEIGHT)), np.int64)
+
+
 def evidence_of(usual: Floats, changed: Floats) -> Evidence:
-    """(2, tests): the log likelihood ratio of a miss and of a hit, to be multiplied by a weight."""
-    ratios = np.log([(1 - changed) / (1 - usual), changed / usual])
-    return np.array(np.floor(ratios * (NAT // FULL_WEIGHT)), np.int64)
+    """(2, tests): of a miss and of a hit, for events of these frequencies."""
+    return in_whole_numbers(np.array([(1 - changed) / (1 - usual), changed / usual]))
 
 
 def threshold_for(images_between_false_incidents: float, tests: int) -> int:

@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lpath_stream.scoring.incidents.cusum import FULL_WEIGHT, Cusum, Evidence, threshold_for
-from lpath_stream.scoring.incidents.events import P_VALUE_TESTS, RARE, Events, upper_bound
+from lpath_stream.scoring.incidents.events import Events, upper_bound
 from lpath_stream.scoring.incidents.pace import CAUTION, Pace
 from lpath_stream.scoring.rows import Floats
 
 LEARNING_IMAGES = 200
 # A camera that stands still adds nothing, unless what it shows is rare; and it must be able to recover.
 LEAST_RARE_WEIGHT, LEAST_RECOVERY_WEIGHT = FULL_WEIGHT // 256, FULL_WEIGHT // 32
-RARE_TESTS = [index for index, (level, _) in enumerate(P_VALUE_TESTS) if level <= RARE]
+RARE_TESTS = slice(2)  # of P_VALUE_TESTS
 
 
 @dataclass
@@ -40,19 +40,20 @@ class DriftTest:
     @classmethod
     def start(cls, events: Events, learns_look: bool, is_open: bool) -> Self:
         signals = len(events.baseline.steps)
-        look = Look(np.zeros(2 * signals, np.int64)) if learns_look else None
-        return cls(Cusum(np.zeros(len(events.usual), np.int64), is_open), Pace(np.zeros(signals, np.int64)), look)
+        look = Look(np.zeros(len(events.usual), np.int64)) if learns_look else None
+        return cls(Cusum(np.zeros(events.tests, np.int64), is_open), Pace(np.zeros(signals, np.int64)), look)
 
     def changes(
         self, events: Events, signals: Floats, steps: Floats, scores: Floats, p_values: Floats, images_between: float
     ) -> Iterator[int]:
         """The rows that open or close an incident. `steps` are the signals' differences from the row before."""
-        hits, is_far = events.hits(signals, p_values), scores > events.far_score
+        hits, of_p_values, is_far = events.hits(signals), events.of_p_values(p_values), scores > events.far_score
         moved, can_move = steps > events.baseline.steps, np.isfinite(events.baseline.steps)
-        threshold, start = threshold_for(images_between, hits.shape[1]), 0
+        threshold, start = threshold_for(images_between, events.tests), 0
         while start < len(hits):
             was_open, end = self.cusum.is_open, start + self._pace.left_in_block
-            change = self.cusum.advance(self._weighted(events, hits[start:end], is_far[start:end]), threshold)
+            evidence = self._weighted(events, of_p_values[start:end], hits[start:end], is_far[start:end])
+            change = self.cusum.advance(evidence, threshold)
             end = end if change is None else start + change + 1
             if not was_open:  # a fault must not teach what is usual
                 self._learn(hits[start:end], moved[start:end], can_move)
@@ -77,24 +78,25 @@ class DriftTest:
             look and Look(np.array(look[0], np.int64), *look[1:]),
         )
 
-    def _weighted(self, events: Events, hits: NDArray[np.bool_], is_far: NDArray[np.bool_]) -> Evidence:
+    def _weighted(
+        self, events: Events, of_p_values: Evidence, hits: NDArray[np.bool_], is_far: NDArray[np.bool_]
+    ) -> Evidence:
         if self._evidence is None:
-            self._evidence = events.evidence(self._look.bounds() if self._look else None)
-        weights = np.full(hits.shape[1], self._pace.weight)
+            self._evidence = events.of_hits(self._look.bounds() if self._look else None)
+        weights = np.full(events.tests, self._pace.weight)
         if self.cusum.is_open:
             weights[:] = min(FULL_WEIGHT, max(CAUTION * self._pace.weight, LEAST_RECOVERY_WEIGHT))
         elif self._pace.weight < LEAST_RARE_WEIGHT:
             weights[RARE_TESTS] = LEAST_RARE_WEIGHT
         miss, hit = self._evidence
-        evidence: Evidence = hits * ((hit - miss) * weights) + miss * weights
-        if is_far.any():
-            evidence[is_far] = np.where(hits[is_far], hit, miss) * FULL_WEIGHT
+        evidence: Evidence = np.hstack([of_p_values, hits * (hit - miss) + miss])
+        evidence *= np.where(is_far[:, None], FULL_WEIGHT, weights) if is_far.any() else weights
         return evidence
 
     def _learn(self, hits: NDArray[np.bool_], moved: NDArray[np.bool_], can_move: NDArray[np.bool_]) -> None:
         look = self._look if self._look and not self._look.is_learnt else None
         if look:
-            look.hits = look.hits + self._pace.weight * hits[:, len(P_VALUE_TESTS) :].sum(axis=0)
+            look.hits = look.hits + self._pace.weight * hits.sum(axis=0)
             look.count += self._pace.weight * len(hits)
         if self._pace.add(moved, can_move) and look and look.count >= LEARNING_IMAGES * FULL_WEIGHT:
             look.is_learnt, self._evidence = True, None

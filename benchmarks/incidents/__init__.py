@@ -1,0 +1,1 @@
+"""How soon incidents open, and how rarely they do without cause."""

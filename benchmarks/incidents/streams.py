@@ -1,0 +1,57 @@
+"""Streams of feature rows: drawn from pools of scored images, and run through the worker's own tests."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lpath_stream.scoring.incidents.rules import IncidentRules
+from lpath_stream.scoring.incidents.track import Records
+from lpath_stream.scoring.incidents.watch import Watch
+from lpath_stream.scoring.scorer import Scorer
+
+FRAMES, MOST_SHIFT, NOISE, FLICKER = 30, 3, 1.0, 0.01
+CHUNK = 8192
+
+Indices = NDArray[np.int64]
+
+
+class Pool(NamedTuple):
+    rows: NDArray[np.float32]
+    scores: NDArray[np.float64]
+    p_values: NDArray[np.float64]
+
+    @classmethod
+    def scored(cls, scorer: Scorer, *parts: NDArray[np.float32]) -> Self:
+        rows = np.concatenate(parts)
+        return cls(rows, *scorer.judge(rows, 0.01)[:2])
+
+
+def drift_messages(scorer: Scorer, pool: Pool, stream: Indices, between: float) -> Iterator[tuple[int, str]]:
+    """The place and the state of each."""
+    watch, rules = Watch("benchmark", 0), IncidentRules(between)
+    for start in range(0, len(stream), CHUNK):
+        own = stream[start : start + CHUNK]
+        places = np.arange(start, start + len(own))
+        records = Records(places, places, None, np.ones(len(own), bool), *(column[own] for column in pool))
+        for incident in watch.observe(records, scorer, "model", rules):
+            if incident.kind == "drift":
+                yield start + incident.at, incident.state
+
+
+def clip_of(picture: NDArray[np.uint8], rng: np.random.Generator, frames: int = FRAMES) -> NDArray[np.uint8]:
+    """A camera that drifts by whole pixels, with sensor noise and flicker."""
+    padded = np.pad(picture, ((MOST_SHIFT,) * 2, (MOST_SHIFT,) * 2, (0, 0)), mode="reflect")
+    moves = rng.choice([-1, 0, 1], (frames, 2), p=[0.15, 0.7, 0.15]).cumsum(axis=0)
+    corners = (rng.integers(2 * MOST_SHIFT + 1, size=2) + moves).clip(0, 2 * MOST_SHIFT)
+    clip = np.array([padded[top : top + len(picture), left : left + len(picture)] for top, left in corners])
+    lit = clip * rng.normal(1, FLICKER, (frames, 1, 1, 1)) + rng.normal(0, NOISE, clip.shape)
+    return np.array(lit.round().clip(0, 255), np.uint8)
+
+
+def video(clips: range, frames_a_scene: int, length: int, rng: np.random.Generator) -> Indices:
+    """Of a pool that holds FRAMES rows a clip. A longer scene plays its clip back and forth."""
+    swing = np.abs((np.arange(frames_a_scene) + FRAMES - 1) % (2 * FRAMES - 2) - FRAMES + 1)
+    scenes = rng.integers(clips.start, clips.stop, -(-length // frames_a_scene))
+    return np.array((FRAMES * scenes[:, None] + swing).ravel()[:length])

@@ -1,0 +1,1 @@
+"""The worker beside its peers, Kafka to Kafka."""

@@ -1,0 +1,33 @@
+"""The command line of each contender."""
+
+import sys
+from pathlib import Path
+
+from benchmarks.speed.inputs import Input
+from benchmarks.speed.stage import Contender
+
+OURS = {"`default`": "default", "`paper-1m`": "paper-1m"}
+
+
+def worker(bundle: Path, *flags: object) -> Contender:
+    def line(address: str, topic: str, group: str) -> list[object]:
+        place = ["--bootstrap-servers", address, "--topic", topic, "--group", group, "--output-prefix", group]
+        return [sys.executable, "-m", "lpath_stream", "run", bundle, "--device", "cpu", *place, *flags]
+
+    return line
+
+
+def script(python: object, name: str, *arguments: object) -> Contender:
+    return lambda *place: [python, "-m", f"benchmarks.speed.{name}", *arguments, *place]
+
+
+def contenders(own: Input, quix: Path | None, alibi: Path | None) -> dict[str, Contender]:
+    files = own.peer_files()
+    found = {name: worker(own.bundle(profile)) for name, profile in OURS.items()}
+    found["plain script"] = script(sys.executable, "plain_script", files)
+    if quix:
+        found["strong script"] = script(quix, "strong_script", files)
+    if alibi:
+        found["alibi-detect"] = script(alibi, "alibi_script", 10, files)
+        found["alibi-detect, 1 sample"] = script(alibi, "alibi_script", 1, files)
+    return found

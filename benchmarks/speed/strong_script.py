@@ -1,0 +1,67 @@
+"""Quix Streams with exactly-once, ONNX Runtime and a Mahalanobis score. Arguments: FILES ADDRESS TOPIC GROUP."""
+
+import io
+import json
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from PIL import Image
+from quixstreams import Application
+from quixstreams.sinks import BatchingSink
+
+BATCH_SIZE, CHUNK = 512, 64
+
+
+def decode(content: bytes) -> Any:
+    image = Image.open(io.BytesIO(content))
+    image.draft("RGB", (128, 128))
+    return np.asarray(image.convert("RGB").resize((32, 32), Image.Resampling.BILINEAR))
+
+
+def main(files: str, address: str, topic: str, group: str) -> None:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 2
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    network, normal = (
+        onnxruntime.InferenceSession(Path(files, "network.onnx"), options),
+        np.load(Path(files, "rows.npy")),
+    )
+    mean, whitener = normal.mean(axis=0), np.linalg.cholesky(np.linalg.inv(np.cov(normal.T)))
+
+    def score(rows: Any) -> Any:
+        return np.linalg.norm((rows - mean) @ whitener, axis=1)
+
+    threshold = np.quantile(score(normal), 0.99)
+    settings = {
+        "auto_offset_reset": "earliest",
+        "commit_every": BATCH_SIZE,
+        "commit_interval": 0.05,
+        "consumer_poll_timeout": 0.02,
+    }
+    app = Application(
+        address, consumer_group=group, processing_guarantee="exactly-once", state_dir=tempfile.mkdtemp(), **settings
+    )
+
+    class Scoring(BatchingSink):  # type: ignore[misc]
+        """A sink is Quix's way to batch. It is flushed inside the transaction, so its alerts are part of that."""
+
+        def write(self, batch: Any) -> None:
+            for chunk in batch.iter_chunks(CHUNK):
+                items = list(chunk)
+                (rows,) = network.run(None, {"pictures": np.array([decode(item.value) for item in items])})
+                for item, found in zip(items, score(rows).tolist(), strict=True):
+                    if found > threshold:
+                        app._producer.produce(
+                            f"{group}.alerts", json.dumps({"offset": item.offset, "score": found}), item.key
+                        )
+
+    app.dataframe(app.topic(topic, value_deserializer="bytes")).sink(Scoring())
+    app.run()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
