@@ -61,7 +61,7 @@ def consume(cluster, topic, isolation="read_committed"):
 
 
 def written(cluster, topics, isolation="read_committed"):
-    segments, alerts, dead_letters = (consume(cluster, topic, isolation) for topic in topics.outputs)
+    segments, alerts, dead_letters = (consume(cluster, topic, isolation) for topic in topics.outputs[:3])
     return Written(
         [row for segment in segments for row in pq.read_table(io.BytesIO(segment.value)).to_pylist()],
         [json.loads(record.value) for record in alerts],

@@ -3,7 +3,8 @@ import shutil
 
 import pytest
 
-from lpath_stream import BundleError, Monitor, UsageError, fit
+from lpath_stream import BundleError, LPathError, Monitor, UsageError, fit
+from lpath_stream.features.tuning import SubPixel
 from lpath_stream.model import bundle_files
 from tests.pictures import normal_images, static_images
 
@@ -65,3 +66,14 @@ def test_a_failed_save_leaves_the_old_bundle_whole(monitor, copy, monkeypatch):
         monitor.save(copy, overwrite=True)
     assert Monitor.load(copy).model_id == monitor.model_id
     assert list(copy.parent.iterdir()) == [copy]
+
+
+def test_an_engine_that_gets_the_probes_wrong_is_not_used(monitor, bundle, monkeypatch, caplog):
+    forward = SubPixel.forward
+    monkeypatch.setattr(SubPixel, "forward", lambda self, planes: forward(self, planes) * 1.02)
+    assert monitor.engine.tuned
+    assert not Monitor.load(bundle, device="cpu").engine.tuned
+    assert "trying plain PyTorch" in caplog.text
+    monkeypatch.setattr("lpath_stream.features.norms.NORM_FLOOR", 0.01)
+    with pytest.raises(LPathError, match="expects of its probe images"):
+        Monitor.load(bundle, device="cpu")

@@ -7,7 +7,7 @@ import pytest
 
 from lpath_stream.cli.commands import COMMANDS
 from lpath_stream.cli.printing import alert_line
-from tests.pictures import normal_images, static_images, write_folder
+from tests.pictures import encode, normal_images, static_images, write_folder
 
 
 @pytest.fixture
@@ -48,6 +48,15 @@ def test_score_prints_a_line_an_image_in_order(cli, bundle, tmp_path):
     assert cli("score", bundle, folder / "0001.png").status == 1
 
 
+def test_explain_draws_an_image_whatever_its_name(cli, bundle, tmp_path):
+    (image := tmp_path / "$\\frac{$.png").write_bytes(encode(static_images(1)[0]))
+    status, out, _ = cli("explain", bundle, image, "--out", tmp_path / "why.svg")
+    drawn = (tmp_path / "why.svg").read_text()
+    assert (status, json.loads(out)) == (0, json.loads(cli("score", bundle, image).out))
+    for text in ("Out of distribution", "Its reconstruction", "mean_red", json.loads(out)["reasons"][0]["text"]):
+        assert text in drawn
+
+
 def test_evaluate(cli, bundle, normal, tmp_path):
     static = write_folder(tmp_path / "static", static_images(10))
     arguments = ("evaluate", bundle, "--normal", normal, "--ood", f"static={static}", f"same={normal}")
@@ -74,6 +83,12 @@ def test_evaluate(cli, bundle, normal, tmp_path):
         ("replay BUNDLE absent", "no log at"),
         ("run BUNDLE --topic a/b", "can't name a topic"),
         ("send normal --topic t --bootstrap-servers host:port", "HOST:PORT"),
+        ("replay BUNDLE normal --since yesterday", "a date or a time"),
+        ("replay BUNDLE normal --since 2026-02-01 --until 2026-01-01", "later than"),
+        ("report BUNDLE normal --out absent/report.html", "a folder that exists"),
+        ("explain BUNDLE normal --out why.txt", "must end in .png"),
+        ("explain BUNDLE normal --out why.png --index 60", "no image at --index 60"),
+        ("archive --topic t --out s3://user:secret@bucket", "AWS_ variables"),
         ("demo --fault fire", "blur, noise"),
         ("demo --out normal", "not empty"),
     ],

@@ -12,6 +12,7 @@ from kafka.errors import KafkaTimeoutError
 from lpath_stream import LPathError, UsageError
 from lpath_stream.stream.archiving import archive_topics
 from lpath_stream.stream.batch_limits import BatchLimits
+from lpath_stream.stream.notes import Note
 from lpath_stream.stream.processing import Processor
 from lpath_stream.stream.topic_names import Topics
 from tests.kafka_tools import (
@@ -70,13 +71,13 @@ def test_retention_that_overtakes_a_running_worker_is_reported_and_recorded(
     produce(cluster, topics.input, mixed_values(1))
     process = Processor.process
 
-    def process_while_retention_runs(self, batch):
+    def process_while_retention_runs(self, *arguments):
         monkeypatch.setattr(Processor, "process", process)
         threading.Event().wait(1)  # until the fetch that is under way has come back empty
         produce(cluster, topics.input, mixed_values(3), partition=0)
         with closing(cluster.admin()) as admin:
             admin.delete_records({TopicPartition(topics.input, 0): 3})
-        return process(self, batch)
+        return process(self, *arguments)
 
     monkeypatch.setattr(Processor, "process", process_while_retention_runs)
     drain(monitor, cluster, topics)
@@ -143,6 +144,6 @@ def test_a_rewind_does_not_trust_an_offset_request_that_timed_out(cluster, topic
         with suppress(KafkaTimeoutError):
             intake.consumer.committed(TopicPartition(topics.input, 0), timeout_ms=0)
         threading.Event().wait(0.3)
-        intake.consumer.commit(first.next_offsets(""))
+        intake.consumer.commit(first.next_offsets({0: Note("")}))
         intake.rewind()
         assert next_batch().records[0].offset == 1

@@ -4,6 +4,7 @@ import io
 import json
 import struct
 import zlib
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from PIL import Image
 from lpath_stream import ImageError
 from lpath_stream.images.arrays import npy_from_array
 from lpath_stream.images.decode import FORMATS
+from lpath_stream.images.plain_png import plain_png
 from lpath_stream.images.recipe import Recipe
 from tests.pictures import encode, normal_images
 
@@ -247,3 +249,20 @@ def test_tiles_are_the_luma_at_full_resolution_on_jpegs_grid():
     (tiles,) = recipe.parts(recipe.pixels(encode(luma))[None]).tiles
     expected = [luma[y : y + 16, x : x + 16] for y in (24, 104, 176, 248) for x in (112, 360, 616, 864)]
     np.testing.assert_array_equal(tiles, expected)
+
+
+def test_the_short_cut_for_png_gives_what_pillow_gives_or_nothing():
+    rng, taken = np.random.default_rng(0), 0
+    for shape in [(32, 32, 3), (5, 9), (1, 1, 3), (90, 70, 3)]:
+        content = encode(rng.integers(0, 256, shape, dtype=np.uint8), dpi=(72, 72))
+        assert np.array_equal(plain_png(content), Image.open(io.BytesIO(content)))
+        assert plain_png(content[:-20]) is None
+        for _ in range(200):
+            damaged = bytearray(content)
+            damaged[rng.integers(len(content))] ^= 1 << rng.integers(8)
+            if picture := plain_png(bytes(damaged)):
+                with suppress(OSError):  # Pillow may mind a checksum of what holds no pixels
+                    taken += 1
+                    assert np.array_equal(picture, Image.open(io.BytesIO(damaged)))
+    assert taken
+    assert plain_png(encode(Image.new("RGB", (4, 4)), transparency=(0, 0, 0))) is None

@@ -175,10 +175,10 @@ def test_a_batch_slower_than_the_poll_interval_is_not_committed_unfenced(monitor
     process = Processor.process
     monkeypatch.setattr("lpath_stream.stream.intake.POLL_INTERVAL_MS", 3000)
 
-    def process_while_another_takes_over(self, batch):
+    def process_while_another_takes_over(self, *arguments):
         monkeypatch.setattr(Processor, "process", process)
         assert drain(monitor, cluster, topics)["records"] == 20
-        return process(self, batch)
+        return process(self, *arguments)
 
     monkeypatch.setattr(Processor, "process", process_while_another_takes_over)
     assert drain(monitor, cluster, topics)["records"] == 0
@@ -188,7 +188,7 @@ def test_a_batch_slower_than_the_poll_interval_is_not_committed_unfenced(monitor
 def test_a_batch_that_is_slow_to_decode_is_committed_in_parts(monitor, cluster, topics, monkeypatch):
     ids = produce(cluster, topics.input, mixed_values(8))
     monkeypatch.setattr("lpath_stream.stream.decoder.BATCH_SECONDS", 0)
-    assert drain(monitor, cluster, topics)["batches"] == 8
+    assert drain(monitor, cluster, topics, batch=BatchLimits(wait_ms=200))["batches"] == 8
     assert_each_once(cluster, topics, ids)
 
 
@@ -196,9 +196,7 @@ def test_batches_shrink_until_they_fit_the_poll_interval(monitor, cluster, topic
     ids = produce(cluster, topics.input, mixed_values(8), partition=0)
     process = Processor.process
     monkeypatch.setattr("lpath_stream.stream.intake.POLL_INTERVAL_MS", 2000)
-    monkeypatch.setattr(
-        Processor, "process", lambda self, batch: time.sleep(len(batch.records) / 2) or process(self, batch)
-    )
+    monkeypatch.setattr(Processor, "process", lambda *own: time.sleep(len(own[2].records) / 2) or process(*own))
     assert drain(monitor, cluster, topics, session_timeout=2, batch=BatchLimits(wait_ms=200))["batches"] >= 2
     assert_each_once(cluster, topics, ids)
 
@@ -231,9 +229,9 @@ def test_a_worker_that_hangs_says_where(monitor, cluster, topics, monkeypatch, c
     produce(cluster, topics.input, mixed_values(1))
     process = Processor.process
 
-    def hang_until_noticed(self, batch):
+    def hang_until_noticed(self, *arguments):
         wait_until(lambda: any(getattr(record, "stage", None) == "score" for record in caplog.records), 20)
-        return process(self, batch)
+        return process(self, *arguments)
 
     monkeypatch.setattr("lpath_stream.stream.watchdog.SLOW_SECONDS", 0.3)
     monkeypatch.setattr(Processor, "process", hang_until_noticed)

@@ -31,6 +31,8 @@ def run_demo(installed, folder, **environment):
     assert done.stdout.count("ALERT") == caught + flagged
     assert "Replayed 330 rows: 0 mismatches" in done.stdout
     assert "1 dead letter." in done.stdout
+    assert done.stdout.count("INCIDENT open") == 1
+    assert "Verified" in (folder / "kept/report.html").read_text()
     return done.stdout
 
 
@@ -46,5 +48,5 @@ def test_demo_without_java_says_so_and_its_next_steps_work(installed, tmp_path, 
     assert "needs Java" in out
     assert "embedded cluster. It has no transactions: delivery is at least once" in out
     monkeypatch.chdir(tmp_path / "kept")
-    steps = re.findall(r"lpath.stream ((?:inspect|evaluate|replay) .*)", out)
-    assert [cli(*shlex.split(step)).status for step in steps] == [0, 0, 0]
+    steps = re.findall(r"lpath.stream ((?:inspect|evaluate|explain|replay) .*)", out)
+    assert [cli(*shlex.split(step)).status for step in steps] == [0, 0, 0, 0]

@@ -7,9 +7,10 @@ from sklearn.metrics.pairwise import cosine_distances
 from lpath_stream import LPathError, Monitor, UsageError, fit
 from lpath_stream.features.devices import full_precision
 from lpath_stream.features.distances import Mahalanobis, Nearest
-from lpath_stream.features.engine import Engine, fold_batch_norm
+from lpath_stream.features.engine import Engine
 from lpath_stream.features.extractor import Extractor
 from lpath_stream.features.pixel_statistics import native
+from lpath_stream.features.tuning import fold_batch_norm
 from tests.devices import GPUS, needs_cuda
 from tests.pictures import normal_images, static_images
 

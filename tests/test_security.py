@@ -13,6 +13,7 @@ import pytest
 from kafka.net.sasl import get_sasl_mechanism
 
 from lpath_stream import LPathError, UsageError
+from lpath_stream.stream.batch_limits import BatchLimits
 from lpath_stream.stream.cluster import Cluster
 from lpath_stream.stream.security import Security
 from lpath_stream.stream.topic_admin import TopicAdmin
@@ -215,12 +216,12 @@ def test_the_documented_acls_are_enough(call, bundle, cluster, topics, tmp_path)
 @pytest.mark.parametrize("withheld", range(len(documented_acls("worker", Topics("t")))))
 def test_the_worker_needs_each_documented_acl_and_says_so(monitor, secure, cluster, topics, withheld):
     create_outputs(cluster, topics)
-    ids = produce(cluster, topics.input, mixed_values(10), partition=0)
+    ids = produce(cluster, topics.input, mixed_values(10) + [b"no image"] * 20, partition=0)  # an incident, too
     acls = documented_acls("worker", topics)
     missing = acls.pop(withheld)
     grant(cluster, acls)
     with pytest.raises(LPathError, match=r"ACL|must allow Write"):
-        drain(monitor, as_user(secure, "worker"), topics, session_timeout=2)
+        drain(monitor, as_user(secure, "worker"), topics, session_timeout=2, batch=BatchLimits(wait_ms=200))
     assert written(cluster, topics).rows == []
     grant(cluster, [missing])
     drain(monitor, as_user(secure, "worker"), topics)

@@ -1,6 +1,7 @@
 """A short cut for the commonest PNG. For a small one, opening it costs Pillow more than decoding it."""
 
 import struct
+import zlib
 
 from PIL import Image
 
@@ -19,6 +20,8 @@ def plain_png(content: bytes) -> Image.Image | None:
     try:
         width, height, depth, colour, *methods = HEADER.unpack_from(content, len(SIGNATURE))
         if depth != 8 or colour not in MODES or any(methods) or not 0 < width * height <= MAX_PIXELS:
+            return None
+        if zlib.crc32(content[12:29]).to_bytes(4) != content[29:33]:
             return None
         position, data = len(SIGNATURE) + HEADER.size + 4, []
         while (chunk := CHUNK.unpack_from(content, position))[1] != b"IEND":

@@ -28,6 +28,7 @@ def archive_topics(
     cluster: Cluster, topics: Topics, place: str | Path, follow: bool, flush_seconds: float, stop: threading.Event
 ) -> dict[str, int]:
     """Goes on from where the archive at `place` ends, and returns the counts of what it added."""
+    archive = Archive(place)
     with TopicAdmin(cluster) as admin:
         if follow:
             admin.wait_for(topics.incidents, stop, TOPIC_WAIT_SECONDS)  # of the three, the worker creates it last
@@ -38,7 +39,7 @@ def archive_topics(
         """With the topic's id, since a recreated topic reuses offsets."""
         return f"{partition.topic}/{ids[partition.topic]}/{partition.partition}"
 
-    with Archive(place) as archive, TopicReader(cluster, found[:1]) as rows, TopicReader(cluster, found[1:]) as others:
+    with archive, TopicReader(cluster, found[:1]) as rows, TopicReader(cluster, found[1:]) as others:
 
         def add(records: list[ConsumerRecord]) -> None:
             for record in records:

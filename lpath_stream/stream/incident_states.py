@@ -7,8 +7,9 @@ import json
 import time
 import zlib
 from collections import Counter
+from functools import cached_property
 
-from kafka import OffsetAndMetadata, TopicPartition
+from kafka import KafkaConsumer, OffsetAndMetadata, TopicPartition
 from kafka.errors import KafkaTimeoutError, OffsetOutOfRangeError
 
 from lpath_stream.audit.incident_tests import stream_name
@@ -47,13 +48,17 @@ class IncidentStates:
     """A watch runs ahead of the commits, so each rewind must `restore` them."""
 
     def __init__(self, cluster: Cluster, source: TopicInfo, topic: str) -> None:
-        self._source, self._topic = source, topic
-        # The noted message is known to be committed, and others' open transactions must not hide it.
-        self._consumer = cluster.consumer(isolation_level="read_uncommitted", fetch_max_wait_ms=10)
+        self._cluster, self._source, self._topic = cluster, source, topic
         self._watches: dict[int, Watch] = {}
 
+    @cached_property
+    def _consumer(self) -> KafkaConsumer:
+        """The noted message is known to be committed, and others' open transactions must not hide it."""
+        return self._cluster.consumer(isolation_level="read_uncommitted", fetch_max_wait_ms=10)
+
     def close(self) -> None:
-        self._consumer.close(autocommit=False)
+        if "_consumer" in vars(self):
+            self._consumer.close(autocommit=False)
 
     def check_access(self) -> None:
         """Or a missing ACL would show only at the first restart."""

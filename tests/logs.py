@@ -1,0 +1,72 @@
+"""Logs that the worker's own processing writes, without a broker."""
+
+from itertools import cycle
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from lpath_stream.audit.archive import Archive
+from lpath_stream.audit.schema import DATA_SETS
+from lpath_stream.images.message_format import MessageFormat
+from lpath_stream.stream.decoder_process import Job
+from lpath_stream.stream.incident_states import IncidentStates
+from lpath_stream.stream.intake import Batch
+from lpath_stream.stream.metrics import Metrics
+from lpath_stream.stream.preflight import Cleared
+from lpath_stream.stream.processing import Processor
+from lpath_stream.stream.topic_admin import TopicInfo
+from lpath_stream.stream.topic_names import Topics
+from lpath_stream.stream.worker_config import Labels, WorkerConfig
+from tests.pictures import encode
+
+FORMAT_1 = Path(__file__).parent / "fixtures/format-1"
+MS_AN_OFFSET = 86_400_000 // 60
+
+
+def outputs_for(monitor, images, batch_size=1000, first_offset=0, sources=None, max_bytes=2**20, **settings):
+    """Sixty records make a day, and offset 0 has no time. `sources` take turns as the key."""
+    topics, source = Topics("t"), TopicInfo("t", None, 1)
+    config = WorkerConfig(topics, "g", labels=Labels(("h",), "key" if sources else None), **settings)
+    cleared = Cleared(source, dict.fromkeys(topics.outputs, max_bytes))
+    processor = Processor(config, cleared, IncidentStates(None, source, topics.state), Metrics())
+    keys = cycle([name.encode() for name in sources] if sources else [b"\xff"])
+    records = [
+        SimpleNamespace(
+            topic="t",
+            partition=0,
+            offset=offset,
+            timestamp=offset * MS_AN_OFFSET or -1,
+            key=next(keys),
+            headers=[("h", None)],
+            value=encode(image) if isinstance(image, np.ndarray) else image,
+        )
+        for offset, image in enumerate(images, first_offset)
+    ]
+    outputs = []
+    for start in range(0, len(records), batch_size):
+        own = records[start : start + batch_size]
+        job = Job(monitor.bundle.recipe, MessageFormat(), [record.value for record in own], 600, 0, config.thumbnails)
+        batch = Batch(own, [record.offset - 1 if record.offset else None for record in own], None)
+        outputs += processor.process(monitor, batch, job.run()).outputs
+    return outputs
+
+
+def store(place, outputs, offset=1):
+    with Archive(place) as archive:
+        for output in outputs:
+            if (data_set := output.topic.removeprefix("t.")) in DATA_SETS:
+                archive.add(data_set, output.value, "name")
+        archive.flush({"t": offset})
+    return place
+
+
+def rewrite(log, data_set, change):
+    """`change` takes a row, and gives the rows to put in its place."""
+    for file in log.glob(f"{data_set}/*/*"):
+        table = pq.ParquetFile(file).read()
+        pq.write_table(
+            pa.Table.from_pylist([new for row in table.to_pylist() for new in change(row)], table.schema), file
+        )

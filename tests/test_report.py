@@ -1,0 +1,67 @@
+"""The report, in headless Chromium."""
+
+import os
+
+import pytest
+from selenium import webdriver
+
+from tests.logs import outputs_for, rewrite, store
+from tests.pictures import normal_images, static_images
+from tests.programs import program
+
+MARKUP = '</td><img src=x onerror="document.title=1"><script>document.title=2</script>{{7*7}}'
+IMAGES = [*normal_images(60, seed=7), b"no image", *static_images(40), *normal_images(19, seed=8)]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    options = webdriver.ChromeOptions()
+    options.binary_location = program("chromium", "chromium-browser", "google-chrome")
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"]
+    as_root = ["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
+    for flag in ("--headless", "--disable-gpu", "--disable-quic", *quiet, *as_root):
+        options.add_argument(flag)
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    with webdriver.Chrome(options, webdriver.ChromeService(program("chromedriver"))) as driver:
+        yield driver
+
+
+@pytest.fixture
+def show(cli, bundle, browser, tmp_path):
+    def run(log, *flags):
+        status = cli("report", bundle, log, "--out", tmp_path / "report.html", *flags).status
+        browser.get((tmp_path / "report.html").as_uri())
+        assert browser.get_log("browser") == []
+        return status, lambda selector: [own.text for own in browser.find_elements("css selector", selector)]
+
+    return run
+
+
+def test_the_page_is_whole_offline_and_markup_stays_text(show, browser, monitor, tmp_path):
+    status, texts = show(store(tmp_path / "log", outputs_for(monitor, IMAGES, sources=[MARKUP, "b"], thumbnails=True)))
+    assert (status, texts("#verdict b"), texts("script")) == (0, ["Verified"], [])
+    assert browser.title == "lpath-stream report: t"
+    assert sorted(texts("#incidents td:nth-child(4)")) == sorted(texts("#sources td:first-child")) == [MARKUP, "b"]
+    assert sorted(texts("#sources td:nth-child(2)")) == ["59", "60"]
+    assert MARKUP in texts("#worst b")
+    assert MARKUP in texts("#dead-letters")[0]
+    images = browser.execute_script(
+        "return [...document.images].map(own => [own.src.slice(0, 11), own.naturalWidth > 0])"
+    )
+    assert images == [["data:image/", True]] * (2 + 2 * 12)
+    browser.set_window_size(500, 800)
+    assert browser.execute_script("return document.documentElement.scrollWidth <= innerWidth")
+
+
+def test_a_changed_log_is_shown_as_not_verified(show, monitor, tmp_path):
+    log = store(tmp_path / "log", outputs_for(monitor, IMAGES))
+    rewrite(log, "features", lambda row: [row | {"thumbnail": "x.png"}] * (row["offset"] != 5))
+    status, texts = show(log)
+    assert (status, texts("#verdict b"), texts("#worst img")) == (1, ["Not verified"], [])
+    assert "Missing: t/0/5" in texts("p")
+
+
+@pytest.mark.parametrize("images", [[b"no image"] * 30, normal_images(1), normal_images(2)])
+def test_a_log_with_next_to_nothing_has_a_report_too(show, monitor, tmp_path, images):
+    status, texts = show(store(tmp_path / "log", outputs_for(monitor, images)))
+    assert (status, texts("#verdict b")) == (0, ["Verified"])
