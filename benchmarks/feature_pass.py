@@ -1,4 +1,4 @@
-"""The tuned feature pass beside the same maths in plain eager PyTorch. It needs no data and no broker.
+"""The feature pass beside eager PyTorch, and decode to verdict. It needs no data and no broker.
 
 python -m benchmarks.feature_pass [--device cuda]
 """
@@ -7,50 +7,83 @@ import argparse
 import statistics
 import time
 from collections.abc import Callable
+from contextlib import closing
+from functools import partial
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from PIL import Image
 
-from lpath_stream import fit
+from benchmarks.figures import print_table
+from benchmarks.messages import encode
+from lpath_stream import Monitor, fit
 from lpath_stream.features.engine import Engine
-from lpath_stream.features.extractor import Extractor
-from lpath_stream.images.recipe import Pixels
+from lpath_stream.images.message_format import MessageFormat
+from lpath_stream.machine import keep_freed_memory, usable_cores
+from lpath_stream.stream.decoder_pool import DecoderPool
+from lpath_stream.stream.decoder_process import Decoded
+from lpath_stream.stream.metrics import Metrics
 
-BATCH_SIZES = (1, 8, 64, 256, 1024)
-ROUNDS, ROUND_SECONDS = 7, 0.5
+BATCH_SIZES = (1, 8, 64, 256, 1024, 4096)
+ROUNDS, ROUND_SECONDS = 5, 0.4
+# Enough to fill the bank of latents, whose size sets a distance's cost.
+IMAGES = 5200
 
 
-def images_per_second(run: Callable[[Pixels], object], pixels: Pixels) -> float:
-    run(pixels)
+def images_per_second(run: Callable[[], object], count: int) -> float:
     started, images = time.perf_counter(), 0
     while time.perf_counter() - started < ROUND_SECONDS:
-        run(pixels)
-        images += len(pixels)
+        run()
+        images += count
     return images / (time.perf_counter() - started)
+
+
+def decode_to_verdict(monitor: Monitor, messages: list[bytes | None]) -> float:
+    """With the next batch being decoded meanwhile, as in the worker."""
+    recipe, scorer = monitor.bundle.recipe, monitor.bundle.scorer
+    with closing(DecoderPool(usable_cores(), MessageFormat(), False, Metrics())) as decoders:
+        ahead = [decoders.start(recipe, messages)]
+
+        def step() -> None:
+            ahead.append(decoders.start(recipe, messages))
+            pixels = b"".join(own.pixels for own in ahead.pop(0).outcomes() if isinstance(own, Decoded))
+            rows = monitor.engine.rows(np.frombuffer(pixels, np.uint8).reshape(len(messages), -1))
+            scorer.reasons(rows, scorer.judge(rows, monitor.false_alarm_rate).is_ood)
+
+        step()
+        return statistics.median(
+            images_per_second(lambda: [step() for _ in range(3)], 3 * len(messages)) for _ in range(ROUNDS)
+        )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="auto")
     device, rng = parser.parse_args().device, np.random.default_rng(0)
-    # Enough images to fill the bank of latents, whose size sets a distance's cost.
-    bundle = fit(rng.integers(0, 256, (5200, 32, 32, 3), dtype=np.uint8), epochs=1, device=device).bundle
-    engine = Engine(bundle.recipe, bundle.features, bundle.weights, device)
-    extractor = Extractor(bundle.recipe, bundle.features, bundle.weights).to(engine.device)
-
-    @torch.inference_mode()
-    def eager(pixels: Pixels) -> NDArray[np.float32]:
-        return extractor.forward(torch.from_numpy(pixels).to(engine.device)).cpu().numpy()
-
-    print(f"{engine.device}, {torch.get_num_threads()} threads, CUDA graphs: {engine.uses_cuda_graphs}")
-    print("batch   eager/s   tuned/s  largest difference")
+    coarse = rng.integers(0, 256, (IMAGES, 8, 8, 3), dtype=np.uint8)
+    pictures = [Image.fromarray(own).resize((32, 32), Image.Resampling.BICUBIC) for own in coarse]
+    monitor = fit(pictures, epochs=1, device=device, independent=True)
+    bundle, tuned = monitor.bundle, monitor.engine
+    eager = Engine(bundle.recipe, bundle.features, bundle.weights, device, tuned=False)
+    keep_freed_memory()
+    torch.set_num_threads(1)
+    rows = []
     for size in BATCH_SIZES:
-        pixels = rng.integers(0, 256, (size, bundle.recipe.length), dtype=np.uint8)
+        pixels = np.array([bundle.recipe.pixels(own) for own in pictures[:size]])
+        difference = np.abs(eager.rows(pixels) - tuned.rows(pixels)).max()
         # In turns, so that a busy moment of the machine slows both.
-        rounds = [[images_per_second(run, pixels) for run in (eager, engine.rows)] for _ in range(ROUNDS)]
-        plain, tuned = map(statistics.median, zip(*rounds, strict=True))
-        print(f"{size:>5} {plain:>9,.0f} {tuned:>9,.0f}  {np.abs(eager(pixels) - engine.rows(pixels)).max():.1e}")
+        rounds = [[images_per_second(partial(own.rows, pixels), size) for own in (eager, tuned)] for _ in range(ROUNDS)]
+        rows.append(
+            [f"{size:,}", *(f"{statistics.median(own):,.0f}" for own in zip(*rounds, strict=True)), f"{difference:.0e}"]
+        )
+    name = torch.cuda.get_device_name(tuned.device) if tuned.device.type == "cuda" else str(tuned.device)
+    print_table(
+        f"Images a second on {name}; CUDA graphs: {tuned.uses_cuda_graphs}",
+        ["batch", "eager", "tuned", "largest difference"],
+        rows,
+    )
+    speed = decode_to_verdict(monitor, [encode(own, "PNG") for own in pictures[: BATCH_SIZES[-1]]])
+    print(f"\nDecode to verdict, 32 px PNG, {usable_cores()} cores: {speed:,.0f} images a second")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,9 @@
 """A source's images as Kafka messages."""
 
+import io
 from pathlib import Path
+
+from PIL import Image
 
 from lpath_stream.images.sources import read_source
 from lpath_stream.stream.cluster import MAX_MESSAGE_BYTES
@@ -9,3 +12,9 @@ from lpath_stream.stream.sending import message_of
 
 def encoded_images(source: Path) -> list[bytes]:
     return [message_of(item, MAX_MESSAGE_BYTES) for item in read_source(source)]
+
+
+def encode(picture: Image.Image, format: str) -> bytes:
+    file = io.BytesIO()
+    picture.save(file, format)
+    return file.getvalue()

@@ -1,5 +1,6 @@
 # A trial on one machine, open to loopback alone:
-#   BUNDLE=$PWD/bundle docker compose -f deploy/compose.yaml up --build
+#   lpath-stream fit IMAGES --out bundles/first && ln -s first bundles/live
+#   BUNDLES=$PWD/bundles docker compose -f deploy/compose.yaml up --build
 services:
   kafka:
     image: apache/kafka:4.1.0
@@ -30,11 +31,11 @@ services:
     build: &build
       context: ..
       dockerfile: deploy/Dockerfile
-    command: [run, /bundle, --metrics-port, "9464", --metrics-host, 0.0.0.0]
+    command: [run, /bundles/live, --metrics-port, "9464", --metrics-host, 0.0.0.0]
     environment: &settings
       LPATH_BOOTSTRAP_SERVERS: kafka:19092
       LPATH_TOPIC: images
-    volumes: ["${BUNDLE:?Set BUNDLE to the absolute path of a bundle}:/bundle:ro"]
+    volumes: ["${BUNDLES:?Set BUNDLES to the absolute path of a folder that holds the bundle live}:/bundles:ro"]
     depends_on:
       kafka: {condition: service_healthy}
     restart: unless-stopped

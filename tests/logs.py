@@ -26,7 +26,7 @@ FORMAT_1 = Path(__file__).parent / "fixtures/format-1"
 MS_AN_OFFSET = 86_400_000 // 60
 
 
-def outputs_for(monitor, images, batch_size=1000, first_offset=0, sources=None, max_bytes=2**20, **settings):
+def outputs_for(monitor, images, batch_size=1000, first_offset=0, sources=None, max_bytes=2**20, late=(), **settings):
     """Sixty records make a day, and offset 0 has no time. `sources` take turns as the key."""
     topics, source = Topics("t"), TopicInfo("t", None, 1)
     config = WorkerConfig(topics, "g", labels=Labels(("h",), "key" if sources else None), **settings)
@@ -38,7 +38,7 @@ def outputs_for(monitor, images, batch_size=1000, first_offset=0, sources=None, 
             topic="t",
             partition=0,
             offset=offset,
-            timestamp=offset * MS_AN_OFFSET or -1,
+            timestamp=(offset - 10 * (offset in late)) * MS_AN_OFFSET or -1,
             key=next(keys),
             headers=[("h", None)],
             value=encode(image) if isinstance(image, np.ndarray) else image,

@@ -70,7 +70,7 @@ def test_dead_letters_keep_their_bytes_and_strays_are_set_aside(monitor, tmp_pat
     assert [path.read_bytes() for path in sorted(tmp_path.glob("_unreadable/*"))] == [b"[1]", b"stray"]
 
 
-@pytest.mark.parametrize("failing_step", range(14))
+@pytest.mark.parametrize("failing_step", range(13))
 def test_an_archive_cut_off_at_any_step_resumes_with_each_row_once(outputs, tmp_path, monkeypatch, failing_step):
     steps = iter(range(100))
 
@@ -244,3 +244,23 @@ def test_format_1_still_opens_and_means_the_same(replay, tmp_path):
     with Archive(shutil.copytree(FORMAT_1 / "log", tmp_path / "log")) as archive:
         assert archive.offsets == {"t": 1}
     assert list(decode_state((FORMAT_1 / "state.bin").read_bytes(), "t/None/0", 6).open) == [("frozen", "a")]
+
+
+def test_a_filter_hides_no_hole_that_may_be_within_it(replay, eventful):
+    (eventful / "_checkpoint.json").unlink()  # as on a topic, there is no count to go by
+    rewrite(eventful, "features", lambda row: [row] * (row["offset"] not in range(20, 30)))
+    filters = (
+        ["--key", "b"],
+        ["--until", "1970-01-01T10:00"],
+        ["--until", "1970-01-01T05:00"],
+        ["--since", "1970-01-02"],
+    )
+    assert [replay(eventful, *flags)[1]["missing"] for flags in filters] == [10, 10, 0, 0]
+
+
+def test_a_deleted_or_damaged_day_spoils_no_later_one_though_clocks_differ(replay, monitor, tmp_path):
+    store(tmp_path, outputs_for(monitor, IMAGES, late=[62, 65]))
+    (file,) = tmp_path.glob("features/date=1970-01-01/*")
+    for spoil in (lambda: file.write_bytes(b"cut"), file.unlink):
+        spoil()
+        assert [replay(tmp_path, *flags)[0] for flags in ([], ["--since", "1970-01-02"])] == [1, 0]

@@ -68,7 +68,7 @@ def test_promtool_takes_the_config_the_rules_the_dashboard_and_the_metrics(expos
 
 def test_compose(tmp_path):
     text = check(
-        program("docker-compose"), "-f", DEPLOY / "compose.yaml", "config", env=os.environ | {"BUNDLE": str(tmp_path)}
+        program("docker-compose"), "-f", DEPLOY / "compose.yaml", "config", env=os.environ | {"BUNDLES": str(tmp_path)}
     )
     services = yaml.safe_load(text)["services"]
     assert {"kafka", "prometheus", "grafana"} < services.keys()

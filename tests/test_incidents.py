@@ -18,7 +18,7 @@ from lpath_stream.scoring.scorer_fitting import Reference, fit_scorer
 from lpath_stream.scoring.view import ViewSpec
 
 NAMES = ["detail", "residual", "mean_red", "mean_green", "mean_blue"]
-WEEK_MS = 7 * 86_400_000
+DAY_MS = 86_400_000
 
 
 def normal(count, seed=1):
@@ -162,8 +162,8 @@ def test_a_pause_of_all_sources_silences_none():
     assert observe(records(normal(400), sources=list("abcd") * 100, times=times)) == []
 
 
-def test_a_source_that_is_gone_for_a_week_is_forgotten():
-    times = np.arange(500) * 1000 + WEEK_MS * (np.arange(500) >= 400)
+def test_a_source_that_is_gone_for_a_day_is_forgotten():
+    times = np.arange(500) * 1000 + DAY_MS * (np.arange(500) >= 400)
     watch, stream = Watch("t", 0), records(normal(500), sources=["a", "b"] * 100 + ["a"] * 300, times=times)
     _, closed = watch.observe(stream, SCORER, "m", IncidentRules())
     assert "no longer tracked" in closed.reasons[0].text
@@ -177,6 +177,24 @@ def test_an_incident_stays_open_across_a_new_model_until_it_recovers():
         [own.state for own in watch.observe(records(rows), SCORER, model, IncidentRules())] for model, rows in steps
     ]
     assert states == [["open"], [], ["closed"]]
+
+
+def test_a_new_model_does_not_take_a_sources_fault_for_its_look():
+    watch, swapped = Watch("t", 0), normal(3000, seed=4)[:, [0, 1, 4, 3, 2]]
+    steps = [("old", normal(500)), ("old", swapped[:1000]), ("new", swapped[1000:]), ("new", normal(2000, seed=3))]
+    found = [
+        watch.observe(records(rows, sources=["a"] * len(rows)), SCORER, name, IncidentRules()) for name, rows in steps
+    ]
+    assert [[own.state for own in incidents] for incidents in found] == [[], ["open"], [], ["closed"]]
+
+
+@pytest.mark.parametrize("rules", [{"silent_after": 0}, {"max_sources": 1}])
+def test_changed_settings_leave_no_incident_open_for_ever(rules):
+    watch = Watch("t", 0)
+    before = records(blurred(50), normal(400), sources=[None] * 50 + ["a", "b"] * 100 + ["a"] * 200)
+    assert len(watch.observe(before, SCORER, "m", IncidentRules())) == 2
+    after = watch.observe(records(normal(10_000), sources=["a"] * 10_000), SCORER, "m", IncidentRules(**rules))
+    assert told(after) == [("silent", "closed", "b"), ("drift", "closed", None)]
 
 
 PARTS = [

@@ -138,7 +138,7 @@ def test_a_new_bundle_goes_live_and_a_bad_one_does_not(cli, monitor, bundle, clu
         for target, refused in ((tmp_path / "bad", 1), (new, 0)):
             point_at(target)
             wait_until(lambda refused=refused: scrape(port).get("lpath_bundle_refused") == refused)
-            ids += produce(cluster, topics.input, NORMAL[:5] + STATIC[:15], partition=0)
+            ids.extend(produce(cluster, topics.input, NORMAL[:5] + STATIC[:15], partition=0))
             wait_until(lambda: totals["records"] == len(ids))
     models = [row["model_id"] for row in assert_each_once(cluster, topics, ids).rows]
     assert models == [monitor.model_id] * 20 + [Monitor.load(new).model_id] * 20

@@ -65,3 +65,9 @@ def test_a_changed_log_is_shown_as_not_verified(show, monitor, tmp_path):
 def test_a_log_with_next_to_nothing_has_a_report_too(show, monitor, tmp_path, images):
     status, texts = show(store(tmp_path / "log", outputs_for(monitor, images)))
     assert (status, texts("#verdict b")) == (0, ["Verified"])
+
+
+def test_a_filtered_report_shows_the_incidents_of_its_source_and_time(show, monitor, tmp_path):
+    log = store(tmp_path / "log", outputs_for(monitor, IMAGES, sources=["a", "b"]))
+    filters = (["--key", "b"], ["--since", "1970-01-02T20:00"], ["--until", "1970-01-02"])
+    assert [sorted(show(log, *flags)[1]("#incidents td:nth-child(4)")) for flags in filters] == [["b"], ["a", "b"], []]

@@ -37,7 +37,6 @@ def main() -> int:
     arguments = parser.parse_args()
     rng = random.Random(arguments.seed)
     images = [image for source in arguments.sources for image in encoded_images(source)]
-    rng.shuffle(images)
     faults = [THREATS[arguments.without]] * arguments.faults if arguments.without else schedule(arguments.faults, rng)
     setup = Setup(arguments.bundle, Path(tempfile.mkdtemp(prefix="lpath-chaos-")), without=arguments.without)
     result = run_chaos(setup, images, arguments.records, faults, arguments.seed)

@@ -42,6 +42,7 @@ class Fleet:
     def __init__(self, setup: Setup, address: str, topic: str) -> None:
         self._setup = setup
         self._flags = ["--topic", topic, "--bootstrap-servers", address, "--threads", "1", "--batch-size", "64"]
+        self._flags += ["--source-from", "key", "--images-between-false-incidents", "100"]  # for many incidents
         self._context = multiprocessing.get_context("forkserver")  # spares each worker the import of torch
         self._context.set_forkserver_preload([__name__])
         self.workers: list[BaseProcess] = []

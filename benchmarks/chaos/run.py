@@ -17,8 +17,11 @@ from kafka.errors import KafkaError
 from benchmarks.chaos.checker import GOOD_KEY, check
 from benchmarks.chaos.fleet import STEPS, Fleet, Setup
 from benchmarks.chaos.proxy import Proxy
+from lpath_stream.audit.log_sources import log_from_messages
+from lpath_stream.audit.replay import load_scorers, replay
 from lpath_stream.stream.cluster import Cluster
 from lpath_stream.stream.local_broker import HOST, LocalBroker, free_port
+from lpath_stream.stream.outputs import read_log
 from lpath_stream.stream.topic_admin import TopicAdmin
 from lpath_stream.stream.topic_names import Topics
 
@@ -62,6 +65,9 @@ def run_chaos(setup: Setup, images: Sequence[bytes], records: int, faults: list[
         for worker in list(fleet.workers):
             fleet.remove(worker, kill=False)
         result = check(broker.address, TOPICS.input)
+        replayed = replay(load_scorers(setup.bundle), log_from_messages(read_log(Cluster(broker.address), TOPICS)))
+    result["found"]["incident messages"] = replayed.incidents
+    result["violations"]["incidents that don't replay"] = replayed.incident_mismatches + replayed.unchecked_incidents
     result["violations"]["unexpected exits"] = len(fleet.unexpected_exits)
     return {**result, "seconds to catch up": stalls, "exits": fleet.unexpected_exits}
 

@@ -9,14 +9,14 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.detection import Run, monitor_of
-from benchmarks.messages import encoded_images
+from benchmarks.messages import encode, encoded_images
 from benchmarks.sets import Sets
 from benchmarks.speed.peer_files import write_peer_files
 from lpath_stream import Monitor, fit
 
 # With the size of the backlog, which must outlast a measurement.
 BACKLOGS = {"32 px PNG": 90_000, "227 px JPEG": 25_000, "2 MP JPEG": 3_500}
-MOSAIC_COLUMNS, MOSAIC_ROWS, MOSAIC_QUALITY = 8, 5, 75
+MOSAIC_COLUMNS, MOSAIC_ROWS = 8, 5
 
 
 @dataclass(frozen=True)
@@ -69,9 +69,3 @@ class Input:
         )
         grids = (tiles[rng.integers(len(tiles), size=(MOSAIC_ROWS, MOSAIC_COLUMNS))] for _ in range(mosaics))
         return [encode(Image.fromarray(np.vstack([np.hstack(row) for row in grid])), "JPEG") for grid in grids]
-
-
-def encode(picture: Image.Image, format: str) -> bytes:
-    file = io.BytesIO()
-    picture.save(file, format, quality=MOSAIC_QUALITY)
-    return file.getvalue()

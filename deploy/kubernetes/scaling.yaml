@@ -10,7 +10,7 @@ spec:
   triggers:
     - type: kafka
       metadata:
-        bootstrapServers: kafka:9092
+        bootstrapServers: kafka.default.svc:9092 # in full, since KEDA looks it up from its own namespace
         consumerGroup: lpath-stream.images
         topic: images
         lagThreshold: "10000"

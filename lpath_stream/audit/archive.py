@@ -2,7 +2,7 @@
 
 import uuid
 import zlib
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -13,6 +13,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from lpath_stream.audit.checkpoint import CHECKPOINT, Checkpoint
+from lpath_stream.audit.columns import grouped
+from lpath_stream.audit.incident_tests import stream_name
+from lpath_stream.audit.ordering import Stream
 from lpath_stream.audit.schema import DEAD_LETTERS, FEATURES, INCIDENTS, DataSet
 from lpath_stream.audit.segments import SegmentError, decode_message
 from lpath_stream.audit.stores import open_store
@@ -80,15 +83,17 @@ class Archive:
         self.added[COUNTED_AS[data_set]] += len(rows)
 
     def flush(self, offsets: dict[str, int]) -> None:
-        files, added_rows = dict(self._unreadable), Counter[str]()
+        files = dict(self._unreadable)
         for (data_set, columns), tables in self._tables.items():
             for day, rows in _by_day(pa.concat_tables(tables)):
                 folder = f"{data_set}/date={day}"
                 path, whole = self._file_for(folder, f"part-{zlib.crc32(repr(columns).encode()):08x}-", rows)
                 files[path] = _parquet(whole)
-                added_rows[folder] += len(rows)
+                streams = grouped(rows.select([*Stream._fields, "offset"]), Stream._fields)
+                highest = {stream_name(*stream): pc.max(own["offset"]).as_py() for stream, own in streams}
+                self._checkpoint.note(folder, len(rows), highest)
         if files or not offsets.items() <= self.offsets.items():
-            self._checkpoint.commit(files, offsets, added_rows)
+            self._checkpoint.commit(files, offsets)
         if files:
             log.info("Archived", **self.added)
         self._tables.clear()

@@ -7,14 +7,18 @@ from numpy.typing import NDArray
 from lpath_stream.audit.columns import integers
 from lpath_stream.audit.findings import MAX_EXAMPLES, Findings, keep_example
 from lpath_stream.audit.ordering import Stream
+from lpath_stream.audit.selection import Selection
 
 
 class ChainCheck:
     """Dead letters may reach past the feature rows at either end, by retention or because a worker is running."""
 
-    def __init__(self, stream: Stream, feature_offsets: range, found: Findings) -> None:
+    def __init__(
+        self, stream: Stream, feature_offsets: range, pruned_up_to: int, selection: Selection, found: Findings
+    ) -> None:
         self._stream, self._span, self._found = stream, feature_offsets, found
-        self._last = -1
+        self._pruned_up_to = pruned_up_to  # clocks differ, so a deleted day takes some records from among the next
+        self._selection, self._last, self._last_time = selection, -1, -1
 
     def follow(self, records: pa.Table) -> tuple[pa.Table, NDArray[np.bool_]]:
         """Takes them in order. Returns each once, and whether it comes right after the record before it."""
@@ -28,10 +32,14 @@ class ChainCheck:
             records, offsets = records.filter(~is_double), offsets[~is_double]
         before, previous = np.append(self._last, offsets[:-1]), integers(records, "previous_offset")
         is_linked, self._last = previous == before, int(offsets[-1])
-        is_broken = ~is_linked & records["is_selected"].to_numpy() & (not found.is_extract)
+        times = np.append(self._last_time, integers(records, "timestamp"))
+        matters = records["is_selected"].to_numpy() | self._selection.may_lie_between(times[:-1], times[1:])
+        is_broken, self._last_time = ~is_linked & matters & (not found.is_extract), times[-1]
         if (is_broken & (offsets == self._span.start)).any():
             keep_example(found.late_starts, self._name(self._span.start))
-        gaps = np.flatnonzero(is_broken & (offsets > self._span.start) & (offsets < self._span.stop))
+        gaps = np.flatnonzero(
+            is_broken & (offsets > self._span.start) & (previous > self._pruned_up_to) & (offsets < self._span.stop)
+        )
         found.missing += int(np.maximum(previous[gaps] - before[gaps], 1).sum())
         for index in gaps[:MAX_EXAMPLES].tolist():
             after = int(before[index])

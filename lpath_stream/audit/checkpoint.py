@@ -23,19 +23,37 @@ class Checkpoint:
         self._store = store
         self.offsets: dict[str, int] = {}
         self.rows: Counter[str] = Counter()  # by folder; replay holds the files against it
+        self.reach: dict[str, dict[str, int]] = {}  # by folder, each stream's highest offset
         self._renames: dict[str, str] = {}
         if store.is_file(CHECKPOINT):
             self._load()
+
+    def unpublished_folders(self) -> set[str]:
+        return {
+            path.rpartition("/")[0] for draft, path in self._renames.items() if self._store.is_file(f"{DRAFTS}/{draft}")
+        }
+
+    def note(self, folder: str, rows: int, highest_offsets: dict[str, int]) -> None:
+        """Of what the next commit adds."""
+        self.rows[folder] += rows
+        reach = self.reach.setdefault(folder, {})
+        reach |= {stream: max(offset, reach.get(stream, offset)) for stream, offset in highest_offsets.items()}
 
     def recover(self) -> None:
         self._publish(self._renames)
         self._delete_drafts()
 
-    def commit(self, files: dict[str, bytes], offsets: dict[str, int], added_rows: Counter[str]) -> None:
+    def commit(self, files: dict[str, bytes], offsets: dict[str, int]) -> None:
         """`files` are keyed by their path within the archive, and replace what is there."""
         renames = {uuid.uuid4().hex: path for path in files}
-        offsets, rows = self.offsets | offsets, self.rows + added_rows
-        state = {"format_version": FORMAT_VERSION, "offsets": offsets, "rows": rows, "renames": renames}
+        offsets = self.offsets | offsets
+        state = {
+            "format_version": FORMAT_VERSION,
+            "offsets": offsets,
+            "rows": self.rows,
+            "reach": self.reach,
+            "renames": renames,
+        }
         own_draft = f"{DRAFTS}/{uuid.uuid4().hex}"
         try:
             for draft, path in renames.items():
@@ -50,7 +68,7 @@ class Checkpoint:
             ) from error
         self._store.check_still_exclusive()
         self._store.move(own_draft, CHECKPOINT)
-        self.offsets, self.rows = offsets, rows
+        self.offsets = offsets
         self._publish(renames)
 
     def _delete_drafts(self) -> None:
@@ -65,6 +83,7 @@ class Checkpoint:
             if state["format_version"] > FORMAT_VERSION:
                 raise LPathError(f"{path!r} was written by a newer release. Upgrade lpath-stream.")
             self.offsets, self._renames = dict(state["offsets"]), dict(state["renames"])
+            self.reach = dict(state["reach"])
             self.rows = Counter({folder: int(count) for folder, count in dict(state["rows"]).items()})
         except (ValueError, KeyError, TypeError) as error:
             raise LPathError(

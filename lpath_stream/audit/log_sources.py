@@ -26,6 +26,7 @@ class Damage(NamedTuple):
     where: str
     cause: str
     day: str | None = None  # where it can only touch the records of that day
+    reach: dict[str, int] | None = None  # that day's highest offsets, by stream
 
 
 class Extract(NamedTuple):
@@ -45,13 +46,14 @@ def log_from_folder(place: str | Path, unneeded: Collection[str] = ()) -> Log:
         for path in [""] if store.is_file() else _parquet_files(store, ""):
             yield from _read_file(store, path, FEATURES, unneeded)
         return
-    written, found = Checkpoint(store).rows, Counter[str]()
+    checkpoint, found = Checkpoint(store), Counter[str]()
+    written, unpublished = checkpoint.rows, checkpoint.unpublished_folders()
     for data_set in DATA_SETS:  # in this order, since `archive` may be adding to them
         for path in _parquet_files(store, data_set):
             found[path.rpartition("/")[0]] += yield from _read_file(store, path, data_set, unneeded)
-    for folder in sorted(written - found):
+    for folder in sorted((written - found).keys() - unpublished):
         cause = f"it holds {found[folder]:,} of the {written[folder]:,} rows that `archive` wrote there"
-        yield Damage(f"{store.name}/{folder}", cause, folder.rpartition("=")[2])
+        yield Damage(f"{store.name}/{folder}", cause, _day_of(folder), checkpoint.reach.get(folder))
 
 
 def log_from_messages(messages: Iterable[tuple[DataSet, str, bytes]]) -> Log:
@@ -81,6 +83,10 @@ def _parquet_files(store: Store, folder: str) -> list[str]:
     return [path for path in store.sizes(folder) if path.endswith(".parquet") and not _is_hidden(path)]
 
 
+def _day_of(path: str) -> str | None:
+    return path.partition("date=")[2].partition("/")[0] or None
+
+
 def _is_hidden(path: str) -> bool:
     return any(name.startswith((".", "_")) for name in path.split("/"))
 
@@ -100,5 +106,5 @@ def _read_file(
                 count += len(rows)
                 yield Part(data_set, rows)
     except (SegmentError, pa.ArrowException, OSError) as error:
-        yield Damage(f"{store.name}/{path}".rstrip("/"), str(error))
+        yield Damage(f"{store.name}/{path}".rstrip("/"), str(error), _day_of(path))
     return count

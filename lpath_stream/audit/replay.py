@@ -15,6 +15,7 @@ from lpath_stream.audit.chain_check import ChainCheck
 from lpath_stream.audit.columns import floats, grouped, integers, statistics_of
 from lpath_stream.audit.findings import Findings
 from lpath_stream.audit.incident_check import IncidentCheck, Told
+from lpath_stream.audit.incident_tests import stream_name
 from lpath_stream.audit.log_sources import Damage, Extract, Log, Part
 from lpath_stream.audit.ordering import Ordering, Stream
 from lpath_stream.audit.schema import FEATURES, INCIDENTS
@@ -29,7 +30,7 @@ from lpath_stream.scoring.scorer import Scorer
 # Feature columns that only a selection or a listener reads.
 UNNEEDED = ("group", "id", "key", "headers", "truncated", "reasons", "image_sha256", "thumbnail", "heat_map")
 
-# Is told of the selected records: for feature rows, one model's at a time, with which of them alert.
+# Is told of every incident, and of the selected records: for feature rows, one model's at a time, with which of them alert.
 Listener: TypeAlias = Callable[[Part, NDArray[np.bool_] | None], None]
 
 
@@ -69,6 +70,7 @@ class _Run:
         self._ordering, self._found = ordering, found
         self._incidents: dict[Stream, Counter[Told]] = defaultdict(Counter)
         self._feature_offsets: dict[Stream, range] = {}
+        self._pruned: dict[str, int] = {}
 
     def take(self, part: Part | Damage | Extract) -> None:
         if isinstance(part, Extract):
@@ -76,12 +78,14 @@ class _Run:
         elif isinstance(part, Damage):
             if self._selection.may_touch(part.day):
                 self._found.damaged.append({"where": part.where, "cause": part.cause})
+            elif part.reach and self._selection.is_before(part.day):
+                self._pruned |= {name: max(last, self._pruned.get(name, last)) for name, last in part.reach.items()}
         elif part.data_set == FEATURES:
             for (model_id,), rows in grouped(part.rows, ["model_id"]):
                 self._take_rows(model_id or "", rows)
         else:
             chosen = self._selection.of(part.rows)
-            self._listener(Part(part.data_set, chosen), None)
+            self._listener(part if part.data_set == INCIDENTS else Part(part.data_set, chosen), None)
             if part.data_set == INCIDENTS:
                 self._found.incidents += len(chosen)
                 for row in chosen.to_pylist():
@@ -92,7 +96,13 @@ class _Run:
 
     def follow_streams(self) -> None:
         for stream in self._ordering.streams:
-            chain = ChainCheck(stream, self._feature_offsets.get(stream, range(-1, -1)), self._found)
+            chain = ChainCheck(
+                stream,
+                self._feature_offsets.get(stream, range(-1, -1)),
+                self._pruned.get(stream_name(*stream), -2),
+                self._selection,
+                self._found,
+            )
             incidents = IncidentCheck(stream, self._incidents.pop(stream, Counter()), self._scorers, self._found)
             for records in self._ordering.read(stream):
                 distinct, is_linked = chain.follow(records)

@@ -38,11 +38,20 @@ class Selection:
     def of(self, rows: pa.Table) -> pa.Table:
         return rows if self == Selection() else rows.filter(self.mask(rows))
 
+    def may_lie_between(self, times: NDArray[np.int64], other_times: NDArray[np.int64]) -> NDArray[np.bool_]:
+        """For records that are gone, and whose keys are unknown. The times are their neighbours'."""
+        chosen = np.full(len(times), self.id is None)
+        chosen &= np.maximum(times, other_times) >= _milliseconds(self.since) if self.since else True
+        chosen &= np.minimum(times, other_times) < _milliseconds(self.until) if self.until else True
+        return chosen
+
+    def is_before(self, day: str | None) -> bool:
+        return bool(day and self.since and day < self.since.astimezone(UTC).date().isoformat())
+
     def may_touch(self, day: str | None) -> bool:
         """`day` is YYYY-MM-DD in UTC."""
-        first = self.since.astimezone(UTC).date().isoformat() if self.since else ""
         last = (self.until - timedelta(milliseconds=1)).astimezone(UTC).date().isoformat() if self.until else "~"
-        return day is None or first <= day <= last
+        return day is None or (not self.is_before(day) and day <= last)
 
 
 def _milliseconds(moment: datetime) -> int:

@@ -12,7 +12,7 @@ from lpath_stream.scoring.rows import in_any_order
 from lpath_stream.scoring.scorer import MAX_SCORE, Scorer, Verdicts
 
 SCORE_TOLERANCE = 1e-9
-ROWS_IN_CACHE = 2048
+ROWS_IN_CACHE = 4096
 
 
 def check_verdicts(

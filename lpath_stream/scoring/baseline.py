@@ -29,26 +29,26 @@ class Baseline:
     @classmethod
     def fit(cls, rows: NDArray[np.float32], statistics: list[str]) -> Self:
         own = signals(rows, statistics)
-        limits = np.quantile(own, [[share, 1 - share] for share in SIDE_SHARES], axis=0, method="nearest")
+        limits = np.quantile(own, [[share, 1 - share] for share in SIDE_SHARES], axis=1, method="nearest")
         limits += [[-MARGIN], [MARGIN]]
-        shuffled = np.random.default_rng(0).permutation(own)
+        shuffled = np.random.default_rng(0).permutation(own.T)
         steps = np.median(np.abs(shuffled - np.roll(shuffled, 1, axis=0)), axis=0)
-        beyond = crossings(own, limits).sum(axis=0).reshape(limits.shape).astype(np.float64)
+        beyond = crossings(own, limits).sum(axis=1).reshape(limits.shape).astype(np.float64)
         ranges = np.quantile(rows.astype(np.float64), RANGE_SHARES, axis=0)
         return cls(ranges, limits, beyond, np.where(steps > MARGIN, steps, np.inf))
 
 
 def crossings(signals: Floats, limits: Floats) -> NDArray[np.bool_]:
-    """A column for each limit."""
-    return np.hstack([crossed for low, high in limits for crossed in (signals < low, signals > high)])
+    """(limits, rows), from (signals, rows)."""
+    return np.vstack([crossed for low, high in limits[..., None] for crossed in (signals < low, signals > high)])
 
 
 def signals(rows: NDArray[np.float32], statistics: list[str]) -> Floats:
-    """The statistics, and then each channel's mean against the other two: brightness hides a swap of colours."""
-    values = rows.astype(np.float64)
-    means = values[:, _mean_columns(tuple(statistics))]
+    """(signals, rows): the statistics, then each channel's mean against the others', which shows a swap of colours."""
+    values = np.ascontiguousarray(rows.T, np.float64)
+    means = values[_mean_columns(tuple(statistics))]
     with np.errstate(invalid="ignore"):
-        return np.hstack([values, means - (means[:, [1, 2, 0]] + means[:, [2, 0, 1]]) / 2]) if means.size else values
+        return np.vstack([values, means - (means[[1, 2, 0]] + means[[2, 0, 1]]) / 2]) if len(means) else values
 
 
 @cache

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from lpath_stream.scoring.baseline import Baseline
 from lpath_stream.scoring.calibration import Calibration
 from lpath_stream.scoring.incidents.events import Events
 from lpath_stream.scoring.reasons import MAX_REASONS, Reason, Wording, blank, explain, not_finite
-from lpath_stream.scoring.rows import Floats
+from lpath_stream.scoring.rows import Floats, sum_columns
 from lpath_stream.scoring.view import View
 
 # The score of a blank frame, and of a row with a NaN or an infinity in it.
@@ -63,7 +63,7 @@ class Scorer:
 
     def scores(self, rows: NDArray[np.float32]) -> Floats:
         finite = np.isfinite(rows).all(axis=1)
-        own = self._by_view(rows[finite])
+        own = self._by_view(rows if finite.all() else rows[finite])
         scores = np.full(len(rows), MAX_SCORE)
         fused = self.fuse([view.score(columns) for view, columns in zip(self.views, own, strict=True)])
         scores[finite] = np.fmin(fused, MAX_SCORE)
@@ -75,11 +75,15 @@ class Scorer:
         if len(self.views) == 1:
             return view_scores[0]
         total = sum(view.spec.weight for view in self.views)
-        terms = (
-            view.tail.surprise(scores) + math.log(view.spec.weight / total)
-            for view, scores in zip(self.views, view_scores, strict=True)
+        terms = np.array(
+            [
+                view.tail.surprise(scores) + math.log(view.spec.weight / total)
+                for view, scores in zip(self.views, view_scores, strict=True)
+            ]
         )
-        return reduce(np.logaddexp, terms)
+        peak = terms.max(axis=0)
+        with np.errstate(invalid="ignore"):  # a view that overflows gives NaN, which counts as the highest score
+            return np.asarray(peak + np.log(sum_columns(np.exp(np.maximum(terms - peak, -50)).T)))
 
     def judge(
         self, rows: NDArray[np.float32], rate: float | Floats, sources: Sequence[str | None] | None = None

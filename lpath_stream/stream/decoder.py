@@ -6,8 +6,10 @@ import pickle
 import signal
 import subprocess
 import sys
+import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 
 from lpath_stream.errors import ImageError, LPathError
 from lpath_stream.images.limits import MAX_PIXELS
@@ -39,21 +41,37 @@ class _DiedError(Exception):
             super().__init__(signal.strsignal(-status))
 
 
+class Seats:
+    """One for each decoder. Whoever holds them all has the memory to itself."""
+
+    def __init__(self, count: int) -> None:
+        self._count, self._claim, self.one = count, threading.Lock(), threading.Semaphore(count)
+
+    @contextmanager
+    def all(self) -> Iterator[None]:
+        with self._claim, ExitStack() as held:
+            for _ in range(self._count):
+                held.enter_context(self.one)
+            yield
+
+
 class Decoder:
-    def __init__(self, format: MessageFormat, thumbnails: bool = False) -> None:
-        self._format, self._thumbnails = format, thumbnails
+    def __init__(self, format: MessageFormat, thumbnails: bool = False, seats: Seats | None = None) -> None:
+        self._format, self._thumbnails, self._seats = format, thumbnails, seats or Seats(1)
         self._child: subprocess.Popen[bytes] | None = None
 
     def decode(self, recipe: Recipe, values: list[bytes | None]) -> list[Outcome]:
         """As many as there was time for, and at least one."""
         job = Job(recipe, self._format, values, BATCH_SECONDS, IMAGE_CPU_SECONDS, self._thumbnails)
         try:
-            return self._ask(job)
+            with self._seats.one:
+                return self._ask(job)
         except _DiedError as error:
             log.warning("The decoder's process died; trying this batch's images one by one", cause=str(error))
         outcomes, deadline = [], time.monotonic() + BATCH_SECONDS
         for value in values:
-            outcomes.append(self._decode_alone(job._replace(values=[value])))
+            with self._seats.all():  # or an image could be blamed for the memory that others took
+                outcomes.append(self._decode_alone(job._replace(values=[value])))
             if time.monotonic() > deadline:
                 break
         return outcomes

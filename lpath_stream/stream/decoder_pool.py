@@ -9,7 +9,7 @@ import numpy as np
 
 from lpath_stream.images.message_format import MessageFormat
 from lpath_stream.images.recipe import Recipe
-from lpath_stream.stream.decoder import Decoder
+from lpath_stream.stream.decoder import Decoder, Seats
 from lpath_stream.stream.decoder_process import Outcome
 from lpath_stream.stream.metrics import Metrics
 
@@ -38,7 +38,8 @@ class DecoderPool:
     """A process is started when it is first needed."""
 
     def __init__(self, size: int, format: MessageFormat, thumbnails: bool, metrics: Metrics) -> None:
-        self._lanes = [(Decoder(format, thumbnails), ThreadPoolExecutor(1, "decoder")) for _ in range(size)]
+        seats = Seats(size)
+        self._lanes = [(Decoder(format, thumbnails, seats), ThreadPoolExecutor(1, "decoder")) for _ in range(size)]
         self._metrics = metrics
 
     def start(self, recipe: Recipe, values: list[bytes | None]) -> Decoding:

@@ -1,6 +1,7 @@
 """What the report says about a log, gathered as replay reads it. Every list here is bounded."""
 
 from collections import Counter, defaultdict
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,8 @@ from numpy.typing import NDArray
 from lpath_stream.audit.columns import floats, integers, sources_of, statistics_of
 from lpath_stream.audit.log_sources import Part
 from lpath_stream.audit.report.timeline import Timeline
-from lpath_stream.audit.schema import DEAD_LETTERS, FEATURES
+from lpath_stream.audit.schema import FEATURES, INCIDENTS
+from lpath_stream.audit.selection import Selection
 from lpath_stream.scoring.scorer import Scorer
 
 MOST_SOURCES, MOST_INCIDENTS, WORST_IMAGES, DEAD_LETTER_EXAMPLES = 1000, 1000, 12, 3
@@ -20,8 +22,8 @@ SHOWN_FIELDS = ("id", "key", "source", "score", "p_value", "reasons", "thumbnail
 
 
 class Digest:
-    def __init__(self, scorers: dict[str, Scorer]) -> None:
-        self._scorers = scorers
+    def __init__(self, scorers: dict[str, Scorer], selection: Selection) -> None:
+        self._scorers, self._selection = scorers, selection
         self.timeline = Timeline()
         self.span: list[int] = []
         self.topics: set[str] = set()
@@ -38,19 +40,34 @@ class Digest:
     def take(self, part: Part, _: NDArray[np.bool_] | None) -> None:
         if not len(rows := part.rows):
             return
+        if part.data_set == INCIDENTS:
+            self._take_incidents(rows, integers(rows, "timestamp"))
+            return
         self.topics |= set(rows["topic"].unique().to_pylist())
         if len(known := (times := integers(rows, "timestamp"))[times >= 0]):
             self.span = [pick([*self.span, int(pick(known))]) for pick in (min, max)]
         if part.data_set == FEATURES:
             self._take_rows(rows, times)
-        elif part.data_set == DEAD_LETTERS:
+        else:
             self._count_by_source(rows, "dead_letters")
             for letter in rows.select(["id", "key", "error", "message"]).to_pylist():
                 self.errors[letter["error"]] += 1
                 if len(examples := self.error_examples[letter["error"]]) < DEAD_LETTER_EXAMPLES:
                     examples.append(letter)
-        else:
-            self._take_incidents(rows, times)
+
+    def finish(self) -> None:
+        """An incident's own key may be another source's, so it goes with the records of its source."""
+        has_all_sources = self._selection.key is None and self._selection.id is None
+        for name, messages in list(self.incidents.items()):
+            source = next(iter(messages.values()))["source"]
+            if not (self._overlaps(messages) and (has_all_sources or source is None or source in self.sources)):
+                del self.incidents[name]
+            elif source in self.sources:
+                self.sources[source]["incidents"] += 1
+
+    def _overlaps(self, messages: dict[str, dict[str, Any]]) -> bool:
+        opened, closed = (messages.get(state, {}).get("time", end) for state, end in (("open", -1), ("closed", 2**62)))
+        return bool(replace(self._selection, id=None).may_lie_between(np.array([opened]), np.array([closed]))[0])
 
     def _take_rows(self, rows: pa.Table, times: NDArray[np.int64]) -> None:
         is_ood, rates = integers(rows, "is_ood") > 0, np.nan_to_num(floats(rows, "false_alarm_rate"))
@@ -71,10 +88,11 @@ class Digest:
         self.worst = sorted(self.worst, key=lambda row: (not row["thumbnail"], -(row["score"] or 0)))[:WORST_IMAGES]
 
     def _take_incidents(self, rows: pa.Table, times: NDArray[np.int64]) -> None:
-        self._count_by_source(rows.filter(pc.equal(rows["state"], "open")), "incidents")
         for message, time in zip(rows.drop_columns("timestamp").to_pylist(), times.tolist(), strict=True):
             if message["incident_id"] in self.incidents or len(self.incidents) < MOST_INCIDENTS:
                 self.incidents.setdefault(message["incident_id"], {})[message["state"]] = message | {"time": time}
+                if len(both := self.incidents[message["incident_id"]]) == 2 and not self._overlaps(both):
+                    del self.incidents[message["incident_id"]]
             else:
                 self.incidents_left_out += message["state"] == "open"
 

@@ -24,8 +24,9 @@ PREVIEW = re.compile(r"data:image/(png|jpeg);base64,[A-Za-z0-9+/=]+")
 
 
 def write_report(scorers: dict[str, Scorer], log: Log, selection: Selection, out: Path) -> Findings:
-    digest = Digest(scorers)
+    digest = Digest(scorers, selection)
     found = replay(scorers, log, selection=selection, listener=digest.take)
+    digest.finish()
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined
     )
@@ -49,7 +50,7 @@ def write_report(scorers: dict[str, Scorer], log: Log, selection: Selection, out
 
 
 def _incident(messages: dict[str, dict[str, Any]]) -> dict[str, Any]:
-    """A filter or the log's ends may have cut off either message."""
+    """The log's ends may have cut off either message."""
     return (messages.get("open") or next(iter(messages.values()))) | {
         "opened": messages.get("open"),
         "closed": messages.get("closed"),

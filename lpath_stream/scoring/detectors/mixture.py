@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -39,13 +39,20 @@ class Mixture:
     def score(self, rows: Floats) -> Floats:
         """The density, turned into a distance: with one component it is the Mahalanobis distance."""
         components, columns = self.means.shape
-        # All components in one product: a loop over them costs more than their arithmetic.
-        offsets = (self.means[:, :, None] * self.whiteners).sum(axis=1).ravel()
-        whitened = multiply(rows, self.whiteners.transpose(1, 0, 2).reshape(columns, -1)).T
+        whiteners, offsets = self._side_by_side
+        whitened = multiply(rows, whiteners).T
         whitened -= offsets[:, None]
-        squares = np.square(whitened, out=whitened).reshape(components, columns, len(rows))
-        log_densities = self.log_peaks[:, None] - reduce(np.add, squares.transpose(1, 0, 2)) / 2
+        squares, *others = np.square(whitened, out=whitened).reshape(columns, components, len(rows))
+        for other in others:
+            squares += other
+        log_densities = self.log_peaks[:, None] - squares / 2
         peak = log_densities.max(axis=0)
         log_density = peak + np.log(sum_columns(np.exp(np.maximum(log_densities - peak, NEGLIGIBLE)).T))
         distance: Floats = np.sqrt(np.maximum(-2 * log_density, 0))
         return distance
+
+    @cached_property
+    def _side_by_side(self) -> tuple[Floats, Floats]:
+        """All components in one product: a loop over them costs more than their arithmetic."""
+        offsets = (self.means[:, :, None] * self.whiteners).sum(axis=1).T.ravel()
+        return self.whiteners.transpose(1, 2, 0).reshape(self.means.shape[1], -1), offsets

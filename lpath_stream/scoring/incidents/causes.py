@@ -11,7 +11,7 @@ from lpath_stream.scoring.scorer import Scorer
 
 VIEW = "stream"
 DEAD_LETTERS = Reason(VIEW, "dead_letters", "high", "many records are no readable image")
-FORGOTTEN = Reason(VIEW, "records", "low", "silent for a week, and no longer tracked")
+FORGOTTEN = Reason(VIEW, "records", "low", "the source is no longer tracked")
 UNUSUAL_IMAGES = Reason(VIEW, "p_value", "low", "more unusual images than normal")
 
 

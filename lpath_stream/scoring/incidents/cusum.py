@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 
 from lpath_stream.scoring.rows import Floats
 
-Evidence: TypeAlias = NDArray[np.int64]  # a column for each test
+Evidence: TypeAlias = NDArray[np.int64]  # (tests,), or (tests, records)
 FULL_WEIGHT = 1024
 NAT = 1024 * FULL_WEIGHT
 # An incident closes when every test has given back this much of the threshold.
 RECOVERY_SHARE = 0.75
+STRETCH = 64
 
 
 def in_whole_numbers(likelihood_ratios: Floats) -> Evidence:
@@ -38,9 +39,11 @@ class Cusum:
     is_open: bool = False
 
     def advance(self, evidence: Evidence, threshold: int) -> int | None:
-        """Takes rows up to the first that opens or closes an incident, and returns its index."""
-        totals = (-evidence if self.is_open else evidence).cumsum(axis=0)
-        totals -= np.minimum(np.minimum.accumulate(totals, axis=0), -self.sums)
+        """Takes records up to the first that opens or closes an incident, and returns its index."""
+        totals = (-evidence if self.is_open else evidence).cumsum(axis=1)
+        if not self.is_open and self._passes_quietly(totals, threshold):
+            return None
+        totals = (totals - np.minimum(np.minimum.accumulate(totals, axis=1), -self.sums[:, None])).T
         if self.is_open:
             changes = np.flatnonzero(totals.min(axis=1) >= RECOVERY_SHARE * threshold)
         else:
@@ -54,7 +57,7 @@ class Cusum:
 
     def changes(self, evidence: Evidence, threshold: int) -> Iterator[int]:
         start = 0
-        while start < len(evidence) and (index := self.advance(evidence[start:], threshold)) is not None:
+        while start < evidence.shape[1] and (index := self.advance(evidence[:, start:], threshold)) is not None:
             yield start + index
             start += index + 1
 
@@ -64,3 +67,13 @@ class Cusum:
     @classmethod
     def from_state(cls, state: list[Any]) -> "Cusum":
         return cls(np.array(state[0], np.int64), state[1])
+
+    def _passes_quietly(self, totals: Evidence, threshold: int) -> bool:
+        """A short cut with the same result: most of the time a coarse bound shows that no sum comes near."""
+        stretches = np.arange(0, totals.shape[1], STRETCH)
+        lows = np.minimum(
+            np.minimum.accumulate(np.minimum.reduceat(totals, stretches, axis=1), axis=1), -self.sums[:, None]
+        )
+        if is_quiet := bool((np.maximum.reduceat(totals, stretches, axis=1) - lows).max() < threshold):
+            self.sums = totals[:, -1] - lows[:, -1]
+        return is_quiet

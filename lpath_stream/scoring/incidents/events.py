@@ -53,7 +53,7 @@ class Events:
         return len(P_VALUE_TESTS) + len(self.usual)
 
     def of_p_values(self, p_values: Floats) -> Evidence:
-        return self.by_levels[np.searchsorted(self.levels, p_values)]
+        return self.by_levels.T[:, np.searchsorted(self.levels, p_values)]
 
     def hits(self, signals: Floats) -> NDArray[np.bool_]:
         return crossings(signals, self.baseline.limits)

@@ -30,10 +30,10 @@ class Pace:
 
     def add(self, moved: NDArray[np.bool_], can_move: NDArray[np.bool_]) -> bool:
         """At most the rest of a block. Returns whether that ended it."""
-        ends_block = len(moved) == self.left_in_block
-        self.moves = self.moves + moved.sum(axis=0)
-        self.chances += len(moved)
-        self.seen += len(moved)
+        ends_block = moved.shape[1] == self.left_in_block
+        self.moves = self.moves + moved.sum(axis=1)
+        self.chances += moved.shape[1]
+        self.seen += moved.shape[1]
         if ends_block:
             # The slower signals tell: sensor noise moves some even where the scene stands still.
             moves = np.sort(self.moves[can_move])

@@ -11,7 +11,8 @@ from lpath_stream.scoring.incidents.track import Change, Track
 ROLL_CALL_EVERY = 16  # records
 REGULAR_FROM = 20  # records, before which a source is not missed
 HOUR_MS = 3_600_000
-FORGOTTEN_AFTER_MS = 7 * 24 * HOUR_MS
+FORGOTTEN_AFTER_MS = 24 * HOUR_MS
+SHARED_FORGOTTEN_AFTER = 10_000  # records of tracked sources in a row
 
 
 @dataclass(slots=True)
@@ -28,6 +29,7 @@ class Member:
 class Roster:
     members: dict[str, Member] = field(default_factory=dict)
     turn: int = 0
+    last_shared_turn: int = 0
 
     def arrive(self, source: str, timestamp: int, most: int) -> Member | None:
         """None where there is no room for it."""
@@ -45,7 +47,13 @@ class Roster:
         """A source must have missed many turns too, or a pause of the whole pipeline would silence all but one."""
         turns = 1.5 * math.log(rules.images_between_false_incidents)  # random gaps get so long rarely enough
         is_full = len(self.members) >= rules.max_sources
+        for source in list(self.members)[rules.max_sources :]:  # the bound was lowered
+            del self.members[source]
+            yield source, Change(at, "silent", False, (causes.FORGOTTEN,))
         for source, member in list(self.members.items()):
+            if member.is_silent and not rules.silent_after:
+                member.is_silent = False
+                yield source, Change(at, "silent", False)
             if self.turn - member.last_turn < turns * member.usual_gap or member.last_ms < 0:
                 continue
             silence_ms, is_regular = now_ms - member.last_ms, member.records >= REGULAR_FROM

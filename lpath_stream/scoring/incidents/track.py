@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -63,16 +64,14 @@ class Track:
         is_scored = records.is_scored[own]
         if self.dead_letters.is_open or self.dead_letters.sums[0] or not is_scored.all():
             threshold = threshold_for(rules.images_between_false_incidents, 100)  # a hundredth of the allowance
-            for index in self.dead_letters.changes(DEAD_LETTER_EVIDENCE[(~is_scored).astype(np.intp)], threshold):
+            for index in self.dead_letters.changes(DEAD_LETTER_EVIDENCE.T[:, (~is_scored).astype(np.intp)], threshold):
                 yield Change(int(own[index]), "dead_letters", self.dead_letters.is_open, (causes.DEAD_LETTERS,))
         if len(own := own[is_scored]):
             yield from self._observe_images(records, own, scorer, events, rules)
 
     def use_model(self, model_id: str, events: Events, has_own_baseline: bool) -> None:
-        """Another model's evidence means nothing to this one, so an open incident must prove its recovery anew."""
         if model_id != self.model_id:
-            is_open = self.drift is not None and self.drift.cusum.is_open
-            self.drift = DriftTest.start(events, self.source is not None and not has_own_baseline, is_open)
+            self.drift = DriftTest.start(events, self.source is not None and not has_own_baseline, self.drift)
             self.model_id, self.last_signals = model_id, None
 
     def state(self) -> dict[str, Any]:
@@ -97,16 +96,20 @@ class Track:
     ) -> Iterator[Change]:
         assert self.drift is not None
         values = signals(records.rows[own], scorer.statistics)
-        before = np.full(values.shape[1], np.inf) if self.last_signals is None else self.last_signals
+        before = np.full(len(values), np.inf) if self.last_signals is None else self.last_signals
         with np.errstate(invalid="ignore"):
-            steps = np.abs(values - np.vstack([before, values[:-1]]))
-        is_repeat = steps[:, scorer.level_columns].max(axis=1) < SAME_LEVELS
+            steps = np.abs(np.diff(values, axis=1, prepend=before[:, None]))
+        is_repeat = steps[scorer.level_columns].max(axis=0) < SAME_LEVELS
         is_repeat[0] |= self.is_frozen and self.last_signals is None
-        self.last_signals = values[-1].copy()
+        self.last_signals = values[:, -1].copy()
         for index in self._freezes_and_thaws(is_repeat, rules.frozen_after):
             yield Change(int(own[index]), "frozen", self.is_frozen, (causes.frozen(rules.frozen_after),))
         if rules.frozen_after and is_repeat.any():  # a repeat is no new evidence, and has an incident of its own
-            own, values, steps = own[~is_repeat], values[~is_repeat], steps[~is_repeat]
+            own, values, steps = (
+                own[~is_repeat],
+                values.compress(~is_repeat, axis=1),
+                steps.compress(~is_repeat, axis=1),
+            )
         between, cusum = rules.images_between_false_incidents, self.drift.cusum
         for index in self.drift.changes(events, values, steps, records.scores[own], records.p_values[own], between):
             threshold, row = threshold_for(between, len(cusum.sums)), records.rows[own[index]]
@@ -114,12 +117,13 @@ class Track:
             yield Change(int(own[index]), "drift", cusum.is_open, reasons)
 
     def _freezes_and_thaws(self, is_repeat: NDArray[np.bool_], frozen_after: int) -> Iterator[int]:
-        if not (self.is_frozen or (frozen_after and is_repeat.any())):
-            self.streak = 0
-            return
-        for index, repeats in enumerate(is_repeat.tolist()):
-            repeats = repeats and frozen_after > 0
-            self.streak = self.streak + 1 if repeats != self.is_frozen else 0
-            if self.streak >= (THAWED_AFTER if self.is_frozen else max(1, frozen_after - 1)):
+        is_repeat = is_repeat & (frozen_after > 0)
+        for start, end in pairwise([0, *(np.flatnonzero(np.diff(is_repeat)) + 1).tolist(), len(is_repeat)]):
+            lacking = max(1, (THAWED_AFTER if self.is_frozen else frozen_after - 1) - self.streak)
+            if is_repeat[start] == self.is_frozen:
+                self.streak = 0
+            elif end - start < lacking:
+                self.streak += end - start
+            else:
                 self.is_frozen, self.streak = not self.is_frozen, 0
-                yield index
+                yield start + lacking - 1

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 
 from lpath_stream.scoring.incidents import causes
-from lpath_stream.scoring.incidents.roster import ROLL_CALL_EVERY, Member, Roster
+from lpath_stream.scoring.incidents.roster import ROLL_CALL_EVERY, SHARED_FORGOTTEN_AFTER, Member, Roster
 from lpath_stream.scoring.incidents.rules import IncidentRules
 from lpath_stream.scoring.incidents.track import KINDS, Change, Kind, Records, Track
 from lpath_stream.scoring.reasons import Reason
@@ -41,7 +41,7 @@ class Watch:
             events = scorer.events(track.source)
             track.use_model(model_id, events, track.source in scorer.by_source)
             changes += ((track.source, change) for change in track.observe(records, own, scorer, events, rules))
-        changes.sort(key=lambda entry: (entry[1].at, KINDS.index(entry[1].kind), entry[0] or ""))
+        changes.sort(key=lambda entry: (entry[1].at, entry[1].kind == "silent", entry[1].kind, entry[0] or ""))
         return [found for source, change in changes for found in self._apply(source, change, records)]
 
     def state(self) -> dict[str, Any]:
@@ -51,7 +51,7 @@ class Watch:
             "stream": self.stream,
             "since": self.since,
             "shared": self.shared.state(),
-            "turn": self.roster.turn,
+            "turns": [self.roster.turn, self.roster.last_shared_turn],
             "members": [
                 [m.track.state(), m.last_turn, m.last_ms, m.records, m.usual_gap, m.is_silent] for m in members
             ],
@@ -65,7 +65,7 @@ class Watch:
             (kind, source): Incident(0, name, "open", kind, source, tuple(Reason(**reason) for reason in reasons))
             for name, kind, source, reasons in state["open"]
         }
-        shared, roster = Track.from_state(state["shared"]), Roster(members, state["turn"])
+        shared, roster = Track.from_state(state["shared"]), Roster(members, *state["turns"])
         return cls(state["stream"], state["since"], shared, roster, incidents)
 
     def _deal(
@@ -74,7 +74,7 @@ class Watch:
         """Each track with the indices of its records. Adds the silences that begin and end to `changes`."""
         roster, count = self.roster, len(records.offsets)
         if records.sources is None and not roster.members:
-            roster.turn += count
+            roster.turn = roster.last_shared_turn = roster.turn + count
             return [(self.shared, np.arange(count))]
         tracks: dict[int, Track] = {}
         indices = defaultdict(list)
@@ -86,6 +86,11 @@ class Watch:
             if member and member.is_silent:
                 member.is_silent = False
                 changes.append((source, Change(at, "silent", False)))
+            if member is None:
+                roster.last_shared_turn = roster.turn
+            elif roster.turn - roster.last_shared_turn == SHARED_FORGOTTEN_AFTER:
+                self.shared = Track(None)
+                changes.append((None, Change(at, "silent", False, (causes.FORGOTTEN,))))
             track = member.track if member else self.shared
             tracks[id(track)] = track
             indices[id(track)].append(at)

@@ -1,0 +1,51 @@
+"""Whether the fast paths raise the alerts that Pillow's own reader and float32 eager PyTorch raise. Exits 1 if not."""
+
+import io
+import sys
+
+import numpy as np
+from PIL import Image
+
+from benchmarks.figures import print_table
+from benchmarks.messages import encode, encoded_images
+from benchmarks.sets import Sets, parser_for
+from benchmarks.speed.inputs import Input
+from lpath_stream import Monitor
+from lpath_stream.features.engine import Engine
+from lpath_stream.images.faults import FAULTS
+
+ALLOWED = 0.02
+FAULTY = {"32 px PNG": 5000, "227 px JPEG": 80, "2 MP JPEG": 30}
+
+
+def compare(monitor: Monitor, messages: list[bytes]) -> tuple[int, int]:
+    """The plain way's alerts, and the images on which the two ways differ."""
+    bundle = monitor.bundle
+    eager = Engine(bundle.recipe, bundle.features, bundle.weights, "cpu", tuned=False)
+    rows = eager.rows(np.array([bundle.recipe.pixels(Image.open(io.BytesIO(own))) for own in messages]))
+    plain = bundle.scorer.judge(rows, monitor.false_alarm_rate).is_ood
+    return int(plain.sum()), int((plain != [verdict.is_ood for verdict in monitor.score(messages)]).sum())
+
+
+def main() -> int:
+    arguments = parser_for(__doc__).parse_args()
+    sets, rng, rows = Sets(arguments.data, arguments.fashion), np.random.default_rng(0), []
+    for name, count in FAULTY.items():
+        own = Input(name, sets, arguments.cache)
+        monitor, pictures = (
+            Monitor.load(own.bundle("default"), device=arguments.device),
+            [Image.open(io.BytesIO(m)) for m in own.messages[:count]],
+        )
+        kinds = {"normal": own.messages}
+        kinds |= {
+            fault: [encode(FAULTS[fault](p.convert("RGB"), rng), str(p.format)) for p in pictures]
+            for fault in ("blur", "noise")
+        }
+        kinds |= {"SVHN": encoded_images(sets.path("svhn", "test"))} if name == "32 px PNG" else {}
+        rows += [(name, kind, len(messages), *compare(monitor, messages)) for kind, messages in kinds.items()]
+    print_table("`default`", ["input", "images", "scored", "alerts", "verdicts that differ"], rows)
+    return int(any(differing > ALLOWED * alerts for *_, alerts, differing in rows))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
