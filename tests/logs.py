@@ -50,7 +50,7 @@ def outputs_for(monitor, images, batch_size=1000, first_offset=0, sources=None, 
         own = records[start : start + batch_size]
         job = Job(monitor.bundle.recipe, MessageFormat(), [record.value for record in own], 600, 0, config.thumbnails)
         batch = Batch(own, [record.offset - 1 if record.offset else None for record in own], None)
-        outputs += processor.process(monitor, batch, job.run()).outputs
+        outputs += processor.process(monitor, batch, processor.measure(monitor, job.run())).outputs
     return outputs
 
 

@@ -30,7 +30,7 @@ from lpath_stream.scoring.scorer import Scorer
 # Feature columns that only a selection or a listener reads.
 UNNEEDED = ("group", "id", "key", "headers", "truncated", "reasons", "image_sha256", "thumbnail", "heat_map")
 
-# Is told of every incident, and of the selected records: for feature rows, one model's at a time, with which of them alert.
+# Is told of every incident and each selected record. Feature rows come by model, with which of them alert.
 Listener: TypeAlias = Callable[[Part, NDArray[np.bool_] | None], None]
 
 

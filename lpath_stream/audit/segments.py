@@ -14,6 +14,7 @@ from lpath_stream.audit.schema import FEATURES, PREVIEWS, SCHEMAS, DataSet
 from lpath_stream.audit.scored import Scored
 from lpath_stream.errors import LPathError
 
+ZSTD_FROM_ROWS = 100  # below it, setting zstd up for each column takes longer than the rest
 PLACE = ("topic", "partition", "offset")
 
 
@@ -25,7 +26,8 @@ def encode_segments(author: Author, incident_tests: str, images: Scored, max_byt
     """One is over `max_bytes` only if its one row can't be made shorter."""
     table, sink = feature_table(author, incident_tests, images), pa.BufferOutputStream()
     # At a few rows a file, dictionaries, statistics and Arrow's own schema would outweigh the data.
-    pq.write_table(table, sink, compression="zstd", use_dictionary=False, write_statistics=False, store_schema=False)
+    codec = "zstd" if len(images) >= ZSTD_FROM_ROWS else "snappy"
+    pq.write_table(table, sink, compression=codec, use_dictionary=False, write_statistics=False, store_schema=False)
     content = sink.getvalue().to_pybytes()
     if len(content) <= max_bytes:
         return [content]
@@ -54,7 +56,9 @@ def feature_table(author: Author, incident_tests: str, images: Scored) -> pa.Tab
         **dict(zip(images.statistics, np.ascontiguousarray(images.rows.T), strict=True)),
     }
     schema = _feature_schema(tuple(images.statistics))
-    return pa.Table.from_arrays([pa.array(columns[field.name], field.type) for field in schema], schema=schema)
+    return pa.Table.from_arrays(
+        [pa.array(columns[field.name], field.type, from_pandas=False) for field in schema], schema=schema
+    )
 
 
 def decode_message(data_set: DataSet, content: bytes | None) -> pa.Table:

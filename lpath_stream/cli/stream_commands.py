@@ -1,5 +1,6 @@
 """`broker`, `send`, `run` and `alerts`."""
 
+import sys
 import tempfile
 from argparse import Namespace
 from contextlib import closing
@@ -22,6 +23,8 @@ from lpath_stream.wording import count
 
 # Unless told otherwise. Past these, more workers do better than a wider one.
 MOST_DECODERS, MOST_THREADS = 16, 4
+# A commit passes between threads a dozen times, and by default each pass may wait 5 ms for the interpreter lock.
+SWITCH_SECONDS = 0.0005
 
 
 def broker(settings: Namespace) -> int:
@@ -83,6 +86,7 @@ def run(settings: Namespace) -> int:
     monitor = load_monitor(settings)
     from lpath_stream.stream.worker import run_worker
 
+    sys.setswitchinterval(SWITCH_SECONDS)
     run_worker(monitor, cluster_of(settings), config, stop)
     return 0
 

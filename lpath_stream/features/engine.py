@@ -27,6 +27,9 @@ log = get_logger(__name__)
 CHUNK_SIZES = {"cpu": 128, "mps": 256, "cuda": GRAPH_BATCH_SIZES[-1]}
 # An embedding or a categorical decoder takes megabytes an image, and gains nothing from a CUDA graph.
 HEAVY_CHUNK_SIZES = {"cpu": 4, "mps": 16, "cuda": 32}
+SIZE_STEP = 8  # kernels are generated anew for each size of batch, which takes longer than a few spare images
+# A graph's buffers serve one batch at a time, and the precision and a capture concern the whole process.
+_CUDA_LOCK = threading.Lock()
 
 
 class Engine:
@@ -43,7 +46,7 @@ class Engine:
         place(self._extractor, self.device)
         self._heavy = config.embedding is not None or config.network.decoder == "categorical"
         self._chunk_size = (HEAVY_CHUNK_SIZES if self._heavy else CHUNK_SIZES)[self.device.type]
-        self._lock = threading.Lock()  # the graphs' buffers serve one batch at a time
+        self._lock = _CUDA_LOCK if self.device.type == "cuda" else threading.Lock()
 
     @property
     def uses_cuda_graphs(self) -> bool:
@@ -94,7 +97,10 @@ class Engine:
             return self._eager
 
     def _eager(self, pixels: Pixels) -> NDArray[np.float32]:
-        return self._on_device(torch.tensor(pixels, device=self.device)).cpu().numpy()
+        count = len(pixels)
+        if self.tuned and not self._heavy and count > SIZE_STEP:
+            pixels = np.resize(pixels, (count + -count % SIZE_STEP, pixels.shape[1]))
+        return self._on_device(torch.tensor(pixels, device=self.device))[:count].cpu().numpy()
 
     def _on_device(self, pixels: Tensor) -> Tensor:
         with self._inference():

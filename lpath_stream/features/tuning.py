@@ -1,5 +1,7 @@
 """Rewrites of the extractor's layers that compute the same function in less time."""
 
+from functools import cache
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import conv2d
@@ -46,16 +48,23 @@ class SubPixel(nn.Module):
         assert layer.bias is not None
         inputs, outputs = layer.weight.shape[:2]
         taps = (
-            layer.weight.detach().reshape(inputs, outputs, 2, 2, 2, 2).flip(2, 4)
+            layer.weight.detach().reshape(inputs, outputs, 2, 2, 2, 2).flip(2, 3, 4, 5)
         )  # (in, out, tap, place, tap, place)
         self.weight = nn.Buffer(taps.permute(3, 5, 1, 0, 2, 4).reshape(4 * outputs, inputs, 2, 2))
         self.bias = nn.Buffer(layer.bias.detach().repeat(4))
 
     def forward(self, planes: Tensor) -> Tensor:
+        count, _, height, width = planes.shape
         places = conv2d(planes, self.weight, self.bias, padding=1).permute(0, 2, 3, 1)
-        count, height, width, _ = places.shape
-        lines = places.reshape(count, height, width, 2, -1).transpose(2, 3).reshape(count, 2 * height, 2 * width, -1)
-        return lines[:, 1:-1, 1:-1].contiguous().permute(0, 3, 1, 2)
+        pixels = places.reshape(count, -1, len(self.bias) // 4).index_select(1, _pixel_order(height, width))
+        return pixels.view(count, 2 * height, 2 * width, -1).permute(0, 3, 1, 2)
+
+
+@cache
+def _pixel_order(height: int, width: int) -> Tensor:
+    """The output pixel (2y + a, 2x + b) is the place (a, b) of the position (y + a, x + b)."""
+    y, a, x, b = torch.meshgrid(*map(torch.arange, (height, 2, width, 2)), indexing="ij")
+    return (4 * ((y + a) * (width + 1) + x + b) + 2 * a + b).flatten()
 
 
 class TriangularMahalanobis(Distance):

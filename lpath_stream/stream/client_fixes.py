@@ -92,8 +92,8 @@ def limit_polled_bytes(consumer: KafkaConsumer, room: Callable[[], int]) -> None
 
 
 def record_size(record: ConsumerRecord) -> int:
-    sizes = (record.serialized_key_size, record.serialized_value_size, record.serialized_header_size)
-    return sum(max(0, size) for size in sizes)
+    """An absent part counts as -1."""
+    return max(0, int(record.serialized_key_size + record.serialized_value_size + record.serialized_header_size))
 
 
 class CooperativeAssignor(CooperativeStickyAssignor):  # type: ignore[misc]

@@ -30,15 +30,17 @@ log = get_logger(__name__)
 
 # A worker that takes longer over a batch loses its partitions.
 POLL_INTERVAL_MS = 300_000
-IDLE_POLL_MS = 250
+IDLE_POLL_MS, FETCH_MS = 250, 4
 
 
 @dataclass(frozen=True)
 class Batch:
-    records: list[ConsumerRecord]  # one whose value is an ImageError stands for offsets that retention deleted
+    # Partition by partition. One whose value is an ImageError stands for offsets that retention deleted.
+    records: list[ConsumerRecord]
     previous_offsets: list[int | None]
     # Taken with the records, not at commit time: by then the member may have lost their partitions.
     membership: ConsumerGroupMetadata
+    is_full: bool = False
 
     def head(self, count: int) -> "Batch":
         return Batch(self.records[:count], self.previous_offsets[:count], self.membership)
@@ -75,6 +77,7 @@ class Intake:
         self._most_images = config.batch.images
         self._last_cut: tuple[int, float] | None = None  # how many records, and when
         self._unbatched: deque[ConsumerRecord] = deque()
+        self._unbatched_bytes = 0
         self._last_offsets: dict[int, int | None] = {}
         self._membership: ConsumerGroupMetadata | None = None
         # The first must settle every batch that was handed out; the second is given each owned partition's commit.
@@ -91,12 +94,15 @@ class Intake:
     def rewind(self) -> None:
         self._membership = None
         self._unbatched.clear()
+        self._unbatched_bytes = 0
 
     def next_batch(self, stop: threading.Event, wait: bool = True) -> Batch | None:
         """None when nothing came within a moment; or, unless it may `wait`, when nothing is there."""
         self._pace()
         if not self._full():
-            self._poll(IDLE_POLL_MS if wait and not self._unbatched else 0)
+            self._poll(0)
+        if not self._full():  # what was fetched ahead is as old as the last batch
+            self._poll(IDLE_POLL_MS if wait and not self._unbatched else FETCH_MS)
         # A join that ends between two polls is thrown away, so nothing else may happen until it has ended.
         patience = time.monotonic() + REQUEST_MS / 1000
         while not self.joined and not stop.is_set() and time.monotonic() < patience:
@@ -149,7 +155,9 @@ class Intake:
         check_not_recreated(self.consumer, self._topic)
         membership = self.consumer.group_metadata()
         if membership == self._membership:
-            self._unbatched.extend(record for records in polled.values() for record in records)
+            for records in polled.values():
+                self._unbatched += records
+                self._unbatched_bytes += sum(map(record_size, records))
             return
         self.rewind()
         # With a negative generation the broker would take a commit without checking who owns the partition.
@@ -176,22 +184,28 @@ class Intake:
         log.info("Reading from the committed offsets", offsets=offsets)
 
     def _bytes_left(self) -> int:
-        return self._limits.bytes - sum(map(record_size, self._unbatched))
+        return self._limits.bytes - self._unbatched_bytes
 
     def _full(self) -> bool:
         return len(self._unbatched) >= self._most_images or self._bytes_left() <= 0
 
     def _cut(self) -> Batch:
-        records = [self._unbatched.popleft()]  # the first goes in however large it is
-        total = record_size(records[0])
-        while self._unbatched and (total := total + record_size(self._unbatched[0])) <= self._limits.bytes:
+        is_full = self._full()
+        records, total = list[ConsumerRecord](), 0
+        while self._unbatched:
+            size = record_size(self._unbatched[0])
+            if records and total + size > self._limits.bytes:  # the first goes in however large it is
+                break
             records.append(self._unbatched.popleft())
+            total += size
+        self._unbatched_bytes -= total
+        records.sort(key=lambda record: record.partition)
         previous_offsets = []
         for record in records:
             previous_offsets.append(self._last_offsets[record.partition])
             self._last_offsets[record.partition] = record.offset
         self._last_cut = (len(records), time.monotonic())
-        return Batch(records, previous_offsets, self._membership)
+        return Batch(records, previous_offsets, self._membership, is_full)
 
 
 def _stand_in(partition: TopicPartition, lost: range) -> ConsumerRecord:

@@ -13,7 +13,7 @@ from lpath_stream.stream.activity import Activity
 from lpath_stream.stream.commits import Committer
 from lpath_stream.stream.decoder_pool import DecoderPool, Decoding
 from lpath_stream.stream.intake import Batch
-from lpath_stream.stream.processing import Processed, Processor
+from lpath_stream.stream.processing import Measured, Processed, Processor
 from lpath_stream.stream.watchdog import Watchdog
 
 
@@ -21,6 +21,7 @@ class _InHand(NamedTuple):
     monitor: Monitor  # a new bundle may have another recipe
     batch: Batch
     decoding: Decoding
+    measured: Future[Measured]
 
 
 @dataclass
@@ -34,6 +35,7 @@ class Pipeline:
     watchdog: Watchdog
     _in_hand: _InHand | None = None
     _commit: Future[Processed] | None = None
+    _network_thread: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(1, "features"))
     _commit_thread: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(1, "commit"))
 
     @property
@@ -45,36 +47,52 @@ class Pipeline:
         earlier, self._in_hand = self._in_hand, None
         if batch:
             values = [None if isinstance(record.value, ImageError) else record.value for record in batch.records]
-            self._in_hand = _InHand(monitor, batch, self.decoders.start(monitor.bundle.recipe, values))
-        if earlier is None:
+            decoding = self.decoders.start(monitor.bundle.recipe, values)
+            measured = self._network_thread.submit(self._measure, monitor, batch, decoding)
+            self._in_hand = _InHand(monitor, batch, decoding, measured)
+        if earlier is None and batch is None:
             self._settle()
-            return True
-        done = self._process(earlier)
-        self._settle()
-        if self.committer.needs_consumer:  # which is not thread-safe
-            self.activity.committed(self._run_commit(done))
-        else:
-            self._commit = self._commit_thread.submit(self._run_commit, done)
-        return len(done.batch.records) == len(earlier.batch.records)
+        if earlier and not self._score_and_commit(earlier):
+            return False
+        if self._in_hand and not self._in_hand.batch.is_full:  # without a backlog, reading ahead only delays it
+            latest, self._in_hand = self._in_hand, None
+            return self._score_and_commit(latest)
+        return True
 
     def abandon(self) -> None:
         """Drops the batch in hand, and waits for the commit that is under way."""
         dropped, self._in_hand = self._in_hand, None
         if dropped:
             dropped.decoding.abandon()
+            dropped.measured.exception()  # waits
         self._settle()
 
     def close(self) -> None:
         with suppress(KafkaError):
             self.abandon()
+        self._network_thread.shutdown()
         self._commit_thread.shutdown()
+
+    def _score_and_commit(self, in_hand: _InHand) -> bool:
+        done = self._process(in_hand)
+        self._settle()
+        if self.committer.needs_consumer:  # which is not thread-safe
+            self.activity.committed(self._run_commit(done))
+        else:
+            self._commit = self._commit_thread.submit(self._run_commit, done)
+        return len(done.batch.records) == len(in_hand.batch.records)
+
+    def _measure(self, monitor: Monitor, batch: Batch, decoding: Decoding) -> Measured:
+        found = zip(batch.records, decoding.outcomes(), strict=False)
+        outcomes = [record.value if isinstance(record.value, ImageError) else outcome for record, outcome in found]
+        return self.processor.measure(monitor, outcomes)
 
     def _process(self, in_hand: _InHand) -> Processed:
         self.watchdog.enter("decode")
-        found = zip(in_hand.batch.records, in_hand.decoding.outcomes(), strict=False)
-        outcomes = [record.value if isinstance(record.value, ImageError) else outcome for record, outcome in found]
+        in_hand.decoding.outcomes()
         self.watchdog.enter("score")
-        return self.processor.process(in_hand.monitor, in_hand.batch.head(len(outcomes)), outcomes)
+        measured = in_hand.measured.result()
+        return self.processor.process(in_hand.monitor, in_hand.batch.head(len(measured.outcomes)), measured)
 
     def _run_commit(self, done: Processed) -> Processed:
         with self.processor.metrics.timing("commit"):

@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass, field
 from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lpath_stream.audit.incident_tests import describe_tests
 from lpath_stream.audit.messages import Author, Origin
@@ -25,6 +27,14 @@ from lpath_stream.stream.preflight import Cleared
 from lpath_stream.stream.worker_config import WorkerConfig
 
 
+class Measured(NamedTuple):
+    """A batch's outcomes, and the pixels and rows of those that are images."""
+
+    outcomes: list[Outcome]
+    pixels: Pixels
+    rows: NDArray[np.float32]
+
+
 @dataclass
 class Processed:
     batch: Batch
@@ -40,11 +50,18 @@ class Processor:
     states: IncidentStates
     metrics: Metrics
 
-    def process(self, monitor: Monitor, batch: Batch, outcomes: list[Outcome]) -> Processed:
+    def measure(self, monitor: Monitor, outcomes: list[Outcome]) -> Measured:
+        """It touches no state, so it may run ahead in another thread."""
+        content = b"".join(own.pixels for own in outcomes if isinstance(own, Decoded))
+        pixels = np.frombuffer(content, np.uint8).reshape(-1, monitor.bundle.recipe.length)
+        with self.metrics.timing("features"):
+            return Measured(outcomes, pixels, monitor.engine.rows(pixels))
+
+    def process(self, monitor: Monitor, batch: Batch, measured: Measured) -> Processed:
         topic_id, labels = self.cleared.input.id, self.config.labels
         origins = [origin_of(*own, topic_id, labels) for own in zip(batch.records, batch.previous_offsets, strict=True)]
-        entries = sorted(zip(origins, outcomes, strict=True), key=lambda entry: entry[0].partition)
-        images = self._score(monitor, [(origin, own) for origin, own in entries if isinstance(own, Decoded)])
+        entries = list(zip(origins, measured.outcomes, strict=True))
+        images = self._score(monitor, [(origin, own) for origin, own in entries if isinstance(own, Decoded)], measured)
         done, start = Processed(batch), 0
         with self.metrics.timing("encode"):
             for _, group in groupby(entries, lambda entry: entry[0].partition):
@@ -54,13 +71,9 @@ class Processor:
                 start = end
         return done
 
-    def _score(self, monitor: Monitor, entries: list[tuple[Origin, Decoded]]) -> Scored:
+    def _score(self, monitor: Monitor, entries: list[tuple[Origin, Decoded]], measured: Measured) -> Scored:
         scorer, origins, decoded = monitor.bundle.scorer, [own[0] for own in entries], [own[1] for own in entries]
-        pixels = np.frombuffer(b"".join(own.pixels for own in decoded), np.uint8).reshape(
-            -1, monitor.bundle.recipe.length
-        )
-        with self.metrics.timing("features"):
-            rows = monitor.engine.rows(pixels)
+        _, pixels, rows = measured
         with self.metrics.timing("score"):
             verdicts = scorer.judge(rows, monitor.false_alarm_rate, [origin.source for origin in origins])
             reasons = scorer.reasons(rows, verdicts.is_ood)
