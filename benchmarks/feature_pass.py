@@ -51,9 +51,7 @@ def decode_to_verdict(monitor: Monitor, messages: list[bytes | None]) -> float:
             scorer.reasons(rows, scorer.judge(rows, monitor.false_alarm_rate).is_ood)
 
         step()
-        return statistics.median(
-            images_per_second(lambda: [step() for _ in range(3)], 3 * len(messages)) for _ in range(ROUNDS)
-        )
+        return statistics.median(images_per_second(step, len(messages)) for _ in range(ROUNDS))
 
 
 def main() -> None:

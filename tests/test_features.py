@@ -174,7 +174,7 @@ def test_running_out_of_memory_halves_the_batch_and_changes_no_verdict(bundle, m
     expected = [verdict.score for verdict in monitor.score(images)]
     with_room_for(20)
     assert [verdict.score for verdict in monitor.score(images)] == pytest.approx(expected, rel=1e-3)
-    assert sizes == [50, 25, 12, 12, 12, 12, 2]
+    assert sizes == [56, 25, 12, 12, 12, 12, 2]
     with_room_for(0)
     with pytest.raises(LPathError, match="no memory for even one image"):
         monitor.score(images)

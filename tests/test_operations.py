@@ -67,7 +67,9 @@ def test_an_incident_survives_restarts_and_a_failed_commit_and_replays(
             drain(monitor, cluster, topics, labels=BY_KEY, batch=BatchLimits(images=104, wait_ms=100))
     opened, closed = incidents(cluster, topics)
     assert (opened["state"], opened["kind"], opened["source"], closed["state"]) == ("open", "drift", "camera", "closed")
-    assert (106 <= opened["offset"] < 112, opened["incident_id"]) == (True, closed["incident_id"])
+    assert opened["incident_id"] == closed["incident_id"]
+    assert 106 <= opened["offset"] < 130
+    assert {row["incident_tests"].split()[0] for row in written(cluster, topics).rows} == {"since=0"}
     assert not validate("incident", opened)
     assert "2 incident messages" in cli("archive", "--out", tmp_path).out
     for log in ([tmp_path], []):

@@ -79,7 +79,7 @@ def test_the_whole_job_runs_over(call, bundle, cluster, topics, tmp_path, listen
     folder = write_folder(tmp_path / "images", static_images(30))
     assert call(listener, flags, "send", folder).status == 0
     assert call(listener, flags, "run", bundle, "--exit-when-idle", 0).status == 0
-    assert len(call(listener, flags, "alerts", "--no-follow").out.splitlines()) == 30
+    assert len(call(listener, flags, "alerts", "--no-follow", "--only", "alerts").out.splitlines()) == 30
     assert "Added 30 feature rows" in call(listener, flags, "archive", "--out", tmp_path / "log").out
     assert "30 rows: 0 mismatches" in call(listener, flags, "replay", bundle).out
 

@@ -34,7 +34,9 @@ def drift_messages(scorer: Scorer, pool: Pool, stream: Indices, between: float) 
     for start in range(0, len(stream), CHUNK):
         own = stream[start : start + CHUNK]
         places = np.arange(start, start + len(own))
-        records = Records(places, places, None, np.ones(len(own), bool), *(column[own] for column in pool))
+        records = Records(
+            places, places, None, np.ones(len(own), bool), pool.rows[own], pool.scores[own], pool.p_values[own]
+        )
         for incident in watch.observe(records, scorer, "model", rules):
             if incident.kind == "drift":
                 yield start + incident.at, incident.state

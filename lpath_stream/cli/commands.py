@@ -199,7 +199,7 @@ _ALL = [
     Command(
         "replay",
         "audit_commands",
-        "verify every logged verdict and incident, and that no record is missing or doubled",
+        "verify a log: each verdict, each incident, and each record once",
         LOG_ARGUMENTS,
         (
             *LOG,

@@ -106,6 +106,9 @@ class LocalBroker:
         """As a crash would, with no chance to shut down."""
         if self._process is not None:
             os.killpg(self._process.pid, signal.SIGKILL)
+            deadline = time.monotonic() + 10  # Java is not our child, and frees its port a moment later
+            while _is_taken(self._port) and time.monotonic() < deadline:
+                time.sleep(0.05)
         self.stop()
 
     def failure(self, what: str) -> LPathError:
@@ -160,6 +163,14 @@ class LocalBroker:
             if time.monotonic() > deadline:
                 raise self.failure(f"did not start within {START_SECONDS} s")
             time.sleep(0.1)
+
+
+def _is_taken(port: int) -> bool:
+    try:
+        free_port(port)
+    except LPathError:
+        return True
+    return False
 
 
 def free_port(wanted: int) -> int:

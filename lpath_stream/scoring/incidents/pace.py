@@ -30,7 +30,7 @@ class Pace:
 
     def add(self, moved: NDArray[np.bool_], can_move: NDArray[np.bool_]) -> bool:
         """At most the rest of a block. Returns whether that ended it."""
-        ends_block = moved.shape[1] == self.left_in_block
+        ends_block: bool = moved.shape[1] == self.left_in_block
         self.moves = self.moves + moved.sum(axis=1)
         self.chances += moved.shape[1]
         self.seen += moved.shape[1]
