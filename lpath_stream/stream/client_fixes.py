@@ -92,7 +92,7 @@ def limit_polled_bytes(consumer: KafkaConsumer, room: Callable[[], int]) -> None
 
 
 def record_size(record: ConsumerRecord) -> int:
-    """An absent part counts as -1."""
+    """To within a few bytes, since an absent part has the size -1."""
     return max(0, int(record.serialized_key_size + record.serialized_value_size + record.serialized_header_size))
 
 

@@ -40,7 +40,7 @@ class Batch:
     previous_offsets: list[int | None]
     # Taken with the records, not at commit time: by then the member may have lost their partitions.
     membership: ConsumerGroupMetadata
-    is_full: bool = False
+    more_waits: bool = False
 
     def head(self, count: int) -> "Batch":
         return Batch(self.records[:count], self.previous_offsets[:count], self.membership)
@@ -68,6 +68,7 @@ class Intake:
             max_poll_interval_ms=POLL_INTERVAL_MS,
             request_timeout_ms=config.session_timeout * 1000 + REQUEST_MS,  # how soon a dead connection is dropped
             fetch_max_bytes=max(config.batch.bytes, 2**20),
+            max_partition_fetch_bytes=4 * 2**20,  # the default holds too few photos to keep the decoders busy
         )
         limit_polled_bytes(self.consumer, self._bytes_left)
         self.consumer.subscribe([topic.name])
@@ -190,7 +191,7 @@ class Intake:
         return len(self._unbatched) >= self._most_images or self._bytes_left() <= 0
 
     def _cut(self) -> Batch:
-        is_full = self._full()
+        more_waits = self._full() or sum(self.known_lags().values()) >= len(self._unbatched)
         records, total = list[ConsumerRecord](), 0
         while self._unbatched:
             size = record_size(self._unbatched[0])
@@ -205,7 +206,7 @@ class Intake:
             previous_offsets.append(self._last_offsets[record.partition])
             self._last_offsets[record.partition] = record.offset
         self._last_cut = (len(records), time.monotonic())
-        return Batch(records, previous_offsets, self._membership, is_full)
+        return Batch(records, previous_offsets, self._membership, more_waits)
 
 
 def _stand_in(partition: TopicPartition, lost: range) -> ConsumerRecord:

@@ -35,7 +35,7 @@ class Pipeline:
     watchdog: Watchdog
     _in_hand: _InHand | None = None
     _commit: Future[Processed] | None = None
-    _network_thread: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(1, "features"))
+    _features_thread: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(1, "features"))
     _commit_thread: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(1, "commit"))
 
     @property
@@ -48,13 +48,13 @@ class Pipeline:
         if batch:
             values = [None if isinstance(record.value, ImageError) else record.value for record in batch.records]
             decoding = self.decoders.start(monitor.bundle.recipe, values)
-            measured = self._network_thread.submit(self._measure, monitor, batch, decoding)
+            measured = self._features_thread.submit(self._measure, monitor, batch, decoding)
             self._in_hand = _InHand(monitor, batch, decoding, measured)
         if earlier is None and batch is None:
             self._settle()
         if earlier and not self._score_and_commit(earlier):
             return False
-        if self._in_hand and not self._in_hand.batch.is_full:  # without a backlog, reading ahead only delays it
+        if self._in_hand and not self._in_hand.batch.more_waits:  # without a backlog, reading ahead only delays it
             latest, self._in_hand = self._in_hand, None
             return self._score_and_commit(latest)
         return True
@@ -70,7 +70,7 @@ class Pipeline:
     def close(self) -> None:
         with suppress(KafkaError):
             self.abandon()
-        self._network_thread.shutdown()
+        self._features_thread.shutdown()
         self._commit_thread.shutdown()
 
     def _score_and_commit(self, in_hand: _InHand) -> bool:
