@@ -37,10 +37,11 @@ def main() -> int:
             [Image.open(io.BytesIO(m)) for m in own.messages[:count]],
         )
         kinds = {"normal": own.messages}
-        kinds |= {
-            fault: [encode(FAULTS[fault](p.convert("RGB"), rng), str(p.format)) for p in pictures]
-            for fault in ("blur", "noise")
-        }
+        for fault in ("blur", "noise"):
+            faulty = [FAULTS[fault](picture.convert("RGB"), rng) for picture in pictures]
+            kinds[fault] = [encode(picture, "PNG" if "PNG" in name else "BMP") for picture in faulty]
+            if "JPEG" in name:
+                kinds[f"{fault}, then JPEG"] = [encode(picture, "JPEG") for picture in faulty]
         kinds |= {"SVHN": encoded_images(sets.path("svhn", "test"))} if name == "32 px PNG" else {}
         rows += [(name, kind, len(messages), *compare(monitor, messages)) for kind, messages in kinds.items()]
     print_table("`default`", ["input", "images", "scored", "alerts", "verdicts that differ"], rows)

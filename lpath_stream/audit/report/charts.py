@@ -57,6 +57,7 @@ def _alert_rate(edges: Any, found: Any, expected: Any, digest: Digest) -> str:
             label=None if index else "an incident is open",
         )
     axes.bar(edges[:-1], found, np.diff(edges), align="edge", color=BLUE, label="images flagged")
+    expected = expected[np.maximum.accumulate(np.arange(len(expected)) * ~np.isnan(expected))]  # through pauses too
     axes.stairs(expected, edges, baseline=None, color=RED, linestyle="--", label="the rate set")
     rate = max(np.nanmin(expected), 1e-6)
     axes.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(rate)), linscale=0.5)
@@ -81,7 +82,7 @@ def _figure(height: float, edges: Any) -> tuple[Figure, Any]:
     axes = figure.add_axes((LEFT, 0.5 / height, RIGHT - LEFT, 1 - 0.9 / height))
     locator = dates.AutoDateLocator(UTC, minticks=2, maxticks=8)  # type: ignore[no-untyped-call]
     axes.xaxis.set_major_locator(locator)
-    axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, UTC, TICKS, ROUND_TICKS, OFFSETS))  # type: ignore[no-untyped-call]
+    axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, UTC, TICKS, OFFSETS, ROUND_TICKS))  # type: ignore[no-untyped-call]
     axes.set_xlim(edges[0], min(edges[-1], _days(253_402_300_799_000)))  # dates end with the year 9999
     axes.spines[["top", "right"]].set_visible(False)
     axes.tick_params(colors=GREY)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from lpath_stream.scoring.rows import Floats
 
 MOST_BINS = 2000
-SHOWN_BINS, LEAST_IMAGES_A_BIN = 60, 25
+SHOWN_BINS, LEAST_IMAGES_A_BIN = 80, 25
 
 
 class Timeline:
@@ -31,7 +31,7 @@ class Timeline:
     def shown(self) -> tuple[NDArray[np.int64], dict[str, Floats]]:
         """Each bin's start, and each column's sums; widened until a chart of them can be read."""
         most = np.clip(sum(own["images"] for own in self._bins.values()) / LEAST_IMAGES_A_BIN, 2, SHOWN_BINS)
-        while self._bins and (len(self._bins) > most or max(self._bins) - min(self._bins) > 4 * SHOWN_BINS):
+        while self._bins and (len(self._bins) > most or max(self._bins) - min(self._bins) > SHOWN_BINS):
             self._widen()
         places = sorted(self._bins)
         names = {name for own in self._bins.values() for name in own}
