@@ -51,9 +51,9 @@ def _alert_rate(edges: Any, found: Any, expected: Any, digest: Digest) -> str:
         axes.axvspan(
             first,
             last,
+            0.94,
+            1,
             color=AMBER,
-            alpha=0.3,
-            zorder=1.5,
             label=None if index else "an incident is open",
         )
     axes.bar(edges[:-1], found, np.diff(edges), align="edge", color=BLUE, label="images flagged")
@@ -61,7 +61,7 @@ def _alert_rate(edges: Any, found: Any, expected: Any, digest: Digest) -> str:
     axes.stairs(expected, edges, baseline=None, color=RED, linestyle="--", label="the rate set")
     rate = max(np.nanmin(expected), 1e-6)
     axes.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(rate)), linscale=0.5)
-    axes.set(ylim=(0, 1), ylabel="share of images")
+    axes.set(ylim=(0, 1.8), ylabel="share of images")
     axes.yaxis.set_major_formatter(lambda value, _: f"{100 * value:g}%")
     axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False)
     return _data_uri(figure)
