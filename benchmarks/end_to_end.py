@@ -9,7 +9,6 @@ import json
 import subprocess
 import sys
 import tempfile
-import time
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -62,7 +61,6 @@ def measure(bundle: Path, normal: Path, ood: Path, folder: Path) -> dict[str, An
         kafka = ("--topic", TOPIC, "--bootstrap-servers", broker.address)
         for source in (normal, ood):
             lpath("send", source, *kafka, "--partitions", PARTITIONS)
-        started = time.time()
         lpath("run", bundle, *kafka, "--exit-when-idle", 1)
         lpath("archive", *kafka, "--out", folder / "log")
         replays = [json.loads(lpath("replay", bundle, *log, "--json")) for log in ([folder / "log"], kafka)]
@@ -75,7 +73,6 @@ def measure(bundle: Path, normal: Path, ood: Path, folder: Path) -> dict[str, An
     ood_rows = [row for row, chosen in zip(rows, is_normal, strict=True) if not chosen]
     false_alarms = sum(row["is_ood"] for row in normal_rows)
     low, high = lawful_false_alarms(Bundle.load(bundle), len(normal_rows))
-    first, last = (pick(segment.timestamp for segment in segments) / 1000 for pick in (min, max))
     flagged = sorted(row["id"] for row in rows if row["is_ood"])
     return {
         "checks": {
@@ -90,8 +87,6 @@ def measure(bundle: Path, normal: Path, ood: Path, folder: Path) -> dict[str, An
         "false_alarm_range": [low, high],
         "caught": sum(row["is_ood"] for row in ood_rows) / len(ood_rows),
         **separation([row["score"] for row in normal_rows], [row["score"] for row in ood_rows]),
-        "seconds_to_first_commit": round(first - started, 1),
-        "images_per_second": round(len(rows) / (last - first)) if last > first else None,
         "feature_log_bytes_a_row": round(sum(len(segment.value) for segment in segments) / len(rows)),
     }
 

@@ -83,7 +83,7 @@ class Bench:
         )
 
     def beside_mmd(self, python: Path) -> None:
-        """Ours is set so that its measured rate is no higher than the peer's."""
+        """Both on the same streams, with the rate of false incidents that each really has."""
         streams = {"no change": np.array([self.draw(5 * PEER_BETWEEN) for _ in range(PEER_TRIALS)])}
         streams |= {
             name: np.array([self.draw(FAULT, *own[:2]) for _ in range(PEER_TRIALS)]) for name, own in CHANGES.items()
@@ -161,7 +161,7 @@ def _rows(run: Run, pictures: NDArray[np.uint8]) -> Rows:
 
 def main() -> None:
     parser = parser_for(__doc__)
-    parser.add_argument("--alibi", type=Path, metavar="PYTHON", help="the Python that has alibi-detect[torch]")
+    parser.add_argument("--alibi", type=Path, metavar="PYTHON", help="the Python that has alibi-detect and torch 2.5")
     parser.add_argument("--tuning", action="store_true", help="use mirrored training images, to choose settings on")
     arguments = parser.parse_args()
     run = Run(Sets(arguments.data, arguments.fashion), arguments.cache / "detection", arguments.device, "default")
