@@ -42,7 +42,11 @@ def main() -> int:
     result = run_chaos(setup, images, arguments.records, faults, arguments.seed)
     stalls = result.pop("seconds to catch up")
     rows = [
-        (kind, count, *((round(statistics.median(stalls[kind]), 1), max(stalls[kind])) if kind in stalls else ("-", "-")))
+        (
+            kind,
+            count,
+            *((round(statistics.median(stalls[kind]), 1), max(stalls[kind])) if kind in stalls else ("-", "-")),
+        )
         for kind, count in Counter(fault.kind for fault in faults).most_common()
     ]
     print_table("Faults", ["kind", "count", "median seconds to catch up", "longest"], rows)
