@@ -1,13 +1,15 @@
-"""How much of this machine the process may use, and how it holds its memory."""
+"""How much of this machine the process may use, and how it holds and passes its memory."""
 
 import ctypes
 import math
 import os
 import platform
+import sys
 from contextlib import suppress
 from pathlib import Path
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+PIPE_BYTES = 2**20
 
 
 def usable_cores(root: Path = Path("/")) -> int:
@@ -30,3 +32,12 @@ def keep_freed_memory() -> None:
         library = ctypes.CDLL(None)
         library.mallopt(M_MMAP_THRESHOLD, 32 * 2**20)
         library.mallopt(M_TRIM_THRESHOLD, 128 * 2**20)
+
+
+def widen_pipe(descriptor: int) -> None:
+    """Through Linux's default of 64 KiB, a batch takes hundreds of switches between the two processes."""
+    if sys.platform == "linux":
+        import fcntl
+
+        with suppress(OSError):  # the user's allowance is used up
+            fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, PIPE_BYTES)

@@ -13,7 +13,7 @@ Arrays: TypeAlias = dict[str, NDArray[Any]]
 
 def in_own_environment(python: Path | None, script: Path, arrays: Arrays) -> Arrays:
     if python is None:
-        raise SystemExit(f"{script.name} needs an environment of its own. See --help, and docs/benchmarks.md.")
+        raise SystemExit(f"{script.name} needs an environment of its own. See --help.")
     with tempfile.TemporaryDirectory() as folder:
         given, taken = Path(folder, "given.npz"), Path(folder, "taken.npz")
         np.savez(given, allow_pickle=False, **arrays)

@@ -98,7 +98,7 @@ class Engine:
 
     def _eager(self, pixels: Pixels) -> NDArray[np.float32]:
         count = len(pixels)
-        if self.tuned and not self._heavy and count > SIZE_STEP:
+        if self.tuned and not self._heavy and count > SIZE_STEP and count % SIZE_STEP:
             pixels = np.resize(pixels, (min(count + -count % SIZE_STEP, self._chunk_size), pixels.shape[1]))
         return self._on_device(torch.tensor(pixels, device=self.device))[:count].cpu().numpy()
 

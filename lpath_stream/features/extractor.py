@@ -68,7 +68,7 @@ class Extractor(nn.Module):
         if "native" in groups:
             columns |= pixel_statistics.native(parts.tiles.float())
         if "spots" in groups:
-            columns["log_spot_distance"] = pixel_statistics.cell_textures(parts.plane.permute(0, 3, 1, 2).float())
+            columns["log_spot_distance"] = pixel_statistics.cell_textures(parts.plane[:, None, ..., 0].float())
         if self.embedding:
             whole, patches = self.embedding(parts.large)
             whole = normalize(whole, dim=1)

@@ -6,7 +6,7 @@ norm would magnify any rounding around zero, and flat regions would then differ 
 
 import torch
 from torch import Tensor
-from torch.nn.functional import avg_pool2d, pad
+from torch.nn.functional import pad
 
 from lpath_stream.features.catalog import colours
 from lpath_stream.features.norms import Columns, log_norms
@@ -39,10 +39,10 @@ def cell_textures(plane: Tensor) -> Tensor:
     """(B, 1, side, side) to (B, cells, 6): how much each cell bends down, across and both ways, at two scales."""
     energies = []
     for level in (plane, _halved(plane)):
-        padded = pad(level, (1, 1, 1, 1), mode="replicate")
-        down, across = padded.diff(n=2, dim=2)[..., 1:-1], padded.diff(n=2, dim=3)[:, :, 1:-1]
-        bends = torch.cat([down, across, padded.diff(dim=2).diff(dim=3)[..., 1:, 1:]], dim=1)
-        energies.append(avg_pool2d(bends.square(), level.shape[2] // CELLS_A_SIDE))
+        padded = pad(level, (1, 1, 1, 1), mode="replicate")  # several times slower if channels come last
+        down, across = padded[..., 1:].diff(dim=2), padded[:, :, 1:-1].diff(dim=3)
+        bends = (down[..., :-1].diff(dim=2), across.diff(dim=3), down[:, :, 1:].diff(dim=3))
+        energies += [_cell_means(bend.square_()) for bend in bends]
     return (torch.cat(energies, dim=1) + LEAST_ENERGY).log().flatten(2).transpose(1, 2) / 2
 
 
@@ -64,6 +64,11 @@ def _bands(planes: Tensor, *names: str) -> Columns:
         planes = _halved(planes) if scale else planes
         columns |= log_norms(name, planes.diff(n=2, dim=2).diff(n=2, dim=3) / 255, DETAIL_ORDERS)
     return columns
+
+
+def _cell_means(planes: Tensor) -> Tensor:
+    rows = planes.unflatten(2, (CELLS_A_SIDE, -1)).mean(dim=3)
+    return rows.unflatten(3, (CELLS_A_SIDE, -1)).mean(dim=4)
 
 
 def _halved(planes: Tensor) -> Tensor:

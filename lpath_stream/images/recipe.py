@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -94,11 +95,14 @@ def _resize(picture: Image.Image, side: int, kernel: Image.Resampling) -> Image.
 def _tiles(picture: Image.Image) -> NDArray[np.uint8]:
     """(tile row, tile column, y, x). Only the strips that hold tiles are converted, which spares a large photo."""
     rows, columns = _tile_lines(picture.height), _tile_lines(picture.width)
-    strips = [picture.crop((0, lines[0], picture.width, lines[-1] + 1)).convert("L") for lines in rows.tolist()]
-    luma = np.stack([np.asarray(strip)[lines - lines[0]] for strip, lines in zip(strips, rows, strict=True)])
+    strips = Image.new(picture.mode, (picture.width, rows.size))
+    for index, top in enumerate(rows[:, 0].tolist()):
+        strips.paste(picture.crop((0, top, picture.width, top + TILE_SIDE)), (0, index * TILE_SIDE))
+    luma = np.asarray(strips.convert("L")).reshape(*rows.shape, -1)[:, rows[0] - rows[0, 0]]
     return luma[:, :, columns].transpose(0, 2, 1, 3)
 
 
+@lru_cache
 def _tile_lines(length: int) -> NDArray[np.int64]:
     """The lines of evenly spread tiles that start on JPEG's grid. A picture too small for one repeats its edge."""
     middles = (2 * np.arange(TILES_A_SIDE) + 1) * length // (2 * TILES_A_SIDE)

@@ -17,7 +17,7 @@ from lpath_stream.images.decode import FORMATS
 from lpath_stream.images.message_format import MessageFormat
 from lpath_stream.images.previews import thumbnail
 from lpath_stream.images.recipe import Recipe
-from lpath_stream.machine import keep_freed_memory
+from lpath_stream.machine import keep_freed_memory, widen_pipe
 
 OUT_OF_MEMORY = 3  # its exit status
 
@@ -86,6 +86,8 @@ def serve() -> None:
     for descriptor in (1, 2):  # libtiff prints its complaints, which would spoil the pipe or a JSON log
         os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
     tasks = os.fdopen(0, "rb")
+    for pipe in (tasks, answers):
+        widen_pipe(pipe.fileno())
     while tasks.peek(1):
         answer: list[Outcome] | LPathError
         try:

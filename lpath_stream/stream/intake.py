@@ -30,7 +30,7 @@ log = get_logger(__name__)
 
 # A worker that takes longer over a batch loses its partitions.
 POLL_INTERVAL_MS = 300_000
-IDLE_POLL_MS, FETCH_MS = 250, 4
+IDLE_POLL_MS, JOIN_POLL_MS, FETCH_MS = 500, 250, 4
 
 
 @dataclass(frozen=True)
@@ -99,15 +99,16 @@ class Intake:
 
     def next_batch(self, stop: threading.Event, wait: bool = True) -> Batch | None:
         """None when nothing came within a moment; or, unless it may `wait`, when nothing is there."""
+        is_quiet = wait and self._last_cut is None
         self._pace()
-        if not self._full():
+        if not (self._full() or is_quiet):
             self._poll(0)
         if not self._full():  # what was fetched ahead is as old as the last batch
             self._poll(IDLE_POLL_MS if wait and not self._unbatched else FETCH_MS)
         # A join that ends between two polls is thrown away, so nothing else may happen until it has ended.
         patience = time.monotonic() + REQUEST_MS / 1000
         while not self.joined and not stop.is_set() and time.monotonic() < patience:
-            self._poll(IDLE_POLL_MS)
+            self._poll(JOIN_POLL_MS)
         deadline = time.monotonic() + self._limits.wait_ms / 1000
         while self._unbatched and not self._full() and not stop.is_set():
             if (remaining_ms := (deadline - time.monotonic()) * 1000) <= 0:
