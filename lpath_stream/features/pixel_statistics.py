@@ -67,8 +67,8 @@ def _bands(planes: Tensor, *names: str) -> Columns:
 
 
 def _cell_means(planes: Tensor) -> Tensor:
-    rows = planes.unflatten(2, (CELLS_A_SIDE, -1)).mean(dim=3)
-    return rows.unflatten(3, (CELLS_A_SIDE, -1)).mean(dim=4)
+    rows = torch.unflatten(planes, 2, (CELLS_A_SIDE, -1)).mean(dim=3)
+    return torch.unflatten(rows, 3, (CELLS_A_SIDE, -1)).mean(dim=4)
 
 
 def _halved(planes: Tensor) -> Tensor:
