@@ -155,7 +155,7 @@ def test_a_fault_of_the_worker_stops_it_and_makes_no_dead_letters(monitor, clust
     assert assert_each_once(cluster, topics, ids).dead_letters == []
 
 
-def test_a_member_that_lost_its_partitions_cannot_commit(monitor, cluster, topics):
+def test_a_member_that_lost_its_partitions_cannot_commit_and_leaves_no_open_transaction(monitor, cluster, topics):
     ids = produce(cluster, topics.input, mixed_values(10))
     with open_intake(cluster, topics, SMALL) as zombie:
         while not (batch := zombie.next_batch(threading.Event())):
@@ -165,7 +165,9 @@ def test_a_member_that_lost_its_partitions_cannot_commit(monitor, cluster, topic
         committer.connect()
         with pytest.raises(errors.KafkaError):
             committer.commit(batch, [Output(topics.alerts, None, b'{"id": "from the zombie"}')])
-        committer.connect()
+    with closing(cluster.admin()) as admin:
+        ongoing = [own for listed in admin.list_transactions(state_filters=["Ongoing"]).values() for own in listed]
+    assert not [own for own in ongoing if own.transactional_id.startswith(f"{topics.default_group}.")]
     assert b"zombie" in b"".join(record.value for record in consume(cluster, topics.alerts, "read_uncommitted"))
     assert_each_once(cluster, topics, ids)
 
@@ -256,7 +258,8 @@ def test_workers_join_and_leave_in_mid_stream(monitor, cluster, topics):
     assert_each_once(cluster, topics, ids)
 
 
-def test_a_broker_that_goes_away_inside_a_commit_and_comes_back(monitor, kafka, tmp_path, monkeypatch, caplog):
+def test_a_broker_that_crashes_inside_a_commit_and_comes_back(monitor, kafka, tmp_path, monkeypatch, caplog):
+    """It fails on a broker with KAFKA-20734, which forgets the abort."""
     topics, commit = Topics("images"), KafkaProducer.commit_transaction
     with LocalBroker(tmp_path) as broker:
         cluster = Cluster(broker.address)
@@ -264,12 +267,12 @@ def test_a_broker_that_goes_away_inside_a_commit_and_comes_back(monitor, kafka, 
             admin.ensure(topics.input, 2)
         ids = produce(cluster, topics.input, mixed_values(40))
 
-        def stop_the_broker_then_commit(producer):
+        def kill_the_broker_then_commit(producer):
             monkeypatch.setattr(KafkaProducer, "commit_transaction", commit)
-            broker.stop()
+            broker.kill()
             commit(producer)
 
-        monkeypatch.setattr(KafkaProducer, "commit_transaction", stop_the_broker_then_commit)
+        monkeypatch.setattr(KafkaProducer, "commit_transaction", kill_the_broker_then_commit)
         with running_worker(monitor, cluster, topics, batch=SMALL, session_timeout=3) as totals:
             wait_until(lambda: "going back to the last commit" in caplog.text and not broker.running)
             broker.start()

@@ -62,8 +62,6 @@ def run_chaos(setup: Setup, images: Sequence[bytes], records: int, faults: list[
         feed = stack.enter_context(closing(_Feed(Cluster(broker.address), _messages(images, rng))))
         fleet = stack.enter_context(closing(Fleet(setup, proxy.address, TOPICS.input)))
         stalls = _Storm(setup, broker, proxy, fleet, feed, rng).blow(faults, records)
-        for worker in list(fleet.workers):
-            fleet.remove(worker, kill=False)
         result = check(broker.address, TOPICS.input)
         replayed = replay(load_scorers(setup.bundle), log_from_messages(read_log(Cluster(broker.address), TOPICS)))
     result["found"]["incident messages"] = replayed.incidents
@@ -107,6 +105,12 @@ class _Feed:
             return all(place in committed and committed[place].offset >= end for place, end in self._ends.items())
         return False
 
+    def transactions_have_ended(self) -> bool:
+        unfinished = ["Ongoing", "PrepareCommit", "PrepareAbort", "PrepareEpochFence"]
+        with suppress(KafkaError):
+            return not any(self._admin.list_transactions(state_filters=unfinished).values())
+        return False
+
     def close(self) -> None:
         self._producer.close()
         self._admin.close()
@@ -140,7 +144,9 @@ class _Storm:
                 self._wait(self.feed.is_consumed, fault)
                 stalls.setdefault(fault.kind, []).append(round(time.monotonic() - began, 1))
         self._wait(self.feed.is_consumed, "the end")
-        time.sleep(2 * self.setup.session_timeout * faults[-1].overlaps_next)  # an open transaction hides later ones
+        while self.fleet.workers:
+            self.fleet.remove(self.fleet.workers[0], kill=False)
+        self._wait(self.feed.transactions_have_ended, "the last transactions")  # an open one hides later ones
         return stalls
 
     def _kill(self, victim: BaseProcess) -> None:

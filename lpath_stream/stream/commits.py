@@ -4,12 +4,13 @@ import threading
 import uuid
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 from kafka import KafkaConsumer, KafkaProducer
-from kafka.errors import KafkaError
+from kafka.errors import CommitFailedError, KafkaError
 
+from lpath_stream.errors import LPathError
 from lpath_stream.stream.client_fixes import close_producer, limit_transaction_waits
 from lpath_stream.stream.cluster import Cluster
 from lpath_stream.stream.intake import Batch
@@ -39,6 +40,7 @@ class Committer:
         # The group's generation fences other workers, so the id only has to be this process's own.
         self._transactional_id = f"{config.group}.{uuid.uuid4().hex}" if config.delivery == "exactly-once" else None
         self._producer: KafkaProducer | None = None
+        self._was_fenced = False
 
     @property
     def connected(self) -> bool:
@@ -50,6 +52,7 @@ class Committer:
 
     def connect(self) -> None:
         """Starting again under the same id settles the last producer's transaction, and fences it."""
+        self._was_fenced = False
         self._producer = producer = self._cluster.producer(
             self._max_message_bytes,
             transactional_id=self._transactional_id,
@@ -84,6 +87,9 @@ class Committer:
                 self._consumer.commit(batch.next_offsets(notes), timeout_ms=self._step_seconds * 1000)
 
     def close(self) -> None:
+        if self._was_fenced and self._transactional_id:  # or its transaction would hold up readers until it expires
+            with suppress(KafkaError, LPathError):
+                self.connect()
         if self._producer is not None:
             close_producer(self._producer, CLOSE_SECONDS)
             self._producer = None
@@ -104,7 +110,8 @@ class Committer:
         """A producer that has failed once would slip its aborted offsets into its next transaction."""
         try:
             yield
-        except BaseException:
+        except BaseException as error:
+            self._was_fenced = isinstance(error, CommitFailedError)
             failed, self._producer = self._producer, None
             threading.Thread(target=close_producer, args=(failed, CLOSE_SECONDS), daemon=True).start()
             raise

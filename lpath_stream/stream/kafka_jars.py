@@ -15,7 +15,7 @@ from lpath_stream.logs import get_logger
 
 log = get_logger(__name__)
 
-KAFKA_VERSION = "4.3.2"
+KAFKA_VERSION = "4.2.2"  # 4.3 and 4.4.0 can lose the end of a transaction in a crash: KAFKA-20734
 ARTIFACTS = (
     ("org.apache.kafka", "kafka_2.13", KAFKA_VERSION),
     ("org.apache.kafka", "kafka-tools", KAFKA_VERSION),
