@@ -22,7 +22,7 @@ from benchmarks.messages import encoded_images
 THREATS = {
     "fencing": Fault("zombie", "scored"),
     "transactions": Fault("kill", "outputs written"),
-    "rewinding": Fault("zombie", "outputs written"),
+    "offsets-last": Fault("kill", "scored"),
 }
 
 

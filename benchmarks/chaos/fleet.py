@@ -26,7 +26,7 @@ STEPS = {
     "offsets sent": (KafkaProducer, "send_offsets_to_transaction"),
     "committed": (Committer, "commit"),
 }
-GUARDS = ("fencing", "transactions", "rewinding")
+GUARDS = ("fencing", "transactions", "offsets-last")
 
 
 @dataclass(frozen=True)
@@ -104,11 +104,22 @@ def _work(setup: Setup, flags: list[str]) -> None:
     if setup.without == "fencing":
         send = KafkaProducer.send_offsets_to_transaction
         KafkaProducer.send_offsets_to_transaction = lambda self, offsets, member: send(self, offsets, member.group_id)
-    if setup.without == "rewinding":
-        intake.Intake.rewind = lambda self: None  # type: ignore[method-assign]
+    if setup.without == "offsets-last":
+        intake.Intake.next_batch = _committing_at_once(intake.Intake.next_batch)  # type: ignore[method-assign]
     delivery = "at-least-once" if setup.without == "transactions" else "exactly-once"
     own = ["--delivery", delivery, "--session-timeout", str(setup.session_timeout)]
     sys.exit(main(["run", str(setup.bundle), *flags, *own]))
+
+
+def _committing_at_once(next_batch: Callable[..., intake.Batch | None]) -> Callable[..., intake.Batch | None]:
+    """As a consumer's auto-commit may."""
+
+    def read_and_commit(self: intake.Intake, *arguments: Any, **keywords: Any) -> intake.Batch | None:
+        if batch := next_batch(self, *arguments, **keywords):
+            self.consumer.commit()
+        return batch
+
+    return read_and_commit
 
 
 def _with_trap(method: Callable[..., Any], trap: Path) -> Callable[..., Any]:
