@@ -1,11 +1,9 @@
-"""`demo`, `broker`, `send`, `run`, `alerts` and `accept`."""
+"""`demo`, `send`, `run`, `alerts` and `accept`."""
 
 import logging
 import signal
 import sys
-import tempfile
 from contextlib import closing
-from pathlib import Path
 
 import lpath_stream as api
 from lpath_stream.cameras.findings import SETTLING_FRAMES
@@ -14,7 +12,6 @@ from lpath_stream.cli.settings.precedence import Settings
 from lpath_stream.cli.signals import stop_on_signal
 from lpath_stream.clients.settings import ACCEPT, ALERTS, SEND
 from lpath_stream.images.sources.settings import is_camera
-from lpath_stream.kafka.local.broker import LocalBroker
 from lpath_stream.machine import usable_cores
 from lpath_stream.wording import count
 from lpath_stream.worker.settings import WORKER
@@ -33,19 +30,6 @@ def demo(settings: Settings) -> int:
         for name, level in levels.items():
             logging.getLogger(f"lpath_stream{name}").setLevel(level)
     return 0 if run_demo(settings.out, settings.fault, settings.embedded) else 1
-
-
-def broker(settings: Settings) -> int:
-    stop = stop_on_signal()
-    with (
-        tempfile.TemporaryDirectory(prefix="lpath-broker-") as scratch,
-        LocalBroker(settings.data_dir or Path(scratch), settings.port) as local,
-    ):
-        print(f"ready {local.address}")
-        while not stop.wait(0.2):
-            if not local.running:
-                raise local.failure("stopped by itself")
-    return 0
 
 
 def send(settings: Settings) -> int:

@@ -17,6 +17,7 @@ from lpath_stream.clients.settings import (
     SEND,
 )
 from lpath_stream.images.sources.settings import EVERY
+from lpath_stream.kafka.local.settings import BROKER
 from lpath_stream.kafka.settings import CONNECTION
 from lpath_stream.model.fitting.settings import FIT
 from lpath_stream.setting_types import Choice, Number
@@ -67,10 +68,6 @@ EXPLAIN = (
     *NETWORK,
 )
 TOPIC_TO_FIT = (*FROM_TOPIC, *CONNECTION)
-BROKER = (
-    Option("port", Number(int, 0, 65535), "N", "on loopback; 0 picks a free one", 9092),
-    Option("data_dir", kind.path, "D", "keep the topics here (default: delete them on exit)"),
-)
 LIST = switch("list", "first print a JSON line for each alert")
 LABELLED = (
     Option("fine", kind.sources, "SOURCE", "images that are normal, though they may be flagged", repeatable=True),
@@ -95,7 +92,7 @@ _ALL = [
         "backtest", "model", "say what would have paged, with no Kafka", BUNDLE | SOURCE, (JSON, *NETWORK, *BACKTEST)
     ),
     Command("inspect", "model", "say what a bundle is, and how it was fitted", BUNDLE, (JSON,)),
-    Command("broker", "stream", "run a local Apache Kafka in the foreground", {}, BROKER),
+    Command("broker", "broker", "run a local Apache Kafka in the foreground", {}, BROKER),
     Command("send", "stream", "publish images, or the frames of an rtsp:// camera", SOURCE, SEND, FROM_TOPIC),
     Command("run", "stream", "run the worker", BUNDLE, (*WORKER, *in_section("speed", THREADS))),
     Command("alerts", "stream", "follow a topic's alerts and incidents", {}, (*ALERTS, JSON)),
