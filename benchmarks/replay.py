@@ -24,7 +24,7 @@ from lpath_stream.incidents.rules import IncidentRules
 from lpath_stream.log.incident_tests import describe_tests
 from lpath_stream.log.messages import Author, Origin
 from lpath_stream.log.scored import Scored
-from lpath_stream.log.segments import feature_table
+from lpath_stream.log.segments import PartitionRows, feature_table
 
 PARTITIONS, FILE_ROWS, RUN = 5, 250_000, 500
 RUNS = ((10**6, 0), (10**7, 0), (10**6, 40))  # rows, and sources
@@ -39,7 +39,7 @@ def scored_rows(monitor: Monitor, source: Path) -> pa.Table:
     images = Scored(
         origins, digests, scorer.statistics, rows, verdicts, scorer.reasons(rows, verdicts.is_ood), rate, [{}] * count
     )
-    return feature_table(Author("group", monitor.model_id), describe_tests(0, IncidentRules()), images)
+    return feature_table(Author("group", monitor.model_id), [PartitionRows(images, describe_tests(0, IncidentRules()))])
 
 
 def write_archive(folder: Path, pool: pa.Table, count: int, sources: int) -> None:

@@ -66,6 +66,10 @@ def path(value: Any) -> Path:
     return Path(os.path.expanduser(path_text(value)))  # noqa: PTH111 - pathlib's raises at a ~name that is no user
 
 
+def paths(value: Any) -> list[Path]:
+    return [path(one) for one in _one_or_several(value)]
+
+
 def sources(value: Any) -> list[str | Path]:
     return [source(entry) for entry in _one_or_several(value)]
 

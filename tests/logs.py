@@ -17,6 +17,7 @@ from lpath_stream.worker.batch_reader import Batch
 from lpath_stream.worker.config import Labels, WorkerConfig
 from lpath_stream.worker.decoding.process import Job, PreviewJob
 from lpath_stream.worker.health.metrics import Metrics
+from lpath_stream.worker.outputs.chains import Chains
 from lpath_stream.worker.pictures.illustrator import Illustrator
 from lpath_stream.worker.preflight import CheckedTopics
 from lpath_stream.worker.processing import Processor
@@ -27,14 +28,23 @@ FORMAT_1 = Path(__file__).parent / "fixtures/format-1"
 MS_AN_OFFSET = 86_400_000 // 60
 
 
-def outputs_for(monitor, images, batch_size=1000, first_offset=0, sources=None, max_bytes=2**20, late=(), **settings):
+def outputs_for(
+    monitor, images, batch_size=1000, first_offset=0, sources=None, max_bytes=2**20, late=(), chains=None, **settings
+):
     """Sixty records make a day, and offset 0 has no time. `sources` take turns as the key."""
     topics, source = Topics("t"), TopicInfo("t", None, 1)
     config = WorkerConfig(topics, "g", labels=Labels(("h",), "key" if sources else None), **settings)
     checked = CheckedTopics(source, dict.fromkeys([*topics.outputs, topics.evidence], max_bytes))
     decoder = SimpleNamespace(previews=lambda recipe, wanted: PreviewJob(recipe, MessageFormat(), wanted, 600).run())
     illustrator = Illustrator(config, decoder, Metrics())
-    processor = Processor(config, checked, IncidentStates(None, source, topics.state), Metrics(), illustrator)
+    processor = Processor(
+        config,
+        checked,
+        IncidentStates(None, source, topics.state),
+        chains or Chains(source, None),
+        Metrics(),
+        illustrator,
+    )
     keys = cycle([name.encode() for name in sources] if sources else [b"\xff"])
     records = [
         SimpleNamespace(

@@ -135,7 +135,7 @@ def test_replay_counts_alerts_at_another_rate_without_calling_them_mismatches(re
 def test_replay_finds_a_changed_value(replay, log, column, change, mismatches):
     rewrite(log, "features", lambda row: [row | {column: change(row[column])} if row["offset"] == 64 else row])
     status, result = replay(log)
-    assert (status, result["mismatches"]) == (mismatches, mismatches)
+    assert (status, result["mismatches"], result["tampered"]) == (1, mismatches, 1)
     assert [example["id"] for example in result["mismatch_examples"]] == ["t/0/64"] * mismatches
 
 

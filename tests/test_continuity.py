@@ -60,6 +60,17 @@ def test_a_second_prefix_needs_its_own_group(monitor, cluster, topics):
         drain(monitor, cluster, Topics(topics.input, f"{topics.input}-canary"))
 
 
+def test_the_state_bears_witness_when_the_offsets_and_the_log_have_both_expired(monitor, cluster, topics):
+    produce(cluster, topics.input, mixed_values(10))
+    alerts = drain(monitor, cluster, topics)["alerts"]
+    with closing(cluster.admin()) as admin:
+        admin.delete_groups([topics.default_group])
+    recreate(cluster, topics.features)
+    with pytest.raises(LPathError, match=r"\.state' shows that .* offsets have expired"):
+        drain(monitor, cluster, topics)
+    assert len(consume(cluster, topics.alerts)) == alerts > 0
+
+
 def test_a_group_whose_offsets_expired_does_not_log_everything_again(monitor, cluster, topics):
     ids = produce(cluster, topics.input, mixed_values(3))
     drain(monitor, cluster, topics)

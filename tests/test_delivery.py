@@ -165,7 +165,7 @@ def test_a_member_that_lost_its_partitions_cannot_commit_and_leaves_no_open_tran
     with closing(Committer(cluster, zombie.member, WorkerConfig(topics, topics.default_group), 2**20)) as committer:
         committer.connect()
         with pytest.raises(BrokerError):
-            committer.commit(batch, [Output(topics.alerts, None, b'{"id": "from the zombie"}')])
+            committer.commit(batch, [Output(topics.alerts, None, b'{"id": "from the zombie"}')], {})
     with closing(cluster.admin()) as admin:
         ongoing = [
             transaction

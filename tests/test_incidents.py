@@ -1,6 +1,5 @@
 """The sequential tests, on rows alone."""
 
-import json
 from dataclasses import replace
 
 import numpy as np
@@ -10,12 +9,14 @@ from hypothesis import strategies as st
 
 from lpath_stream.incidents import events, sample_weight
 from lpath_stream.incidents.partition import PartitionIncidents
+from lpath_stream.incidents.partition_pieces import pieces_of
 from lpath_stream.incidents.rules import IncidentRules
 from lpath_stream.incidents.source_tests import Records
 from lpath_stream.scoring.baseline import Baseline
 from lpath_stream.scoring.calibration import Calibration
 from lpath_stream.scoring.scorer_fitting import Reference, fit_scorer
 from lpath_stream.scoring.view import ViewSpec
+from lpath_stream.worker.state.journal import Journal, read_journal
 
 NAMES = ["detail", "residual", "mean_red", "mean_green", "mean_blue"]
 DAY_MS = 86_400_000
@@ -137,7 +138,7 @@ def test_sources_past_the_bound_share_a_test():
         records(normal(500), blurred(50), sources=[str(index) for index in range(550)]),
     )
     assert told(watch.observe(stream, SCORER, "m", IncidentRules(max_sources=10))) == [("drift", "open", None)]
-    assert len(watch.state()["members"]) == 10
+    assert (len(watch.table.members), watch.untracked) == (10, 540)
 
 
 def test_a_frozen_feed_is_one_incident_even_if_its_image_is_odd():
@@ -222,13 +223,16 @@ EVENTFUL = records(*PARTS, sources=["a", "b", None, "a"] * 500 + ["a"] * 400 + [
 @given(st.sets(st.integers(1, 2499), max_size=40))
 def test_batches_and_restarts_change_nothing(cuts):
     whole, watch, found = PartitionIncidents("t", 0), PartitionIncidents("t", 0), []
+    journal, messages = Journal(), []
     expected = whole.observe(EVENTFUL, SCORER, "m", IncidentRules())
     for start, end in zip([0, *sorted(cuts)], [*sorted(cuts), 2500], strict=True):
         incidents = watch.observe(Records(*(column[start:end] for column in EVENTFUL)), SCORER, "m", IncidentRules())
         found += [incident._replace(at=incident.at + start) for incident in incidents]
-        watch = PartitionIncidents.from_state(json.loads(json.dumps(watch.state(), allow_nan=False)))
+        messages += [message for _, message in journal.write(watch, end, 2000)]
+        if end % 3 == 0:
+            watch, journal = read_journal(journal.last, "t", end, messages), Journal()
     assert {incident.kind for incident in expected} == {"drift", "frozen", "silent", "dead_letters"}
-    assert (found, watch.state()) == (expected, whole.state())
+    assert (found, [*pieces_of(watch, True, 2**20)]) == (expected, [*pieces_of(whole, True, 2**20)])
 
 
 @pytest.mark.parametrize("value", [np.inf, -np.inf, 1e38])

@@ -17,4 +17,4 @@ if __name__ == "__main__":
     committer.connect()
     while True:
         if batch := reader.next_batch(threading.Event()):
-            committer.commit(batch, [])
+            committer.commit(batch, [], {})

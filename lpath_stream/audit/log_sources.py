@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from lpath_stream.audit.archive.checkpoint import Checkpoint
+from lpath_stream.audit.archive.checkpoint import CHECKPOINT, Checkpoint
 from lpath_stream.audit.archive.stores import Store, open_store
 from lpath_stream.audit.selection import Selection
 from lpath_stream.errors import LPathError, UsageError
@@ -34,7 +34,12 @@ class Extract(NamedTuple):
     """Says that only feature rows will follow, so nothing can be known to be missing."""
 
 
-Log: TypeAlias = Iterator[Part | Damage | Extract]
+class NoCheckpoint(NamedTuple):
+    """Says that nothing tells how many rows there should be."""
+
+
+LogEntry: TypeAlias = Part | Damage | Extract | NoCheckpoint
+Log: TypeAlias = Iterator[LogEntry]
 
 
 def log_from_folder(place: str | Path, unneeded: Collection[str] = ()) -> Log:
@@ -48,6 +53,8 @@ def log_from_folder(place: str | Path, unneeded: Collection[str] = ()) -> Log:
             yield from read_file(store, path, FEATURES, unneeded)
         return
     checkpoint, found = Checkpoint(store), Counter[str]()
+    if not store.is_file(CHECKPOINT):
+        yield NoCheckpoint()
     written, unpublished = checkpoint.rows, checkpoint.unpublished_folders()
     for data_set in DATA_SETS:  # in this order, since `archive` may be adding to them
         for path in parquet_files(store, data_set):
@@ -82,7 +89,7 @@ def log_from_messages(messages: Iterable[tuple[DataSet, str, bytes]]) -> Log:
         yield _joined(held)
 
 
-def check_whole(part: Part | Damage | Extract, selection: Selection) -> None:
+def check_whole(part: LogEntry, selection: Selection) -> None:
     if isinstance(part, Damage) and selection.may_touch(part.day):
         raise LPathError(f"The log is damaged at {part.where}: {part.cause}. Restore it, or choose another stretch.")
 

@@ -48,7 +48,10 @@ class Selection:
     def is_before(self, day: str | None) -> bool:
         return bool(day and self.since and day < self.since.astimezone(UTC).date().isoformat())
 
+    def is_after(self, day: str | None) -> bool:
+        last = self.until and (self.until - timedelta(milliseconds=1)).astimezone(UTC).date().isoformat()
+        return bool(day and last and day > last)
+
     def may_touch(self, day: str | None) -> bool:
         """`day` is YYYY-MM-DD in UTC."""
-        last = (self.until - timedelta(milliseconds=1)).astimezone(UTC).date().isoformat() if self.until else "~"
-        return day is None or (not self.is_before(day) and day <= last)
+        return not (self.is_before(day) or self.is_after(day))

@@ -21,15 +21,16 @@ from lpath_stream.audit.log_sources import (
 from lpath_stream.audit.recalibration import recalibrated
 from lpath_stream.audit.replay.findings import Findings
 from lpath_stream.audit.replay.verdict_check import json_safe
-from lpath_stream.audit.replay.verification import UNNEEDED, load_scorers, verify
+from lpath_stream.audit.replay.verification import load_scorers, verify
 from lpath_stream.audit.selection import Selection
 from lpath_stream.clients.log_places import log_place
-from lpath_stream.clients.settings import LOG, LOG_PLACE, RECALIBRATE, REPLAY
+from lpath_stream.clients.settings import LOG, LOG_PLACE, RECALIBRATE, REPLAY, REPORT
 from lpath_stream.durable import check_file_destination
 from lpath_stream.errors import UsageError
 from lpath_stream.log.labels import Label
 from lpath_stream.log.messages import time_text
-from lpath_stream.log.schema import EVIDENCE, FEATURES, SCHEMAS, DataSet
+from lpath_stream.log.schema import BULKY_COLUMNS, EVIDENCE, FEATURES, SCHEMAS, DataSet
+from lpath_stream.log.signing import PublicKey, load_public_key
 from lpath_stream.model.bundle import Bundle
 from lpath_stream.model.monitor import AnyBundle, as_bundle
 from lpath_stream.setting_types import Choice
@@ -74,9 +75,8 @@ def replay(
                 on_alert(fields | {"timestamp": time_text(time if time >= 0 else None)})
 
     settings = with_defaults("replay", REPLAY, keywords)
-    needed = LISTED if on_alert else [name for name in ("key", "id") if getattr(settings, name)]
-    log = log_place(log_dir, settings).log(set(UNNEEDED) - set(needed))
-    return verify(load_scorers(bundle), log, settings.false_alarm_rate, _selection(settings), tell_alerts)
+    keys, log = _keys(settings), log_place(log_dir, settings).log(())
+    return verify(load_scorers(bundle), log, settings.false_alarm_rate, _selection(settings), tell_alerts, keys)
 
 
 def recalibrate(bundle: AnyBundle, log_dir: Place | None = None, **keywords: Any) -> Bundle:
@@ -84,7 +84,7 @@ def recalibrate(bundle: AnyBundle, log_dir: Place | None = None, **keywords: Any
     settings = with_defaults("recalibrate", RECALIBRATE, keywords)
     parent, place = as_bundle(bundle), log_place(log_dir, settings)
     real = {label.image_sha256 for label in place.labels() if label.label == "real"}
-    log = place.log(set(UNNEEDED) - {"key", "id", "image_sha256"})
+    log = place.log(BULKY_COLUMNS)
     return recalibrated(parent, log, _selection(settings), real, settings.false_alarm_rate, settings.per_source)
 
 
@@ -92,10 +92,14 @@ def report(bundle: AnyBundle, log_dir: Place | None = None, *, out: Place, **key
     """Replays a log, and writes one HTML page about it."""
     from lpath_stream.audit.report.page import write_report  # matplotlib is slow to import
 
-    settings = with_defaults("report", LOG, keywords)
+    settings = with_defaults("report", REPORT, keywords)
     check_file_destination(Path(out))
     scorers, place = load_scorers(bundle), log_place(log_dir, settings)
-    return write_report(scorers, place.log(("headers",)), place.evidence, _selection(settings), Path(out))
+    return write_report(scorers, place.log(()), place.evidence, _selection(settings), _keys(settings), Path(out))
+
+
+def _keys(settings: SimpleNamespace) -> list[PublicKey]:
+    return [load_public_key(path) for path in settings.public_key or ()]
 
 
 def _selection(settings: SimpleNamespace) -> Selection:

@@ -12,7 +12,6 @@ from tqdm import tqdm
 
 from lpath_stream.audit.columns import statistics_of
 from lpath_stream.audit.log_sources import Part
-from lpath_stream.audit.replay.verification import UNNEEDED
 from lpath_stream.clients.auditing import Place
 from lpath_stream.clients.log_places import LogPlace, log_place
 from lpath_stream.clients.settings import REFIT
@@ -20,7 +19,7 @@ from lpath_stream.errors import ImageError, UsageError
 from lpath_stream.images.recipe import Pixels
 from lpath_stream.images.sources.reading import Source, read_source
 from lpath_stream.log.labels import ImageKey, Label
-from lpath_stream.log.schema import FEATURES
+from lpath_stream.log.schema import BULKY_COLUMNS, FEATURES
 from lpath_stream.loggers import get_logger
 from lpath_stream.model.bundle import Bundle
 from lpath_stream.model.labelled import LabelledRows, Refit, key_for
@@ -123,7 +122,7 @@ def _with_log(earlier: LabelledRows, bundle: Bundle, place: LogPlace, is_all: bo
     labels = place.labels()
     wanted, labelled = {label.image: label for label in labels if label.label}, _no_rows(bundle)
     ids, parts, lineage = pa.array([key.id for key in wanted], pa.string()), [], pa.array(bundle.lineage)
-    for part in place.log({*UNNEEDED} - set(ImageKey._fields)) if wanted else ():
+    for part in place.log(BULKY_COLUMNS) if wanted else ():
         if isinstance(part, Part) and part.data_set == FEATURES:
             rows = part.rows.filter(pc.and_(pc.is_in(part.rows["id"], ids), pc.is_in(part.rows["model_id"], lineage)))
             found = [wanted.pop(ImageKey(**key), None) for key in rows.select(ImageKey._fields).to_pylist()]

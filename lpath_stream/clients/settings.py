@@ -77,7 +77,8 @@ LOG = (
     ),
     *CONNECTION,
 )
-REPLAY = (replace(OTHER_RATE, help="count the alerts that this rate would have raised"), *LOG)
+REPORT = (Option("public_key", kind.paths, "FILE", "check the log's signatures with this key", repeatable=True), *LOG)
+REPLAY = (replace(OTHER_RATE, help="count the alerts that this rate would have raised"), *REPORT)
 RECALIBRATE = (switch("per_source", "give each source a calibration of its own"), OTHER_RATE, *LOG)
 REVIEW = (
     Option("port", Number(int, 0, 65535), "N", "on 127.0.0.1; 0 picks a free one", REVIEW_PORT),

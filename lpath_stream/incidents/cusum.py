@@ -15,7 +15,7 @@ FULL_WEIGHT = 1024
 NAT = 1024 * FULL_WEIGHT
 # An incident closes when every test has given back this much of the threshold.
 RECOVERY_SHARE = 0.75
-STRETCH = 64
+PLUNGE = 2**44  # more than a stretch of records can add up to
 
 
 def in_whole_numbers(likelihood_ratios: Floats) -> Evidence:
@@ -33,33 +33,46 @@ def threshold_for(images_between_false_incidents: float, tests: int) -> int:
     return math.ceil(NAT * math.log(images_between_false_incidents * tests))
 
 
+def running_sums(sums: Evidence, evidence: Evidence, starts: NDArray[np.intp]) -> Evidence:
+    """Of stretches of records that begin at `starts`, each from its column of `sums`. It overwrites `evidence`."""
+    firsts = np.maximum(sums + evidence[:, starts], 0)
+    # A sum is the total so far less its lowest point. A plunge at each start hides the stretches before it.
+    evidence[:, starts] = -PLUNGE - np.roll(firsts, 1, axis=1)
+    totals = evidence.cumsum(axis=1, out=evidence)
+    totals[:, starts] -= firsts
+    lows = np.minimum.accumulate(totals, axis=1)
+    totals[:, starts] += firsts
+    return np.subtract(totals, lows, out=totals)
+
+
+def are_changes(sums: Evidence, is_open: NDArray[np.bool_] | bool, threshold: int) -> NDArray[np.bool_]:
+    """For each record, whether its sums open an incident, or close the one that is open."""
+    opens: NDArray[np.bool_] = sums.max(axis=0) >= threshold
+    return np.where(is_open, sums.min(axis=0) >= RECOVERY_SHARE * threshold, opens) if np.any(is_open) else opens
+
+
+def sums_after_change(sums: Evidence, is_now_open: bool, threshold: int) -> Evidence:
+    return np.maximum(threshold - sums, 0) * is_now_open
+
+
 @dataclass
 class Cusum:
     sums: Evidence  # for a change; or, while an incident is open, for recovery
     is_open: bool = False
 
-    def advance(self, evidence: Evidence, threshold: int) -> int | None:
-        """Takes records up to the first that opens or closes an incident, and returns its index."""
-        totals = (-evidence if self.is_open else evidence).cumsum(axis=1)
-        if not self.is_open and self._passes_quietly(totals, threshold):
-            return None
-        totals = (totals - np.minimum(np.minimum.accumulate(totals, axis=1), -self.sums[:, None])).T
-        if self.is_open:
-            changes = np.flatnonzero(totals.min(axis=1) >= RECOVERY_SHARE * threshold)
-        else:
-            changes = np.flatnonzero(totals.max(axis=1) >= threshold)
-        if not len(changes):
-            self.sums = totals[-1].copy()
-            return None
-        self.is_open = not self.is_open
-        self.sums = np.maximum(threshold - totals[changes[0]], 0) * self.is_open
-        return int(changes[0])
-
     def changes(self, evidence: Evidence, threshold: int) -> Iterator[int]:
+        """The records that open or close an incident."""
         start = 0
-        while start < evidence.shape[1] and (index := self.advance(evidence[:, start:], threshold)) is not None:
-            yield start + index
-            start += index + 1
+        while start < evidence.shape[1]:
+            signed = evidence[:, start:] * (-1 if self.is_open else 1)
+            sums = running_sums(self.sums[:, None], signed, np.zeros(1, np.intp))
+            if not (found := np.flatnonzero(are_changes(sums, self.is_open, threshold)).tolist()):
+                self.sums = sums[:, -1].copy()
+                return
+            self.is_open = not self.is_open
+            self.sums = sums_after_change(sums[:, found[0]], self.is_open, threshold)
+            yield start + found[0]
+            start += found[0] + 1
 
     def state(self) -> list[Any]:
         return [self.sums.tolist(), self.is_open]
@@ -67,13 +80,3 @@ class Cusum:
     @classmethod
     def from_state(cls, state: list[Any]) -> "Cusum":
         return cls(np.array(state[0], np.int64), state[1])
-
-    def _passes_quietly(self, totals: Evidence, threshold: int) -> bool:
-        """A short cut with the same result: most of the time a coarse bound shows that no sum comes near."""
-        stretches = np.arange(0, totals.shape[1], STRETCH)
-        lows = np.minimum(
-            np.minimum.accumulate(np.minimum.reduceat(totals, stretches, axis=1), axis=1), -self.sums[:, None]
-        )
-        if is_quiet := bool((np.maximum.reduceat(totals, stretches, axis=1) - lows).max() < threshold):
-            self.sums = totals[:, -1] - lows[:, -1]
-        return is_quiet

@@ -1,15 +1,15 @@
-"""Whether one source's images have changed: more small p-values, or a statistic that has moved."""
+"""Whether sources' images have changed: more small p-values, or a statistic that has moved."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lpath_stream.incidents.cusum import FULL_WEIGHT, Cusum, Evidence, threshold_for
+from lpath_stream.incidents.cusum import FULL_WEIGHT, Evidence, are_changes, running_sums, sums_after_change
 from lpath_stream.incidents.events import Events, upper_bound
-from lpath_stream.incidents.sample_weight import CAUTION, SampleWeight
+from lpath_stream.incidents.sample_weight import CAUTION, end_blocks, left_in_block
+from lpath_stream.incidents.source_memory import Memories
 from lpath_stream.scoring.rows import Floats
 
 LEARNING_IMAGES = 200
@@ -18,100 +18,105 @@ LEAST_RARE_WEIGHT, LEAST_RECOVERY_WEIGHT = FULL_WEIGHT // 256, FULL_WEIGHT // 32
 RARE_TESTS = slice(2)  # of P_VALUE_TESTS
 
 
-@dataclass
-class SourceBaseline:
-    """One camera among many is rarely like their mixture, so its first images say what is usual for it."""
+class Images(NamedTuple):
+    """Source by source, along the last axis."""
 
-    hits: Evidence  # weighted, for each event of the signals
-    count: int = 0
-    is_learnt: bool = False
-    is_inherited: bool = False  # from another model, until the open incident closes
-
-    def bounds(self) -> Floats:
-        if not self.is_learnt:
-            return np.ones(len(self.hits))
-        return upper_bound(self.hits / FULL_WEIGHT, self.count / FULL_WEIGHT)
+    signals: Floats
+    steps: Floats  # the signals' differences from the image before
+    scores: Floats
+    p_values: Floats
 
 
-class DriftTest:
-    def __init__(self, cusum: Cusum, sample_weight: SampleWeight, baseline: SourceBaseline | None) -> None:
-        self.cusum, self._sample_weight, self._baseline = cusum, sample_weight, baseline
-        self._evidence: Evidence | None = None
+class DriftTests:
+    """Of several sources. `evidence` holds each one's `Events.of_hits`, which is slow to work out, or None."""
 
-    @classmethod
-    def start(cls, events: Events, learns_baseline: bool, earlier: "DriftTest | None") -> Self:
-        """Another model's evidence means nothing to this one, so an open incident must prove its recovery anew."""
-        is_open, size = earlier is not None and earlier.cusum.is_open, len(events.usual)
-        baseline = SourceBaseline(np.zeros(size, np.int64)) if learns_baseline else None
-        if baseline and is_open and earlier and earlier._baseline and len(earlier._baseline.hits) == size:
-            baseline = replace(
-                earlier._baseline, is_inherited=True
-            )  # or the fault would pass for the source's baseline
-        sample_weight = SampleWeight(np.zeros(len(events.baseline.steps), np.int64))
-        return cls(Cusum(np.zeros(events.tests, np.int64), is_open), sample_weight, baseline)
+    def __init__(self, events: Events, memories: Memories, evidence: list[Evidence | None], threshold: int) -> None:
+        self._events, self._memories, self._threshold = events, memories, threshold
+        self.evidence = [self._evidence_of(s) if known is None else known for s, known in enumerate(evidence)]
 
-    def changes(
-        self, events: Events, signals: Floats, steps: Floats, scores: Floats, p_values: Floats, images_between: float
-    ) -> Iterator[int]:
-        """The rows that open or close an incident. `steps` are the signals' differences from the row before."""
-        hits, of_p_values, is_far = events.hits(signals), events.of_p_values(p_values), scores > events.far_score
-        moved, can_move = steps > events.baseline.steps[:, None], np.isfinite(events.baseline.steps)
-        threshold, start = threshold_for(images_between, events.tests), 0
-        while start < len(scores):
-            was_open, end = self.cusum.is_open, start + self._sample_weight.left_in_block
-            evidence = self._weighted(events, of_p_values[:, start:end], hits[:, start:end], is_far[start:end])
-            change = self.cusum.advance(evidence, threshold)
-            end = end if change is None else start + change + 1
-            if not was_open:  # a fault must not teach what is usual
-                self._learn(hits[:, start:end], moved[:, start:end], can_move)
-            elif change is not None and self._baseline and self._baseline.is_inherited:
-                self._baseline, self._evidence = SourceBaseline(np.zeros_like(self._baseline.hits)), None
-            if change is not None:
-                yield end - 1
-            start = end
+    def changes(self, images: Images, counts: NDArray[np.intp]) -> Iterator[tuple[int, int]]:
+        """Each source and image that opens or closes an incident. `counts` are the images of each source."""
+        stops = counts.cumsum()
+        nexts = stops - counts
+        while len(live := np.flatnonzero(nexts < stops)):  # a round takes each to its block's end, or to a change
+            lengths = np.minimum(stops[live] - nexts[live], left_in_block(self._memories["seen"][live]))
+            starts = lengths.cumsum() - lengths
+            chosen = np.repeat(nexts[live] - starts, lengths) + np.arange(lengths.sum())
+            ends, is_change = self._round(Images(*(part.take(chosen, -1) for part in images)), live, starts, lengths)
+            nexts[live] += ends + 1 - starts
+            yield from zip(live[is_change].tolist(), chosen[ends[is_change]].tolist(), strict=True)
 
-    def state(self) -> dict[str, Any]:
-        sample_weight, baseline = self._sample_weight, self._baseline
-        return {
-            "cusum": self.cusum.state(),
-            "pace": [sample_weight.moves.tolist(), sample_weight.chances, sample_weight.seen, sample_weight.weight],
-            "look": baseline and [baseline.hits.tolist(), baseline.count, baseline.is_learnt, baseline.is_inherited],
-        }
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
-        sample_weight, baseline = state["pace"], state["look"]
-        return cls(
-            Cusum.from_state(state["cusum"]),
-            SampleWeight(np.array(sample_weight[0], np.int64), *sample_weight[1:]),
-            baseline and SourceBaseline(np.array(baseline[0], np.int64), *baseline[1:]),
-        )
+    def _round(
+        self, images: Images, live: NDArray[np.intp], starts: NDArray[np.intp], lengths: NDArray[np.intp]
+    ) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
+        """The last image that each source took, and whether that one was a change."""
+        memories, hits, places = self._memories, self._events.hits(images.signals), np.arange(len(images.scores))
+        was_open = memories["drift_open"][live]
+        sums = running_sums(memories["sums"][live].T, self._weighted(images, hits, live, lengths), starts)
+        is_change = are_changes(sums, np.repeat(was_open, lengths), self._threshold)
+        ends = np.minimum(np.minimum.reduceat(np.where(is_change, places, len(places)), starts), starts + lengths - 1)
+        memories["sums"][live] = sums[:, ends].T
+        teaches = places <= np.repeat(np.where(was_open, -1, ends), lengths)  # a fault must not teach what is usual
+        self._learn(live, starts, teaches, hits, images.steps)
+        for source in live[is_change[ends]].tolist():
+            self._turn(source)
+        return ends, is_change[ends]
 
     def _weighted(
-        self, events: Events, of_p_values: Evidence, hits: NDArray[np.bool_], is_far: NDArray[np.bool_]
+        self, images: Images, hits: NDArray[np.bool_], live: NDArray[np.intp], lengths: NDArray[np.intp]
     ) -> Evidence:
-        if self._evidence is None:
-            self._evidence = events.of_hits(self._baseline.bounds() if self._baseline else None)
-        weights = np.full(events.tests, self._sample_weight.weight)
-        if self.cusum.is_open:
-            weights[:] = min(FULL_WEIGHT, max(CAUTION * self._sample_weight.weight, LEAST_RECOVERY_WEIGHT))
-        elif self._sample_weight.weight < LEAST_RARE_WEIGHT:
-            weights[RARE_TESTS] = LEAST_RARE_WEIGHT
-        tests, (miss, hit) = len(of_p_values), self._evidence[:, :, None] * weights[len(of_p_values) :, None]
-        evidence = np.empty((events.tests, len(is_far)), np.int64)
-        np.multiply(of_p_values, weights[:tests, None], out=evidence[:tests])
-        np.multiply(hits, hit - miss, out=evidence[tests:])
-        evidence[tests:] += miss
-        if is_far.any():
-            evidence[:, is_far] = FULL_WEIGHT * np.vstack(
-                [of_p_values[:, is_far], np.where(hits[:, is_far], *self._evidence[::-1, :, None])]
-            )
+        """For recovery, where an incident is open."""
+        is_open, weights = (np.repeat(self._memories[name][live], lengths) for name in ("drift_open", "weight"))
+        weights = np.where(images.scores > self._events.far_score, FULL_WEIGHT, weights)
+        recovery = -np.clip(CAUTION * weights, LEAST_RECOVERY_WEIGHT, FULL_WEIGHT)
+        miss, hit = np.array([self.evidence[source] for source in live.tolist()]).transpose(1, 2, 0)
+        if len(live) > 1:
+            miss, hit = np.repeat(miss, lengths, axis=1), np.repeat(hit, lengths, axis=1)
+        evidence: Evidence = np.vstack([self._events.of_p_values(images.p_values), miss + hits * (hit - miss)])
+        evidence[RARE_TESTS] *= np.where(is_open, recovery, np.maximum(weights, LEAST_RARE_WEIGHT))
+        evidence[RARE_TESTS.stop :] *= np.where(is_open, recovery, weights)
         return evidence
 
-    def _learn(self, hits: NDArray[np.bool_], moved: NDArray[np.bool_], can_move: NDArray[np.bool_]) -> None:
-        baseline = self._baseline if self._baseline and not self._baseline.is_learnt else None
-        if baseline:
-            baseline.hits = baseline.hits + self._sample_weight.weight * hits.sum(axis=1)
-            baseline.count += self._sample_weight.weight * hits.shape[1]
-        if self._sample_weight.add(moved, can_move) and baseline and baseline.count >= LEARNING_IMAGES * FULL_WEIGHT:
-            baseline.is_learnt, self._evidence = True, None
+    def _learn(
+        self,
+        live: NDArray[np.intp],
+        starts: NDArray[np.intp],
+        teaches: NDArray[np.bool_],
+        hits: NDArray[np.bool_],
+        steps: Floats,
+    ) -> None:
+        def counted(events: NDArray[np.bool_]) -> NDArray[np.int64]:
+            return np.add.reduceat(events & teaches, starts, axis=-1, dtype=np.int64).T
+
+        memories, usual_steps, taught = self._memories, self._events.baseline.steps, counted(teaches)
+        is_learning = memories["has_baseline"] & ~memories["is_learnt"]
+        if (weights := memories["weight"][live] * is_learning[live]).any():
+            memories["baseline_hits"][live] += weights[:, None] * counted(hits)
+            memories["baseline_count"][live] += weights * taught
+        ending = live[taught == left_in_block(memories["seen"][live])]
+        memories["moves"][live] += counted(steps > usual_steps[:, None])
+        memories["chances"][live] += taught
+        memories["seen"][live] += taught
+        if len(ending):
+            end_blocks(memories, ending, np.isfinite(usual_steps))
+            has_enough = memories["baseline_count"][ending] >= LEARNING_IMAGES * FULL_WEIGHT
+            for source in ending[is_learning[ending] & has_enough].tolist():
+                memories["is_learnt"][source] = True
+                self.evidence[source] = self._evidence_of(source)
+
+    def _turn(self, source: int) -> None:
+        memory = self._memories[source]
+        memory["drift_open"] = opens = not memory["drift_open"]
+        memory["sums"] = sums_after_change(memory["sums"], opens, self._threshold)
+        if not opens and memory["is_inherited"]:
+            memory["baseline_hits"] = memory["baseline_count"] = memory["is_learnt"] = memory["is_inherited"] = 0
+            self.evidence[source] = self._evidence_of(source)
+
+    def _evidence_of(self, source: int) -> Evidence:
+        memory = self._memories[source]
+        if not memory["has_baseline"]:
+            return self._events.of_hits()
+        if not memory["is_learnt"]:
+            return self._events.while_learning
+        hits, count = memory["baseline_hits"] / FULL_WEIGHT, memory["baseline_count"] / FULL_WEIGHT
+        return self._events.of_hits(upper_bound(hits, count))

@@ -1,6 +1,7 @@
 """The events whose frequency the drift test watches, and the evidence that each gives."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -51,6 +52,11 @@ class Events:
     @property
     def tests(self) -> int:
         return len(P_VALUE_TESTS) + len(self.usual)
+
+    @cached_property
+    def while_learning(self) -> Evidence:
+        """`of_hits` for a source that doesn't know its own baseline yet."""
+        return self.of_hits(np.ones(len(self.usual)))
 
     def of_p_values(self, p_values: Floats) -> Evidence:
         return self.by_levels.T[:, np.searchsorted(self.levels, p_values)]

@@ -52,6 +52,7 @@ class CameraFleet:
     open: dict[tuple[Kind, str | None], IncidentChange] = field(default_factory=dict)
     changed: set[str | None] = field(default_factory=set)  # or forgotten, since the state was last stored
     had_memory: set[str | None] = field(default_factory=set)  # those of the forgotten that leave pieces to delete
+    untracked: int = 0  # cameras that had to make room, since this was last set to 0
 
     def observe(
         self, records: Records, frames: Frames, known: KnownLooks, rules: IncidentRules, waiting: list[Interruption]
@@ -103,7 +104,8 @@ class CameraFleet:
         self.cameras[source] = watched = watched or WatchedCamera(last_request=(self.next_offset, 0))
         self.changed.add(source)
         watched.arrivals.arrive(self.clock, stamp)
-        evicted = self._forget(next(iter(self.cameras)), causes.DISPLACED) if len(self.cameras) > MOST_CAMERAS else []
+        self.untracked += (is_full := len(self.cameras) > MOST_CAMERAS)
+        evicted = self._forget(next(iter(self.cameras)), causes.DISPLACED) if is_full else []
         return evicted + self._apply(source, "silent", False, (causes.SENDS_AGAIN,))
 
     def _accept(self, event: Interruption) -> list[IncidentChange]:

@@ -4,18 +4,15 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, Self
-
-import numpy as np
+from typing import Literal, NamedTuple
 
 from lpath_stream.incidents import causes
 from lpath_stream.incidents.events import Events
 from lpath_stream.incidents.rules import IncidentRules
-from lpath_stream.incidents.source_table import SHARED_FORGOTTEN_AFTER, SILENCE_CHECK_EVERY, SourceTable, TrackedSource
-from lpath_stream.incidents.source_tests import KINDS, Kind, Records, SourceChange, SourceTests
+from lpath_stream.incidents.source_table import SHARED_FORGOTTEN_AFTER, SILENCE_CHECK_EVERY, SourceTable
+from lpath_stream.incidents.source_tests import KINDS, Kind, Records, SourceChange, SourceGroup, SourceTests
 from lpath_stream.scoring.reasons import Reason
 from lpath_stream.scoring.scorer import Scorer
-from lpath_stream.stored import from_stored, to_stored
 
 
 class Interruption(NamedTuple):
@@ -53,47 +50,21 @@ class PartitionIncidents:
     shared: SourceTests = field(default_factory=lambda: SourceTests(None))  # for records without a tracked source
     table: SourceTable = field(default_factory=SourceTable)
     open: dict[tuple[Kind, str | None], IncidentChange] = field(default_factory=dict)
+    untracked: int = 0  # records for whose source there was no room, since this was last set to 0
     _events: dict[tuple[str, str | None], Events] = field(default_factory=dict)  # a cache, by model and source
 
     def observe(self, records: Records, scorer: Scorer, model_id: str, rules: IncidentRules) -> list[IncidentChange]:
         changes: list[tuple[str | None, SourceChange]] = []
-        for tests, indices in self._split_by_source(records, rules, changes):
-            events = self._events_of(scorer, model_id, tests.source)
-            tests.use_model(model_id, events, tests.source in scorer.by_source)
-            changes += ((tests.source, change) for change in tests.observe(records, indices, scorer, events, rules))
+        by_calibration: dict[str | None, dict[SourceTests, list[int]]] = defaultdict(dict)
+        for tests, indices in self._split_by_source(records, rules, changes).items():
+            by_calibration[tests.source if tests.source in scorer.by_source else None][tests] = indices
+        for calibrated_for, sources in by_calibration.items():
+            events = self._events_of(scorer, model_id, calibrated_for)
+            changes += SourceGroup(records, scorer, events, rules).observe(sources, model_id)
         changes.sort(key=lambda entry: (entry[1].at, entry[1].kind == "silent", entry[1].kind, entry[0] or ""))
         return [found for source, change in changes for found in self._apply(source, change, records)]
 
-    def state(self) -> dict[str, Any]:
-        """As JSON can hold it."""
-        members = self.table.members.values()
-        return {
-            "stream": self.stream,
-            "since": self.since,
-            "shared": self.shared.state(),
-            "turns": [self.table.turn, self.table.last_shared_turn],
-            "members": [
-                [m.tests.state(), m.last_turn, m.last_ms, m.records, m.usual_gap, m.is_silent] for m in members
-            ],
-            "open": [[i.incident_id, i.kind, i.source, [to_stored(r) for r in i.reasons]] for i in self.open.values()],
-        }
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
-        members = {
-            tests["source"]: TrackedSource(SourceTests.from_state(tests), *rest) for tests, *rest in state["members"]
-        }
-        incidents = {
-            (kind, source): IncidentChange(
-                0, name, "open", kind, source, tuple(from_stored(Reason, reason) for reason in reasons)
-            )
-            for name, kind, source, reasons in state["open"]
-        }
-        shared, table = SourceTests.from_state(state["shared"]), SourceTable(members, *state["turns"])
-        return cls(state["stream"], state["since"], shared, table, incidents)
-
     def _events_of(self, scorer: Scorer, model_id: str, source: str | None) -> Events:
-        source = source if source in scorer.by_source else None
         if (model_id, source) not in self._events:
             norm = (scorer.calibration, scorer.baseline) if source is None else scorer.by_source[source]
             self._events[model_id, source] = Events.of(*norm)
@@ -101,33 +72,30 @@ class PartitionIncidents:
 
     def _split_by_source(
         self, records: Records, rules: IncidentRules, changes: list[tuple[str | None, SourceChange]]
-    ) -> list[tuple[SourceTests, Any]]:
+    ) -> dict[SourceTests, list[int]]:
         """Each source's tests with the indices of its records. Adds the silences that begin and end to `changes`."""
         table, count = self.table, len(records.offsets)
         if records.sources is None and not table.members:
             table.turn = table.last_shared_turn = table.turn + count
-            return [(self.shared, np.arange(count))]
-        all_tests: dict[int, SourceTests] = {}
+            return {self.shared: list(range(count))}
         indices = defaultdict(list)
         for at, (source, now) in enumerate(
             zip(records.sources or [None] * count, records.timestamps.tolist(), strict=True)
         ):
             table.turn += 1
-            member = None if source is None else table.arrive(source, now, rules.max_sources)
-            if member and member.is_silent:
-                member.is_silent = False
+            member, was_silent = (None, False) if source is None else table.arrive(source, now, rules.max_sources)
+            if was_silent:
                 changes.append((source, SourceChange(at, "silent", False)))
             if member is None:
                 table.last_shared_turn = table.turn
+                self.untracked += source is not None
             elif table.turn - table.last_shared_turn == SHARED_FORGOTTEN_AFTER:
                 self.shared = SourceTests(None)
                 changes.append((None, SourceChange(at, "silent", False, (causes.FORGOTTEN,))))
-            tests = member.tests if member else self.shared
-            all_tests[id(tests)] = tests
-            indices[id(tests)].append(at)
+            indices[member.tests if member else self.shared].append(at)
             if table.turn % SILENCE_CHECK_EVERY == 0:
                 changes += table.check_silence(at, now, rules)
-        return [(tests, np.array(indices[key])) for key, tests in all_tests.items()]
+        return indices
 
     def _apply(self, source: str | None, change: SourceChange, records: Records) -> Iterator[IncidentChange]:
         if change.opens:

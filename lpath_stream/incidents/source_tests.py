@@ -1,24 +1,24 @@
-"""The tests that follow one source's records."""
+"""The tests that follow each source's records."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from itertools import pairwise
-from typing import Any, NamedTuple, Self, TypeAlias
+from dataclasses import dataclass
+from itertools import chain, pairwise
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lpath_stream.errors import ImageError
 from lpath_stream.incidents import causes
-from lpath_stream.incidents.cusum import FULL_WEIGHT, Cusum, evidence_of, threshold_for
-from lpath_stream.incidents.drift import DriftTest
+from lpath_stream.incidents.cusum import FULL_WEIGHT, Cusum, Evidence, evidence_of, threshold_for
+from lpath_stream.incidents.drift import DriftTests, Images
 from lpath_stream.incidents.events import Events
 from lpath_stream.incidents.rules import IncidentRules
+from lpath_stream.incidents.source_memory import Memories, for_new_model, layout
 from lpath_stream.scoring.baseline import signals
 from lpath_stream.scoring.reasons import Reason
 from lpath_stream.scoring.rows import Floats
 from lpath_stream.scoring.scorer import Scorer
-from lpath_stream.stored import from_stored, stored_as, to_stored
 
 Kind: TypeAlias = str
 KINDS = ("drift", "frozen", "silent", "dead_letters", "moved", "obstructed", "blurred", "colour", "exposure")
@@ -50,6 +50,10 @@ class SourceChange(NamedTuple):
     reasons: tuple[Reason, ...] = ()
 
 
+Indices: TypeAlias = NDArray[np.intp]
+Changes: TypeAlias = Iterator[tuple[int, SourceChange]]  # with the source's place in its group
+
+
 def dead_letter_changes(cusum: Cusum, records: Records, indices: Any, rules: IncidentRules) -> Iterator[SourceChange]:
     is_scored = records.is_scored[indices]
     if cusum.is_open or cusum.sums[0] or not is_scored.all():
@@ -60,87 +64,107 @@ def dead_letter_changes(cusum: Cusum, records: Records, indices: Any, rules: Inc
             yield SourceChange(at, "dead_letters", cusum.is_open, reasons)
 
 
-@stored_as("source dead_letters is_frozen streak model_id drift last_signals")
-@dataclass
+@dataclass(slots=True, eq=False)
 class SourceTests:
-    """The tests for drift, frozen frames and dead letters, and what they remember of one source."""
+    """What the tests for drift, frozen frames and dead letters remember of one source."""
 
     source: str | None
-    dead_letters: Cusum = field(default_factory=lambda: Cusum(np.zeros(1, np.int64)))
-    is_frozen: bool = False
-    streak: int = 0  # of repeated images; or, while frozen, of new ones
     model_id: str | None = None
-    drift: DriftTest | None = None
-    last_signals: Floats | None = None
+    memory: bytes = b""  # in the `layout` for that model's signals
+    evidence: Evidence | None = None  # a cache, for `DriftTests`
 
-    def observe(
-        self, records: Records, indices: NDArray[np.intp], scorer: Scorer, events: Events, rules: IncidentRules
-    ) -> Iterator[SourceChange]:
-        """`indices` are those of this source's records."""
-        yield from dead_letter_changes(self.dead_letters, records, indices, rules)
-        if len(indices := indices[records.is_scored[indices]]):
-            yield from self._observe_images(records, indices, scorer, events, rules)
 
-    def use_model(self, model_id: str, events: Events, has_fitted_baseline: bool) -> None:
-        if model_id != self.model_id:
-            self.drift = DriftTest.start(events, self.source is not None and not has_fitted_baseline, self.drift)
-            self.model_id, self.last_signals = model_id, None
+class SourceGroup:
+    """Sources that share a calibration. They are tested at once, since NumPy costs far more by the call."""
 
-    def state(self) -> dict[str, Any]:
-        return to_stored(self) | {
-            "dead_letters": self.dead_letters.state(),
-            "drift": self.drift and self.drift.state(),
-            "last_signals": None if self.last_signals is None else self.last_signals.astype("<f8").tobytes().hex(),
-        }
+    def __init__(self, records: Records, scorer: Scorer, events: Events, rules: IncidentRules) -> None:
+        self._records, self._scorer, self._events, self._rules = records, scorer, events, rules
 
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
-        last = state["last_signals"]
-        restored: dict[str, Any] = {
-            "dead_letters": Cusum.from_state(state["dead_letters"]),
-            "drift": state["drift"] and DriftTest.from_state(state["drift"]),
-            "last_signals": last and np.frombuffer(bytes.fromhex(last), "<f8"),
-        }
-        return from_stored(cls, state | restored)
+    def observe(self, sources: dict[SourceTests, list[int]], model_id: str) -> list[tuple[str | None, SourceChange]]:
+        """Takes each source with the indices of its records."""
+        width, members = len(self._events.baseline.steps), list(sources)
+        for tests in members:
+            if tests.model_id != model_id:
+                learns_baseline = tests.source is not None and tests.source not in self._scorer.by_source
+                tests.memory = for_new_model(tests.memory, width, learns_baseline)
+                tests.model_id, tests.evidence = model_id, None
+        content = bytearray().join(tests.memory for tests in members)
+        memories = np.frombuffer(content, layout(width))
+        indices = np.fromiter(chain.from_iterable(sources.values()), np.intp)
+        owners = np.repeat(np.arange(len(members)), [*map(len, sources.values())])
+        threshold = threshold_for(self._rules.images_between_false_incidents, self._events.tests)
+        drift = DriftTests(self._events, memories, [tests.evidence for tests in members], threshold)
+        changes = [*self._dead_letters(memories, indices, owners)]
+        if (is_scored := self._records.is_scored[indices]).any():
+            changes += self._images(memories, drift, indices[is_scored], owners[is_scored], threshold)
+        stored, size = bytes(content), memories.itemsize
+        for owner, (tests, evidence) in enumerate(zip(members, drift.evidence, strict=True)):
+            tests.memory, tests.evidence = stored[owner * size : (owner + 1) * size], evidence
+        return [(members[owner].source, change) for owner, change in changes]
 
-    def _observe_images(
-        self, records: Records, indices: NDArray[np.intp], scorer: Scorer, events: Events, rules: IncidentRules
-    ) -> Iterator[SourceChange]:
-        assert self.drift is not None
+    def _dead_letters(self, memories: Memories, indices: Indices, owners: Indices) -> Changes:
+        is_astir = memories["dead_letters_open"] | (memories["dead_letter_sum"] > 0)
+        is_astir[owners[~self._records.is_scored[indices]]] = True
+        for owner, span in _spans(owners, is_astir):
+            memory = memories[owner]
+            cusum = Cusum(np.array([memory["dead_letter_sum"]]), bool(memory["dead_letters_open"]))
+            yield from ((owner, c) for c in dead_letter_changes(cusum, self._records, indices[span], self._rules))
+            memory["dead_letter_sum"], memory["dead_letters_open"] = cusum.sums[0], cusum.is_open
+
+    def _images(
+        self, memories: Memories, drift: DriftTests, indices: Indices, owners: Indices, threshold: int
+    ) -> Changes:
+        records, scorer, scores = self._records, self._scorer, self._records.scores[indices]
         values = signals(records.rows[indices], scorer.statistics)
-        before = np.full(len(values), np.inf) if self.last_signals is None else self.last_signals
-        with np.errstate(invalid="ignore"):
-            steps = np.abs(np.diff(values, axis=1, prepend=before[:, None]))
-        is_repeat = steps[scorer.level_columns].max(axis=0) < SAME_LEVELS
-        is_repeat[0] |= self.is_frozen and self.last_signals is None
-        self.last_signals = values[:, -1].copy()
-        for index in self._freezes_and_thaws(is_repeat, rules.frozen_after):
-            yield SourceChange(int(indices[index]), "frozen", self.is_frozen, (causes.frozen(rules.frozen_after),))
-        if rules.frozen_after and is_repeat.any():  # a repeat is no new evidence, and has an incident of its own
-            indices, values, steps = (
-                indices[~is_repeat],
-                values.compress(~is_repeat, axis=1),
-                steps.compress(~is_repeat, axis=1),
-            )
+        steps, is_repeat = self._steps(memories, values, owners)
+        yield from self._freezes(memories, indices, owners, is_repeat)
         if scorer.fine_images:  # an image that is like them is no sign of drift
             usual = signals(scorer.baseline.centre[None].astype(np.float32), scorer.statistics)
-            values = np.where(np.isclose(records.scores[indices], scorer.fine_images.score, 1e-12, 0), usual, values)
-        between, cusum = rules.images_between_false_incidents, self.drift.cusum
-        for index in self.drift.changes(
-            events, values, steps, records.scores[indices], records.p_values[indices], between
-        ):
-            threshold, row = threshold_for(between, len(cusum.sums)), records.rows[indices[index]]
-            reasons = causes.drifted(scorer, row, cusum.sums, threshold) if cusum.is_open else ()
-            yield SourceChange(int(indices[index]), "drift", cusum.is_open, reasons)
+            values = np.where(np.isclose(scores, scorer.fine_images.score, 1e-12, 0), usual, values)
+        images = Images(values, steps, scores, records.p_values[indices])
+        if self._rules.frozen_after and is_repeat.any():  # a repeat is no new evidence, and has an incident of its own
+            images = Images(*(part.compress(~is_repeat, axis=-1) for part in images))
+            indices, owners = indices[~is_repeat], owners[~is_repeat]
+        for owner, image in drift.changes(images, np.bincount(owners, minlength=len(memories))):
+            at, opens = int(indices[image]), bool(memories["drift_open"][owner])
+            reasons = causes.drifted(scorer, records.rows[at], memories["sums"][owner], threshold) if opens else ()
+            yield owner, SourceChange(at, "drift", opens, reasons)
 
-    def _freezes_and_thaws(self, is_repeat: NDArray[np.bool_], frozen_after: int) -> Iterator[int]:
-        is_repeat = is_repeat & (frozen_after > 0)
-        for start, end in pairwise([0, *(np.flatnonzero(np.diff(is_repeat)) + 1).tolist(), len(is_repeat)]):
-            lacking = max(1, (THAWED_AFTER if self.is_frozen else frozen_after - 1) - self.streak)
-            if is_repeat[start] == self.is_frozen:
-                self.streak = 0
-            elif end - start < lacking:
-                self.streak += end - start
-            else:
-                self.is_frozen, self.streak = not self.is_frozen, 0
-                yield start + lacking - 1
+    def _steps(self, memories: Memories, values: Floats, owners: Indices) -> tuple[Floats, NDArray[np.bool_]]:
+        """Each image's distance from its source's one before, and whether it repeats that."""
+        firsts = np.flatnonzero(np.diff(owners, prepend=-1))
+        present, before = owners[firsts], np.roll(values, 1, axis=1)
+        has_last = memories["has_last_signals"][present]
+        before[:, firsts] = np.where(has_last, memories["last_signals"][present].T, np.inf)
+        with np.errstate(invalid="ignore"):
+            steps = np.abs(values - before)
+        is_repeat = steps[self._scorer.level_columns].max(axis=0) < SAME_LEVELS
+        is_repeat[firsts] |= memories["is_frozen"][present] & ~has_last
+        memories["last_signals"][present] = values[:, np.append(firsts[1:], len(owners)) - 1].T
+        memories["has_last_signals"][present] = True
+        return steps, is_repeat
+
+    def _freezes(self, memories: Memories, indices: Indices, owners: Indices, is_repeat: NDArray[np.bool_]) -> Changes:
+        after = self._rules.frozen_after
+        is_repeat, is_astir = is_repeat & (after > 0), memories["is_frozen"] | (memories["streak"] > 0)
+        is_astir[owners[is_repeat]] = True
+        for owner, span in _spans(owners, is_astir):
+            memory, turns = memories[owner], span.start + 1 + np.flatnonzero(np.diff(is_repeat[span]))
+            for start, end in pairwise([span.start, *turns.tolist(), span.stop]):
+                is_frozen = bool(memory["is_frozen"])
+                lacking = max(1, (THAWED_AFTER if is_frozen else after - 1) - int(memory["streak"]))
+                if is_repeat[start] == is_frozen:
+                    memory["streak"] = 0
+                elif end - start < lacking:
+                    memory["streak"] += end - start
+                else:
+                    memory["is_frozen"], memory["streak"], at = not is_frozen, 0, int(indices[start + lacking - 1])
+                    yield owner, SourceChange(at, "frozen", not is_frozen, (causes.frozen(after),))
+
+
+def _spans(owners: Indices, is_wanted: NDArray[np.bool_]) -> Iterator[tuple[int, slice]]:
+    """Where the records of these sources lie, for those that have any."""
+    for owner in np.flatnonzero(is_wanted).tolist():
+        start, stop = np.searchsorted(owners, [owner, owner + 1]).tolist()
+        if start < stop:
+            yield owner, slice(start, stop)

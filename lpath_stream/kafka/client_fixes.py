@@ -60,6 +60,11 @@ def close_producer(producer: KafkaProducer, seconds: float) -> None:
         producer._closed = True
 
 
+def limit_requests(producer: KafkaProducer, most_bytes: int) -> None:
+    """It has one setting for the largest message and for how much it joins in a request. This lowers the second."""
+    producer._sender.config["max_request_size"] = most_bytes
+
+
 def limit_transaction_waits(producer: KafkaProducer, seconds: float) -> None:
     """Sending offsets and committing have no timeout, and block for as long as the broker is away."""
 

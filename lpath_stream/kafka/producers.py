@@ -6,13 +6,15 @@ from typing import Any
 
 from kafka.errors import KafkaError
 
-from lpath_stream.kafka.client_fixes import close_producer, limit_transaction_waits
+from lpath_stream.kafka.client_fixes import close_producer, limit_requests, limit_transaction_waits
 from lpath_stream.kafka.cluster import Cluster
 from lpath_stream.kafka.consumer import Commit, Partition, their_commits
 from lpath_stream.kafka.failures import our_errors
 
 MAX_UNACKNOWLEDGED_BYTES, RECORD_OVERHEAD_BYTES = 32 * 2**20, 256
 DELIVERY_TIMEOUT_MS = 30_000
+REQUEST_TIMEOUT_MS = 25_000  # Azure Event Hubs may take 20 s to answer
+MAX_REQUEST_BYTES = 1_000_000  # and takes 1,046,528 with all the framing
 CLOSE_SECONDS = 2
 
 
@@ -20,18 +22,21 @@ class BatchProducer:
     """With a `transactional_id`, a batch is a transaction. Once a call has failed, it may only be closed."""
 
     def __init__(self, cluster: Cluster, max_message_bytes: int, transactional_id: str | None, timeout: int) -> None:
-        self.step_seconds = timeout + 2
+        self.step_seconds = (timeout if transactional_id else max(timeout, REQUEST_TIMEOUT_MS // 1000)) + 2
         self._client = cluster.producer(
             max_message_bytes,
             transactional_id=transactional_id,
             enable_idempotence=transactional_id is not None,
+            # Small feature files are mostly alike, and any client reads gzip. Brokers without transactions may not.
+            compression_type="gzip" if transactional_id else None,
             max_in_flight_requests_per_connection=1,
             transaction_timeout_ms=timeout * 1000,
             # Longer than the transaction's, so that the broker aborts it before the client could drop a record.
-            delivery_timeout_ms=timeout * 2000,
-            request_timeout_ms=timeout * 800,
+            delivery_timeout_ms=timeout * 2000 + REQUEST_TIMEOUT_MS,
+            request_timeout_ms=REQUEST_TIMEOUT_MS,
             max_block_ms=self.step_seconds * 1000,
         )
+        limit_requests(self._client, MAX_REQUEST_BYTES)
 
     @our_errors()
     def init_transactions(self) -> None:
@@ -68,7 +73,10 @@ class StreamProducer:
     """For any number of records. It bounds the memory of those that wait, which kafka-python does not."""
 
     def __init__(self, cluster: Cluster, limit: int) -> None:
-        self._client = cluster.producer(limit, delivery_timeout_ms=DELIVERY_TIMEOUT_MS, request_timeout_ms=10_000)
+        self._client = cluster.producer(
+            limit, delivery_timeout_ms=DELIVERY_TIMEOUT_MS, request_timeout_ms=REQUEST_TIMEOUT_MS
+        )
+        limit_requests(self._client, MAX_REQUEST_BYTES)
         self._waiting: deque[tuple[Any, int]] = deque()
         self._bytes = self.acknowledged = 0
 

@@ -77,7 +77,13 @@ def from_json(message: bytes) -> dict[str, Any]:
         fields["timestamp"] = to_milliseconds(datetime.fromisoformat(fields["timestamp"]))
     fields["key"] = bytes_from_json(fields["key"])
     fields["headers"] = {name: bytes_from_json(value) for name, value in fields["headers"].items()}
+    if fields.get("seal") is not None:
+        fields["seal"] = base64.b64decode(fields["seal"], validate=True)
     return fields
+
+
+def with_seal(message: bytes, seal: bytes) -> bytes:
+    return b'%s,"seal":"%s"}' % (message[:-1], base64.b64encode(seal))
 
 
 def check_version(version: object) -> None:

@@ -14,6 +14,7 @@ EVIDENCE: Final = "evidence"
 # What replay verifies. Evidence is apart, so that it can be deleted.
 DATA_SETS: tuple[DataSet, ...] = (FEATURES, DEAD_LETTERS, INCIDENTS)
 PREVIEWS = ("thumbnail", "heat_map")
+BULKY_COLUMNS = ("headers", "reasons", "region", "seal", *PREVIEWS)  # and of no use in learning from a log
 
 COMMON = [
     ("schema_version", pa.int32()),
@@ -43,7 +44,8 @@ def _texts(*names: str) -> list[tuple[str, pa.DataType]]:
 
 
 ARRIVAL = [("address", pa.string()), ("unscored_images", pa.int32())]
-# Only where the bundle or the messages give them. Files that lack them are whole.
+SEAL = ("seal", pa.binary())
+# Not every bundle, message or release gives them. Files that lack them are whole.
 OPTIONAL_COLUMNS: dict[DataSet, pa.Schema] = {
     FEATURES: pa.schema(
         [
@@ -52,10 +54,11 @@ OPTIONAL_COLUMNS: dict[DataSet, pa.Schema] = {
             ("look", pa.binary()),
             ("region", REGION),
             *ARRIVAL,
+            SEAL,
         ]
     ),
-    DEAD_LETTERS: pa.schema(ARRIVAL),
-    INCIDENTS: pa.schema([*_texts("trigger", "thumbnail")]),
+    DEAD_LETTERS: pa.schema([*ARRIVAL, SEAL]),
+    INCIDENTS: pa.schema([*_texts("trigger", "thumbnail"), SEAL]),
     EVIDENCE: pa.schema([]),
 }
 SCHEMAS: dict[DataSet, pa.Schema] = {

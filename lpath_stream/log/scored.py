@@ -1,4 +1,4 @@
-"""Scored images of one partition, column by column."""
+"""Scored images in order, column by column."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -39,6 +39,23 @@ class Scored:
             reasons=self.reasons[part],
             previews=self.previews[part],
             optional={name: values[part] for name, values in self.optional.items()},
+        )
+
+    @classmethod
+    def joined(cls, parts: list[Self]) -> Self:
+        first, names = parts[0], dict.fromkeys(name for part in parts for name in part.optional)
+        return replace(
+            first,
+            origins=[origin for part in parts for origin in part.origins],
+            image_sha256s=[digest for part in parts for digest in part.image_sha256s],
+            rows=np.concatenate([part.rows for part in parts]),
+            verdicts=Verdicts(*map(np.concatenate, zip(*(part.verdicts for part in parts), strict=True))),
+            reasons=[reasons for part in parts for reasons in part.reasons],
+            previews=[preview for part in parts for preview in part.previews],
+            optional={
+                name: [value for part in parts for value in part.optional.get(name) or [None] * len(part)]
+                for name in names
+            },
         )
 
     def alert_fields(self, index: int) -> dict[str, Any]:

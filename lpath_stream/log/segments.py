@@ -1,8 +1,9 @@
 """A segment is one message of the feature log, and a whole Parquet file. Any output reads back as a table."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +12,7 @@ import pyarrow.parquet as pq
 
 from lpath_stream.errors import LPathError
 from lpath_stream.log.messages import Author, check_version, from_json
+from lpath_stream.log.row_digests import row_digests
 from lpath_stream.log.schema import (
     FEATURES,
     OPTIONAL_COLUMNS,
@@ -21,9 +23,10 @@ from lpath_stream.log.schema import (
     DataSet,
 )
 from lpath_stream.log.scored import Scored
+from lpath_stream.log.seals import Chain
 from lpath_stream.stored import to_stored
 
-ZSTD_FROM_ROWS = 100  # below it, setting zstd up for each column takes longer than the rest
+ZSTD_FROM_ROWS = 100  # below it, Kafka's compression of whole messages does better
 PLACE = ("topic", "partition", "offset")
 
 
@@ -31,37 +34,64 @@ class SegmentError(LPathError):
     """These bytes or rows are not the worker's."""
 
 
-def encode_segments(author: Author, incident_tests: str, images: Scored, max_bytes: int) -> list[bytes]:
-    """One is over `max_bytes` only if its one row can't be made shorter."""
-    table, sink = feature_table(author, incident_tests, images), pa.BufferOutputStream()
+class PartitionRows(NamedTuple):
+    images: Scored
+    incident_tests: str
+
+
+class Segment(NamedTuple):
+    content: bytes
+    chain: Chain  # with its links
+    is_shortened: bool = False
+
+
+def encode_segments(author: Author, parts: list[tuple[PartitionRows, Chain]], max_bytes: int) -> Iterator[Segment]:
+    """One is over `max_bytes` only if its one row can't be made shorter. The parts share the cost of one table."""
+    table, start = feature_table(author, [part for part, _ in parts]), 0
+    digests = row_digests(table)
+    for part, chain in parts:
+        end = start + len(part.images)
+        rows, longer = chain.sealed_rows(table.slice(start, end - start), digests[start:end])
+        start, content = end, _parquet(rows)
+        if len(content) <= max_bytes or not (smaller := _smaller(part.images)):
+            yield Segment(content, longer)
+            continue
+        latest = chain
+        for images in smaller:
+            for segment in encode_segments(author, [(part._replace(images=images), latest)], max_bytes):
+                latest = segment.chain
+                yield segment._replace(is_shortened=segment.is_shortened or len(smaller) == 1)
+
+
+def _parquet(rows: pa.Table) -> bytes:
     # At a few rows a file, dictionaries, statistics and Arrow's own schema would outweigh the data.
-    codec = "zstd" if len(images) >= ZSTD_FROM_ROWS else "snappy"
-    pq.write_table(table, sink, compression=codec, use_dictionary=False, write_statistics=False, store_schema=False)
-    content = sink.getvalue().to_pybytes()
-    if len(content) <= max_bytes:
-        return [content]
+    codec, sink = "zstd" if len(rows) >= ZSTD_FROM_ROWS else "none", pa.BufferOutputStream()
+    pq.write_table(rows, sink, compression=codec, use_dictionary=False, write_statistics=False, store_schema=False)
+    return bytes(sink.getvalue())
+
+
+def _smaller(images: Scored) -> list[Scored]:
     if half := len(images) // 2:
-        parts = [images[:half], images[half:]]
-    elif images.previews[0]:
-        parts = [replace(images, previews=[{}])]
-    elif (shorter := images.origins[0].shortened()) != images.origins[0]:
-        parts = [replace(images, origins=[shorter])]
-    elif any(images.optional.get("address", ())):
-        parts = [replace(images, optional=images.optional | {"address": [None]})]
-    else:
-        return [content]
-    return [segment for part in parts for segment in encode_segments(author, incident_tests, part, max_bytes)]
+        return [images[:half], images[half:]]
+    if images.previews[0]:
+        return [replace(images, previews=[{}])]
+    if (shorter := images.origins[0].shortened()) != images.origins[0]:
+        return [replace(images, origins=[shorter])]
+    if any(images.optional.get("address", ())):
+        return [replace(images, optional=images.optional | {"address": [None]})]
+    return []
 
 
-def feature_table(author: Author, incident_tests: str, images: Scored) -> pa.Table:
-    same = {"schema_version": SCHEMA_VERSION, **to_stored(author), "incident_tests": incident_tests}
+def feature_table(author: Author, parts: list[PartitionRows]) -> pa.Table:
+    images = Scored.joined([part.images for part in parts])
+    same = {"schema_version": SCHEMA_VERSION, **to_stored(author), "false_alarm_rate": images.false_alarm_rate}
     columns: dict[str, Any] = {
         **{name: [value] * len(images) for name, value in same.items()},
+        "incident_tests": [part.incident_tests for part in parts for _ in part.images.origins],
         **dict(zip(ORIGIN_FIELDS, zip(*images.origins, strict=True), strict=True)),
         "id": [origin.id for origin in images.origins],
         **dict(zip(("score", "p_value", "is_ood"), images.verdicts, strict=True)),
         "reasons": [[to_stored(reason) for reason in found] for found in images.reasons],
-        "false_alarm_rate": np.full(len(images), images.false_alarm_rate),
         "image_sha256": images.image_sha256s,
         **{name: [preview.get(name) for preview in images.previews] for name in PREVIEWS},
         **images.optional,
@@ -73,15 +103,20 @@ def feature_table(author: Author, incident_tests: str, images: Scored) -> pa.Tab
     )
 
 
+def message_table(data_set: DataSet, contents: list[bytes]) -> pa.Table:
+    """Of messages in JSON."""
+    messages, optional = list(map(from_json, contents)), OPTIONAL_COLUMNS[data_set]
+    added = optional if any(message.keys() & optional.names for message in messages) else []
+    return pa.Table.from_pylist(messages, pa.schema([*SCHEMAS[data_set], *added]))
+
+
 def decode_message(data_set: DataSet, content: bytes | None) -> pa.Table:
     try:
         if data_set == FEATURES:
             file = pq.ParquetFile(pa.BufferReader(content or b""), page_checksum_verification=True)
             rows = file.read(use_threads=False)
         else:
-            message = from_json(content or b"")
-            added = OPTIONAL_COLUMNS[data_set] if message.keys() & OPTIONAL_COLUMNS[data_set].names else []
-            rows = pa.Table.from_pylist([message], pa.schema([*SCHEMAS[data_set], *added]))
+            rows = message_table(data_set, [content or b""])
     except (
         pa.ArrowException,
         OSError,

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 from lpath_stream.audit.archive.stores import Store, open_store
 from lpath_stream.audit.label_files import label_files
-from lpath_stream.audit.log_sources import Damage, Extract, Part, log_from_messages, parquet_files, read_file
+from lpath_stream.audit.log_sources import Damage, LogEntry, Part, log_from_messages, parquet_files, read_file
 from lpath_stream.clients.log_places import InArchive, InTopics, LogPlace
 from lpath_stream.clients.log_topics import new_companions, place_of
 from lpath_stream.errors import UnreachableError
@@ -22,7 +22,7 @@ from lpath_stream.log.schema import EVIDENCE, FEATURES, INCIDENTS, DataSet
 from lpath_stream.log.segments import SegmentError
 
 LOOK_SECONDS = 2.0
-UNNEEDED = ("look", "incident_tests", "group", "truncated")
+UNNEEDED = ("look", "incident_tests", "group", "truncated", "seal")
 
 
 class CaughtUp(NamedTuple):
@@ -31,7 +31,7 @@ class CaughtUp(NamedTuple):
     problem: str | None = None
 
 
-Feed: TypeAlias = Iterator[Part | Damage | Extract | list[Label] | CaughtUp]
+Feed: TypeAlias = Iterator[LogEntry | list[Label] | CaughtUp]
 
 
 def follow(place: LogPlace, stop: threading.Event) -> Feed:

@@ -3,7 +3,7 @@
 import re
 import threading
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -24,14 +24,25 @@ class OffsetMetadata:
 
     prefix: str  # tells a starting worker where this group writes
     state_at: tuple[int, int] | None = None  # the partition and offset of the incident tests' state
+    journal_from: int | None = None  # the offset of that state's snapshot
+    chain: str | None = None  # the end of the log's hash chain
 
     def __str__(self) -> str:
-        return self.prefix + (" state={}:{}".format(*self.state_at) if self.state_at else "")
+        state = self.state_at and "{}:{}".format(*self.state_at)
+        noted = {"state": state, "from": self.journal_from, "chain": self.chain}
+        return self.prefix + "".join(f" {name}={value}" for name, value in noted.items() if value is not None)
 
     @classmethod
     def parse(cls, text: str | None) -> "OffsetMetadata":
-        place = re.search(r" state=(\d+):(\d+)", text or "")
-        return cls((text or "").partition(" ")[0], (int(place[1]), int(place[2])) if place else None)
+        place, start, chain = (
+            re.search(pattern, text or "") for pattern in (r" state=(\d+):(\d+)", r" from=(\d+)", r" chain=(\S+)")
+        )
+        return cls(
+            (text or "").partition(" ")[0],
+            (int(place[1]), int(place[2])) if place else None,
+            int(start[1]) if start else None,
+            chain[1] if chain else None,
+        )
 
 
 class Output(NamedTuple):
@@ -40,6 +51,7 @@ class Output(NamedTuple):
     value: bytes | None
     state_of: int | None = None  # the input partition whose commit must point to it
     partition: int | None = None  # left out, the key decides
+    starts_journal: bool = False
 
 
 class Committer:
@@ -53,6 +65,7 @@ class Committer:
         self._new_producer = partial(BatchProducer, cluster, max_message_bytes, self._transactional_id, timeout)
         self._producer: BatchProducer | None = None
         self._was_fenced = False
+        self._journal_starts: dict[int | None, int] = {}
 
     @property
     def connected(self) -> bool:
@@ -69,16 +82,22 @@ class Committer:
             with self._or_discard_producer() as producer:
                 producer.init_transactions()
 
-    def commit(self, batch: Batch, outputs: list[Output]) -> None:
+    def commit(self, batch: Batch, outputs: list[Output], chains: Mapping[int, str]) -> None:
+        """`chains` are the ends of the hash chains, by partition."""
         with self._or_discard_producer() as producer:
             if self._transactional_id:
                 producer.begin()
             places = producer.deliver((output.topic, output.key, output.value, output.partition) for output in outputs)
-            states = {output.state_of: place for output, place in zip(outputs, places, strict=True)}
-            commits = {
-                partition: Commit(offset, str(OffsetMetadata(self._prefix, states.get(partition.partition))))
-                for partition, offset in batch.next_offsets().items()
-            }
+            placed = list(zip(outputs, places, strict=True))
+            states = {output.state_of: place for output, place in placed}
+            self._journal_starts |= {output.state_of: place[1] for output, place in placed if output.starts_journal}
+            commits = {}
+            for partition, offset in batch.next_offsets().items():
+                index = partition.partition
+                noted = OffsetMetadata(
+                    self._prefix, states.get(index), self._journal_starts.get(index), chains.get(index)
+                )
+                commits[partition] = Commit(offset, str(noted))
             if self._transactional_id:
                 producer.commit(commits, batch.membership)
             else:

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 from typing import Literal, Self
 
 from lpath_stream.incidents.rules import IncidentRules
+from lpath_stream.log.signing import SigningKey, load_signing_key
 from lpath_stream.log.topic_names import Topics
 from lpath_stream.machine import usable_cores
 from lpath_stream.messages.message_format import MessageFormat
@@ -47,6 +48,7 @@ class WorkerConfig:
     decoders: int = 1
     reload_from: BundlePlace | None = None
     health: HealthConfig = field(default_factory=HealthConfig)
+    key: SigningKey | None = None
 
     @property
     def kept_bytes(self) -> int:
@@ -72,4 +74,5 @@ class WorkerConfig:
             decoders=settings.decoders or min(usable_cores(), MOST_DECODERS),
             reload_from=BundlePlace(bundle, settings.false_alarm_rate) if bundle and settings.reload else None,
             health=HealthConfig(settings.metrics_port, settings.metrics_host, settings.stuck_after),
+            key=settings.signing_key and load_signing_key(settings.signing_key),
         )

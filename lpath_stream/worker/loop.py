@@ -20,6 +20,7 @@ from lpath_stream.worker.health.metrics import Metrics
 from lpath_stream.worker.health.status_server import serving_status
 from lpath_stream.worker.health.watchdog import Watchdog
 from lpath_stream.worker.interruptions import ControlTopic, Interruptions
+from lpath_stream.worker.outputs.chains import Chains
 from lpath_stream.worker.pictures.illustrator import Illustrator
 from lpath_stream.worker.pipeline import Pipeline
 from lpath_stream.worker.preflight import preflight
@@ -53,14 +54,16 @@ def run_worker(
         reader = hold(closing(BatchReader(cluster, checked.input, config)))
         committer = hold(closing(Committer(cluster, reader.member, config, min(checked.size_limits.values()))))
         _connect_at_start(committer, config.group)
-        processor = Processor(config, checked, states, metrics, Illustrator(config, decoders.for_previews, metrics))
+        chains, illustrator = Chains(checked.input, config.key), Illustrator(config, decoders.for_previews, metrics)
+        processor = Processor(config, checked, states, chains, metrics, illustrator)
         control = hold(closing(ControlTopic(cluster, config.topics.control, processor.requests)))
         if monitor.bundle.recipe.look:
             control.read()
         activity = Activity(reader, processor, watchdog, totals)
         pipeline = hold(closing(Pipeline(decoders, processor, committer, activity, watchdog)))
-        reader.before_seeking, reader.after_seeking = pipeline.abandon, states.restore
+        reader.before_seeking, reader.after_seeking = pipeline.abandon, processor.restore
         model = {"model_id": monitor.model_id, "device": monitor.device, "rate": monitor.false_alarm_rate}
+        model |= {"signing_key_id": config.key.id.hex()} if config.key else {}
         log.info("Started", topic=config.topics.input, group=config.group, delivery=config.delivery, **model)
         on_start()
         bundles, interruptions = (

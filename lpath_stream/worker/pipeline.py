@@ -96,7 +96,7 @@ class Pipeline:
     def _run_commit(self, done: Processed) -> Processed:
         if done.outputs:  # an idle moment may have changed nothing
             with self.processor.metrics.timing("commit"):
-                self.committer.commit(done.batch, done.outputs)
+                self.committer.commit(done.batch, done.outputs, done.chain_ends)
         return done
 
     def _settle(self) -> None:

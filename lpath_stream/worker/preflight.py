@@ -1,5 +1,6 @@
 """What the worker checks and sets up before it reads anything."""
 
+import math
 import threading
 from contextlib import closing
 from dataclasses import dataclass
@@ -7,7 +8,7 @@ from typing import Any
 
 from lpath_stream.errors import LPathError, UsageError
 from lpath_stream.kafka.cluster import Cluster
-from lpath_stream.kafka.consumer import Commit, Consumer, Partition
+from lpath_stream.kafka.consumer import Commit, Consumer, Partition, Record
 from lpath_stream.kafka.failures import BrokerError
 from lpath_stream.kafka.topic_admin import TopicAdmin, TopicInfo
 from lpath_stream.kafka.topic_reader import TopicReader
@@ -16,11 +17,13 @@ from lpath_stream.log.segments import SegmentError, decode_message
 from lpath_stream.loggers import get_logger
 from lpath_stream.worker.commits import OffsetMetadata
 from lpath_stream.worker.config import WorkerConfig
+from lpath_stream.worker.state.partitions import partitions_with_state
 
 log = get_logger(__name__)
 
 INPUT_WAIT_SECONDS = 12
 RECENT_OFFSETS = 20
+WIDE_FROM, WIDE_SHARING = 32, 256  # input partitions; and how many of them then share one of the feature log
 # Long enough for a killed worker's open transaction to expire.
 COMMITTED_TIMEOUT_MS = 40_000
 # Said outright, since a cluster whose default is compaction would thin out the log.
@@ -48,19 +51,32 @@ def preflight(cluster: Cluster, config: WorkerConfig, stop: threading.Event) -> 
         evidence = [topics.evidence] if config.evidence_bytes_an_hour else []
         for name in evidence:  # first, since subscribers wait for the others and then look for this one
             admin.ensure(name, source.partitions, LOG_CONFIGS)
+        widths = {topics.features: _feature_partitions(source.partitions)}
         features, *_, state = [
-            admin.ensure(name, source.partitions, STATE_CONFIGS if name == topics.state else LOG_CONFIGS)
+            admin.ensure(
+                name, widths.get(name, source.partitions), STATE_CONFIGS if name == topics.state else LOG_CONFIGS
+            )
             for name in topics.outputs
         ]
         limits = {name: admin.max_message_bytes(name) for name in topics.outputs + evidence}
     if not config.take_over:
-        latest = _latest_row(cluster, features, source)  # before the offsets: another worker may be committing
-        _refuse_to_spoil_the_log(config, latest, _committed(cluster, config.group, source))
+        check_continuity(cluster, config, source, features, state)
     return CheckedTopics(source, limits, state.partitions)
 
 
-def _refuse_to_spoil_the_log(config: WorkerConfig, latest: dict[str, Any] | None, committed: dict[int, Commit]) -> None:
+def _feature_partitions(input_partitions: int) -> int:
+    """A wide topic has few rows in each file, and such files are small only when Kafka compresses many together."""
+    return input_partitions if input_partitions <= WIDE_FROM else math.ceil(input_partitions / WIDE_SHARING)
+
+
+def check_continuity(
+    cluster: Cluster, config: WorkerConfig, source: TopicInfo, features: TopicInfo, state: TopicInfo
+) -> None:
+    """Refuses a worker that would double or split the log."""
     topics, group = config.topics, config.group
+    latest = _latest_row(cluster, features, source)
+    begun = partitions_with_state(_recent(cluster, state), source)  # it outlasts the log's retention
+    committed = _committed(cluster, group, source)  # last, since another worker may be committing
     if latest and latest["group"] != group:
         raise UsageError(
             f"The group {latest['group']!r} already logs {topics.input!r} to {topics.features!r}, and a second "
@@ -72,10 +88,11 @@ def _refuse_to_spoil_the_log(config: WorkerConfig, latest: dict[str, Any] | None
             f"The group {group!r} writes to the outputs of {min(others)!r}, and this worker would take input away "
             "from that log. Give it a --group of its own. To move the group to new outputs, pass --take-over once."
         )
-    if latest and latest["partition"] not in committed and config.delivery == "exactly-once":
+    if (begun | ({latest["partition"]} if latest else set())) - committed.keys() and config.delivery == "exactly-once":
         raise LPathError(
-            f"{topics.features!r} has rows from the group {group!r}, but the group's offsets have expired or were "
-            "deleted, so it would log everything again. Set them to follow the log's last records "
+            f"{topics.features if latest else topics.state!r} shows that {topics.input!r} was scored before, but the "
+            f"offsets have expired or were deleted in the group {group!r}, so every alert would come again. "
+            "Set them to follow the log's last records "
             "(kafka-consumer-groups.sh --reset-offsets), or pass --take-over once to start from the beginning."
         )
 
@@ -86,18 +103,23 @@ def _committed(cluster: Cluster, group: str, source: TopicInfo) -> dict[int, Com
         return {index: at for index, at in consumer.committed(partitions, COMMITTED_TIMEOUT_MS).items() if at}
 
 
-def _latest_row(cluster: Cluster, features: TopicInfo, source: TopicInfo) -> dict[str, Any] | None:
-    """A row of the latest segment that was written for this input topic."""
+def _recent(cluster: Cluster, topic: TopicInfo) -> list[Record]:
     try:
-        with TopicReader(cluster, [features]) as reader:
+        with TopicReader(cluster, [topic]) as reader:
             reader.seek_back(RECENT_OFFSETS)
-            recent = [record for records in reader.until_end() for record in records]
+            return [record for records in reader.until_end() for record in records]
     except BrokerError as error:
         if not error.is_topic_denied:
             raise
-        log.info("May not read the feature log, so can't check that this worker won't double it")
-        return None
-    for record in sorted(recent, key=lambda record: record.timestamp, reverse=True):
+        log.info(
+            "May not read this topic, so can't check by it that this worker won't double the log", topic=topic.name
+        )
+        return []
+
+
+def _latest_row(cluster: Cluster, features: TopicInfo, source: TopicInfo) -> dict[str, Any] | None:
+    """A row of the latest segment that was written for this input topic."""
+    for record in sorted(_recent(cluster, features), key=lambda record: record.timestamp, reverse=True):
         try:
             rows: list[dict[str, Any]] = decode_message(FEATURES, record.value).slice(0, 1).to_pylist()
         except SegmentError:

@@ -1,5 +1,6 @@
 """A decoded batch, to the messages that account for every one of its records."""
 
+from collections import Counter
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 
@@ -9,11 +10,13 @@ from lpath_stream.errors import ImageError
 from lpath_stream.images.recipe import Pixels
 from lpath_stream.incidents.fleet import CameraFleet
 from lpath_stream.incidents.partition import IncidentChange, Interruption
-from lpath_stream.kafka.consumer import Partition
+from lpath_stream.kafka.consumer import Commit, Partition
 from lpath_stream.log.incident_tests import describe_tests
 from lpath_stream.log.messages import Author, Origin
 from lpath_stream.log.requests import AcceptRequest
+from lpath_stream.log.schema import DEAD_LETTERS, INCIDENTS
 from lpath_stream.log.scored import Scored
+from lpath_stream.log.segments import PartitionRows
 from lpath_stream.model.heat_maps import HeatMap, heat_maps
 from lpath_stream.model.monitor import Monitor
 from lpath_stream.stored import to_stored
@@ -23,6 +26,7 @@ from lpath_stream.worker.config import WorkerConfig
 from lpath_stream.worker.decoding.outcomes import Decoded, Original, Outcome, arrival_of
 from lpath_stream.worker.health.metrics import Metrics
 from lpath_stream.worker.judging import Entries, Judge, Measured, measure, score_by_bundle
+from lpath_stream.worker.outputs.chains import Chains
 from lpath_stream.worker.outputs.origins import origin_of
 from lpath_stream.worker.outputs.writer import OutputWriter
 from lpath_stream.worker.pictures.illustrator import Illustrator, Subjects
@@ -35,7 +39,9 @@ class Processed:
     batch: Batch
     outputs: list[Output] = field(default_factory=list)
     incidents: list[IncidentChange] = field(default_factory=list)
-    scored_partitions: list[int] = field(default_factory=list)
+    rows: list[PartitionRows] = field(default_factory=list)
+    chain_ends: dict[int, str] = field(default_factory=dict)
+    past_limits: Counter[str] = field(default_factory=Counter)
     errors: dict[str, ImageError] = field(default_factory=dict)  # by the record's id
     unscored_images: int = 0
 
@@ -45,9 +51,14 @@ class Processor:
     config: WorkerConfig
     checked: CheckedTopics
     states: IncidentStates
+    chains: Chains
     metrics: Metrics
     illustrator: Illustrator
     requests: list[AcceptRequest] = field(default_factory=list)
+
+    def restore(self, committed: dict[int, Commit | None]) -> None:
+        self.states.restore(committed)
+        self.chains.restore(committed)
 
     def measure(self, monitor: Monitor, outcomes: list[Outcome]) -> Measured:
         """It touches no state, so it may run ahead in another thread."""
@@ -64,14 +75,25 @@ class Processor:
         value_of = self.config.messages.value_of
         values = [found.arrival.kept or value_of(record) for record, found in paired if isinstance(found, Decoded)]
         done, start = Processed(replace(batch, caught_up={})), 0
+        writer = OutputWriter(Author(self.config.group, monitor.model_id), self.config.topics, self.checked.size_limits)
         with self.metrics.timing("encode"):
             for _, group in groupby(entries, lambda entry: entry[0].partition):
                 of_partition = list(group)
                 part = slice(start, start + sum(isinstance(outcome, Decoded) for _, outcome in of_partition))
-                self._account_for(monitor, of_partition, images[part], measured.pixels[part], values[part], done)
+                self._account_for(
+                    monitor, writer, of_partition, images[part], measured.pixels[part], values[part], done
+                )
                 start = part.stop
+            if done.rows:  # last in each chain, so that a partition's latest row accounts for all that came before
+                done.outputs += writer.segments(done.rows, self.chains)
             for partition, next_offset in batch.caught_up.items():
-                self._idle(monitor, partition, next_offset, done)
+                self._idle(writer, partition, next_offset, done)
+        done.chain_ends = {
+            at.partition: str(self.chains.by_partition[at.partition].end) for at in done.batch.next_offsets()
+        }
+        done.past_limits.update(
+            label_bytes=sum(origin.truncated for origin, _ in entries), message_bytes=writer.shortened
+        )
         return done
 
     def accepts(self, fleet: CameraFleet, partition: int, observed_at: int) -> list[Interruption]:
@@ -91,6 +113,7 @@ class Processor:
     def _account_for(
         self,
         monitor: Monitor,
+        writer: OutputWriter,
         entries: Entries,
         images: Scored,
         pixels: Pixels,
@@ -98,7 +121,7 @@ class Processor:
         done: Processed,
     ) -> None:
         """For the records of one partition."""
-        writer, rules, (first, _), (last, _) = self._writer(monitor), self.config.incidents, entries[0], entries[-1]
+        rules, (first, _), (last, _) = self.config.incidents, entries[0], entries[-1]
         tests, closings = self.states.tests_of(first.partition, first.offset, monitor.bundle.scorer)
         read_at, has_cameras = done.batch.read_at, isinstance(tests, CameraFleet)
         waiting = self.accepts(tests, first.partition, read_at) if isinstance(tests, CameraFleet) else []
@@ -116,31 +139,38 @@ class Processor:
         frames = {at: thumbnails.get(index, {}).get("thumbnail") for at, index in turning_points.items()}
         described = describe_tests(tests.since, rules, read_at if has_cameras else None)
         done.incidents += closings + changes
+        incidents = [
+            self._incident(writer, first.partition, change, entries, frames if has_cameras else None)
+            for change in closings + changes
+        ]
+        dead_letters = [writer.dead_letter(at, it, described) for at, it in entries if isinstance(it, ImageError)]
+        self.chains.begin_batch(first.partition, first.offset)
         done.outputs += [
             *(writer.alert(images, index) for index in np.flatnonzero(images.verdicts.is_ood).tolist()),
-            *(writer.dead_letter(at, error, described) for at, error in entries if isinstance(error, ImageError)),
-            *(
-                self._incident(writer, first.partition, change, entries, frames if has_cameras else None)
-                for change in closings + changes
-            ),
+            *self.chains.sealed(first.partition, INCIDENTS, incidents),
+            *self.chains.sealed(first.partition, DEAD_LETTERS, dead_letters),
             *self.illustrator.evidence(subjects, writer, read_at),
-            *(writer.segments(images, described) if len(images) else ()),
-            *map(writer.checked, self.states.outputs(first.partition, last.offset + 1)),
+            *self._state(writer, first.partition, last.offset + 1),
         ]
         done.errors |= {origin.id: error for origin, error in entries if isinstance(error, ImageError)}
         done.unscored_images += sum(arrival_of(outcome).unscored_images for _, outcome in entries)
-        done.scored_partitions += [first.partition] if len(images) else []
+        done.rows += [PartitionRows(images, described)] if len(images) else []
+        done.past_limits["cameras" if has_cameras else "sources"] += tests.untracked
+        tests.untracked = 0
 
-    def _idle(self, monitor: Monitor, partition: Partition, next_offset: int, done: Processed) -> None:
+    def _idle(self, writer: OutputWriter, partition: Partition, next_offset: int, done: Processed) -> None:
         """For a partition in which no record waits."""
-        index, writer = partition.partition, self._writer(monitor)
+        index = partition.partition
         if fleet := self.states.fleets().get(index):
             accepts = [event._replace(before_offset=0) for event in self.accepts(fleet, index, done.batch.read_at)]
             waiting = [*accepts, Interruption(0, done.batch.read_at + len(accepts), "idle")]
             if changes := fleet.interrupt(waiting, next_offset, self.config.incidents):
                 done.incidents += changes
-                done.outputs += [self._incident(writer, index, change, [], {}) for change in changes]
-                done.outputs += map(writer.checked, self.states.outputs(index, next_offset))
+                self.chains.begin_batch(index, next_offset - 1)
+                incidents = [self._incident(writer, index, change, [], {}) for change in changes]
+                done.outputs += self.chains.sealed(index, INCIDENTS, incidents) + self._state(
+                    writer, index, next_offset
+                )
                 done.batch.caught_up[partition] = next_offset
 
     def _incident(
@@ -163,8 +193,9 @@ class Processor:
             origin, change, "record", frames.get(change.at) if origin.source == change.source else None
         )
 
-    def _writer(self, monitor: Monitor) -> OutputWriter:
-        return OutputWriter(Author(self.config.group, monitor.model_id), self.config.topics, self.checked.size_limits)
+    def _state(self, writer: OutputWriter, partition: int, next_offset: int) -> list[Output]:
+        outputs = self.states.outputs(partition, next_offset, writer.room_in(self.config.topics.state))
+        return list(map(writer.checked, outputs))
 
 
 def _turning_points(entries: Entries, changes: list[IncidentChange]) -> dict[int, int]:

@@ -51,7 +51,7 @@ INCIDENT_RULES = in_section(
     Option("silent_after", kind.seconds, "SECONDS", "without a record; 0 for never", IncidentRules.silent_after),
     Option(
         "max_sources",
-        Number(int, 0, 10_000),
+        Number(int, 0, 100_000),
         "N",
         "tested apart in a partition, but for the profile camera",
         IncidentRules.max_sources,
@@ -60,6 +60,7 @@ INCIDENT_RULES = in_section(
 _DELIVERY = in_section(
     "outputs and delivery",
     PREFIX,
+    Option("signing_key", kind.path, "FILE", "sign the log with this private key, which `keygen` makes"),
     Option("headers", kind.names, "NAME,...", "input headers to copy into the outputs"),
     Option("group", kind.text, "G", "the consumer group (default: lpath-stream.T)"),
     Option("delivery", DELIVERIES, "MODE", "the guarantee (at-least-once needs no transactions)", "exactly-once"),

@@ -1,6 +1,7 @@
 """What replay found."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,7 +14,8 @@ MAX_EXAMPLES = 10
 @stored_as(
     "rows dead_letters mismatches alerts logged_alerts false_alarm_rate missing doubled incidents "
     "incident_mismatches unchecked_incidents unchecked_verdicts is_extract models unknown_models damaged "
-    "mismatch_examples missing_examples doubled_examples incident_examples late_starts"
+    "mismatch_examples missing_examples doubled_examples incident_examples late_starts has_keys signed unsigned "
+    "unchecked_keys tampered tampered_examples signed_reach chain_restarts out_of_order lacks_checkpoint"
 )
 @dataclass
 class Findings:
@@ -40,11 +42,23 @@ class Findings:
     doubled_examples: list[str] = field(default_factory=list)
     incident_examples: list[dict[str, Any]] = field(default_factory=list)
     late_starts: list[str] = field(default_factory=list)  # a partition's first row, where records came before it
+    # These count rows, dead letters and incident messages alike.
+    has_keys: bool = False
+    signed: int = 0  # by one of the keys that were given
+    unsigned: int = 0
+    unchecked_keys: Counter[str] = field(default_factory=Counter)  # signed, by the id of a key that was not given
+    tampered: int = 0  # places
+    tampered_examples: list[dict[str, str]] = field(default_factory=list)
+    signed_reach: list[dict[str, str | None]] = field(default_factory=list)  # of each partition
+    chain_restarts: list[str] = field(default_factory=list)
+    out_of_order: int = 0
+    lacks_checkpoint: bool = False
 
     @property
     def verified(self) -> bool:
-        faults = (self.mismatches, self.missing, self.doubled, self.incident_mismatches)
-        return not (any(faults) or self.unknown_models or self.damaged)
+        faults = (self.mismatches, self.missing, self.doubled, self.incident_mismatches, self.tampered)
+        is_unproven = self.has_keys and (self.unchecked_keys or self.lacks_checkpoint)
+        return not (any(faults) or is_unproven or self.unknown_models or self.damaged)
 
     def __str__(self) -> str:
         return "\n".join(map(plain, _sentences(self)))
@@ -90,4 +104,28 @@ def _sentences(found: Findings) -> list[str]:
         f"NOT VERIFIED: {count(rows, 'row')} of model {model_id}. Give that bundle, or a folder that holds it."
         for model_id, rows in found.unknown_models.items()
     ]
-    return lines + [f"NOT VERIFIED: {damage['where']}: {damage['cause']}" for damage in found.damaged]
+    lines += [f"NOT VERIFIED: {damage['where']}: {damage['cause']}" for damage in found.damaged]
+    return lines + list(_of_seals(found))
+
+
+def _of_seals(found: Findings) -> Iterator[str]:
+    verdict = "NOT VERIFIED: " * found.has_keys
+    yield from (f"TAMPERED: {example['id']} {example['fault']}." for example in found.tampered_examples)
+    if more := found.tampered - len(found.tampered_examples):
+        yield f"TAMPERED: {count(more, 'more place')}."
+    for key_id, records in found.unchecked_keys.items():
+        yield f"{verdict}{count(records, 'record')} signed with the key {key_id}. Give its --public-key to check that."
+    if found.signed:
+        yield f"Signed: {count(found.signed, 'record')}."
+    for reach in sorted(found.signed_reach, key=lambda reach: reach["time"] or "")[:MAX_EXAMPLES]:
+        yield f"The signed log runs from {reach['first']} to {reach['last']}, of {reach['time'] or 'no known time'}."
+    if (more := len(found.signed_reach) - MAX_EXAMPLES) > 0:
+        yield f"In {count(more, 'more partition')} it ends no earlier. --json lists them."
+    if found.unsigned:
+        yield f"Unsigned: {count(found.unsigned, 'record')}. Whoever can write the log could have changed them."
+    for name in found.chain_restarts:
+        yield f"A new chain begins at {name}, as it does when the group's offsets are reset."
+    if found.out_of_order:
+        yield f"The files hold {count(found.out_of_order, 'row')} out of order. Replay goes by their offsets."
+    if found.lacks_checkpoint:
+        yield f"{verdict}The archive has no _checkpoint.json, so its last days may be gone. Restore that file."

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -13,37 +13,24 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from lpath_stream.audit.columns import floats, grouped, integers, require_columns, statistics_of
-from lpath_stream.audit.log_sources import Damage, Extract, Log, Part
+from lpath_stream.audit.log_sources import Damage, Extract, Log, LogEntry, NoCheckpoint, Part
 from lpath_stream.audit.replay.chain_check import ChainCheck
 from lpath_stream.audit.replay.findings import Findings
 from lpath_stream.audit.replay.incident_check import IncidentCheck, IncidentKey
 from lpath_stream.audit.replay.ordering import Ordering, Stream
+from lpath_stream.audit.replay.seal_check import SealCheck
 from lpath_stream.audit.replay.verdict_check import check_verdicts
 from lpath_stream.audit.selection import Selection
-from lpath_stream.errors import LPathError
+from lpath_stream.errors import LPathError, UsageError
 from lpath_stream.incidents.partition import Interruption
 from lpath_stream.log.incident_tests import stream_name
 from lpath_stream.log.schema import FEATURES, INCIDENTS
+from lpath_stream.log.signing import PublicKey
 from lpath_stream.model.bundle_files import MANIFEST, is_bundle
 from lpath_stream.model.monitor import AnyBundle, as_bundle
 from lpath_stream.scoring.calibration import images_needed
 from lpath_stream.scoring.scorer import Scorer
 
-# Feature columns that only a selection or a listener reads.
-UNNEEDED = (
-    "group",
-    "id",
-    "key",
-    "headers",
-    "truncated",
-    "reasons",
-    "image_sha256",
-    "thumbnail",
-    "heat_map",
-    "region",
-    "address",
-    "unscored_images",
-)
 CAMERA_COLUMNS = ("look", "bundle_score", "false_alarm_rate", "is_ood", "is_learning")
 
 # Is told of every incident and each selected record. Feature rows come by model, with which of them alert.
@@ -64,16 +51,19 @@ def verify(
     false_alarm_rate: float | None = None,
     selection: Selection | None = None,
     listener: Listener = lambda part, alerts: None,
+    keys: Sequence[PublicKey] = (),
 ) -> Findings:
     """`false_alarm_rate` only recounts alerts. What is not selected is still read, for the chain and the incidents."""
     if false_alarm_rate is not None:
         images_needed(false_alarm_rate)
-    found = Findings(false_alarm_rate=false_alarm_rate)
-    with closing(Ordering()) as ordering:
-        run = _Run(scorers, selection or Selection(), listener, ordering, found)
+    found, selection = Findings(false_alarm_rate=false_alarm_rate, has_keys=bool(keys)), selection or Selection()
+    with closing(Ordering()) as ordering, closing(Ordering()) as sealed:
+        seals = SealCheck(list(keys), selection, sealed, found)
+        run = _Run(scorers, selection, listener, ordering, seals, found)
         for part in log:
             run.take(part)
         run.follow_streams()
+        seals.finish()
     if not (found.rows or found.dead_letters or found.damaged):
         raise LPathError("No record was found, so nothing was verified. Check the log's path or topic, and any filter.")
     return found
@@ -81,18 +71,28 @@ def verify(
 
 class _Run:
     def __init__(
-        self, scorers: dict[str, Scorer], selection: Selection, listener: Listener, ordering: Ordering, found: Findings
+        self,
+        scorers: dict[str, Scorer],
+        selection: Selection,
+        listener: Listener,
+        ordering: Ordering,
+        seals: SealCheck,
+        found: Findings,
     ) -> None:
         self._scorers, self._selection, self._listener = scorers, selection, listener
-        self._ordering, self._found = ordering, found
+        self._ordering, self._seals, self._found = ordering, seals, found
         self._incidents: dict[Stream, Counter[IncidentKey]] = defaultdict(Counter)
         self._interruptions: dict[Stream, set[Interruption]] = defaultdict(set)
         self._feature_offsets: dict[Stream, range] = {}
         self._pruned: dict[str, int] = {}
 
-    def take(self, part: Part | Damage | Extract) -> None:
+    def take(self, part: LogEntry) -> None:
         if isinstance(part, Extract):
+            if self._found.has_keys:
+                raise UsageError("--public-key needs the whole archive. Give its folder, and choose with --since.")
             self._found.is_extract = True
+        elif isinstance(part, NoCheckpoint):
+            self._found.lacks_checkpoint = True
         elif isinstance(part, Damage):
             if self._selection.may_touch(part.day):
                 self._found.damaged.append({"where": part.where, "cause": part.cause})
@@ -103,6 +103,7 @@ class _Run:
                 self._take_rows(model_id or "", rows)
         else:
             chosen = self._selection.of(part.rows)
+            self._seals.take(part.data_set, part.rows, self._selection.mask(part.rows))
             self._listener(part if part.data_set == INCIDENTS else Part(part.data_set, chosen), None)
             if part.data_set == INCIDENTS:
                 self._found.incidents += len(chosen)
@@ -147,6 +148,7 @@ class _Run:
         require_columns(rows, CAMERA_COLUMNS if has_cameras else ())
         found.unchecked_verdicts += int(is_selected.sum()) * has_cameras  # until they are followed in order
         self._keep(rows, is_selected, statistics)
+        self._seals.take(FEATURES, rows, is_selected)
         if not is_selected.all():
             rows, statistics = rows.filter(is_selected), statistics[is_selected]
         if len(rows):

@@ -17,6 +17,7 @@ from lpath_stream.audit.report.pictures import add_pictures, pictured_ids
 from lpath_stream.audit.selection import Selection
 from lpath_stream.images.previews import content_of
 from lpath_stream.log.messages import time_text
+from lpath_stream.log.signing import PublicKey
 from lpath_stream.scoring.scorer import Scorer
 from lpath_stream.wording import count, percent, plain
 
@@ -24,11 +25,16 @@ SHOWN_CHARACTERS = 160
 
 
 def write_report(
-    scorers: dict[str, Scorer], log: Log, evidence: Callable[[Collection[str]], Log], selection: Selection, out: Path
+    scorers: dict[str, Scorer],
+    log: Log,
+    evidence: Callable[[Collection[str]], Log],
+    selection: Selection,
+    keys: list[PublicKey],
+    out: Path,
 ) -> Findings:
     """`evidence` reads it from its start, and may leave out the columns that it is given."""
     digest = Digest(scorers, selection, pictured_ids(evidence(("picture", "heat_map"))))
-    found = verify(scorers, log, selection=selection, listener=digest.take)
+    found = verify(scorers, log, selection=selection, listener=digest.take, keys=keys)
     digest.finish()
     incidents = sorted(map(_incident, digest.incidents.values()), key=lambda one: (bool(one["closed"]), -one["time"]))
     add_pictures(evidence(()), digest.worst, incidents)

@@ -1,4 +1,4 @@
-"""`archive`, `replay`, `recalibrate` and `report`."""
+"""`keygen`, `archive`, `replay`, `recalibrate` and `report`."""
 
 import lpath_stream as api
 from lpath_stream.audit.archive.writer import UNREADABLE
@@ -6,12 +6,21 @@ from lpath_stream.cli import printing
 from lpath_stream.cli.bundle_summary import recalibration_summary
 from lpath_stream.cli.settings.precedence import Settings
 from lpath_stream.cli.signals import stop_on_signal
-from lpath_stream.clients.settings import ARCHIVE, LOG, RECALIBRATE, REPLAY
+from lpath_stream.clients.settings import ARCHIVE, RECALIBRATE, REPLAY, REPORT
 from lpath_stream.errors import LPathError
 from lpath_stream.log.messages import to_json
+from lpath_stream.log.signing import make_keys
 from lpath_stream.model.bundle_files import check_destination
 from lpath_stream.stored import to_stored
 from lpath_stream.wording import count, plain
+
+
+def keygen(settings: Settings) -> int:
+    public, key = make_keys(settings.out)
+    print(f"Wrote the key {key.id.hex()}.")
+    print(f"{plain(settings.out)} is for `run --signing-key`. Keep it secret, and away from the archive.")
+    print(f"{plain(public)} is for `replay --public-key`. Keep it for as long as the log.")
+    return 0
 
 
 def archive(settings: Settings) -> int:
@@ -45,6 +54,6 @@ def recalibrate(settings: Settings) -> int:
 
 
 def report(settings: Settings) -> int:
-    found = api.report(settings.bundle, settings.log_dir, out=settings.out, **settings.keywords(LOG))
+    found = api.report(settings.bundle, settings.log_dir, out=settings.out, **settings.keywords(REPORT))
     print(f"Wrote {plain(settings.out)}\n{found}")
     return 0 if found.verified else 1

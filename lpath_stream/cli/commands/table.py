@@ -9,10 +9,10 @@ from lpath_stream.clients.settings import (
     ARCHIVE,
     BACKTEST,
     FROM_TOPIC,
-    LOG,
     RECALIBRATE,
     REFIT,
     REPLAY,
+    REPORT,
     REVIEW,
     SEND,
 )
@@ -74,6 +74,7 @@ LABELLED = (
     Option("real", kind.sources, "SOURCE", "images that should be flagged", repeatable=True),
 )
 PAGE = Option("out", kind.path, "FILE.html", "the page to write", required=True)
+KEY_FILE = Option("out", kind.path, "FILE", "the private key; the public one goes to FILE.pub", required=True)
 
 _ALL = [
     Command("demo", "stream", "the whole job, with nothing set up", {}, DEMO),
@@ -97,6 +98,7 @@ _ALL = [
     Command("run", "stream", "run the worker", BUNDLE, (*WORKER, *in_section("speed", THREADS))),
     Command("alerts", "stream", "follow a topic's alerts and incidents", {}, (*ALERTS, JSON)),
     Command("accept", "stream", "make a camera's present look normal, on the running worker", {}, ACCEPT),
+    Command("keygen", "audit", "make a pair of keys with which to sign the log", {}, (KEY_FILE,)),
     Command("archive", "audit", "copy the log, with any evidence and labels, to a folder", {}, ARCHIVE),
     Command(
         "replay", "audit", "verify each verdict, incident and record of a log", BUNDLES | LOG_DIR, (*REPLAY, LIST, JSON)
@@ -108,7 +110,7 @@ _ALL = [
         BUNDLE | LOG_DIR,
         (*NEW_BUNDLE, *RECALIBRATE),
     ),
-    Command("report", "audit", "verify a log, and write one HTML page about it", BUNDLES | LOG_DIR, (PAGE, *LOG)),
+    Command("report", "audit", "verify a log, and write one HTML page about it", BUNDLES | LOG_DIR, (PAGE, *REPORT)),
     Command("review", "labels", "serve a page on which to see alerts, and to label them", BUNDLES | LOG_DIR, REVIEW),
     Command(
         "refit",

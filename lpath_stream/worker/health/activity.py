@@ -45,8 +45,11 @@ class Activity:
             self.totals.update(unscored_images=done.unscored_images)
         if records:
             metrics.batch_size.observe(records)
-        for partition in done.scored_partitions:
-            metrics.saw_image(partition)
+        for limit, count in (+done.past_limits).items():
+            metrics.past_limit.labels(limit).inc(count)
+            self._complaints.note_limit(limit, count)
+        for rows in done.rows:
+            metrics.saw_image(rows.images.origins[0].partition)
         for incident in done.incidents:
             about = {"kind": incident.kind, "source": incident.source, "incident_id": incident.incident_id}
             if incident.state == "open":

@@ -1,15 +1,25 @@
-"""Says in the log why records were not scored: at once, and then at most once a minute for each cause."""
+"""Says in the log what went wrong with records: at once, and then at most once a minute for each cause."""
 
 import math
 import time
 from collections import Counter
 
 from lpath_stream.errors import ImageError
+from lpath_stream.incidents.fleet import MOST_CAMERAS
 from lpath_stream.loggers import get_logger
 
 log = get_logger(__name__)
 
 QUIET_SECONDS = 60
+PAST_LIMITS = {
+    "sources": "A partition has more sources than --max-sources. The others share one test, which misses it when one "
+    "of them freezes or falls silent. Raise --max-sources",
+    "cameras": f"A partition has more than {MOST_CAMERAS:,} cameras, so those that were seen longest ago are "
+    "forgotten. Add partitions, or check that --source-from names the camera and not the image",
+    "label_bytes": "Keys, headers or sources are too long, and are cut in the outputs. Send shorter ones",
+    "message_bytes": "Outputs were too large for their topic, and lost pictures or part of their key or headers. "
+    "Raise the topic's max.message.bytes",
+}
 
 
 class Complaints:
@@ -27,6 +37,10 @@ class Complaints:
                 "Messages hold several images, and only one of each is scored. Send each in a message of its own",
                 unscored_images=unscored_images,
             )
+
+    def note_limit(self, limit: str, count: int) -> None:
+        if self._is_due(f"past {limit}"):
+            log.warning(PAST_LIMITS[limit], limit=limit, in_this_batch=count)
 
     def _is_due(self, cause: str) -> bool:
         if is_due := time.monotonic() - self._said_at.get(cause, -math.inf) >= QUIET_SECONDS:

@@ -9,6 +9,7 @@ from typing import Any
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 from lpath_stream.incidents.source_tests import KINDS
+from lpath_stream.worker.health.complaints import PAST_LIMITS
 
 STAGES = ("read", "decode", "features", "score", "encode", "commit")
 SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 30)
@@ -27,6 +28,7 @@ class Metrics:
         self.unscored_images = Counter("unscored_images", "Further images in messages that hold several", **shared)
         self.incidents = Counter("incidents", "Incidents opened", ["kind"], **shared)
         self.evidence_skipped = Counter("evidence_skipped", "Pictures that were due, and not kept", ["role"], **shared)
+        self.past_limit = Counter("past_limit", "Records and outputs that were past a limit", ["limit"], **shared)
         self.retries = Counter(
             "retries", "Times that the worker went back to its last commit after a failure", **shared
         )
@@ -48,6 +50,8 @@ class Metrics:
         self._image_times: dict[int, float] = {}
         for kind in KINDS:
             self.incidents.labels(kind)
+        for limit in PAST_LIMITS:
+            self.past_limit.labels(limit)
         for stage in STAGES:
             self._stages.labels(stage)
         self.set_open_incidents(Tally())

@@ -1,41 +1,43 @@
 """Turns what was found out about records into messages that fit their topics."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from lpath_stream.errors import ImageError, LPathError
 from lpath_stream.incidents.partition import IncidentChange
-from lpath_stream.log.messages import Author, Origin, json_message
+from lpath_stream.kafka.producers import MAX_REQUEST_BYTES
+from lpath_stream.log.messages import Author, Origin, json_message, with_seal
 from lpath_stream.log.scored import Scored
-from lpath_stream.log.segments import encode_segments
+from lpath_stream.log.seals import ONE_ROW_SEAL_BYTES
+from lpath_stream.log.segments import PartitionRows, encode_segments
 from lpath_stream.log.topic_names import Topics
 from lpath_stream.stored import to_stored
 from lpath_stream.worker.commits import Output
 from lpath_stream.worker.decoding.outcomes import arrival_of
+from lpath_stream.worker.outputs.chains import Chains
 
 # Room for Kafka's own fields around a key and a value.
 FRAMING_BYTES = 128
+SEAL_FIELD_BYTES = len(with_seal(b"", bytes(ONE_ROW_SEAL_BYTES)))
 MAX_MESSAGE_CHARACTERS = 1000
 
 
-@dataclass(frozen=True)
+@dataclass
 class OutputWriter:
     author: Author
     topics: Topics
     size_limits: dict[str, int]
+    shortened: int = 0  # outputs, to fit
 
     def alert(self, images: Scored, index: int) -> Output:
-        origin, fields = images.origins[index], images.alert_fields(index)
-        whole = Output(
-            self.topics.alerts, origin.key, json_message(self.author, origin, fields | images.previews[index])
-        )
-        return whole if self._fits(whole) else self._json(self.topics.alerts, origin, fields)
+        return self._json(self.topics.alerts, images.origins[index], images.alert_fields(index), images.previews[index])
 
     def dead_letter(self, origin: Origin, error: ImageError, incident_tests: str) -> Output:
         address, unscored_images, *_ = arrival_of(error)
         fields: dict[str, Any] = {
             "error": error.code,
-            "message": error.message[:MAX_MESSAGE_CHARACTERS],
+            "message": error.message[:MAX_MESSAGE_CHARACTERS].encode(errors="replace").decode(),
             "incident_tests": incident_tests,
             **({"address": address} if address else {}),
             **({"unscored_images": unscored_images} if unscored_images else {}),
@@ -48,45 +50,57 @@ class OutputWriter:
         fields: dict[str, Any] = {"incident_id": change.incident_id, "state": change.state, "kind": change.kind}
         fields |= {"source": change.source, "reasons": [to_stored(reason) for reason in change.reasons]}
         fields |= {"trigger": trigger} if trigger else {}
-        key, topic = self._partition_key(origin), self.topics.incidents
-        if thumbnail:
-            whole = Output(topic, key, json_message(self.author, origin, fields | {"thumbnail": thumbnail}))
-            if self._fits(whole):
-                return whole
-        return self.checked(self._json(topic, origin, fields)._replace(key=key))
+        output = self._json(self.topics.incidents, origin, fields, {"thumbnail": thumbnail} if thumbnail else {})
+        return self.checked(output._replace(key=self._partition_key(origin)))
 
     def evidence(self, origin: Origin, fields: dict[str, Any]) -> Output | None:
         """None if it is too large for its topic."""
         output = Output(self.topics.evidence, self._partition_key(origin), json_message(self.author, origin, fields))
-        return output if self._fits(output) else None
+        return output if self._excess(output) <= 0 else None
 
-    def segments(self, images: Scored, incident_tests: str) -> list[Output]:
-        topic, key = self.topics.features, self._partition_key(images.origins[0])
-        room = self.size_limits[topic] - len(key) - FRAMING_BYTES
-        return [
-            self.checked(Output(topic, key, segment))
-            for segment in encode_segments(self.author, incident_tests, images, room)
-        ]
+    def segments(self, parts: list[PartitionRows], chains: Chains) -> Iterator[Output]:
+        topic, firsts = self.topics.features, [part.images.origins[0] for part in parts]
+        origins = {chains.by_partition[origin.partition].stream: origin for origin in firsts}
+        room = self.room_in(topic) - max(len(self._partition_key(origin)) for origin in firsts)
+        chained = [(part, chains.by_partition[first.partition]) for part, first in zip(parts, firsts, strict=True)]
+        for segment in encode_segments(self.author, chained, room):
+            origin = origins[segment.chain.stream]
+            chains.by_partition[origin.partition] = segment.chain
+            self.shortened += segment.is_shortened
+            yield self.checked(Output(topic, self._partition_key(origin), segment.content))
+
+    def room_in(self, topic: str) -> int:
+        """For a key and a value."""
+        is_sealed_later = topic in (self.topics.dead_letters, self.topics.incidents)
+        return min(self.size_limits[topic], MAX_REQUEST_BYTES) - FRAMING_BYTES - SEAL_FIELD_BYTES * is_sealed_later
 
     def checked(self, output: Output) -> Output:
-        if not self._fits(output):
-            fewer = ", or lower --max-sources" if output.topic == self.topics.state else ""
+        if (excess := self._excess(output)) > 0:
+            limit = self.size_limits[output.topic]
             raise LPathError(
-                f"The topic {output.topic!r} takes messages of {self.size_limits[output.topic]:,} bytes, and one "
-                f"output needs {size_of(output):,}. No input was skipped. Raise its max.message.bytes{fewer}."
+                f"The topic {output.topic!r} takes messages of {limit:,} bytes, and one "
+                f"output needs {limit + excess:,}. No input was skipped. Raise its max.message.bytes."
             )
         return output
 
-    def _json(self, topic: str, origin: Origin, fields: dict[str, Any]) -> Output:
-        output = Output(topic, origin.key, json_message(self.author, origin, fields))
-        if not self._fits(output) and (shorter := origin.shortened()) != origin:
-            return self._json(topic, shorter, fields)
-        if not self._fits(output) and "address" in fields:
-            return self._json(topic, origin, {name: value for name, value in fields.items() if name != "address"})
+    def _json(self, topic: str, origin: Origin, fields: dict[str, Any], preview: Mapping[str, str] = {}) -> Output:
+        """What is too large loses its pictures, then some of its key and headers, and then its address."""
+        whole = output = Output(topic, origin.key, json_message(self.author, origin, {**fields, **preview}))
+        while self._excess(output) > 0:
+            if preview:
+                preview = {}
+            elif origin.shortened() != origin:
+                origin = origin.shortened()
+            elif "address" in fields:
+                fields = {name: value for name, value in fields.items() if name != "address"}
+            else:
+                break
+            output = Output(topic, origin.key, json_message(self.author, origin, fields))
+        self.shortened += output is not whole
         return self.checked(output)
 
-    def _fits(self, output: Output) -> bool:
-        return size_of(output) <= self.size_limits[output.topic]
+    def _excess(self, output: Output) -> int:
+        return size_of(output) - FRAMING_BYTES - self.room_in(output.topic)
 
     @staticmethod
     def _partition_key(origin: Origin) -> bytes:

@@ -1,15 +1,18 @@
 """Each commit notes where its state lies, so a worker that takes a partition over goes on exactly from there."""
 
 import json
+import re
 import zlib
 from collections import Counter
+from collections.abc import Iterable
 
 from lpath_stream.errors import NewerReleaseError
 from lpath_stream.incidents.fleet import CameraFleet, Tests, tests_for
 from lpath_stream.incidents.fleet_pieces import changed_pieces
 from lpath_stream.incidents.partition import IncidentChange, PartitionIncidents
+from lpath_stream.incidents.partition_pieces import from_format_1
 from lpath_stream.kafka.cluster import Cluster
-from lpath_stream.kafka.consumer import Commit
+from lpath_stream.kafka.consumer import Commit, Record
 from lpath_stream.kafka.topic_admin import TopicInfo
 from lpath_stream.log.incident_tests import stream_name
 from lpath_stream.loggers import get_logger
@@ -17,35 +20,41 @@ from lpath_stream.scoring.scorer import Scorer
 from lpath_stream.stored import from_stored, to_stored
 from lpath_stream.worker.commits import OffsetMetadata, Output
 from lpath_stream.worker.state.fleets import FleetHead, piece_key, read_fleet
+from lpath_stream.worker.state.journal import Header, Journal, read_journal
 from lpath_stream.worker.state.topic import StateTopic
 
 log = get_logger(__name__)
 
-FORMAT_VERSION = 2  # the newest that can be read; only a fleet of cameras needs it
+NUMBER_BYTES = 11
+FLEET_FORMAT = 2  # 1 held all the incident tests in one message, and 3 is their journal
 
 
-def encode_state(tests: PartitionIncidents | FleetHead, next_offset: int) -> bytes:
-    if isinstance(tests, FleetHead):
-        state = {"format_version": 2, "next_offset": next_offset, "fleet": to_stored(tests)}
-    else:
-        state = {"format_version": 1, "next_offset": next_offset, "watch": tests.state()}
+def encode_head(head: FleetHead, next_offset: int) -> bytes:
+    state = {"format_version": FLEET_FORMAT, "next_offset": next_offset, "fleet": to_stored(head)}
     return zlib.compress(json.dumps(state, separators=(",", ":")).encode(), 1)
 
 
-def decode_state(content: bytes, stream: str, next_offset: int) -> PartitionIncidents | FleetHead | None:
-    """None unless it is the state of this stream at this offset."""
+def decode_state(content: bytes, stream: str, next_offset: int | None) -> PartitionIncidents | FleetHead | None:
+    """None unless it is the state of this stream, and at this offset if one is given."""
     try:
         state = json.loads(zlib.decompress(content))
-        if state["format_version"] > FORMAT_VERSION:
+        if state["format_version"] > FLEET_FORMAT:
             raise NewerReleaseError(f"the format {state['format_version']}", "The state of this group's incident tests")
-        found = (
-            from_stored(FleetHead, state["fleet"])
-            if "fleet" in state
-            else PartitionIncidents.from_state(state["watch"])
-        )
-        return found if (found.stream, state["next_offset"]) == (stream, next_offset) else None
+        found = from_stored(FleetHead, state["fleet"]) if "fleet" in state else from_format_1(state["watch"])
+        return found if found.stream == stream and next_offset in (None, state["next_offset"]) else None
     except (zlib.error, ValueError, KeyError, TypeError):
         return None
+
+
+def partitions_with_state(records: Iterable[Record], source: TopicInfo) -> set[int]:
+    """Those of this very topic, and not of an earlier one with its name, that these records of `T.state` are about."""
+    found = set()
+    for record in records:
+        if record.value and (key := re.fullmatch(rb"[^/]+/(\d+)(#\d+)?", record.key or b"")):
+            stream, header = stream_name(source.name, source.id, int(key[1])), Header.of(record.value)
+            if header.is_of(stream) if header else decode_state(record.value, stream, None):
+                found.add(int(key[1]))
+    return found
 
 
 class IncidentStates:
@@ -55,6 +64,7 @@ class IncidentStates:
         self.topic, self._source, self._name = StateTopic(cluster, topic), source, topic
         self._state_partitions = state_partitions
         self._tests: dict[int, Tests] = {}
+        self._journals: dict[int, Journal] = {}
         self._heads: dict[int, tuple[FleetHead, int]] = {}  # the latest of each fleet, and where all its pieces lie
 
     def close(self) -> None:
@@ -85,25 +95,34 @@ class IncidentStates:
     def fleets(self) -> dict[int, CameraFleet]:
         return {partition: tests for partition, tests in self._tests.items() if isinstance(tests, CameraFleet)}
 
-    def outputs(self, partition: int, next_offset: int) -> list[Output]:
+    def outputs(self, partition: int, next_offset: int, most_bytes: int) -> list[Output]:
         tests, key = self._tests[partition], self._key(partition)
         if isinstance(tests, PartitionIncidents):
-            return [Output(self._name, key, encode_state(tests, next_offset), state_of=partition)]
+            journal, place = self._journals.setdefault(partition, Journal()), partition % self._state_partitions
+            # A later journal takes the same keys, so that compaction drops this one.
+            return [
+                Output(self._name, key + (b"#%d" % number if number else b""), message, partition, place, number == 0)
+                for number, message in journal.write(tests, next_offset, most_bytes - len(key) - NUMBER_BYTES)
+            ]
         earlier, place = self._heads.get(partition, (None, partition % self._state_partitions))
         head = FleetHead.of(tests, earlier)
         self._heads[partition] = (head, place)
         pieces = changed_pieces(tests, head.run).items()
         return [
             *(Output(self._name, piece_key(key, *name), piece, None, place) for name, piece in pieces),
-            Output(self._name, key, encode_state(head, next_offset), partition, place),
+            Output(self._name, key, encode_head(head, next_offset), partition, place),
         ]
 
     def open_incidents(self) -> Counter[str]:
         return Counter(kind for tests in self._tests.values() for kind, _ in tests.open)
 
     def _restore(self, partition: int, commit: Commit) -> bool:
-        place = OffsetMetadata.parse(commit.metadata).state_at
-        found = decode_state(self.topic.message(*place) if place else b"", self._stream(partition), commit.offset)
+        noted = OffsetMetadata.parse(commit.metadata)
+        place = noted.state_at
+        message = self.topic.message(*place) if place else b""
+        if place and (last := Header.of(message)):
+            return self._restore_journal(partition, commit.offset, last, place, noted.journal_from)
+        found = decode_state(message, self._stream(partition), commit.offset)
         if place and self._heads.get(partition) == (found, place[0]):
             return True
         self._drop(partition)
@@ -115,7 +134,19 @@ class IncidentStates:
                 self._tests[partition], self._heads[partition] = fleet, (found, place[0])
         return partition in self._tests
 
+    def _restore_journal(
+        self, partition: int, next_offset: int, last: Header, place: tuple[int, int], start: int | None
+    ) -> bool:
+        if (ours := self._journals.get(partition)) and ours.last == last and last.next_offset == next_offset:
+            return True
+        self._drop(partition)
+        messages = self.topic.messages(place[0], range(place[1] if start is None else start, place[1] + 1))
+        if tests := read_journal(last, self._stream(partition), next_offset, messages):
+            self._tests[partition] = tests
+        return tests is not None
+
     def _drop(self, partition: int) -> None:
+        self._journals.pop(partition, None)
         self._tests.pop(partition, None)
         self._heads.pop(partition, None)
 

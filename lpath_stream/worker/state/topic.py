@@ -35,20 +35,28 @@ class StateTopic:
             self._consumer.poll(10)
 
     def message(self, index: int, offset: int) -> bytes:
+        return b"".join(self.messages(index, range(offset, offset + 1)))
+
+    def messages(self, index: int, offsets: range) -> Iterator[bytes]:
+        """Those of them that are still there, committed or not."""
         partition = Partition(self._topic, index)
         known = self._consumer.partitions_of(self._topic)
         if known and partition not in known:
-            return b""
-        if offset not in self._consumer.spans([partition])[partition]:
-            return b""
+            return
+        span = self._consumer.spans([partition])[partition]
+        if offsets.start not in span or offsets[-1] not in span:
+            return
         self._consumer.assign([partition])
-        self._consumer.seek(partition, offset)
-        deadline = time.monotonic() + REQUEST_MS / 1000
-        while time.monotonic() < deadline:
-            records = self._consumer.poll(50, 1)
-            if records != [] or (self._consumer.position(partition) or 0) > offset:
-                return records[0].value or b"" if records else b""
-        raise BrokerError(f"{self._topic} doesn't answer")
+        self._consumer.seek(partition, offsets.start)
+        position, moved_at = offsets.start, time.monotonic()
+        while position < offsets.stop:
+            if (records := self._consumer.poll(50, offsets.stop - position)) is None:
+                return
+            yield from (record.value for record in records if record.value and record.offset in offsets)
+            if (reached := self._consumer.position(partition) or 0) > position:
+                position, moved_at = reached, time.monotonic()
+            elif time.monotonic() - moved_at > REQUEST_MS / 1000:
+                raise BrokerError(f"{self._topic} doesn't answer")
 
     def up_to(self, index: int, offset: int) -> Iterator[Record]:
         """All that was committed in a partition, as far as `offset`."""

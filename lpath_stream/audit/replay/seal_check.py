@@ -1,0 +1,213 @@
+"""Holds each row against its seal, each seal against the one before, and the chain against the public keys."""
+
+from collections import Counter
+from collections.abc import Iterator
+from datetime import date, timedelta
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from lpath_stream.audit.columns import grouped, integers
+from lpath_stream.audit.replay.findings import Findings, keep_example
+from lpath_stream.audit.replay.ordering import Ordering, Stream
+from lpath_stream.audit.selection import Selection
+from lpath_stream.log.incident_tests import stream_name
+from lpath_stream.log.messages import time_text
+from lpath_stream.log.row_digests import DIGEST_BYTES, row_digests
+from lpath_stream.log.schema import DATA_SETS, FEATURES, DataSet
+from lpath_stream.log.seals import FOLLOWS_SIGNED, MARK_BYTES, SIGNED, VOUCHES, Seal, hash_of, link_digest
+from lpath_stream.log.signing import PublicKey
+
+
+class Link(NamedTuple):
+    """The rows that bear one mark, by offset, and the seal that the first of them holds."""
+
+    at: int
+    seal: Seal | None
+    hash: bytes
+    data_set: DataSet
+    offsets: NDArray[np.int64]
+    digests: bytes
+    is_selected: bool
+    time: int
+
+    @property
+    def is_whole(self) -> bool:
+        return bool(self.seal and self.seal.digest == link_digest(self.seal.number, self.data_set, self.digests))
+
+
+class SealCheck:
+    def __init__(self, keys: list[PublicKey], selection: Selection, ordering: Ordering, found: Findings) -> None:
+        self._keys, self._selection, self._ordering, self._found = keys, selection, ordering, found
+        self._unsealed: dict[Stream, tuple[int, int]] = {}  # how many are selected, and the last one's offset
+
+    def take(self, data_set: DataSet, rows: pa.Table, is_selected: NDArray[np.bool_]) -> None:
+        """Feature rows must be of one model."""
+        seals = rows["seal"].combine_chunks() if "seal" in rows.column_names else pa.nulls(len(rows))
+        seals = seals.cast(pa.large_binary())
+        is_sealed = np.asarray(pc.greater_equal(pc.binary_length(seals), MARK_BYTES).fill_null(False))
+        columns = {name: rows[name] for name in Stream._fields}
+        columns |= {"record": integers(rows, "offset"), "time": integers(rows, "timestamp")}
+        kept = pa.table(columns | {"is_selected": is_selected, "seal": seals})
+        for stream, part in grouped(kept.filter(is_selected & ~is_sealed), Stream._fields):
+            count, last = self._unsealed.get(Stream(*stream), (0, -1))
+            self._unsealed[Stream(*stream)] = count + len(part), max(last, pc.max(part["record"]).as_py())
+        if not is_sealed.any():
+            return
+        kept = kept.append_column("digest", pa.array(row_digests(rows), pa.binary(DIGEST_BYTES))).filter(is_sealed)
+        marks = _bytes_of(pc.binary_slice(kept["seal"], 0, MARK_BYTES), MARK_BYTES).view("<i8")
+        for name, values in (("offset", marks[:, 0]), ("mark", marks[:, 1])):
+            kept = kept.append_column(name, pa.array(values))
+        kept = kept.append_column("data_set", pa.array(np.full(len(kept), DATA_SETS.index(data_set), np.int8)))
+        for stream, part in grouped(kept, Stream._fields):
+            self._ordering.add(Stream(*stream), part.drop_columns(list(Stream._fields)))
+            if data_set == FEATURES:
+                self._found.out_of_order += int((np.diff(integers(part, "record")) < 0).sum())
+
+    def finish(self) -> None:
+        sealed = set(self._ordering.streams)
+        for stream in sorted(sealed | self._unsealed.keys(), key=str):
+            walk = _Walk(stream, self._keys, self._selection, self._found)
+            for rows in self._ordering.read(stream) if stream in sealed else ():
+                walk.follow(sorted(_links(rows), key=lambda link: (link.at, link.seal.number if link.seal else -1)))
+            walk.finish(*self._unsealed.get(stream, (0, -1)))
+
+
+class _Walk:
+    """Along one partition's chain."""
+
+    def __init__(self, stream: Stream, keys: list[PublicKey], selection: Selection, found: Findings) -> None:
+        self._stream, self._keys, self._selection, self._found = stream, keys, selection, found
+        self._last: Link | None = None
+        self._signed: list[Link] = []  # the first and the last whose signatures hold
+        self._unsigned = Counter[str]()
+        self._has_features = False
+        self._gaps: list[Link] = []  # since the last feature link: the other data sets may be kept longer, or be ahead
+
+    def follow(self, links: list[Link]) -> None:
+        for link, is_authentic in zip(links, self._authenticate(links), strict=True):
+            seal = link.seal
+            is_in_days = bool(seal and self._selection.may_touch(_day_text(seal.day)))
+            matters = link.is_selected or (bool(self._keys) and (is_in_days or not is_authentic))
+            if matters and not link.is_whole and not self._found.is_extract:
+                self._tell_changes(link)
+            if seal is None:
+                continue
+            if is_authentic:
+                self._signed = [*(self._signed[:1] or [link]), link]
+                self._found.signed += len(link.offsets) * link.is_selected
+            elif seal.flags & SIGNED:
+                self._tell_signature(link, seal)
+            elif link.is_selected:
+                self._unsigned["late" if self._signed else "early"] += len(link.offsets)
+            if is_authentic or link.is_selected or not self._keys:  # or a forger could excuse a gap with a false day
+                self._join(link, seal)
+
+    def finish(self, unsealed: int, last_unsealed: int) -> None:
+        found, first = self._found, self._signed[0] if self._signed else None
+        found.unsigned += (unsigned := unsealed + self._unsigned.total())
+        if first and first.seal:
+            last = self._signed[-1]
+            reach = {"first": self._name(first.offsets[0]), "last": self._name(last.offsets[-1])}
+            found.signed_reach.append(reach | {"time": time_text(last.time if last.time >= 0 else None)})
+            was_signed = first.seal.flags & FOLLOWS_SIGNED
+            if self._unsigned["late"] or last_unsealed > first.at or (unsigned and was_signed):
+                self._fault(None, "has unsigned records from a time when it was signed")
+        elif self._keys and unsigned:
+            self._fault(None, "has no signature that holds")
+
+    def _authenticate(self, links: list[Link]) -> list[bool]:
+        """From the back, where one signature covers all the links that its process made before it."""
+        vouched_for, verdicts, name = set(), [], stream_name(*self._stream)
+        for link in reversed(links):
+            seal = link.seal
+            keys = (key for key in self._keys if seal and seal.flags & SIGNED and key.id == seal.key_id)
+            verdicts.append(link.hash in vouched_for or any(seal and seal.is_signed_by(key, name) for key in keys))
+            if verdicts[-1] and seal and seal.flags & VOUCHES:
+                vouched_for.add(seal.previous)
+        return verdicts[::-1]
+
+    def _join(self, link: Link, seal: Seal) -> None:
+        last, self._last = self._last, link
+        if last and last.seal and seal.previous != last.hash:
+            if seal.number == 0:
+                keep_example(self._found.chain_restarts, self._name(link.offsets[0]))
+            elif self._keys and self._has_features and self._may_matter(last.seal.day, seal.previous_day):
+                self._gaps.append(link)
+        if link.data_set == FEATURES:
+            for after in self._gaps:
+                self._fault(after.offsets[0], "does not follow the record that was sealed before it")
+            self._has_features, self._gaps = True, []
+
+    def _may_matter(self, day_before: int, last_missing_day: int) -> bool:
+        selection, days = self._selection, (_day_text(day_before), _day_text(last_missing_day))
+        return not (selection.is_before(days[1]) or all(map(selection.is_after, days)))
+
+    def _tell_changes(self, link: Link) -> None:
+        checks, first = link.digests[::DIGEST_BYTES], link.offsets[0]
+        if (np.diff(link.offsets) == 0).any():
+            if self._keys:  # without them, that it is doubled says enough
+                self._fault(
+                    link.offsets[np.argmin(np.diff(link.offsets))], "is in the log more often than it was sealed"
+                )
+        elif link.seal is None:
+            self._fault(first, "has lost its seal: the first row of its batch was removed or changed")
+        elif len(checks) != len(link.seal.checks):
+            self._fault(first, f"was sealed in a batch of {len(link.seal.checks):,}, which now has {len(checks):,}")
+        elif changed := [at for at, a, b in zip(link.offsets, checks, link.seal.checks, strict=True) if a != b]:
+            for offset in changed:
+                self._fault(offset, "was changed after it was sealed")
+        else:
+            self._fault(first, "was changed after it was sealed" + ", or another of its batch" * (len(checks) > 1))
+
+    def _tell_signature(self, link: Link, seal: Seal) -> None:
+        if any(key.id == seal.key_id for key in self._keys):
+            self._fault(link.offsets[0], "has a forged signature")
+        elif link.is_selected:
+            self._found.unchecked_keys[seal.key_id.hex()] += len(link.offsets)
+
+    def _fault(self, offset: int | None, fault: str) -> None:
+        self._found.tampered += 1
+        where = f"{self._stream.topic}/{self._stream.partition}" if offset is None else self._name(offset)
+        keep_example(self._found.tampered_examples, {"id": where, "fault": fault})
+
+    def _name(self, offset: int) -> str:
+        return f"{self._stream.topic}/{self._stream.partition}/{offset}"
+
+
+def _links(rows: pa.Table) -> Iterator[Link]:
+    keys = [integers(rows, name) for name in ("record", "data_set", "mark", "offset")]
+    order = np.lexsort(keys)
+    records, data_sets, marks, ats = (key[order] for key in keys)
+    is_new = (ats[1:] != ats[:-1]) | (marks[1:] != marks[:-1]) | (data_sets[1:] != data_sets[:-1])
+    starts = np.append(0, np.flatnonzero(is_new) + 1)
+    digests, times = _bytes_of(rows["digest"], DIGEST_BYTES)[order], integers(rows, "time")[order]
+    is_selected = np.logical_or.reduceat(rows["is_selected"].to_numpy()[order], starts).tolist()
+    whole_seals = np.add.reduceat(pc.binary_length(rows["seal"]).to_numpy()[order] > MARK_BYTES, starts, dtype=int)
+    contents = rows["seal"].take(order[starts]).to_pylist()
+    for index, (start, end) in enumerate(pairwise([*starts.tolist(), len(rows)])):
+        seal = Seal.parse(contents[index]) if whole_seals[index] == 1 else None
+        yield Link(
+            int(ats[start]),
+            seal,
+            hash_of(contents[index]),
+            DATA_SETS[data_sets[start]],
+            records[start:end],
+            digests[start:end].tobytes(),
+            is_selected[index],
+            int(times[end - 1]),
+        )
+
+
+def _bytes_of(column: pa.ChunkedArray, width: int) -> NDArray[np.uint8]:
+    values = column.cast(pa.binary(width)).combine_chunks()
+    return np.frombuffer(values.buffers()[1], np.uint8, len(values) * width, values.offset * width).reshape(-1, width)
+
+
+def _day_text(day: int) -> str:
+    """A forged seal may hold any number."""
+    return (date(1970, 1, 1) + timedelta(min(max(day, 0), (date.max - date(1970, 1, 1)).days))).isoformat()

@@ -1,0 +1,92 @@
+"""Ed25519 keys, as the PEM files that OpenSSL also reads and writes."""
+
+import hashlib
+import os
+from pathlib import Path
+
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+
+from lpath_stream.errors import UsageError
+
+KEY_ID_BYTES, SIGNATURE_BYTES = 4, 64
+MOST_FILE_BYTES = 2**14
+PEM = serialization.Encoding.PEM
+
+
+class PublicKey:
+    def __init__(self, key: Ed25519PublicKey) -> None:
+        self._key, self.id = key, hashlib.sha256(key.public_bytes_raw()).digest()[:KEY_ID_BYTES]
+
+    def has_signed(self, message: bytes, signature: bytes) -> bool:
+        try:
+            self._key.verify(signature, message)
+        except InvalidSignature:
+            return False
+        return True
+
+
+class SigningKey:
+    def __init__(self, key: Ed25519PrivateKey) -> None:
+        self.sign, self.id = key.sign, PublicKey(key.public_key()).id
+
+
+def load_signing_key(path: str | os.PathLike[str]) -> SigningKey:
+    content = _read(path)
+    if b"PUBLIC KEY" in content:
+        raise UsageError(f"{str(path)!r} is a public key. Give the worker the private one, whose name has no .pub.")
+    try:
+        key = serialization.load_pem_private_key(content, None)
+    except TypeError as error:
+        raise UsageError(f"{str(path)!r} needs a password. Remove it: openssl pkey -in OLD -out NEW") from error
+    except (ValueError, UnsupportedAlgorithm) as error:
+        raise _no_key(path, "private") from error
+    if not isinstance(key, Ed25519PrivateKey):
+        raise _no_key(path, "private")
+    return SigningKey(key)
+
+
+def load_public_key(path: str | os.PathLike[str]) -> PublicKey:
+    content = _read(path)
+    if b"PRIVATE KEY" in content:
+        raise UsageError(f"{str(path)!r} is a private key, which only workers should have. Give its .pub file.")
+    try:
+        key = serialization.load_pem_public_key(content)
+    except (ValueError, UnsupportedAlgorithm) as error:
+        raise _no_key(path, "public") from error
+    if not isinstance(key, Ed25519PublicKey):
+        raise _no_key(path, "public")
+    return PublicKey(key)
+
+
+def make_keys(private: Path) -> tuple[Path, PublicKey]:
+    """Writes the private key, and the public one beside it."""
+    public, key = private.with_name(private.name + ".pub"), Ed25519PrivateKey.generate()
+    if taken := [path for path in (private, public) if os.path.lexists(path)]:
+        raise UsageError(f"{str(taken[0])!r} exists, and a log may depend on it. Choose another name.")
+    secret = key.private_bytes(PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    try:
+        private.parent.mkdir(parents=True, exist_ok=True)
+        private.touch(0o600, exist_ok=False)
+        private.write_bytes(secret)
+        public.write_bytes(key.public_key().public_bytes(PEM, serialization.PublicFormat.SubjectPublicKeyInfo))
+    except OSError as error:
+        raise UsageError(
+            f"The key {str(private)!r} can't be written: {error.strerror}. Choose another place."
+        ) from error
+    return public, PublicKey(key.public_key())
+
+
+def _read(path: str | os.PathLike[str]) -> bytes:
+    try:
+        with Path(path).open("rb") as file:
+            return file.read(MOST_FILE_BYTES)
+    except OSError as error:
+        raise UsageError(
+            f"The key {str(path)!r} can't be read: {error.strerror}. `lpath-stream keygen` makes a pair."
+        ) from error
+
+
+def _no_key(path: str | os.PathLike[str], kind: str) -> UsageError:
+    return UsageError(f"{str(path)!r} is no {kind} Ed25519 key in PEM format. `lpath-stream keygen` makes a pair.")
