@@ -25,6 +25,7 @@ from lpath_stream.worker.loop import run_worker
 from lpath_stream.worker.settings import BatchLimits
 from tests.kafka_tools import (
     assert_each_once,
+    consume,
     delete_topic,
     drain,
     in_background,

@@ -45,7 +45,7 @@ def log(outputs, tmp_path):
 
 @pytest.fixture
 def replay(monitor, keys):
-    return lambda log, key="old", **filters: api.replay(monitor.bundle, log, public_key=keys / f"{key}.pub", **filters)
+    return lambda log, **filters: api.replay(monitor.bundle, log, public_key=keys / "old.pub", **filters)
 
 
 def faults(found):

@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from benchmarks.detection import Run, monitor_of
 from benchmarks.messages import encode, encoded_images
 from benchmarks.sets import Sets
 from benchmarks.speed.peer_files import write_peer_files
@@ -36,9 +35,6 @@ class Input:
         return encode(Image.new("RGB", like.size), str(like.format))
 
     def bundle(self, profile: str) -> Path:
-        if self._is_small and profile == "default":
-            monitor_of(Run(self.sets, self.cache / "detection", "cpu", profile), "cifar10")
-            return self.cache / "detection/default-cifar10"
         if not (path := self._folder / profile).exists():  # more training would not change its speed
             fit(self._training, profile, epochs=1 if self._is_small else 10, device="cpu", independent=True).save(path)
         return path

@@ -6,7 +6,7 @@ import tempfile
 import threading
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
@@ -43,13 +43,13 @@ class _Sample(NamedTuple):
 class Stage:
     address: str
 
-    def fill(self, messages: list[bytes], records: int, partitions: int = PARTITIONS) -> str:
-        """Returns the new topic's name."""
+    def fill(self, messages: list[bytes], records: int, partitions: int = PARTITIONS, sources: int = 0) -> str:
+        """Returns the new topic's name. The sources take turns as the key."""
         with TopicAdmin(Cluster(self.address)) as admin:
             topic = admin.ensure(f"images-{uuid.uuid4().hex[:8]}", partitions).name
         producer = self._producer()
         for index, message in enumerate(itertools.islice(itertools.cycle(messages), records)):
-            producer.produce(topic, message, partition=index % partitions)
+            producer.produce(topic, message, str(index % sources) if sources else None, partition=index % partitions)
             if index % 500 == 0:
                 producer.flush()
         producer.flush()
@@ -90,6 +90,28 @@ class Stage:
             while len(found) < sent and time.monotonic() < deadline:
                 time.sleep(LOOK_SECONDS)
         return found
+
+    def trickle(
+        self,
+        contender: Contender,
+        topic: str,
+        backlog: int,
+        records: Iterable[tuple[bytes, str, int]],
+        per_second: float,
+    ) -> Iterator[str]:
+        """Yields the group once it has caught up, and again after `records`: values, keys and partitions."""
+        producer, sent = self._producer(), 0
+        with self._running(contender, topic) as (process, group):
+            next(sample for sample in self._at_each_commit(process, group) if sample.records == backlog)
+            yield group
+            began = time.monotonic()
+            for sent, (value, key, partition) in enumerate(records, 1):
+                time.sleep(max(0, began + sent / per_second - time.monotonic()))
+                producer.produce(topic, value, key, partition=partition)
+                producer.poll(0)
+            producer.flush()
+            next(sample for sample in self._at_each_commit(process, group) if sample.records == backlog + sent)
+            yield group
 
     def idle_share(self, contender: Contender, messages: list[bytes], seconds: float = 20) -> float:
         """Of one core."""
