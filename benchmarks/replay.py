@@ -1,4 +1,4 @@
-"""`replay` on archives of one and ten million rows, on one core: its pace and its peak memory.
+"""`replay` on signed archives of busy and of slow topics, on one core: its pace and its peak memory.
 
 python -m benchmarks.replay BUNDLE DATA/cifar10/test
 """
@@ -11,23 +11,44 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
+import duckdb
 import numpy as np
 import psutil
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from benchmarks.figures import print_table
 from lpath_stream import Monitor
-from lpath_stream.audit.archive.writer import ROW_GROUP_ROWS
+from lpath_stream.audit.archive.checkpoint import Checkpoint
+from lpath_stream.audit.archive.stores import open_store
+from lpath_stream.audit.archive.writer import as_parquet
 from lpath_stream.incidents.rules import IncidentRules
-from lpath_stream.log.incident_tests import describe_tests
+from lpath_stream.log.incident_tests import describe_tests, stream_name
 from lpath_stream.log.messages import Author, Origin
+from lpath_stream.log.row_digests import row_digests
+from lpath_stream.log.schema import FEATURES
 from lpath_stream.log.scored import Scored
+from lpath_stream.log.seals import DAY_MS, MARK_BYTES, Chain
 from lpath_stream.log.segments import PartitionRows, feature_table
+from lpath_stream.log.signing import SigningKey, load_signing_key, make_keys
 
-PARTITIONS, FILE_ROWS, RUN = 5, 250_000, 500
-RUNS = ((10**6, 0), (10**7, 0), (10**6, 40))  # rows, and sources
+PARTITIONS = 5
+
+
+class Shape(NamedTuple):
+    rows: int
+    sources: int = 0
+    batch_rows: int = 500
+    day_rows: int = 250_000
+
+
+SHAPES = {
+    "A busy topic": Shape(10**6),
+    "The same, for longer": Shape(10**7),
+    "With 40 sources": Shape(10**6, 40),
+    "An image a minute for a year": Shape(365 * 1440, 40, 1, 1440),
+}
 
 
 def scored_rows(monitor: Monitor, source: Path) -> pa.Table:
@@ -42,17 +63,17 @@ def scored_rows(monitor: Monitor, source: Path) -> pa.Table:
     return feature_table(Author("group", monitor.model_id), [PartitionRows(images, describe_tests(0, IncidentRules()))])
 
 
-def write_archive(folder: Path, pool: pa.Table, count: int, sources: int) -> None:
+def write_archive(folder: Path, pool: pa.Table, shape: Shape, key: SigningKey) -> None:
     """Rows drawn from the pool, with the partitions taking turns batch by batch."""
-    rng = np.random.default_rng(0)
-    (folder / "features/date=1970-01-01").mkdir(parents=True)
-    for start in range(0, count, FILE_ROWS):
-        table, places = pool.take(rng.integers(len(pool), size=FILE_ROWS)), np.arange(start, start + FILE_ROWS)
-        partitions, offsets = places // RUN % PARTITIONS, places // (RUN * PARTITIONS) * RUN + places % RUN
+    rng, (count, sources, run, day_rows) = np.random.default_rng(0), shape
+    chains = [Chain(stream_name("images", None, partition), key) for partition in range(PARTITIONS)]
+    for day, start in enumerate(range(0, count, day_rows)):
+        table, places = pool.take(rng.integers(len(pool), size=day_rows)), np.arange(start, start + day_rows)
+        partitions, offsets = places // run % PARTITIONS, places // (run * PARTITIONS) * run + places % run
         varying = {
             "partition": partitions,
             "offset": offsets,
-            "timestamp": places,
+            "timestamp": places * DAY_MS // day_rows,
             "id": np.char.add(np.char.add("images/", partitions.astype(str)), np.char.add("/", offsets.astype(str))),
             "previous_offset": np.ma.masked_less(offsets - 1, 0),
         }
@@ -61,20 +82,28 @@ def write_archive(folder: Path, pool: pa.Table, count: int, sources: int) -> Non
         )
         for name, values in varying.items():
             table = table.set_column(table.column_names.index(name), name, pa.array(values).cast(table[name].type))
-        file = folder / f"features/date=1970-01-01/{start:09}.parquet"
-        pq.write_table(
-            table,
-            file,
-            ROW_GROUP_ROWS,
-            compression="zstd",
-            use_dictionary=["model_id", "topic", "incident_tests", "source"],
-            write_page_checksum=True,
-        )
+        digests, seals = row_digests(table), []
+        for first in range(0, day_rows, run):
+            chain = chains[partitions[first]]._replace(at=int(offsets[first]))
+            seal, chains[partitions[first]] = chain.linked(FEATURES, day, digests[first : first + run])
+            seals += [seal, *[seal[:MARK_BYTES]] * (run - 1)]
+        (file := folder / f"features/date={np.datetime64(day, 'D')}/part.parquet").parent.mkdir(parents=True)
+        file.write_bytes(as_parquet(table.append_column("seal", pa.array(seals))))
+    Checkpoint(open_store(folder)).commit({}, {})
 
 
 def replay(bundle: Path, folder: Path, count: int) -> tuple[float, int]:
     line, began, peak = (
-        [sys.executable, "-m", "lpath_stream", "replay", str(bundle), str(folder), "--json"],
+        [
+            sys.executable,
+            "-m",
+            "lpath_stream",
+            "replay",
+            str(bundle),
+            str(folder),
+            "--json",
+            f"--public-key={folder}/key.pub",
+        ],
         time.monotonic(),
         0,
     )
@@ -95,12 +124,17 @@ def main() -> None:
     parser.add_argument("source", type=Path)
     arguments = parser.parse_args()
     pool, rows = scored_rows(Monitor.load(arguments.bundle), arguments.source), []
-    for count, sources in RUNS:
+    for name, shape in SHAPES.items():
         with tempfile.TemporaryDirectory() as folder:
-            write_archive(Path(folder), pool, count, sources)
-            seconds, peak = replay(arguments.bundle, Path(folder), count)
-        rows.append([f"{count:,}", sources, f"{count / seconds:,.0f}", f"{peak / 2**20:.0f}"])
-    print_table("Replay", ["rows", "sources", "rows a second", "peak MiB"], rows)
+            make_keys(key := Path(folder) / "key")
+            write_archive(Path(folder), pool, shape, load_signing_key(key))
+            seconds, peak = replay(arguments.bundle, Path(folder), shape.rows)
+            query = "SELECT date, source, avg(is_ood::INT) FROM read_parquet(?, union_by_name = true) GROUP BY ALL"
+            began = time.monotonic()
+            duckdb.execute(query, [f"{folder}/features/*/*.parquet"]).fetchall()
+            figures = (f"{seconds:.0f}", f"{peak / 2**20:.0f}", f"{time.monotonic() - began:.1f}")
+        rows.append([name, f"{shape.rows:,}", *figures])
+    print_table("Replay", ["log", "rows", "s to replay", "peak MiB", "s to query"], rows)
 
 
 if __name__ == "__main__":

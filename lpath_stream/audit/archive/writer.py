@@ -98,7 +98,7 @@ class Archive:
             for day, rows in _by_day(pa.concat_tables(tables)):
                 folder = f"{data_set}/date={day}"
                 path, whole = self._file_for(folder, f"part-{zlib.crc32(repr(columns).encode()):08x}-", rows)
-                files[path] = _parquet(whole)
+                files[path] = as_parquet(whole)
                 if data_set == EVIDENCE:  # uncounted, so that deleting it leaves the log whole
                     continue
                 streams = grouped(rows.select([*Stream._fields, "offset"]), Stream._fields)
@@ -140,7 +140,7 @@ def _by_day(rows: pa.Table) -> Iterator[tuple[str, pa.Table]]:
         yield day, rows.filter(pc.equal(days, day))
 
 
-def _parquet(rows: pa.Table) -> bytes:
+def as_parquet(rows: pa.Table) -> bytes:
     sink = pa.BufferOutputStream()
     repetitive = [field.name for field in rows.schema if not pa.types.is_floating(field.type)]
     pq.write_table(rows, sink, ROW_GROUP_ROWS, compression="zstd", use_dictionary=repetitive, write_page_checksum=True)
