@@ -18,7 +18,7 @@ import lpath_stream as api
 from benchmarks.figures import print_table
 from lpath_stream.cameras.camera import Camera
 from lpath_stream.demo.cameras import frames
-from lpath_stream.features.devices import limit_threads
+from lpath_stream.features.threads import limit_threads
 from lpath_stream.kafka.cluster import Cluster
 from lpath_stream.kafka.local.broker import LocalBroker
 from lpath_stream.kafka.producers import StreamProducer

@@ -1,7 +1,6 @@
 import gc
 import logging
 import os
-import sys
 import uuid
 from typing import NamedTuple
 
@@ -10,6 +9,7 @@ from filelock import FileLock
 
 import lpath_stream
 from lpath_stream.cli.main import main
+from lpath_stream.features.threads import limit_threads
 from lpath_stream.kafka.cluster import Cluster
 from lpath_stream.kafka.local.jars import KafkaUnavailableError, find_kafka
 from lpath_stream.kafka.topic_admin import TopicAdmin
@@ -52,10 +52,9 @@ def pytest_collection_finish():
 
 
 @pytest.fixture(autouse=True)
-def _one_torch_thread():
-    """A command that ran in this process has given torch every core."""
-    if torch := sys.modules.get("torch"):
-        torch.set_num_threads(1)
+def _one_thread():
+    """A command that ran in this process has given the network every core."""
+    limit_threads(1)
 
 
 @pytest.fixture(scope="session")

@@ -16,7 +16,7 @@ from lpath_stream.demo.picture import draw_incidents
 from lpath_stream.demo.script import DEMO_FAULTS, KNOCKED, NEW, SMEARED, streamed, write_frames
 from lpath_stream.demo.streaming import stream_frames
 from lpath_stream.errors import UsageError
-from lpath_stream.features.devices import limit_threads
+from lpath_stream.features.threads import limit_threads
 from lpath_stream.kafka.cluster import Cluster
 from lpath_stream.kafka.local.broker import LocalBroker
 from lpath_stream.kafka.local.embedded import embedded_cluster

@@ -54,3 +54,8 @@ class FeatureConfig:
     @property
     def orders(self) -> dict[str, float]:
         return {"l2": 2.0} if self.norms == "l2" else {"lp": self.p, "lq": self.q}
+
+    @property
+    def is_heavy(self) -> bool:
+        """An embedding or a categorical decoder takes megabytes an image."""
+        return self.embedding is not None or self.network.decoder == "categorical"

@@ -40,11 +40,3 @@ def full_precision() -> Iterator[None]:
 def is_out_of_memory(error: RuntimeError) -> bool:
     """Only CUDA's allocator has an exception of its own; its libraries and MPS say it in words."""
     return isinstance(error, torch.OutOfMemoryError) or any(w in str(error) for w in ("out of memory", "ALLOC_FAILED"))
-
-
-def limit_threads(count: int) -> None:
-    torch.set_num_threads(count)
-
-
-def thread_count() -> int:
-    return torch.get_num_threads()

@@ -115,7 +115,7 @@ class Recipe:
     def parts(self, batch: Array) -> Parts[Array]:
         parts, start = [], 0
         for shape in self.shapes:
-            parts.append(batch[:, start : start + math.prod(shape)].reshape(len(batch), *shape))
+            parts.append(batch[:, start : start + math.prod(shape)].reshape(batch.shape[0], *shape))
             start += math.prod(shape)
         return Parts(*parts)
 

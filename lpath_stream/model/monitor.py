@@ -7,18 +7,16 @@ from typing import Self, TypeAlias
 
 import numpy as np
 
-from lpath_stream.errors import ImageError, ImageErrorCode, LPathError, UsageError
+from lpath_stream.errors import ImageError, ImageErrorCode, UsageError
 from lpath_stream.features.engines import Engine
 from lpath_stream.images.recipe import Pixels
 from lpath_stream.images.regions import Region
 from lpath_stream.images.sources.reading import Item, Source, read_source
-from lpath_stream.loggers import get_logger
 from lpath_stream.model.bundle import Bundle
+from lpath_stream.model.engine_choice import engines_for, first_that_agrees
 from lpath_stream.model.heat_maps import heat_maps
 from lpath_stream.scoring.reasons import Reason
 from lpath_stream.stored import stored_as
-
-log = get_logger(__name__)
 
 DEFAULT_BATCH_SIZE = 256
 AnyBundle: TypeAlias = "Monitor | Bundle | str | os.PathLike[str]"
@@ -46,7 +44,7 @@ class Unreadable:
 
 
 class Monitor:
-    """A bundle that is ready to run. Without an `engine`, PyTorch runs it on `device`."""
+    """A bundle that is ready to run. Without an `engine`, ONNX Runtime or PyTorch runs it on `device`."""
 
     def __init__(
         self,
@@ -58,7 +56,7 @@ class Monitor:
         self.bundle = bundle = as_bundle(bundle)
         self.false_alarm_rate = bundle.false_alarm_rate if false_alarm_rate is None else false_alarm_rate
         bundle.scorer.check_rate(self.false_alarm_rate)
-        self.engine = _first_that_agrees(bundle, [engine] if engine else _torch_engines(bundle, device))
+        self.engine = first_that_agrees(bundle, [engine] if engine else engines_for(bundle, device))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, device: str = "auto", false_alarm_rate: float | None = None) -> Self:
@@ -145,23 +143,3 @@ def as_monitor(given: AnyBundle, device: str = "auto", false_alarm_rate: float |
     if false_alarm_rate or device != "auto":
         raise UsageError("A Monitor has its own device and false_alarm_rate. Give them to Monitor.load instead.")
     return given
-
-
-def _torch_engines(bundle: Bundle, device: str) -> Iterator[Engine]:
-    from lpath_stream.features.engines.torch_engine import TorchEngine
-
-    yield TorchEngine(bundle.recipe, bundle.features, bundle.weights, device)
-    log.warning("The tuned engine gets a probe image wrong; trying plain PyTorch")
-    yield TorchEngine(bundle.recipe, bundle.features, bundle.weights, device, tuned=False)
-
-
-def _first_that_agrees(bundle: Bundle, engines: Iterable[Engine]) -> Engine:
-    """Speed may not move verdicts, so an engine that gets the bundle's probes wrong is not used."""
-    for engine in engines:
-        if (column := bundle.probes.worst_column(engine.rows(bundle.probes.pixels))) is None:
-            return engine
-        statistic = bundle.scorer.statistics[column]
-    raise LPathError(
-        f"On {engine.device} the network doesn't give the {statistic} that the bundle expects of its probe images, "
-        "so its verdicts can't be trusted. Try another --device, or install the locked versions of torch and NumPy."
-    )

@@ -63,6 +63,7 @@ def run_worker(
         pipeline = hold(closing(Pipeline(decoders, processor, committer, activity, watchdog)))
         reader.before_seeking, reader.after_seeking = pipeline.abandon, processor.restore
         model = {"model_id": monitor.model_id, "device": monitor.device, "rate": monitor.false_alarm_rate}
+        model |= {"engine": type(monitor.engine).__name__}
         model |= {"signing_key_id": config.key.id.hex()} if config.key else {}
         log.info("Started", topic=config.topics.input, group=config.group, delivery=config.delivery, **model)
         on_start()

@@ -51,6 +51,7 @@ def preflight(cluster: Cluster, config: WorkerConfig, stop: threading.Event) -> 
         evidence = [topics.evidence] if config.evidence_bytes_an_hour else []
         for name in evidence:  # first, since subscribers wait for the others and then look for this one
             admin.ensure(name, source.partitions, LOG_CONFIGS)
+        is_first_start = not any(map(admin.find, (topics.features, topics.state)))  # new topics are slow to answer
         widths = {topics.features: _feature_partitions(source.partitions)}
         features, *_, state = [
             admin.ensure(
@@ -60,7 +61,7 @@ def preflight(cluster: Cluster, config: WorkerConfig, stop: threading.Event) -> 
         ]
         limits = {name: admin.max_message_bytes(name) for name in topics.outputs + evidence}
     if not config.take_over:
-        check_continuity(cluster, config, source, features, state)
+        check_continuity(cluster, config, source, None if is_first_start else (features, state))
     return CheckedTopics(source, limits, state.partitions)
 
 
@@ -70,12 +71,14 @@ def _feature_partitions(input_partitions: int) -> int:
 
 
 def check_continuity(
-    cluster: Cluster, config: WorkerConfig, source: TopicInfo, features: TopicInfo, state: TopicInfo
+    cluster: Cluster, config: WorkerConfig, source: TopicInfo, outputs: tuple[TopicInfo, TopicInfo] | None
 ) -> None:
-    """Refuses a worker that would double or split the log."""
+    """Refuses a worker that would double or split the log. `outputs` are the feature log and the state."""
     topics, group = config.topics, config.group
-    latest = _latest_row(cluster, features, source)
-    begun = partitions_with_state(_recent(cluster, state), source)  # it outlasts the log's retention
+    latest, begun = None, set[int]()
+    if outputs:
+        latest = _latest_row(cluster, outputs[0], source)
+        begun = partitions_with_state(_recent(cluster, outputs[1]), source)  # it outlasts the log's retention
     committed = _committed(cluster, group, source)  # last, since another worker may be committing
     if latest and latest["group"] != group:
         raise UsageError(

@@ -10,6 +10,7 @@ from lpath_stream.cli.settings.precedence import Settings
 from lpath_stream.clients.settings import BACKTEST
 from lpath_stream.durable import check_file_destination
 from lpath_stream.errors import LPathError, UsageError
+from lpath_stream.features.threads import limit_threads, thread_count
 from lpath_stream.fetching.addresses import shown
 from lpath_stream.loggers import get_logger
 from lpath_stream.machine import keep_freed_memory, usable_cores
@@ -77,8 +78,6 @@ def inspect(settings: Settings) -> int:
 
 def use_threads(count: int | None) -> None:
     """These concern the whole process, so the Python API leaves them to its caller."""
-    from lpath_stream.features.devices import limit_threads, thread_count
-
     keep_freed_memory()
     limit_threads(count or min(thread_count(), usable_cores()))
 

@@ -8,6 +8,9 @@ from numpy.typing import NDArray
 
 from lpath_stream.images.recipe import Pixels
 
+# A bundle's weights may hold ONNX graphs: "graph.rows" and "graph.heat_maps.GROUP", each of one input.
+GRAPHS, ROWS, HEAT_MAPS, PIXELS = "graph", "rows", "heat_maps", "pixels"
+
 
 class Engine(Protocol):
     """Host uint8 pixels in, as the bundle's recipe makes them. Several threads may call it."""

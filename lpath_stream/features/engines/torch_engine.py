@@ -48,7 +48,7 @@ class TorchEngine:
         place(self._extractor, self.device)
         groups = zip(config.groups, self._extractor.groups, strict=True)
         self.mapped_groups = {name: group.heat_map for name, group in groups if group.heat_map}
-        self._heavy = config.embedding is not None or config.network.decoder == "categorical"
+        self._heavy = config.is_heavy
         self._chunk_size = (HEAVY_CHUNK_SIZES if self._heavy else CHUNK_SIZES)[self.device.type]
         self._lock = _CUDA_LOCK if self.device.type == "cuda" else threading.Lock()
 

@@ -2,7 +2,9 @@
 
 from functools import cache
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import conv2d
 from torch.nn.utils.fusion import fuse_conv_bn_eval
@@ -68,17 +70,18 @@ class SubPixel(nn.Module):
         self.bias = nn.Buffer(layer.bias.detach().repeat(4))
 
     def forward(self, planes: Tensor) -> Tensor:
-        count, _, height, width = planes.shape
+        count, (height, width) = planes.shape[0], map(int, planes.shape[2:])  # in a trace, only the count may vary
         places = conv2d(planes, self.weight, self.bias, padding=1).permute(0, 2, 3, 1)
-        pixels = places.reshape(count, -1, len(self.bias) // 4).index_select(1, _pixel_order(height, width))
-        return pixels.view(count, 2 * height, 2 * width, -1).permute(0, 3, 1, 2)
+        order = torch.from_numpy(_pixel_order(height, width))
+        pixels = places.reshape(count, -1, channels := len(self.bias) // 4).index_select(1, order)
+        return pixels.view(count, 2 * height, 2 * width, channels).permute(0, 3, 1, 2)
 
 
 @cache
-def _pixel_order(height: int, width: int) -> Tensor:
+def _pixel_order(height: int, width: int) -> NDArray[np.int64]:
     """The output pixel (2y + a, 2x + b) is the place (a, b) of the position (y + a, x + b)."""
-    y, a, x, b = torch.meshgrid(*map(torch.arange, (height, 2, width, 2)), indexing="ij")
-    return (4 * ((y + a) * (width + 1) + x + b) + 2 * a + b).flatten()
+    y, a, x, b = np.indices((height, 2, width, 2), np.int64)
+    return np.ravel(4 * ((y + a) * (width + 1) + x + b) + 2 * a + b)
 
 
 class TriangularMahalanobis(Distance):

@@ -16,6 +16,7 @@ from lpath_stream.cameras.known import looks_like_fixed_camera
 from lpath_stream.errors import LPathError, UsageError
 from lpath_stream.features.config import FeatureConfig
 from lpath_stream.features.devices import choose_device
+from lpath_stream.features.engines.onnx_export import export_graphs
 from lpath_stream.features.engines.torch_engine import TorchEngine
 from lpath_stream.features.group import blank_limits, wording
 from lpath_stream.features.pretrained.embedding import fetch_embedding
@@ -114,6 +115,7 @@ def fit(source: Source, profile: str = "default", false_alarm_rate: float | None
         is_fixed_camera=bool(_camera_hint(store)) and not patches,  # parts on a line look like one, too
         cross_fitted=cross_fitted,
     )
+    weights |= export_graphs(store.recipe, features, weights)
     pixels = probe_pixels(store.recipe)
     probes = Probes(pixels, TorchEngine(store.recipe, features, weights, "cpu", tuned=False).rows(pixels))
     return Monitor(Bundle(settings.profile, rate, store.recipe, features, weights, scorer, probes, report), device)

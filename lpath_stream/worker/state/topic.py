@@ -29,7 +29,12 @@ class StateTopic:
         """Or a missing ACL would show only at the first restart."""
         partition = Partition(self._topic, 0)
         self._consumer.assign([partition])
-        self._consumer.seek(partition, self._consumer.spans([partition])[partition].stop)
+        try:
+            self._consumer.seek(partition, self._consumer.spans([partition])[partition].stop)
+        except BrokerError as error:  # a topic that was just created with many partitions is slow to answer
+            if error.is_permanent:
+                raise
+            return
         deadline = time.monotonic() + REQUEST_MS / 1000
         while not self._consumer.has_fetched(partition) and time.monotonic() < deadline:
             self._consumer.poll(10)

@@ -1,0 +1,64 @@
+"""The feature pass on a CPU, in half the time of torch and without its memory."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+
+from lpath_stream.features.engines import HEAT_MAPS, PIXELS, ROWS, Engine
+from lpath_stream.features.threads import thread_count
+from lpath_stream.images.recipe import Pixels
+from lpath_stream.stored import part_of
+
+CHUNK_BYTES = 64 * 3072  # of pixels: the activations of more fall out of the cache
+LEAST_CHUNK_SIZE = 4
+FATAL = 4  # it would print past our log, and it raises its errors too
+
+
+class OnnxEngine:
+    device = "cpu"
+
+    def __init__(self, graphs: dict[str, NDArray[Any]], in_torch: Callable[[], Engine]) -> None:
+        """`in_torch` does what only `explain` needs."""
+        self._rows, self._in_torch = _session(graphs[ROWS]), in_torch
+        self.mapped_groups = {group: _session(graph) for group, graph in part_of(graphs, HEAT_MAPS).items()}
+        self._threads = thread_count()
+
+    def rows(self, pixels: Pixels) -> NDArray[np.float32]:
+        return self._run(self._rows, pixels)
+
+    def heat_maps(self, pixels: Pixels, group: str) -> list[NDArray[np.float32]]:
+        return list(self._run(self.mapped_groups[group], pixels))
+
+    def reconstruct(self, pixels: Pixels) -> Pixels:
+        return self._in_torch().reconstruct(pixels)
+
+    def _run(self, session: onnxruntime.InferenceSession, pixels: Pixels) -> NDArray[np.float32]:
+        if not len(pixels):
+            return self._run(session, np.zeros((1, session.get_inputs()[0].shape[1]), np.uint8))[:0]
+        size = max(LEAST_CHUNK_SIZE, CHUNK_BYTES // pixels.shape[1])
+        chunks = [pixels[start : start + size] for start in range(0, len(pixels), size)]
+        # A chunk for each thread: the operators are too small to share among threads.
+        each = self._pool.map if min(len(chunks), self._threads) > 1 else map
+        return np.concatenate(list(each(lambda chunk: session.run(None, {PIXELS: chunk})[0], chunks)))
+
+    @cached_property
+    def _pool(self) -> ThreadPoolExecutor:
+        return ThreadPoolExecutor(self._threads, "network")
+
+
+def _session(graph: NDArray[np.uint8]) -> onnxruntime.InferenceSession:
+    """A graph is data: no library of custom operators is registered, and it can name no file to read."""
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, FATAL
+    options.enable_mem_pattern = False  # it would keep a plan, and a block of memory, for each size of batch
+    options.add_session_config_entry("session.model_external_initializers_file_folder_path", os.devnull)
+    session = onnxruntime.InferenceSession(graph.tobytes(), options, ["CPUExecutionProvider"], enable_fallback=False)
+    session._model_bytes = None  # kept only to fall back to another provider
+    return session

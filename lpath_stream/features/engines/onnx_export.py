@@ -1,0 +1,105 @@
+"""Traces the tuned feature pass into ONNX graphs, which a bundle holds among its weights."""
+
+import io
+import threading
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.onnx.symbolic_helper import parse_args
+
+from lpath_stream.features.config import FeatureConfig
+from lpath_stream.features.engines import GRAPHS, HEAT_MAPS, PIXELS, ROWS
+from lpath_stream.features.engines.tuning import tune
+from lpath_stream.features.extractor import Extractor
+from lpath_stream.features.group import Inputs
+from lpath_stream.features.weights import Weights
+from lpath_stream.images.recipe import Recipe
+from lpath_stream.loggers import get_logger
+from lpath_stream.stored import under
+
+log = get_logger(__name__)
+
+OPSET = 18
+TRACED_IMAGES = 3  # not as many as the probes, which so show a graph that takes no other number
+_LOCK = threading.Lock()  # the exporter keeps its state in globals
+
+
+def export_graphs(recipe: Recipe, config: FeatureConfig, weights: Weights) -> Weights:
+    """There are none for a heavy network: a graph would double its size, and torch runs it as fast."""
+    if config.is_heavy:
+        return {}
+    extractor, pixels = Extractor(recipe, config, weights), torch.zeros(TRACED_IMAGES, recipe.length, dtype=torch.uint8)
+    tune(extractor, torch.device("cpu"))
+    functions: dict[str, Callable[[Tensor], Tensor]] = {ROWS: extractor.forward}
+    for name, group in zip(config.groups, extractor.groups, strict=True):
+        if group.heat_map:
+            functions[f"{HEAT_MAPS}.{name}"] = partial(_heat_maps, extractor, group.heat_map)
+    try:
+        with _LOCK, _our_operators(), warnings.catch_warnings(action="ignore"):
+            return under(GRAPHS, {name: _graph(extractor, function, pixels) for name, function in functions.items()})
+    except Exception as error:  # whatever it is, the training must not be lost
+        log.warning("The network can't be exported to ONNX, so workers will need torch", cause=str(error)[:300])
+        return {}
+
+
+def _heat_maps(extractor: Extractor, heat_map: Callable[[Inputs], Iterable[Tensor]], pixels: Tensor) -> Tensor:
+    if not isinstance(maps := heat_map(extractor.inputs(pixels)), Tensor):
+        raise TypeError("its heat maps differ in size")
+    return maps
+
+
+class _Pass(nn.Module):
+    def __init__(self, extractor: Extractor, function: Callable[[Tensor], Tensor]) -> None:
+        super().__init__()
+        self.extractor, self.forward = extractor, function
+        self.eval()
+
+
+def _graph(extractor: Extractor, function: Callable[[Tensor], Tensor], pixels: Tensor) -> np.typing.NDArray[np.uint8]:
+    # The newer exporter takes ten times as long.
+    file: Any = io.BytesIO()
+    axes = {PIXELS: {0: "images"}}
+    torch.onnx.export(
+        _Pass(extractor, function),
+        (pixels,),
+        file,
+        dynamo=False,
+        opset_version=OPSET,
+        input_names=[PIXELS],
+        dynamic_axes=axes,
+    )
+    return np.frombuffer(file.getvalue(), np.uint8)
+
+
+@contextmanager
+def _our_operators() -> Iterator[None]:
+    ours: dict[str, Callable[..., Any]] = {"aten::diff": _diff, "aten::unflatten": _unflatten}
+    for name, operator in ours.items():
+        torch.onnx.register_custom_op_symbolic(name, operator, OPSET)
+    try:
+        yield
+    finally:
+        for name in ours:
+            torch.onnx.unregister_custom_op_symbolic(name, OPSET)
+
+
+def _unflatten(graph: Any, values: Any, *unused: Any) -> Any:
+    """torch's own fixes the number of images at the traced one."""
+    _, *sizes = graph.original_node.output().type().sizes()
+    return graph.op("Reshape", values, graph.op("Constant", value_t=torch.tensor([-1, *sizes])))
+
+
+@parse_args("v", "i", "i", "none", "none")
+def _diff(graph: Any, values: Any, times: int, axis: int, *unused: None) -> Any:
+    def sliced(values: Any, start: int, end: int) -> Any:
+        return graph.op("Slice", values, *(graph.op("Constant", value_t=torch.tensor([n])) for n in (start, end, axis)))
+
+    for _ in range(times):
+        values = graph.op("Sub", sliced(values, 1, 2**62), sliced(values, 0, -1))
+    return values
