@@ -9,7 +9,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8
 PIPE_BYTES = 2**20
 
 
@@ -37,6 +37,7 @@ def keep_freed_memory() -> None:
         library = ctypes.CDLL(None)
         library.mallopt(M_MMAP_THRESHOLD, 32 * 2**20)
         library.mallopt(M_TRIM_THRESHOLD, 128 * 2**20)
+        library.mallopt(M_ARENA_MAX, usable_cores() // 2 or 1)  # or each thread would keep its own
 
 
 def widen_pipe(descriptor: int) -> None:

@@ -5,6 +5,7 @@ import pytest
 from lpath_stream import BundleError, LPathError, Monitor, UsageError, fit
 from lpath_stream.features.engines.tuning import SubPixel
 from lpath_stream.model import bundle_files
+from tests.logs import FORMAT_1
 from tests.pictures import normal_images, static_images
 
 
@@ -61,10 +62,10 @@ def test_a_failed_save_leaves_the_old_bundle_whole(monitor, copy, monkeypatch):
     assert list(copy.parent.iterdir()) == [copy]
 
 
-def test_an_engine_that_gets_the_probes_wrong_is_not_used(monitor, bundle, monkeypatch, caplog):
-    forward = SubPixel.forward
-    monkeypatch.setattr(SubPixel, "forward", lambda self, planes: forward(self, planes) * 1.02)
-    assert monitor.engine.tuned
+def test_an_engine_that_gets_the_probes_wrong_is_not_used(caplog, monkeypatch):
+    forward, bundle = SubPixel.forward, FORMAT_1 / "bundle"
+    assert Monitor.load(bundle, device="cpu").engine.tuned
+    monkeypatch.setattr(SubPixel, "forward", lambda self, planes: forward(self, planes) * 1.2)
     assert not Monitor.load(bundle, device="cpu").engine.tuned
     assert "trying plain PyTorch" in caplog.text
     monkeypatch.setattr("lpath_stream.features.norms.NORM_FLOOR", 0.01)

@@ -98,9 +98,14 @@ def feature_table(author: Author, parts: list[PartitionRows]) -> pa.Table:
         **dict(zip(images.statistics, np.ascontiguousarray(images.rows.T), strict=True)),
     }
     schema = _feature_schema(tuple(images.optional), tuple(images.statistics))
-    return pa.Table.from_arrays(
-        [pa.array(columns[field.name], field.type, from_pandas=False) for field in schema], schema=schema
-    )
+    return pa.Table.from_arrays([_array(columns[field.name], field.type) for field in schema], schema=schema)
+
+
+def _array(values: Any, kind: pa.DataType) -> pa.Array:
+    """Many columns hold one value throughout."""
+    if not isinstance(values, np.ndarray) and values[0] == values[-1] and values.count(values[0]) == len(values):
+        return pa.repeat(pa.scalar(values[0], kind), len(values))
+    return pa.array(values, kind, from_pandas=False)
 
 
 def message_table(data_set: DataSet, contents: list[bytes]) -> pa.Table:

@@ -25,6 +25,15 @@ def is_bundle(folder: Path) -> bool:
     return (folder / MANIFEST).is_file() and (folder / MODEL_FILES[0]).is_file()
 
 
+def file_stamps(folder: Path) -> list[object]:
+    """They change when any file does, so that a bundle that was half copied is tried again."""
+    try:
+        found = [(folder / name).stat() for name in (MANIFEST, *FILES)]
+    except OSError:
+        return []
+    return [(status.st_ino, status.st_size, status.st_ctime_ns) for status in found]
+
+
 def check_destination(folder: Path, overwrite: bool) -> None:
     """Fit asks this before it trains, so that no training is lost to a wrong path."""
     if folder.is_dir() and not any(folder.iterdir()):

@@ -10,6 +10,7 @@ from lpath_stream.log.signing import SigningKey, load_signing_key
 from lpath_stream.log.topic_names import Topics
 from lpath_stream.machine import usable_cores
 from lpath_stream.messages.message_format import MessageFormat
+from lpath_stream.model.bundle_files import file_stamps
 from lpath_stream.worker.settings import BatchLimits, HealthConfig
 
 MOST_DECODERS = 16  # unless told otherwise; past it, more workers do better than a wider one
@@ -29,6 +30,7 @@ class BundlePlace:
 
     path: Path
     false_alarm_rate: float | None = None
+    stamps: list[object] | None = None  # of its files, from before the running bundle was read
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,7 @@ class WorkerConfig:
     @classmethod
     def of(cls, settings: SimpleNamespace, bundle: Path | None) -> Self:
         topics = Topics(settings.topic, settings.output_prefix)
+        place = BundlePlace(bundle, settings.false_alarm_rate, file_stamps(bundle)) if bundle else None
         return cls(
             topics,
             group=settings.group or topics.default_group,
@@ -72,7 +75,7 @@ class WorkerConfig:
             thumbnails=settings.thumbnails,
             evidence_bytes_an_hour=1e6 * settings.evidence_budget * settings.evidence,
             decoders=settings.decoders or min(usable_cores(), MOST_DECODERS),
-            reload_from=BundlePlace(bundle, settings.false_alarm_rate) if bundle and settings.reload else None,
+            reload_from=place if settings.reload else None,
             health=HealthConfig(settings.metrics_port, settings.metrics_host, settings.stuck_after),
             key=settings.signing_key and load_signing_key(settings.signing_key),
         )

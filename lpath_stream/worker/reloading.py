@@ -1,11 +1,10 @@
 """Takes a new bundle into use when one appears at the path of the old one."""
 
 import time
-from pathlib import Path
 
 from lpath_stream.loggers import get_logger
 from lpath_stream.model.bundle import Bundle
-from lpath_stream.model.bundle_files import FILES, MANIFEST
+from lpath_stream.model.bundle_files import file_stamps
 from lpath_stream.model.monitor import Monitor
 from lpath_stream.worker.config import BundlePlace
 from lpath_stream.worker.health.metrics import Metrics
@@ -18,13 +17,13 @@ LOOK_SECONDS = 2.0
 class Reloader:
     def __init__(self, monitor: Monitor, place: BundlePlace | None, metrics: Metrics) -> None:
         self._monitor, self._place, self._metrics = monitor, place, metrics
-        self._seen: list[object] | None = None
+        self._seen = place.stamps if place else None
         self._looked_at = time.monotonic()
         metrics.set_model(monitor.model_id, monitor.false_alarm_rate)
 
     def current(self) -> Monitor:
         if self._place and time.monotonic() - self._looked_at >= LOOK_SECONDS:
-            if (stamps := _stamps(self._place.path)) != self._seen:
+            if (stamps := file_stamps(self._place.path)) != self._seen:
                 self._seen = stamps
                 self._load(self._place)
             self._looked_at = time.monotonic()
@@ -44,12 +43,3 @@ class Reloader:
             self._metrics.bundle_refused.set(1)
         else:
             self._metrics.bundle_refused.set(0)
-
-
-def _stamps(folder: Path) -> list[object]:
-    """Of every file, so that a bundle that was half copied is tried again."""
-    try:
-        found = [(folder / name).stat() for name in (MANIFEST, *FILES)]
-    except OSError:
-        return []
-    return [(status.st_ino, status.st_size, status.st_ctime_ns) for status in found]

@@ -14,7 +14,7 @@ from lpath_stream.settings import DEVICE, OTHER_RATE, PREFIX, TOPIC, Option, in_
 class BatchLimits:
     """A batch closes at whichever of these it reaches first."""
 
-    images: int = 512
+    images: int = 1024
     bytes: int = 32 * 2**20
     wait_ms: int = 0  # what arrives while one batch is scored makes the next
 

@@ -1,6 +1,8 @@
 """`demo`, `send`, `run`, `alerts` and `accept`."""
 
+import gc
 import logging
+import os
 import signal
 import sys
 from contextlib import closing
@@ -19,6 +21,7 @@ from lpath_stream.worker.settings import WORKER
 MOST_THREADS = 4  # unless told otherwise; past it, more workers do better than a wider one
 # A commit passes between threads a dozen times, and by default each pass may wait 5 ms for the interpreter lock.
 SWITCH_SECONDS = 0.0005
+OBJECTS_BETWEEN_COLLECTIONS = 50_000  # more than a batch makes, so that they are freed before they are looked at
 
 
 def demo(settings: Settings) -> int:
@@ -40,12 +43,15 @@ def send(settings: Settings) -> int:
 
 
 def run(settings: Settings) -> int:
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # its own would keep 30 MB more
     from lpath_stream.cli.commands.model import use_threads
 
     stop = stop_on_signal()
     use_threads(settings.threads or max(1, min(usable_cores() // 2, MOST_THREADS)))  # the decoders need the rest
     worker = api.Worker(settings.bundle, **settings.keywords(WORKER))
     sys.setswitchinterval(SWITCH_SECONDS)
+    gc.freeze()  # what is loaded by now stays, and each full collection would walk through it
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     worker.run(stop)
     return 0
 
