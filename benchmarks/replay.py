@@ -31,7 +31,7 @@ from lpath_stream.log.schema import FEATURES
 from lpath_stream.log.scored import Scored
 from lpath_stream.log.seals import DAY_MS, MARK_BYTES, Chain
 from lpath_stream.log.segments import PartitionRows, feature_table
-from lpath_stream.log.signing import SigningKey, load_signing_key, make_keys
+from lpath_stream.log.signing import load_signing_key, make_keys
 
 PARTITIONS = 5
 
@@ -63,9 +63,11 @@ def scored_rows(monitor: Monitor, source: Path) -> pa.Table:
     return feature_table(Author("group", monitor.model_id), [PartitionRows(images, describe_tests(0, IncidentRules()))])
 
 
-def write_archive(folder: Path, pool: pa.Table, shape: Shape, key: SigningKey) -> None:
+def write_archive(folder: Path, pool: pa.Table, shape: Shape) -> None:
     """Rows drawn from the pool, with the partitions taking turns batch by batch."""
     rng, (count, sources, run, day_rows) = np.random.default_rng(0), shape
+    make_keys(folder / "key")
+    key = load_signing_key(folder / "key")
     chains = [Chain(stream_name("images", None, partition), key) for partition in range(PARTITIONS)]
     for day, start in enumerate(range(0, count, day_rows)):
         table, places = pool.take(rng.integers(len(pool), size=day_rows)), np.arange(start, start + day_rows)
@@ -126,8 +128,7 @@ def main() -> None:
     pool, rows = scored_rows(Monitor.load(arguments.bundle), arguments.source), []
     for name, shape in SHAPES.items():
         with tempfile.TemporaryDirectory() as folder:
-            make_keys(key := Path(folder) / "key")
-            write_archive(Path(folder), pool, shape, load_signing_key(key))
+            write_archive(Path(folder), pool, shape)
             seconds, peak = replay(arguments.bundle, Path(folder), shape.rows)
             query = "SELECT date, source, avg(is_ood::INT) FROM read_parquet(?, union_by_name = true) GROUP BY ALL"
             began = time.monotonic()

@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 
 from benchmarks.figures import print_table
-from benchmarks.replay import scored_rows, write_archive
+from benchmarks.replay import Shape, scored_rows, write_archive
 from lpath_stream import Monitor, Review
 
 ROWS, SOURCES = 10**6, 10_000
@@ -62,7 +62,7 @@ def main() -> None:
         chances = np.where(flagged, share / flagged.sum(), (1 - share) / (~flagged).sum())
         pool = rows.take(np.random.default_rng(0).choice(len(rows), 20_000, p=chances))
         with tempfile.TemporaryDirectory() as folder:
-            write_archive(Path(folder), pool, ROWS, SOURCES)
+            write_archive(Path(folder), pool, Shape(ROWS, SOURCES))
             columns.append(dict(measure(monitor, Path(folder))))
     heads = ["to get", *(f"{share:.0%} alerts" for share in ALERT_SHARES)]
     print_table("Review", heads, [[name, *(column[name] for column in columns)] for name in columns[0]])

@@ -11,7 +11,7 @@ import numpy as np
 from benchmarks.figures import print_table
 from benchmarks.sets import Sets, parser_for
 from benchmarks.speed import parts
-from benchmarks.speed.contenders import contenders, script, worker
+from benchmarks.speed.contenders import contenders, pinned, script, worker
 from benchmarks.speed.inputs import BACKLOGS, Input
 from benchmarks.speed.stage import Contender, Stage
 from lpath_stream.kafka.local.broker import LocalBroker
@@ -42,13 +42,14 @@ def race(stage: Stage, workload: Input, field: dict[str, Contender], rounds: int
     print_table(f"{workload.name}, {statistics.mean(map(len, workload.messages)) / 1000:.0f} KB", columns, rows)
 
 
-def costs(stage: Stage, workload: Input) -> None:
+def costs(stage: Stage, workload: Input, ours: Contender) -> None:
     path = workload.bundle("default")
-    bundle, ours, backlog = Bundle.load(path), worker(path), 4 * BACKLOGS[workload.name]
+    bundle, backlog = Bundle.load(path), 4 * BACKLOGS[workload.name]
     flops, flops_a_second = parts.floor(bundle)
     topic = stage.fill(workload.messages, backlog)
     bare, whole = (stage.pace(one, topic, backlog) for one in (script(sys.executable, "bare_consumer"), ours))
-    wide = stage.pace(ours, stage.fill(workload.messages, backlog // 4, partitions=30), backlog // 4)
+    in_four = stage.fill(workload.messages, backlog, partitions=4)
+    one, two = (stage.pace(pinned(ours, *cores), in_four, backlog, 6).per_second for cores in ([0], [0, 1]))
     lone = stage.latencies(ours, workload.messages, workload.black, per_second=6)
     detectors = parts.detectors(workload.peer_files() / "rows.npy", bundle)
     rows = [
@@ -59,9 +60,12 @@ def costs(stage: Stage, workload: Input) -> None:
         ("a bare decode", f"{1e6 * parts.bare_decode(workload.messages):.0f} µs"),
         ("a bare consume-and-commit", f"{1e6 / bare.per_cpu_second:.0f} µs"),
         ("the worker", f"{1e6 / whole.per_cpu_second:.0f} µs, {whole.megabytes:.0f} MiB"),
-        ("the worker on 30 partitions", f"{1e6 / wide.per_cpu_second:.0f} µs, {wide.megabytes:.0f} MiB"),
         *((f"{name}, a batch of 64", f"{1000 * seconds:.2f} ms") for name, seconds in detectors.items()),
         ("a lone image to its alert", f"{1000 * statistics.median(lone):.0f} ms"),
+        ("a bare transaction", f"{1000 * stage.bare_transaction_seconds():.0f} ms"),
+        ("one worker on one core", f"{one:,.0f} images a second"),
+        ("two workers on a core each", f"{two:,.0f} images a second"),
+        ("from start to the first commit", f"{stage.start_up_cpu_seconds(ours, workload.messages):.1f} CPU-seconds"),
         ("an idle worker", f"{stage.idle_share(ours, workload.messages):.1%} of a core"),
         ("`--help`", f"{parts.help_seconds():.2f} s"),
     ]
@@ -74,6 +78,7 @@ def main() -> None:
     parser.add_argument(
         "--alibi", type=Path, metavar="PYTHON", help="the Python that has alibi-detect and kafka-python"
     )
+    parser.add_argument("--light", type=Path, metavar="PYTHON", help="the Python of a light install, for the worker")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--tables", nargs="+", choices=[*BACKLOGS, "costs"], default=[*BACKLOGS, "costs"])
     parser.add_argument("--only", nargs="+", metavar="CONTENDER")
@@ -83,7 +88,7 @@ def main() -> None:
         workload = Input(
             "32 px PNG" if table == "costs" else table, Sets(arguments.data, arguments.fashion), arguments.cache
         )
-        field = contenders(workload, arguments.quix, arguments.alibi)
+        field = contenders(workload, arguments.quix, arguments.alibi, arguments.light)
         field = {name: line for name, line in field.items() if name.strip("`") in (arguments.only or [name.strip("`")])}
         with tempfile.TemporaryDirectory() as folder, LocalBroker(Path(folder)) as broker:
             stage = Stage(broker.address)
@@ -91,7 +96,7 @@ def main() -> None:
                 worker(workload.bundle("default")), stage.fill(workload.messages, 2000), 2000, 0
             )  # warms the broker's JVM
             if table == "costs":
-                costs(stage, workload)
+                costs(stage, workload, field["`default`"])
             else:
                 race(stage, workload, field, arguments.rounds, not arguments.no_latency)
 

@@ -1,6 +1,9 @@
 """Runs a contender on Apache Kafka, and measures it from outside: all of them in the same way."""
 
 import itertools
+import os
+import signal
+import statistics
 import subprocess
 import tempfile
 import threading
@@ -113,6 +116,28 @@ class Stage:
             next(sample for sample in self._at_each_commit(process, group) if sample.records == backlog + sent)
             yield group
 
+    def start_up_cpu_seconds(self, contender: Contender, messages: list[bytes]) -> float:
+        """Up to its first commit. Waiting for the broker takes none."""
+        with self._running(contender, self.fill(messages, 1)) as (process, group):
+            return next(self._at_each_commit(process, group)).cpu_seconds
+
+    def bare_transaction_seconds(self) -> float:
+        """Of one message and one offset, back to back, with librdkafka."""
+        topic, times = self.fill([b""], 1), []
+        producer = Producer({"bootstrap.servers": self.address, "transactional.id": topic, "retry.backoff.ms": 10})
+        with closing(Consumer({"bootstrap.servers": self.address, "group.id": topic})) as consumer:
+            producer.init_transactions()
+            for offset in range(200):
+                began = time.monotonic()
+                producer.begin_transaction()
+                producer.produce(topic, b"", partition=0)
+                producer.send_offsets_to_transaction(
+                    [TopicPartition(topic, 0, offset)], consumer.consumer_group_metadata()
+                )
+                producer.commit_transaction()
+                times.append(time.monotonic() - began)
+        return statistics.median(times)
+
     def idle_share(self, contender: Contender, messages: list[bytes], seconds: float = 20) -> float:
         """Of one core."""
         with self._running(contender, self.fill(messages, 64)) as (process, group):
@@ -129,7 +154,10 @@ class Stage:
         with TopicAdmin(Cluster(self.address)) as admin:
             admin.ensure(f"{group}.alerts", 1)
         line = list(map(str, contender(self.address, topic, group)))
-        with tempfile.TemporaryFile("w+") as said, subprocess.Popen(line, stdout=said, stderr=said) as process:
+        with (
+            tempfile.TemporaryFile("w+") as said,
+            subprocess.Popen(line, stdout=said, stderr=said, start_new_session=True) as process,
+        ):
             try:
                 yield psutil.Process(process.pid), group
             except Exception:
@@ -137,7 +165,8 @@ class Stage:
                 print(said.read()[-3000:])
                 raise
             finally:
-                process.kill()
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
 
     def _at_each_commit(self, process: psutil.Process, group: str) -> Iterator[_Sample]:
         last, deadline = 0, time.monotonic() + PATIENCE_SECONDS
@@ -172,6 +201,6 @@ class Stage:
 
 
 def _sample(process: psutil.Process, records: int) -> _Sample:
-    family = [process, *process.children()]
+    family = [process, *process.children(recursive=True)]
     cpu_seconds = sum(sum(process.cpu_times()[:2]) for process in family)
     return _Sample(time.monotonic(), records, cpu_seconds, sum(process.memory_info().rss for process in family))

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.onnx.symbolic_helper import parse_args
+from torch.onnx.utils import register_custom_op_symbolic, unregister_custom_op_symbolic
 
 from lpath_stream.features.config import FeatureConfig
 from lpath_stream.features.engines import GRAPHS, HEAT_MAPS, PIXELS, ROWS
@@ -81,12 +82,12 @@ def _graph(extractor: Extractor, function: Callable[[Tensor], Tensor], pixels: T
 def _our_operators() -> Iterator[None]:
     ours: dict[str, Callable[..., Any]] = {"aten::diff": _diff, "aten::unflatten": _unflatten}
     for name, operator in ours.items():
-        torch.onnx.register_custom_op_symbolic(name, operator, OPSET)
+        register_custom_op_symbolic(name, operator, OPSET)
     try:
         yield
     finally:
         for name in ours:
-            torch.onnx.unregister_custom_op_symbolic(name, OPSET)
+            unregister_custom_op_symbolic(name, OPSET)
 
 
 def _unflatten(graph: Any, values: Any, *unused: Any) -> Any:
