@@ -4,6 +4,7 @@ import ctypes
 import math
 import os
 import platform
+import re
 import sys
 import time
 from contextlib import suppress
@@ -25,6 +26,14 @@ def usable_cores(root: Path = Path("/")) -> int:
             quota, period = (int(word) for file in files for word in file.read_text().split())
             cores = min(cores, math.ceil(quota / period)) if quota > 0 else cores
     return cores
+
+
+def nvidia_driver(root: Path = Path("/")) -> int | None:
+    """Its major version, where one is loaded."""
+    with suppress(OSError):
+        if found := re.search(r"\s(\d{3,})\.\d+", (root / "proc/driver/nvidia/version").read_text()):
+            return int(found[1])
+    return None
 
 
 def now_ms() -> int:

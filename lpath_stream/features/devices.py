@@ -5,7 +5,14 @@ from contextlib import contextmanager
 
 import torch
 
-from lpath_stream.errors import UsageError
+from lpath_stream.errors import LPathError, UsageError
+from lpath_stream.loggers import get_logger
+from lpath_stream.machine import nvidia_driver
+
+log = get_logger(__name__)
+
+LEAST_DRIVERS = {"12": 525, "13": 580}  # by CUDA's major version
+FINER_THAN_TF32 = 1 + 2**-11 - 2**-14  # TF32 makes 1 of it, whether it rounds or cuts
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -13,14 +20,39 @@ def choose_device(name: str = "auto") -> torch.device:
     present += ["mps"] if torch.backends.mps.is_available() else []
     present += ["cpu"]
     if name == "auto":
-        return torch.device(present[0])
+        name = present[0]
+        if name == "cpu" and (cause := _why_no_cuda()):
+            log.warning(f"The GPU can't be used, so this runs on the CPU. {cause}")
     present += [f"cuda:{index}" for index in range(torch.cuda.device_count())]
     if name not in present:
-        raise UsageError(
-            f"The device {name!r} is not available here. Choose from auto, {', '.join(present)}; "
-            "for a GPU, check its driver and that this build of torch supports it."
-        )
+        cure = _why_no_cuda() or "For a GPU, check its driver and that this build of torch supports it."
+        raise UsageError(f"The device {name!r} is not available here. Choose from auto, {', '.join(present)}. {cure}")
+    if name.startswith("cuda"):
+        check_precision(torch.device(name))
     return torch.device(name)
+
+
+def _why_no_cuda() -> str | None:
+    """None unless an NVIDIA driver is there, and too old for this torch."""
+    cuda, driver = torch.version.cuda or "", nvidia_driver()
+    if driver is None or driver >= (least := LEAST_DRIVERS.get(cuda.partition(".")[0], 0)):
+        return None
+    return (
+        f"This torch is built for CUDA {cuda}, which needs NVIDIA's driver {least} or newer, and {driver} is "
+        "installed. Upgrade the driver, or install a build of torch for an older CUDA."
+    )
+
+
+def check_precision(device: torch.device) -> None:
+    """The switches can be overridden, and some bundles' probe images don't show TF32. Products with 1 do."""
+    values, identity = torch.full((8, 64, 16, 16), FINER_THAN_TF32, device=device), torch.eye(64, device=device)
+    with full_precision():
+        products = (torch.conv2d(values, identity[..., None, None]), torch.mm(values.view(-1, 64), identity))
+    if any((product - FINER_THAN_TF32).abs().max() > 1e-4 for product in products):
+        raise LPathError(
+            f"{device} multiplies in TF32 though that is turned off, which would move verdicts. "
+            "Set NVIDIA_TF32_OVERRIDE=0, or use --device cpu."
+        )
 
 
 @contextmanager

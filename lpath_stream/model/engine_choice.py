@@ -35,9 +35,14 @@ def engines_for(bundle: Bundle, device: str) -> Iterator[Engine]:
 
 
 def first_that_agrees(bundle: Bundle, engines: Iterable[Engine]) -> Engine:
-    """Speed may not move verdicts, so an engine that gets the bundle's probes wrong is not used."""
+    """Speed may not move verdicts, so an engine that gets the bundle's probes wrong is not used.
+
+    One that runs other code for other sizes of batch, as with CUDA graphs, lists them as its `batch_sizes`.
+    """
     for engine in engines:
-        if (column := bundle.probes.worst_column(engine.rows(bundle.probes.pixels))) is None:
+        batches = map(bundle.probes.repeated, (len(bundle.probes.pixels), *getattr(engine, "batch_sizes", ())))
+        columns = (probes.worst_column(engine.rows(probes.pixels)) for probes in batches)
+        if (column := next((column for column in columns if column is not None), None)) is None:
             return engine
         statistic = bundle.scorer.statistics[column]
     raise LPathError(

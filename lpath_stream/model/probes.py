@@ -10,7 +10,7 @@ from lpath_stream.images.faults import FAULTS
 from lpath_stream.images.recipe import Pixels, Recipe
 from lpath_stream.stored import stored_as
 
-# Float32 on another device differs by 1e-4 at most, and TF32 or half precision by more than this.
+# Float32 on another device differs by 1e-4 at most. TF32 may stay within this too, so it has a check of its own.
 TOLERANCE = 1e-3
 SIDE = 256
 
@@ -27,6 +27,11 @@ class Probes:
             axis=0
         )
         return int(errors.argmax()) if errors.max() > TOLERANCE else None
+
+    def repeated(self, count: int) -> "Probes":
+        """As a batch of `count` images."""
+        order = np.arange(count) % len(self.pixels)
+        return Probes(self.pixels[order], self.rows[order])
 
 
 def probe_pixels(recipe: Recipe) -> Pixels:

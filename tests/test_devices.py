@@ -1,0 +1,60 @@
+"""What guards a GPU's verdicts, with its faults played on the CPU."""
+
+import pytest
+import torch
+from torch.overrides import TorchFunctionMode
+
+from lpath_stream import LPathError, Monitor, UsageError
+from lpath_stream.features import devices
+from lpath_stream.features.engines.cuda_graphs import GRAPH_BATCH_SIZES
+from lpath_stream.features.engines.torch_engine import TorchEngine
+from lpath_stream.machine import nvidia_driver
+
+
+class Tf32(TorchFunctionMode):
+    """Keeps ten bits of the factors of one function."""
+
+    def __init__(self, function):
+        self.function = function
+
+    def __torch_function__(self, function, types, arguments=(), keywords=None):
+        if function is self.function:
+            arguments = [((factor.view(torch.int32) + 0x1000) & ~0x1FFF).view(torch.float32) for factor in arguments]
+        return function(*arguments, **keywords or {})
+
+
+@pytest.mark.parametrize("function", [torch.conv2d, torch.mm])
+def test_tf32_that_stays_on_is_refused(function):
+    devices.check_precision(torch.device("cpu"))
+    with Tf32(function), pytest.raises(LPathError, match="multiplies in TF32"):
+        devices.check_precision(torch.device("cpu"))
+
+
+@pytest.mark.parametrize("size", GRAPH_BATCH_SIZES)
+def test_the_probes_find_a_fault_in_the_last_row_of_any_one_graph(monitor, monkeypatch, size):
+    probes = monitor.bundle.probes
+
+    def graphed(self, pixels):
+        rows = probes.repeated(len(pixels)).rows
+        rows[size - 1 :, 0] += len(pixels) == size
+        return rows
+
+    monkeypatch.setattr(TorchEngine, "rows", graphed)
+    assert Monitor(monitor, engine=monitor.engine).engine is monitor.engine  # without graphs, no such batch is tried
+    monkeypatch.setattr(TorchEngine, "uses_cuda_graphs", True)
+    with pytest.raises(LPathError, match="expects of its probe images"):
+        Monitor(monitor, engine=monitor.engine)
+
+
+def test_a_driver_that_is_too_old_is_named(tmp_path, monkeypatch, caplog):
+    assert nvidia_driver(tmp_path) is None
+    (file := tmp_path / "proc/driver/nvidia/version").parent.mkdir(parents=True)
+    file.write_text("NVRM version: NVIDIA UNIX x86_64 Kernel Module  570.86.15  Thu Jan 23\nGCC version:  12.2.0\n")
+    monkeypatch.setattr(devices, "nvidia_driver", lambda: nvidia_driver(tmp_path))
+    monkeypatch.setattr(torch.version, "cuda", "13.2")
+    for backend in (torch.cuda, torch.backends.mps):
+        monkeypatch.setattr(backend, "is_available", lambda: False)
+    assert devices.choose_device().type == "cpu"
+    assert "driver 580 or newer, and 570 is installed" in caplog.text
+    with pytest.raises(UsageError, match="driver 580 or newer"):
+        devices.choose_device("cuda")
