@@ -56,6 +56,12 @@ class TorchEngine:
     def uses_cuda_graphs(self) -> bool:
         return isinstance(self._run, GraphedPass)
 
+    @property
+    def batch_sizes(self) -> tuple[int, ...]:
+        """Each has a graph of its own, with kernels that were chosen for that size."""
+        with self._lock:  # the first use captures them
+            return GRAPH_BATCH_SIZES if self.uses_cuda_graphs else ()
+
     def rows(self, pixels: Pixels) -> NDArray[np.float32]:
         rows = np.empty((len(pixels), len(self._extractor.names)), np.float32)
         start = 0
