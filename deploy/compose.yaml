@@ -40,6 +40,7 @@ services:
       kafka: {condition: service_healthy}
     restart: unless-stopped
     stop_grace_period: 60s
+    mem_limit: 4g # the worker keeps its decoders within it
     healthcheck:
       test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:9464/healthz')"]
       start_period: 60s

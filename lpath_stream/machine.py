@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+import mmap
 import os
 import platform
 import re
@@ -11,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8
-PIPE_BYTES = 2**20
+PIPE_BYTES, STACK_BYTES = 2**20, 2**19
 
 
 def usable_cores(root: Path = Path("/")) -> int:
@@ -26,6 +27,45 @@ def usable_cores(root: Path = Path("/")) -> int:
             quota, period = (int(word) for file in files for word in file.read_text().split())
             cores = min(cores, math.ceil(quota / period)) if quota > 0 else cores
     return cores
+
+
+def usable_memory(root: Path = Path("/")) -> int | None:
+    """In bytes: the lowest limit of the process's container or unit, or else the machine's. None off Linux."""
+    try:
+        lines = (root / "proc/self/cgroup").read_text().splitlines()
+    except OSError:
+        return None
+    limits = [os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE]
+    for _, controller, path in (line.split(":", 2) for line in lines):
+        name = "memory.limit_in_bytes" if controller else "memory.max"
+        for folder in (Path(path), *Path(path).parents) if controller in ("", "memory") else ():
+            with suppress(OSError, ValueError):  # no such file, or "max"
+                limits.append(int((root / "sys/fs/cgroup" / controller / folder.relative_to("/") / name).read_text()))
+    return min(limits)
+
+
+def resident_bytes(process: int | None = None) -> int:
+    try:
+        return int(Path(f"/proc/{process or 'self'}/statm").read_text().split()[1]) * mmap.PAGESIZE
+    except OSError:
+        return 0
+
+
+def limit_memory(count: int) -> None:
+    """Past `count` bytes, an allocation by any library fails before a page of it is touched. Linux only."""
+    import resource
+
+    hard = resource.getrlimit(resource.RLIMIT_DATA)[1]
+    resource.setrlimit(resource.RLIMIT_DATA, (count if hard == resource.RLIM_INFINITY else min(count, hard), hard))
+
+
+def use_small_stacks() -> None:
+    """Each thread's whole stack counts towards `limit_memory`, and by default that is 8 MiB."""
+    if platform.libc_ver()[0] == "glibc":
+        library, attributes = ctypes.CDLL(None), ctypes.create_string_buffer(128)
+        library.pthread_attr_init(attributes)
+        library.pthread_attr_setstacksize(attributes, ctypes.c_size_t(STACK_BYTES))
+        library.pthread_setattr_default_np(attributes)
 
 
 def nvidia_driver(root: Path = Path("/")) -> int | None:

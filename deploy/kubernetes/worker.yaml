@@ -48,7 +48,7 @@ spec: # without replicas, which scaling.yaml sets
             timeoutSeconds: 5
           resources:
             requests: {cpu: "2", memory: 1Gi}
-            limits: {cpu: "2", memory: 4Gi} # the worker sizes its threads and decoders by the CPU limit
+            limits: {cpu: "2", memory: 4Gi} # the worker sizes its threads and decoders by these
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -1,11 +1,17 @@
 """How large an input may be. Checked before its pixels are allocated."""
 
+from contextvars import ContextVar
+
 from lpath_stream.errors import ImageError
 
 MAX_BYTES = 512 * 2**20
 MAX_PIXELS = 80_000_000
 MAX_SAMPLE_BYTES = 8 * MAX_PIXELS  # as many as the largest 16-bit RGBA image has
 BIT_DEPTHS = (8, 10, 12, 14, 16)  # that the values of a 16-bit image may use
+CODEC_BYTES_A_PIXEL = 16  # the most that a format's library allocates by itself
+
+# What the header of the image in hand asks of its library, which will call a lack of memory damage.
+claimed_bytes = ContextVar("claimed_bytes", default=0)
 
 
 def check_bytes(count: int) -> None:
@@ -16,6 +22,7 @@ def check_bytes(count: int) -> None:
 def check_pixels(width: int, height: int) -> None:
     if width * height > MAX_PIXELS:
         raise ImageError("too_large", f"{width} x {height} pixels is over the limit of {MAX_PIXELS:,}; downscale it")
+    _claim(CODEC_BYTES_A_PIXEL * width * height)
 
 
 def check_samples(count: int) -> None:
@@ -24,3 +31,8 @@ def check_samples(count: int) -> None:
             "too_large",
             f"its bands take {count:,} bytes, over the limit of {MAX_SAMPLE_BYTES:,}; downscale it, or leave some out",
         )
+    _claim(2 * count)
+
+
+def _claim(count: int) -> None:
+    claimed_bytes.set(max(count, claimed_bytes.get()))

@@ -75,6 +75,8 @@ def _jpeg(content: bytes, least_side: int | None) -> Stored:
 
 class _Frames:
     def __init__(self, file: IO[bytes], format: str) -> None:
+        if format == "WEBP":  # Pillow allocates two canvases as it opens one
+            check_pixels(*_webp_size(file))
         image = _open_heic(file) if format == "HEIC" else Image.open(file, formats=[format])
         check_pixels(*image.size)
         self._image, self._file, self._count = image, file, 1
@@ -103,6 +105,17 @@ class _Frames:
         values = png_decode(self._file.read())
         info = {PROFILE_KEY: profile} if (profile := self._image.info.get(PROFILE_KEY)) else {}
         return Samples(values, info, orientation=orientation_of(self._image))
+
+
+def _webp_size(file: IO[bytes]) -> tuple[int, int]:
+    file.seek(0)
+    header = file.read(30)
+    if header[12:16] == b"VP8X":
+        return int.from_bytes(header[24:27], "little") + 1, int.from_bytes(header[27:], "little") + 1
+    if header[12:16] == b"VP8L":
+        sides = int.from_bytes(header[21:25], "little")
+        return (sides & 0x3FFF) + 1, (sides >> 14 & 0x3FFF) + 1
+    return int.from_bytes(header[26:28], "little") & 0x3FFF, int.from_bytes(header[28:], "little") & 0x3FFF
 
 
 def _open_heic(file: IO[bytes]) -> Image.Image:

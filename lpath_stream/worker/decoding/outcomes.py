@@ -34,6 +34,10 @@ class Refused(ImageError):  # noqa: N818 - it is returned, and never raised
     arrival = INLINE
 
 
+class Starved(Refused):
+    """It didn't fit into the memory that its decoder had."""
+
+
 Outcome: TypeAlias = Decoded | ImageError
 Original: TypeAlias = bytes | Fetched | None  # a record's value, or what it led to
 

@@ -10,7 +10,8 @@ import numpy as np
 from lpath_stream.errors import UnreachableError
 from lpath_stream.images.recipe import Recipe
 from lpath_stream.messages.message_format import MessageFormat
-from lpath_stream.worker.decoding.decoder import Decoder, DecoderSlots
+from lpath_stream.worker.decoding.decoder import Decoder
+from lpath_stream.worker.decoding.memory import DecoderSlots, decoders_that_fit
 from lpath_stream.worker.decoding.outcomes import Outcome, arrival_of
 from lpath_stream.worker.health.metrics import Metrics
 
@@ -42,6 +43,7 @@ class DecoderPool:
     """A process is started when it is first needed."""
 
     def __init__(self, size: int, format: MessageFormat, metrics: Metrics, kept_bytes: int = 0) -> None:
+        size = decoders_that_fit(size)
         slots = DecoderSlots(size + 1)
         self._lanes = [(Decoder(format, slots, kept_bytes), ThreadPoolExecutor(1, "decoder")) for _ in range(size)]
         self.for_previews = Decoder(format, slots)  # the others are at the next batch by then
@@ -81,7 +83,8 @@ class DecoderPool:
         )
 
     def close(self) -> None:
-        for decoder, thread in self._lanes:
+        for _, thread in self._lanes:  # all first, since one may close another's decoder
             thread.shutdown(cancel_futures=True)
+        for decoder, _ in self._lanes:
             decoder.close()
         self.for_previews.close()

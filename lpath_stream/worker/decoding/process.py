@@ -3,6 +3,7 @@
 import hashlib
 import io
 import math
+import mmap
 import os
 import pickle
 import signal
@@ -16,13 +17,16 @@ from PIL import Image
 
 from lpath_stream.errors import ImageError, LPathError, UnreachableError
 from lpath_stream.images.decode import FORMATS, further_pictures
+from lpath_stream.images.limits import claimed_bytes
 from lpath_stream.images.previews import Extent, preview
 from lpath_stream.images.recipe import Recipe
-from lpath_stream.machine import keep_freed_memory, widen_pipe
+from lpath_stream.machine import keep_freed_memory, limit_memory, use_small_stacks, widen_pipe
 from lpath_stream.messages.message_format import MessageFormat, Opened
-from lpath_stream.worker.decoding.outcomes import INLINE, Arrival, Decoded, Fetched, Original, Outcome, Refused
+from lpath_stream.worker.decoding.outcomes import INLINE, Arrival, Decoded, Fetched, Original, Outcome, Refused, Starved
 
 OUT_OF_MEMORY = 3  # its exit status
+SPARE_BYTES = 48 * 2**20  # for a library's threads and tables, whatever the image
+MAY_BE_STARVED = ("corrupt_image", "bad_record", "not_an_image")  # what libraries make of a lack of memory
 
 
 class Bug(NamedTuple):
@@ -68,6 +72,8 @@ class Job(NamedTuple):
     def _decode(self, opened: Opened) -> Outcome:
         image, content, address, extra_images = opened
         arrival = Arrival(address, extra_images, len(content) if address else 0) if address or extra_images else INLINE
+        claimed_bytes.set(0)
+        refused: Refused | None = None
         try:
             if isinstance(image, ImageError):
                 raise image
@@ -75,6 +81,11 @@ class Job(NamedTuple):
             pixels, digest = self.recipe.pixels_of(picture).tobytes(), hashlib.sha256(content).hexdigest()
         except ImageError as error:
             refused = Refused(error.code, self.format.explained(error))  # without the traceback, which holds pixels
+        except MemoryError:
+            refused = Starved("too_large", "")
+        if refused:
+            if refused.code in MAY_BE_STARVED and not self._has_room():
+                refused = Starved("too_large", "")
             refused.arrival = arrival
             return refused
         if further := further_pictures(picture):
@@ -82,6 +93,15 @@ class Job(NamedTuple):
         if address and self.kept_bytes:
             arrival = arrival._replace(kept=Fetched(content))
         return Decoded(pixels, digest, picture.size, arrival)
+
+    def _has_room(self) -> bool:
+        """Libraries report a failed allocation as damage, so they are believed only where none can have failed."""
+        copies = 3 * max(len(value or b"") for value in self.values)
+        try:
+            mmap.mmap(-1, claimed_bytes.get() + copies + SPARE_BYTES, access=mmap.ACCESS_COPY).close()
+        except OSError:
+            return False
+        return True
 
 
 class PreviewJob(NamedTuple):
@@ -123,6 +143,7 @@ def serve() -> None:
         signal.signal(number, signal.SIG_IGN)
     warnings.simplefilter("ignore")
     keep_freed_memory()
+    use_small_stacks()
     answers = os.fdopen(os.dup(1), "wb")
     for descriptor in (1, 2):  # libtiff prints its complaints, which would spoil the pipe or a JSON log
         os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
@@ -130,23 +151,30 @@ def serve() -> None:
     for pipe in (tasks, answers):
         widen_pipe(pipe.fileno())
     while tasks.peek(1):
-        answer: list[Any] | LPathError | Bug
         try:
-            answer = read_message(tasks).run()
+            if memory := read_message(tasks):  # the bytes that it may take for the task that follows
+                limit_memory(memory)
+            write_message(answers, _answer(read_message(tasks)))
         except MemoryError:
             os._exit(OUT_OF_MEMORY)
-        except LPathError as error:
-            answer = error
-        except Exception as error:
-            answer = Bug(type(error).__name__, traceback.format_exc())
-        write_message(answers, answer)
 
 
-def write_message(pipe: IO[bytes], message: object) -> None:
-    """In one piece: each further read or write would have to wait for the worker's interpreter lock."""
-    content = pickle.dumps(message)
-    pipe.write(len(content).to_bytes(8))
-    pipe.write(content)
+def _answer(task: Job | PreviewJob | Probe) -> list[Any] | LPathError | Bug:
+    try:
+        return task.run()
+    except MemoryError:
+        raise
+    except LPathError as error:
+        return error
+    except Exception as error:
+        return Bug(type(error).__name__, traceback.format_exc())
+
+
+def write_message(pipe: IO[bytes], *messages: object) -> None:
+    """Each in one piece: each further read or write would have to wait for the worker's interpreter lock."""
+    for content in map(pickle.dumps, messages):
+        pipe.write(len(content).to_bytes(8))
+        pipe.write(content)
     pipe.flush()
 
 
