@@ -5,7 +5,7 @@ import os
 import re
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from typing import Any
 
@@ -63,8 +63,9 @@ class Bucket:
     def sizes(self) -> dict[str, int]:
         """Of the objects under the prefix, or of the one that it names, by their address."""
         with self._answers():
-            files = self._connected()
-            found = [files.get_file_info(self._root)] if "/" in self._root else []
+            files, found = self._connected(), []
+            with suppress(OSError):  # rights to what is under a prefix don't cover the prefix itself
+                found = [files.get_file_info(self._root)] if "/" in self._root else []
             if not (found and found[0].is_file):
                 found = files.get_file_info(fs.FileSelector(self._root, allow_not_found=True, recursive=True))
         return {f"{self._scheme}://{info.path}": info.size for info in found if info.is_file}

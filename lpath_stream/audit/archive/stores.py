@@ -27,21 +27,26 @@ def open_store(place: str | Path) -> "Store":
 
 
 class Store:
-    """An object store, where a file appears whole or not at all."""
+    """An object store, where a file appears whole or not at all.
+
+    It looks for files by listing. With rights to one prefix, S3 forbids a HEAD of that prefix or of a missing key.
+    """
 
     def __init__(self, files: Any, root: str, name: str) -> None:
         self._files, self._root, self.name = files, root, name
         self._claim = uuid.uuid4().hex.encode()
 
     def is_file(self, path: str = "") -> bool:
-        return bool(self._files.get_file_info(self._full(path)).type == fs.FileType.File)
+        if not path:  # the user has named one file of a log, or else a prefix
+            return self._root.endswith(".parquet") and self._type_of("") == fs.FileType.File
+        return any(info.is_file and info.path == self._full(path) for info in self._list(path.rpartition("/")[0]))
 
     def exists(self, path: str = "") -> bool:
-        return bool(self._files.get_file_info(self._full(path)).type != fs.FileType.NotFound)
+        return self.is_file(path) or bool(self._list(path))
 
     def sizes(self, folder: str = "") -> dict[str, int]:
         """Of the files in it and below, in order."""
-        found = self._files.get_file_info(fs.FileSelector(self._full(folder), allow_not_found=True, recursive=True))
+        found = self._list(folder, recursive=True)
         return dict(sorted((info.path[len(self._root) + 1 :], info.size) for info in found if info.is_file))
 
     def open(self, path: str) -> Any:
@@ -71,6 +76,12 @@ class Store:
         if self.read(LOCK) != self._claim:
             raise LPathError(f"Another `archive` has taken over {self.name!r}. Run only one.")
 
+    def _list(self, folder: str, recursive: bool = False) -> Any:
+        return self._files.get_file_info(fs.FileSelector(self._full(folder), allow_not_found=True, recursive=recursive))
+
+    def _type_of(self, path: str) -> Any:
+        return self._files.get_file_info(self._full(path)).type
+
     def _full(self, path: str) -> str:
         return f"{self._root}/{path}" if path else self._root
 
@@ -79,6 +90,12 @@ class LocalStore(Store):
     def __init__(self, folder: Path) -> None:
         super().__init__(fs.LocalFileSystem(), folder.resolve().as_posix(), str(folder))
         self._folder = folder
+
+    def is_file(self, path: str = "") -> bool:
+        return bool(self._type_of(path) == fs.FileType.File)
+
+    def exists(self, path: str = "") -> bool:
+        return bool(self._type_of(path) != fs.FileType.NotFound)
 
     def write(self, path: str, content: bytes) -> None:
         (file := self._folder / path).parent.mkdir(parents=True, exist_ok=True)
