@@ -1,39 +1,48 @@
 # One job for each input topic, with a name that starts with lpath-stream.
+# A restart resets `for:`, so rules about a worker's health count its bad quarter-minutes in a window instead.
 groups:
   - name: lpath-stream
     rules:
       - alert: LPathIncidentOpen
-        expr: sum by (job, kind) (lpath_open_incidents) > 0
+        expr: sum by (job, kind) (max_over_time(lpath_open_incidents[2m])) > 0 # it stays open through a restart
         labels: {severity: page}
         annotations:
           summary: "An incident of the kind {{ $labels.kind }} is open. See: lpath-stream alerts --only incidents --no-follow"
       - alert: LPathWorkerDown
-        expr: up{job=~"lpath-stream.*"} == 0 or absent(up{job=~"lpath-stream.*"})
-        for: 5m
+        expr: count_over_time((up{job=~"lpath-stream.*"} == 0 or absent(up{job=~"lpath-stream.*"}))[10m:15s]) >= 20
         labels: {severity: page}
         annotations:
-          summary: A worker doesn't answer. The last line of its log says why it ended.
+          summary: A worker has not answered for 5 of the last 10 minutes. The last line of its log says why it ended.
       - alert: LPathWorkerNotReady
-        expr: lpath_ready == 0
-        for: 5m
+        expr: >-
+          count_over_time((up{job=~"lpath-stream.*"} unless lpath_ready == 1)[10m:15s]) >= 20
+          and count_over_time((lpath_ready == 0)[10m:15s])
+          unless count_over_time((up == 0)[10m:15s]) >= 20
         labels: {severity: page}
         annotations:
-          summary: A worker is stuck, or can't reach Kafka. Its /readyz says which.
+          summary: A worker was not ready for 5 of the last 10 minutes. Its /readyz says why.
+      - alert: LPathWorkerRestarting
+        expr: changes(process_start_time_seconds{job=~"lpath-stream.*"}[30m]) >= 3
+        labels: {severity: page}
+        annotations:
+          summary: A worker has restarted three times in half an hour. The last line of each run's log says why.
       - alert: LPathFallingBehind
-        expr: sum by (job) (lpath_lag_records) > 300 * sum by (job) (rate(lpath_batch_size_sum[5m])) + 1000
-        for: 10m
+        expr: >-
+          count_over_time(
+            (sum by (job) (lpath_lag_records) > 5 * 60 * sum by (job) (rate(lpath_batch_size_sum[5m])) + 1000)[15m:15s]
+          ) >= 40
         labels: {severity: warning}
         annotations:
-          summary: Over five minutes of input waits. Add workers or cores.
+          summary: Over five minutes of input has waited for 10 of the last 15 minutes. Add workers or cores.
       - alert: LPathPartitionSilent
         expr: >-
-          lpath_last_image_age_seconds > 900
-          and on (job) min by (job) (lpath_last_image_age_seconds) < 60
+          lpath_last_image_age_seconds > 15 * 60
+          and on (job) min by (job) (lpath_last_image_age_seconds) < 1 * 60
         labels: {severity: warning}
         annotations:
           summary: "Partition {{ $labels.partition }} has had no image for 15 minutes, while others go on."
       - alert: LPathNoImages
-        expr: min by (job) (lpath_last_image_age_seconds) > 900
+        expr: min by (job) (lpath_last_image_age_seconds) > 15 * 60
         labels: {severity: warning}
         annotations:
           summary: No image has been scored for 15 minutes.
