@@ -18,6 +18,7 @@ class ConnectionFailure(NamedTuple):
     address: str
     is_bootstrap: bool
     error: BaseException
+    mechanisms: tuple[str, ...] = ()  # of SASL, as the broker listed them
 
     @property
     def is_refusal(self) -> bool:
@@ -51,6 +52,7 @@ def last_failure(client: Any) -> ConnectionFailure | None:
 
 class _Manager(KafkaConnectionManager):  # type: ignore[misc]
     closed: bool
+    _mechanisms: tuple[str, ...] = ()
 
     def __init__(self, network: Network, selector: NetworkSelector, /, **config: Any) -> None:
         super().__init__(selector, **config)
@@ -67,11 +69,18 @@ class _Manager(KafkaConnectionManager):  # type: ignore[misc]
                 conn.close(errors.KafkaTimeoutError("no answer"))
 
         async def authenticate(*arguments: Any) -> None:  # the broker hangs up, and that would hide its answer
+            send = conn._send_request
+            conn._send_request = lambda *request, **keywords: send(*request, **keywords).add_callback(note_mechanisms)
             try:
                 await log_in(*arguments)
             except errors.BrokerResponseError as error:
                 self._note(node, error)
                 raise
+            finally:
+                del conn._send_request
+
+        def note_mechanisms(answer: object) -> None:
+            self._mechanisms = tuple(getattr(answer, "mechanisms", self._mechanisms))
 
         def note_outcome(_: object) -> None:
             if not (is_last_moment and conn.init_future.failed() and self._network.failure):
@@ -87,7 +96,8 @@ class _Manager(KafkaConnectionManager):  # type: ignore[misc]
         if self.closed:
             return
         address, is_bootstrap = f"{node.host}:{node.port}", self.cluster.is_bootstrap(node.node_id)
-        self._network.failure = failure = ConnectionFailure(address, is_bootstrap, error) if error else None
+        failure = ConnectionFailure(address, is_bootstrap, error, self._mechanisms) if error else None
+        self._network.failure = failure
         if failure and failure.is_refusal and not self.bootstrapped:  # or it would try the password for 10 s
             self.closed = True
 

@@ -5,20 +5,29 @@ from kafka import errors
 from lpath_stream.errors import LPathError, UnreachableError
 from lpath_stream.kafka.client_network import ConnectionFailure
 from lpath_stream.kafka.security import Security
+from lpath_stream.wording import plain
 
 NOBODY_THERE = ("unable to connect", "DNS Resolution", "Connection timed out", "ECONNREFUSED", "UNREACH")
 
 
 def explain_failure(failure: ConnectionFailure, security: Security) -> LPathError:
     address, error = failure.address, failure.error
-    if isinstance(error, errors.SaslAuthenticationFailedError):  # the broker's own words may quote a token
+    if isinstance(error, errors.SaslAuthenticationFailedError):
+        said = plain(security.without_secrets(str(error))).replace(f"{type(error).__name__}: ", "")
+        hint = " Confluent Cloud also needs --oauth-extensions." * (
+            security.sasl_mechanism == "OAUTHBEARER" and not security.oauth_extensions
+        )
         user = f" of {security.sasl_username!r}" if security.sasl_username else ""
         return LPathError(
-            f"The broker at {address} refused the credentials{user}. Check the user name, the password or token, "
-            f"and that {security.sasl_mechanism} is their mechanism."
+            f"The broker at {address} refused the credentials{user} ({said}). Check the user name, the password or "
+            f"token, and that {security.sasl_mechanism} is their mechanism.{hint}"
         )
     if isinstance(error, errors.UnsupportedSaslMechanismError):
-        return LPathError(f"The broker at {address} doesn't offer {security.sasl_mechanism}. Check --sasl-mechanism.")
+        offered = plain(", ".join(failure.mechanisms)) or "none"
+        return LPathError(
+            f"The broker at {address} doesn't offer {security.sasl_mechanism}. It offers {offered}. "
+            "Check --sasl-mechanism."
+        )
     if failure.is_refusal:
         cause = str(error).rpartition("verify failed: ")[2].partition(" (_ssl")[0].rstrip(".")
         return LPathError(

@@ -1,9 +1,12 @@
 """How a client proves who it is, and whom it trusts."""
 
 import json
+import re
 import ssl
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -33,6 +36,7 @@ class Security:
     oauth_token_file: Path | None = None
     oauth_token_url: str | None = field(default=None, repr=False)
     oauth_scope: str | None = None
+    oauth_extensions: tuple[str, ...] | None = None
 
     @property
     def protocol(self) -> str:
@@ -41,6 +45,8 @@ class Security:
 
     def client_settings(self) -> dict[str, Any]:
         settings: dict[str, Any] = {"security_protocol": self.protocol}
+        if self.oauth_extensions and self.sasl_mechanism != "OAUTHBEARER":
+            raise UsageError("--oauth-extensions needs --sasl-mechanism OAUTHBEARER.")
         for layer, given, make in (("SSL", self._has_tls, self._tls), ("SASL", self._has_sasl, self._sasl)):
             if layer in self.protocol:
                 settings |= make()
@@ -50,6 +56,18 @@ class Security:
                     "Leave it out, or leave them out."
                 )
         return settings
+
+    def without_secrets(self, text: str) -> str:
+        """A broker's refusal may quote the password, the token or a part of it."""
+        token = self._tokens.latest if "_tokens" in vars(self) else ""
+        for secret in filter(None, (self.sasl_password, token, *re.findall(r"[^.]{8,}", token))):
+            text = text.replace(secret, "***")
+        return text
+
+    @cached_property
+    def _tokens(self) -> "_Tokens":
+        source = _TokenFile(self.oauth_token_file) if self.oauth_token_file else _TokenServer(self)
+        return _Tokens(source.token, self.oauth_extensions or ())
 
     @property
     def _has_tls(self) -> bool:
@@ -89,9 +107,8 @@ class Security:
         if self.sasl_mechanism == "OAUTHBEARER":
             if not (self.oauth_token_file or self.oauth_token_url):
                 raise UsageError("OAUTHBEARER needs --oauth-token-file or --oauth-token-url.")
-            tokens = _TokenFile(self.oauth_token_file) if self.oauth_token_file else _TokenServer(self)
-            tokens.token()  # a failure here is clearer than one inside the client
-            return settings | {"sasl_oauth_token_provider": tokens}
+            self._tokens.token()  # a failure here is clearer than one inside the client
+            return settings | {"sasl_oauth_token_provider": self._tokens}
         username, password = self.credentials()
         return settings | {"sasl_plain_username": username, "sasl_plain_password": password}
 
@@ -115,7 +132,19 @@ class Security:
             raise UsageError("AWS_MSK_IAM found no AWS credentials. Give this process a role, or set AWS_PROFILE.")
 
 
-class _TokenFile(AbstractTokenProvider):  # type: ignore[misc]
+class _Tokens(AbstractTokenProvider):  # type: ignore[misc]
+    def __init__(self, get: Callable[[], str], extensions: tuple[str, ...]) -> None:
+        self._get, self._extensions, self.latest = get, extensions, ""
+
+    def token(self) -> str:
+        self.latest = token = self._get()
+        return token
+
+    def extensions(self) -> dict[str, str]:
+        return dict(pair.split("=", 1) for pair in self._extensions)
+
+
+class _TokenFile:
     """Read at each connection, since Kubernetes and others replace the file before its token expires."""
 
     def __init__(self, path: Path) -> None:
@@ -125,7 +154,7 @@ class _TokenFile(AbstractTokenProvider):  # type: ignore[misc]
         return read_secret(self._path, "--oauth-token-file")
 
 
-class _TokenServer(AbstractTokenProvider):  # type: ignore[misc]
+class _TokenServer:
     """OAuth's client credentials grant."""
 
     def __init__(self, security: Security) -> None:

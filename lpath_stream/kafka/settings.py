@@ -1,11 +1,24 @@
 """The settings for reaching Kafka."""
 
+import re
+from typing import Any
+
 from lpath_stream import setting_types as kind
 from lpath_stream.setting_types import Choice
 from lpath_stream.settings import Option, in_section, secret
 
 PROTOCOL_NAMES = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "AWS_MSK_IAM")
+
+
+def extensions(value: Any) -> tuple[str, ...]:
+    """As RFC 7628 allows them."""
+    pairs = kind.names(value)
+    if not all(re.fullmatch(r"(?!auth=)[A-Za-z]+=[ -~]+", pair) for pair in pairs):
+        raise ValueError("pairs such as logicalCluster=lkc-1,identityPoolId=pool-1")
+    return pairs
+
+
 CONNECTION = (
     Option("bootstrap_servers", kind.addresses, "HOST:PORT", "Kafka brokers", "127.0.0.1:9092"),
     *in_section(
@@ -23,5 +36,6 @@ CONNECTION = (
         Option("oauth_token_file", kind.path, "FILE", "holds a token that something else keeps fresh"),
         Option("oauth_token_url", kind.url, "URL", "get tokens here, with the client id and secret"),
         Option("oauth_scope", kind.text, "SCOPE", "the scope to ask for"),
+        Option("oauth_extensions", extensions, "KEY=VALUE,...", "SASL extensions to send with the token"),
     ),
 )

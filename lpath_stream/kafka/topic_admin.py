@@ -11,6 +11,7 @@ from kafka import errors
 from kafka.admin import ConfigResource, ConfigResourceType
 
 from lpath_stream.errors import LPathError, did_you_mean
+from lpath_stream.kafka.broker_versions import BrokerVersions
 from lpath_stream.kafka.cluster import MAX_MESSAGE_BYTES, Cluster
 from lpath_stream.kafka.failures import BrokerError, our_errors
 from lpath_stream.loggers import get_logger
@@ -18,6 +19,7 @@ from lpath_stream.loggers import get_logger
 log = get_logger(__name__)
 
 KAFKA_DEFAULT_MESSAGE_BYTES = 2**20
+CONFIGS_THAT_KEEP_RECORDS = ("cleanup.policy", "retention.ms")  # a topic will do without any other
 
 
 @dataclass(frozen=True)
@@ -81,16 +83,8 @@ class TopicAdmin:
     def ensure(self, name: str, partitions: int, configs: dict[str, str] | None = None) -> TopicInfo:
         if info := self.find(name):
             return info
-        try:
-            self._client.create_topics({name: {"num_partitions": partitions, "configs": configs or {}}})
+        if self._create(name, partitions, configs or {}):
             log.info("Created a topic", topic=name, partitions=partitions)
-        except errors.TopicAlreadyExistsError:
-            pass
-        except errors.KafkaError as error:
-            raise LPathError(
-                f"The topic {name!r} is missing, and Kafka refused to create it ({type(error).__name__}). "
-                "Create it yourself, or ask for the right to create topics."
-            ) from error
         self._client.wait_for_topics([name])
         return self.require(name, "It was deleted as soon as it was created.")
 
@@ -102,13 +96,43 @@ class TopicAdmin:
             return isinstance(error, errors.GroupIdNotFoundError)
         return not description["members"] and "Authorization" not in str(description.get("error"))
 
-    def max_message_bytes(self, name: str) -> int:
-        resource = ConfigResource(ConfigResourceType.TOPIC, name, ["max.message.bytes"])
+    @our_errors()
+    def broker_versions(self) -> BrokerVersions:
+        return BrokerVersions.of(self._client)
+
+    def topic_configs(self, name: str) -> dict[str, str]:
+        """None of them without DescribeConfigs, which is a right of its own."""
         try:
-            configs = self._client.describe_configs([resource], config_filter="all")
-            return min(MAX_MESSAGE_BYTES, int(configs["topic"][name]["max.message.bytes"]["value"]))
-        except (errors.KafkaError, KeyError):  # describing configs is a right of its own
-            return KAFKA_DEFAULT_MESSAGE_BYTES
+            found = self._client.describe_configs([ConfigResource(ConfigResourceType.TOPIC, name)], config_filter="all")
+            return {key: config["value"] for key, config in found["topic"][name].items()}
+        except (errors.KafkaError, KeyError):
+            return {}
+
+    def max_message_bytes(self, name: str) -> int:
+        limit = self.topic_configs(name).get("max.message.bytes") or KAFKA_DEFAULT_MESSAGE_BYTES
+        return min(MAX_MESSAGE_BYTES, int(limit))
+
+    def _create(self, name: str, partitions: int, configs: dict[str, str], validate_only: bool = False) -> bool:
+        """False if someone else was quicker."""
+        topic = {name: {"num_partitions": partitions, "configs": configs}}
+        try:
+            (answer,) = self._client.create_topics(topic, validate_only=validate_only, raise_errors=False)["topics"]
+            outcome = errors.for_code(answer["error_code"])(answer.get("error_message") or "no reason given")
+        except errors.KafkaError as error:
+            outcome = error
+        if isinstance(outcome, errors.NoError | errors.TopicAlreadyExistsError):
+            return isinstance(outcome, errors.NoError)
+        needed = {key: value for key, value in configs.items() if key in CONFIGS_THAT_KEEP_RECORDS}
+        is_denied = isinstance(outcome, errors.AuthorizationError)
+        if needed != configs and not is_denied:  # hosted services fix some configs, and refuse them in various ways
+            tuning = ", ".join(sorted(configs.keys() - needed.keys()))
+            log.warning(f"Kafka refused a new topic; trying without {tuning}", topic=name, cause=str(outcome))
+            return self._create(name, partitions, needed, validate_only)
+        settings = "".join(f" with {key}={value}" for key, value in needed.items())
+        raise LPathError(
+            f"The topic {name!r} is missing, and Kafka refused to create it ({outcome}). "
+            f"Create it yourself{settings}{', or ask for the right to create topics' * is_denied}."
+        )
 
 
 def printed_id(topic_id: Any) -> str | None:

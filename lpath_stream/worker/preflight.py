@@ -22,6 +22,7 @@ from lpath_stream.worker.state.partitions import partitions_with_state
 log = get_logger(__name__)
 
 INPUT_WAIT_SECONDS = 12
+NO_INPUT_CURE = "Create it, or publish images to it with `lpath-stream send`."
 RECENT_OFFSETS = 20
 WIDE_FROM, WIDE_SHARING = 32, 256  # input partitions; and how many of them then share one of the feature log
 # Long enough for a killed worker's open transaction to expire.
@@ -40,46 +41,53 @@ class CheckedTopics:
     state_partitions: int = 1
 
 
-def preflight(cluster: Cluster, config: WorkerConfig, stop: threading.Event) -> CheckedTopics:
+def output_configs(config: WorkerConfig) -> dict[str, dict[str, str]]:
+    """Evidence comes first, since subscribers wait for the others and then look for that one."""
     topics = config.topics
-    config.messages.check()
     if config.evidence_bytes_an_hour and topics.input == topics.evidence:
         raise UsageError(f"The worker would read its own evidence, {topics.input!r}. Choose another prefix.")
+    names = [topics.evidence] * bool(config.evidence_bytes_an_hour) + topics.outputs
+    return {name: STATE_CONFIGS if name == topics.state else LOG_CONFIGS for name in names}
+
+
+def preflight(cluster: Cluster, config: WorkerConfig, stop: threading.Event) -> CheckedTopics:
+    topics, wanted = config.topics, output_configs(config)
+    config.messages.check()
     with TopicAdmin(cluster) as admin:
+        if config.delivery == "exactly-once" and (warning := admin.broker_versions().check_exactly_once()):
+            log.warning(warning)
         admin.wait_for(topics.input, stop, INPUT_WAIT_SECONDS)
-        source = admin.require(topics.input, "Create it, or publish images to it with `lpath-stream send`.")
-        evidence = [topics.evidence] if config.evidence_bytes_an_hour else []
-        for name in evidence:  # first, since subscribers wait for the others and then look for this one
-            admin.ensure(name, source.partitions, LOG_CONFIGS)
-        is_first_start = not any(map(admin.find, (topics.features, topics.state)))  # new topics are slow to answer
-        widths = {topics.features: _feature_partitions(source.partitions)}
-        features, *_, state = [
-            admin.ensure(
-                name, widths.get(name, source.partitions), STATE_CONFIGS if name == topics.state else LOG_CONFIGS
-            )
-            for name in topics.outputs
-        ]
-        limits = {name: admin.max_message_bytes(name) for name in topics.outputs + evidence}
+        source = admin.require(topics.input, NO_INPUT_CURE)
+        features, state = map(admin.find, (topics.features, topics.state))  # new ones are empty, and slow to answer
+        outputs = {
+            name: admin.ensure(name, output_partitions(config, name, source.partitions), configs)
+            for name, configs in wanted.items()
+        }
+        limits = {name: admin.max_message_bytes(name) for name in outputs}
     if not config.take_over:
-        check_continuity(cluster, config, source, None if is_first_start else (features, state))
-    return CheckedTopics(source, limits, state.partitions)
+        check_continuity(cluster, config, source, features, state)
+    return CheckedTopics(source, limits, outputs[topics.state].partitions)
 
 
-def _feature_partitions(input_partitions: int) -> int:
+def output_partitions(config: WorkerConfig, name: str, input_partitions: int) -> int:
     """A wide topic has few rows in each file, and such files are small only when Kafka compresses many together."""
-    return input_partitions if input_partitions <= WIDE_FROM else math.ceil(input_partitions / WIDE_SHARING)
+    is_shared = name == config.topics.features and input_partitions > WIDE_FROM
+    return math.ceil(input_partitions / WIDE_SHARING) if is_shared else input_partitions
 
 
 def check_continuity(
-    cluster: Cluster, config: WorkerConfig, source: TopicInfo, outputs: tuple[TopicInfo, TopicInfo] | None
+    cluster: Cluster,
+    config: WorkerConfig,
+    source: TopicInfo,
+    features: TopicInfo | None,
+    state: TopicInfo | None,
+    group_may_exist: bool = True,
 ) -> None:
-    """Refuses a worker that would double or split the log. `outputs` are the feature log and the state."""
+    """Refuses a worker that would double or split the log. `doctor` calls it too, even before the outputs exist."""
     topics, group = config.topics, config.group
-    latest, begun = None, set[int]()
-    if outputs:
-        latest = _latest_row(cluster, outputs[0], source)
-        begun = partitions_with_state(_recent(cluster, outputs[1]), source)  # it outlasts the log's retention
-    committed = _committed(cluster, group, source)  # last, since another worker may be committing
+    latest = _latest_row(cluster, features, source) if features else None
+    begun = partitions_with_state(_recent(cluster, state) if state else [], source)  # it outlasts the log's retention
+    committed = _committed(cluster, group, source) if group_may_exist else {}  # last: another worker may be committing
     if latest and latest["group"] != group:
         raise UsageError(
             f"The group {latest['group']!r} already logs {topics.input!r} to {topics.features!r}, and a second "

@@ -1,0 +1,60 @@
+"""Asks a cluster what this user may do, and changes nothing. It uses kafka-python's private parts.
+
+Asking for a coordinator would create Kafka's own topics on a new cluster, so nothing here does.
+"""
+
+import uuid
+from contextlib import suppress
+from typing import Any
+
+from kafka import errors
+from kafka.admin import ConfigResource, ConfigResourceType
+from kafka.protocol.consumer import HeartbeatRequest
+from kafka.protocol.producer import EndTxnRequest
+
+from lpath_stream.kafka.failures import our_errors
+from lpath_stream.kafka.topic_admin import TopicAdmin
+
+
+class Inquirer(TopicAdmin):
+    @our_errors()
+    def rights_on(self, topic: str) -> set[str] | None:
+        """Such as READ and WRITE, even if it doesn't exist yet. None where the broker doesn't say."""
+        (found,) = self._client.describe_topics([topic])
+        if found["error_code"] == errors.TopicAuthorizationFailedError.errno:
+            return set()
+        return set(found.get("authorized_operations") or ()) or None
+
+    @our_errors()
+    def check_creation(self, topic: str, partitions: int, configs: dict[str, str]) -> None:
+        self._create(topic, partitions, configs, validate_only=True)
+
+    def may_join(self, group: str) -> bool:
+        """By a heartbeat of a member that doesn't exist. A broker checks the right before anything else."""
+        heartbeat = HeartbeatRequest(group_id=group, generation_id=-1, member_id=f"doctor-{uuid.uuid4().hex}")
+        return self._answer_to(heartbeat) is not errors.GroupAuthorizationFailedError
+
+    def may_transact_as(self, prefix: str) -> bool:
+        """By aborting the transaction of an id that nobody has."""
+        name = prefix + uuid.uuid4().hex
+        abort = EndTxnRequest(transactional_id=name, producer_id=-1, producer_epoch=-1, committed=False, max_version=3)
+        return self._answer_to(abort) is not errors.TransactionalIdAuthorizationFailedError
+
+    @our_errors()
+    def has_group(self, group: str) -> bool:
+        return any(found["group_id"] == group for found in self._client.list_groups())
+
+    def broker_configs(self) -> dict[str, str]:
+        """Of one broker. Most users may see none."""
+        with suppress(errors.KafkaError, KeyError):
+            broker = str(self._client.describe_cluster()["controller_id"])
+            found = self._client.describe_configs([ConfigResource(ConfigResourceType.BROKER, broker)], False, "all")
+            return {name: config["value"] for name, config in found["broker"][broker].items()}
+        return {}
+
+    @our_errors()
+    def _answer_to(self, request: Any) -> Any:
+        async def send() -> Any:
+            return await self._client._manager.send(request)
+
+        return errors.for_code(self._client._manager.run(send).error_code)
