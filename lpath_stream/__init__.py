@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from lpath_stream.clients.archiving import archive
     from lpath_stream.clients.auditing import read_labels, read_log, recalibrate, replay, report
     from lpath_stream.clients.backtesting import Backtest, BacktestIncident, backtest
+    from lpath_stream.clients.checkup.diagnosis import Check, Diagnosis
+    from lpath_stream.clients.checkup.doctor import doctor
     from lpath_stream.clients.fitting import fit
     from lpath_stream.clients.refitting import refit
     from lpath_stream.clients.sending import Sent, send
@@ -36,6 +38,8 @@ __all__ = [
     "BacktestIncident",
     "Bundle",
     "BundleError",
+    "Check",
+    "Diagnosis",
     "Explanation",
     "Findings",
     "ImageError",
@@ -55,6 +59,7 @@ __all__ = [
     "accept",
     "archive",
     "backtest",
+    "doctor",
     "evaluate",
     "explain",
     "fit",
@@ -77,6 +82,8 @@ _HOMES = {
     "clients.archiving": "archive",
     "clients.auditing": "read_labels read_log recalibrate replay report",
     "clients.backtesting": "Backtest BacktestIncident backtest",
+    "clients.checkup.diagnosis": "Check Diagnosis",
+    "clients.checkup.doctor": "doctor",
     "clients.fitting": "fit",
     "clients.refitting": "refit",
     "clients.sending": "Sent send",

@@ -28,10 +28,10 @@ def table(title: str, options: Iterable[Option]) -> str:
 def page() -> str:
     parts = [INTRODUCTION]
     for command in COMMANDS.values():
-        parts.append(table(command.name, [option for option in command.options if option not in CONNECTION]))
-        parts += ["It also takes the settings for [reaching Kafka](#reaching-kafka)."] * (
-            CONNECTION[0] in command.options
-        )
+        shared = COMMANDS[command.like].options if command.like else CONNECTION
+        parts.append(table(command.name, [option for option in command.options if option not in shared]))
+        where = f"of [{command.like}](#{command.like})" if command.like else "for [reaching Kafka](#reaching-kafka)"
+        parts += [f"It also takes the settings {where}."] * (shared[0] in command.options)
     return "\n\n".join([*parts, table("Reaching Kafka", CONNECTION), table("Every command", COMMON_OPTIONS)])
 
 

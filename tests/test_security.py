@@ -7,13 +7,17 @@ import socket
 import threading
 import time
 from contextlib import closing
+from dataclasses import asdict
 from pathlib import Path
 
 import pytest
+from kafka.errors import SaslAuthenticationFailedError
 from kafka.net.sasl import get_sasl_mechanism
 
-from lpath_stream import LPathError, UsageError
+from lpath_stream import LPathError, UsageError, doctor
+from lpath_stream.kafka.client_network import ConnectionFailure
 from lpath_stream.kafka.cluster import Cluster
+from lpath_stream.kafka.connection_failures import explain_failure
 from lpath_stream.kafka.security import Security
 from lpath_stream.kafka.topic_admin import TopicAdmin
 from lpath_stream.log.topic_names import Topics
@@ -26,6 +30,7 @@ from tests.web_server import web_server
 TRUST = "--ssl-cafile ca.pem"
 CLIENT = f"{TRUST} --ssl-certfile client.pem --ssl-keyfile client.key"
 ROOT = "--sasl-username root --sasl-password-file password"
+EXTENSIONS = "logicalCluster=lkc-1,identityPoolId=pool-1"
 
 
 @pytest.fixture(scope="module")
@@ -72,7 +77,7 @@ def token(user):
         ("SASL", f"{TRUST} {ROOT} --sasl-mechanism PLAIN"),
         ("SASL", f"{TRUST} {ROOT} --sasl-mechanism scram-sha-512"),
         ("BARESASL", f"--security-protocol sasl_plaintext {ROOT} --sasl-mechanism SCRAM-SHA-256"),
-        ("SASL", f"{TRUST} --sasl-mechanism OAUTHBEARER --oauth-token-file token"),
+        ("SASL", f"{TRUST} --sasl-mechanism OAUTHBEARER --oauth-token-file token --oauth-extensions {EXTENSIONS}"),
     ],
 )
 def test_the_whole_job_runs_over(call, bundle, cluster, topics, tmp_path, listener, flags):
@@ -99,10 +104,12 @@ def test_tokens_come_from_a_token_server(call, tmp_path):
 @pytest.mark.parametrize(
     ("listener", "flags", "status", "message"),
     [
-        ("SASL", f"{TRUST} {ROOT} --sasl-mechanism PLAIN --sasl-password-file wrong", 1, "refused the credentials"),
+        ("SASL", f"{TRUST} {ROOT} --sasl-mechanism PLAIN --sasl-password-file wrong", 1, "Invalid username or"),
         ("SASL", f"{TRUST} {ROOT} --sasl-mechanism SCRAM-SHA-512 --sasl-password-file wrong", 1, "of 'root'"),
         ("SASL", f"{TRUST} --sasl-mechanism OAUTHBEARER --oauth-token-file wrong", 1, "refused the credentials"),
-        ("BARESASL", f"--security-protocol SASL_PLAINTEXT {ROOT} --sasl-mechanism PLAIN", 1, "doesn't offer PLAIN"),
+        ("BARESASL", f"--security-protocol SASL_PLAINTEXT {ROOT} --sasl-mechanism PLAIN", 1, "offers SCRAM-SHA-256"),
+        ("SASL", f"--oauth-extensions {EXTENSIONS}", 2, "needs --sasl-mechanism OAUTHBEARER"),
+        ("SASL", "--oauth-extensions logical_cluster=1", 2, "pairs such as"),
         ("TLS", "--ssl-cafile other-ca.pem", 1, "is not trusted"),
         ("TLS", "--security-protocol SSL", 1, "is not trusted"),
         ("TLS", "", 1, "would not talk Kafka over PLAINTEXT"),
@@ -127,6 +134,15 @@ def test_a_wrong_setting_is_named(call, monkeypatch, listener, flags, status, me
     outcome = call(listener, flags, "alerts", "--no-follow")
     assert outcome.status == status
     assert message in outcome.err.splitlines()[-1]
+
+
+def test_oauth_extensions_go_with_the_token_and_a_refusal_repeats_no_token(tmp_path):
+    (file := tmp_path / "token").write_text(secret := token("root"))
+    security = Security(sasl_mechanism="OAUTHBEARER", oauth_token_file=file, oauth_extensions=("a=b=c", "d=e"))
+    sent = get_sasl_mechanism("OAUTHBEARER")(**security.client_settings()).auth_bytes().decode()
+    assert sent.split("\x01") == ["n,,", f"auth=Bearer {secret}", "a=b=c", "d=e", "", ""]
+    refusal = SaslAuthenticationFailedError(f"{secret} is bad, and so is {secret.split('.')[1]}")
+    assert "*** is bad, and so is ***" in str(explain_failure(ConnectionFailure("a:1", True, refusal), security))
 
 
 def test_a_certificate_for_another_host_is_not_trusted(call, secure):
@@ -207,6 +223,7 @@ def test_the_documented_acls_are_enough(call, bundle, cluster, topics, tmp_path)
 
     create_outputs(cluster, topics)
     assert as_a("sender", "send", write_folder(tmp_path / "images", static_images(5))).status == 0
+    assert as_a("worker", "doctor", bundle).status == 0
     assert as_a("worker", "run", bundle, "--exit-when-idle", 0).status == 0
     assert len(as_a("reader", "alerts", "--no-follow").out.splitlines()) == 5
     assert "Added 5 feature rows" in as_a("reader", "archive", "--out", tmp_path / "log").out
@@ -220,6 +237,11 @@ def test_the_worker_needs_each_documented_acl_and_says_so(monitor, secure, clust
     acls = documented_acls("worker", topics)
     missing = acls.pop(withheld)
     grant(cluster, acls)
+    login = {name: value for name, value in asdict(as_user(secure, "worker").security).items() if value}
+    checks = doctor(monitor, topics.input, bootstrap_servers=secure.addresses["SASL"], **login).checks
+    (failure,) = [check.message for check in checks if check.status == "failed"]
+    assert "ACL" in failure
+    assert missing.resource_pattern.resource_name in failure
     with pytest.raises(LPathError, match=r"ACL|must allow Write"):
         drain(monitor, as_user(secure, "worker"), topics, session_timeout=2, batch=BatchLimits(wait_ms=200))
     assert written(cluster, topics).rows == []

@@ -33,6 +33,7 @@ class Command:
     arguments: dict[str, str]  # a name that ends in "?" may be left out
     options: tuple[Option, ...]
     for_topics: tuple[Option, ...] = ()  # those of them that only a kafka:// SOURCE takes from variables and files
+    like: str | None = None  # the command whose settings it takes, even from that one's table in the config file
 
 
 SOURCE = {"source": "an image or video, a folder, zip or tar of them, or .npy, .npz, IDX, Parquet or Arrow files"}
@@ -73,6 +74,7 @@ LABELLED = (
     Option("fine", kind.sources, "SOURCE", "images that are normal, though they may be flagged", repeatable=True),
     Option("real", kind.sources, "SOURCE", "images that should be flagged", repeatable=True),
 )
+RUN = (*WORKER, *in_section("speed", THREADS))
 PAGE = Option("out", kind.path, "FILE.html", "the page to write", required=True)
 KEY_FILE = Option("out", kind.path, "FILE", "the private key; the public one goes to FILE.pub", required=True)
 
@@ -95,7 +97,8 @@ _ALL = [
     Command("inspect", "model", "say what a bundle is, and how it was fitted", BUNDLE, (JSON,)),
     Command("broker", "broker", "run a local Apache Kafka in the foreground", {}, BROKER),
     Command("send", "stream", "publish images, or the frames of an rtsp:// camera", SOURCE, SEND, FROM_TOPIC),
-    Command("run", "stream", "run the worker", BUNDLE, (*WORKER, *in_section("speed", THREADS))),
+    Command("run", "stream", "run the worker", BUNDLE, RUN),
+    Command("doctor", "checkup", "check what `run` needs, and change nothing", BUNDLE, (JSON, *RUN), like="run"),
     Command("alerts", "stream", "follow a topic's alerts and incidents", {}, (*ALERTS, JSON)),
     Command("accept", "stream", "make a camera's present look normal, on the running worker", {}, ACCEPT),
     Command("keygen", "audit", "make a pair of keys with which to sign the log", {}, (KEY_FILE,)),

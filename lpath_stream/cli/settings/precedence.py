@@ -85,12 +85,12 @@ def _read_config(path: Path, command: Command) -> dict[str, tuple[Any, str]]:
         ) from error
     tables = {name: document.pop(name) for name, value in list(document.items()) if isinstance(value, dict)}
     values = _checked(document, EVERY_OPTION, str(path))
-    for name, table in tables.items():
+    for name, table in sorted(tables.items(), key=lambda item: item[0] == command.name):  # its own table wins
         if name not in COMMANDS:
             hint = did_you_mean(name, COMMANDS) or f" Tables are named after commands: {', '.join(COMMANDS)}."
             raise UsageError(f"Unknown table [{name}] in {path}.{hint}")
         in_table = _checked(table, options_of(COMMANDS[name]), f"[{name}] of {path}")
-        values |= in_table if name == command.name else {}
+        values |= in_table if name in (command.name, command.like) else {}
     return values
 
 

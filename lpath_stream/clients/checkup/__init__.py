@@ -1,0 +1,1 @@
+"""`doctor`: what would keep a worker from running, found without starting one."""
