@@ -16,7 +16,9 @@ from prometheus_client import generate_latest
 from lpath_stream.cli.commands.table import COMMANDS
 from lpath_stream.cli.settings.parser import build_parser
 from lpath_stream.cli.settings.precedence import settle, unknown_variables
+from lpath_stream.features.devices import LEAST_DRIVERS
 from lpath_stream.log.topic_names import Topics
+from lpath_stream.worker.decoding.memory import FOR_ANY_IMAGE, WORKERS_HEADROOM
 from lpath_stream.worker.health.metrics import Metrics
 from tests.programs import program
 
@@ -108,3 +110,18 @@ def test_an_image_runs_as_a_user_and_copies_only_what_is_there(name):
     pins = check("sh", "-c", re.search(r"RUN (grep .*) > versions.txt", text)[1], cwd=ROOT).splitlines()
     assert any(pin.startswith("torch==") for pin in pins)
     assert all(re.fullmatch(r"[\w.-]+==\S+( ; [^\\]+)?", pin) for pin in pins)
+
+
+def test_the_driver_that_is_asked_for_is_that_of_the_locked_torch():
+    cuda = re.search(r"^cuda-toolkit==(\d+)", (ROOT / "requirements.lock").read_text(), re.MULTILINE)[1]
+    image = (DEPLOY / "Dockerfile.cuda").read_text()
+    assert f"cuda>={cuda}.0" in image
+    for text in (image, (ROOT / "docs/operations.md").read_text()):
+        assert f"driver {LEAST_DRIVERS[cuda]} or newer" in text
+
+
+def test_each_memory_limit_leaves_room_for_the_largest_image():
+    limits = {"kubernetes/worker.yaml": "limits: .*memory: ", "compose.yaml": "mem_limit: "}
+    for name, before in (limits | {"systemd/lpath-stream.service": "MemoryMax="}).items():
+        gibibytes = int(re.search(before + r"(\d+)[gG]", (DEPLOY / name).read_text())[1])
+        assert (gibibytes - 1) * 2**30 >= FOR_ANY_IMAGE + WORKERS_HEADROOM  # one is for the worker itself
