@@ -2,6 +2,7 @@
 
 import json
 import re
+import socket
 from contextlib import closing
 
 import pytest
@@ -84,6 +85,13 @@ def test_outputs_that_would_lose_records_are_named(problems, cluster, topics):
     assert re.match("failed output: .*features has cleanup.policy=compact.* Set it to delete", compacted)
     assert re.match("warning output: .*alerts takes only 1,000 bytes", small)
     assert re.match("warning output: .*state has cleanup.policy=delete", state)
+
+
+def test_a_metrics_port_that_is_taken_is_a_warning(problems, cluster, topics):
+    produce(cluster, topics.input, NORMAL)
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        (problem,) = problems(metrics_port=taken.getsockname()[1])
+    assert re.match("warning metrics: .* is in use", problem)
 
 
 def test_one_failure_hides_no_other(problems, tmp_path, monkeypatch):

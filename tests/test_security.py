@@ -14,13 +14,15 @@ import pytest
 from kafka.errors import SaslAuthenticationFailedError
 from kafka.net.sasl import get_sasl_mechanism
 
-from lpath_stream import LPathError, UsageError, doctor
+from lpath_stream import Diagnosis, LPathError, UsageError, doctor
+from lpath_stream.clients.checkup.cluster_checks import check_cluster
 from lpath_stream.kafka.client_network import ConnectionFailure
 from lpath_stream.kafka.cluster import Cluster
 from lpath_stream.kafka.connection_failures import explain_failure
 from lpath_stream.kafka.security import Security
 from lpath_stream.kafka.topic_admin import TopicAdmin
 from lpath_stream.log.topic_names import Topics
+from lpath_stream.worker.config import WorkerConfig
 from lpath_stream.worker.settings import BatchLimits
 from tests.kafka_tools import assert_each_once, drain, mixed_values, produce, wait_until, written
 from tests.pictures import static_images, write_folder
@@ -228,6 +230,17 @@ def test_the_documented_acls_are_enough(call, bundle, cluster, topics, tmp_path)
     assert len(as_a("reader", "alerts", "--no-follow").out.splitlines()) == 5
     assert "Added 5 feature rows" in as_a("reader", "archive", "--out", tmp_path / "log").out
     assert as_a("reader", "replay", bundle).status == 0
+
+
+def test_doctor_warns_that_cameras_need_the_control_topic(secure, cluster, topics):
+    create_outputs(cluster, topics)
+    grant(cluster, documented_acls("worker", topics))
+    config, diagnosis = WorkerConfig(topics, topics.default_group), Diagnosis()
+    check_cluster(diagnosis, as_user(secure, "worker"), config, for_cameras=True)
+    check_cluster(diagnosis, cluster, config, for_cameras=True)
+    denied, allowed = (check for check in diagnosis.checks if check.name == "control")
+    assert (denied.status, allowed.status) == ("warning", "ok")
+    assert f"denies Read on the topic {topics.control!r}" in denied.message
 
 
 @pytest.mark.parametrize("withheld", range(len(documented_acls("worker", Topics("t")))))

@@ -7,13 +7,13 @@ from lpath_stream.kafka.inquiries import Inquirer
 from lpath_stream.kafka.topic_admin import TopicInfo
 from lpath_stream.wording import count
 from lpath_stream.worker.config import WorkerConfig
-from lpath_stream.worker.preflight import NO_INPUT_CURE, check_the_log, output_configs
+from lpath_stream.worker.preflight import LOG_CONFIGS, NO_INPUT_CURE, check_the_log, output_configs
 
 LEAST_MESSAGE_BYTES = 64 * 2**10
 TRANSACTION_REPLICAS = "transaction.state.log.replication.factor"
 
 
-def check_cluster(diagnosis: Diagnosis, cluster: Cluster, config: WorkerConfig) -> TopicInfo | None:
+def check_cluster(diagnosis: Diagnosis, cluster: Cluster, config: WorkerConfig, for_cameras: bool) -> TopicInfo | None:
     """Returns the input topic, if it can be read."""
     source = None
     with diagnosis.checking("connection"), Inquirer(cluster) as kafka:
@@ -29,6 +29,8 @@ def check_cluster(diagnosis: Diagnosis, cluster: Cluster, config: WorkerConfig) 
             with diagnosis.checking("output"):
                 _require_rights(kafka, name, {"READ", "WRITE"} if name == config.topics.state else {"WRITE"})
                 _check_output(diagnosis, kafka, name, source.partitions if source else 1, configs)
+        if for_cameras:
+            _check_control(diagnosis, kafka, config.topics.control)
         with diagnosis.checking("transactions"):
             if config.delivery == "exactly-once":
                 _check_transactions(diagnosis, kafka, config.group)
@@ -48,7 +50,8 @@ def _check_brokers(diagnosis: Diagnosis, kafka: Inquirer, config: WorkerConfig) 
     least, most = (int(configs.get(f"group.{end}.session.timeout.ms", 0)) / 1000 for end in ("min", "max"))
     if most and not least <= config.session_timeout <= most:
         raise LPathError(f"The brokers refuse this --session-timeout. Choose one from {least:g} to {most:g} s.")
-    diagnosis.add("brokers", "warning" if warning else "ok", warning or f"{versions.count}, of {versions}.")
+    found = f"{count(versions.count, 'broker')}, of {versions}."
+    diagnosis.add("brokers", "warning" if warning else "ok", warning or found)
 
 
 def _check_transactions(diagnosis: Diagnosis, kafka: Inquirer, group: str) -> None:
@@ -82,6 +85,17 @@ def _check_output(diagnosis: Diagnosis, kafka: Inquirer, name: str, partitions: 
         diagnosis.add("output", "warning", f"{name} takes only {limit:,} bytes a message. {cure}")
     else:
         diagnosis.add("output", "ok", f"{name} takes messages of {limit:,} bytes.")
+
+
+def _check_control(diagnosis: Diagnosis, kafka: Inquirer, name: str) -> None:
+    try:
+        _require_rights(kafka, name, {"READ"})
+        if not kafka.find(name):
+            kafka.check_creation(name, 1, LOG_CONFIGS)
+    except LPathError as error:
+        diagnosis.add("control", "warning", f"The worker would run, but take no `accept`. {error}")
+    else:
+        diagnosis.add("control", "ok", f"{name} can bring the requests of `accept`.")
 
 
 def _require_rights(kafka: Inquirer, topic: str, needed: set[str]) -> None:

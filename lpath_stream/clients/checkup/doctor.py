@@ -1,5 +1,7 @@
 """Runs every check that the earlier ones leave possible."""
 
+import errno
+import socket
 from types import SimpleNamespace
 from typing import Any
 
@@ -13,7 +15,7 @@ from lpath_stream.settings import with_defaults
 from lpath_stream.wording import percent
 from lpath_stream.worker.config import WorkerConfig
 from lpath_stream.worker.decoding.memory import memory_for_decoders, memory_warning
-from lpath_stream.worker.settings import WORKER
+from lpath_stream.worker.settings import WORKER, HealthConfig
 
 
 def doctor(bundle: AnyBundle, topic: str, **keywords: Any) -> Diagnosis:
@@ -25,7 +27,8 @@ def doctor(bundle: AnyBundle, topic: str, **keywords: Any) -> Diagnosis:
         diagnosis.add("memory", "warning", warning)
     elif left := memory_for_decoders():
         diagnosis.add("memory", "ok", f"{left >> 20:,} MiB are left for decoding.")
-    source = check_cluster(diagnosis, cluster, config)
+    _check_metrics_port(diagnosis, config.health)
+    source = check_cluster(diagnosis, cluster, config, for_cameras=bool(monitor and monitor.bundle.recipe.look))
     with diagnosis.checking("messages"):
         config.messages.check()
         if monitor and source:
@@ -56,3 +59,20 @@ def _check_model(diagnosis: Diagnosis, given: AnyBundle, settings: SimpleNamespa
             diagnosis.add("device", "ok", f"{monitor.device} gives the statistics that the bundle expects.")
         return monitor
     return None
+
+
+def _check_metrics_port(diagnosis: Diagnosis, health: HealthConfig) -> None:
+    if (port := health.metrics_port) is None:
+        return
+    host = health.metrics_host
+    try:
+        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            cure = "Unless this worker has it already, choose another --metrics-port."
+            diagnosis.add("metrics", "warning", f"{host}:{port} is in use. {cure}")
+        else:
+            cure = "Choose another --metrics-port or --metrics-host."
+            diagnosis.add("metrics", "failed", f"Can't serve on {host}:{port}: {error.strerror}. {cure}")
+    else:
+        diagnosis.add("metrics", "ok", f"{host}:{port} is free.")
