@@ -252,7 +252,7 @@ def test_the_worker_needs_each_documented_acl_and_says_so(monitor, secure, clust
     grant(cluster, acls)
     login = {name: value for name, value in asdict(as_user(secure, "worker").security).items() if value}
     checks = doctor(monitor, topics.input, bootstrap_servers=secure.addresses["SASL"], **login).checks
-    (failure,) = [check.message for check in checks if check.status == "failed"]
+    (failure,) = [c.message for c in checks if c.status == "failed" and c.name != "messages"]  # those are no images
     assert "ACL" in failure
     assert missing.resource_pattern.resource_name in failure
     with pytest.raises(LPathError, match=r"ACL|must allow Write"):
