@@ -107,15 +107,16 @@ def test_the_worker_gets_past_such_an_image(sabotage, monitor, cluster, topics):
 
 
 def blank(format, side, mode="RGB", **settings):
-    file, picture = io.BytesIO(), Image.new(mode, (side, side), "teal")
-    pillow_heif.from_pillow(picture).save(file, **settings) if format == "HEIC" else picture.save(
-        file, format, **settings
-    )
+    file, picture = io.BytesIO(), Image.new(mode, (side, side), "teal" if format == "WEBP" else "white")
+    if format == "HEIC":
+        pillow_heif.from_pillow(picture).save(file, **settings)
+    else:
+        picture.save(file, format, **settings)
     return file.getvalue()
 
 
 def blank_webp(side):
-    """One colour takes no bits, so these 38 bytes are a whole image of any size."""
+    """One colour takes no bits, so these few bytes are a whole image of any size."""
     tiny = blank("WEBP", 1, lossless=True)
     return tiny[:21] + ((side - 1) * (1 + 2**14)).to_bytes(4, "little") + tiny[25:]
 
@@ -137,6 +138,7 @@ def room(monkeypatch):
 def test_no_format_takes_more_memory_than_there_is_or_is_called_damaged_for_that(room, monkeypatch):
     room(120)
     monkeypatch.setattr(decoder.Decoder, "_check_health", lambda *_: None)  # which only takes time here
+    monkeypatch.setattr(decoder, "BATCH_SECONDS", 600)
     large = [
         blank_webp(8900),
         blank("JPEG", 4000, progressive=True, subsampling=0),
@@ -151,8 +153,7 @@ def test_no_format_takes_more_memory_than_there_is_or_is_called_damaged_for_that
         decoder.Decoder, "close", lambda self: (self._child and peaks.append(peak_of(self._child)), close(self))
     )
     with closing(decoder.Decoder(MessageFormat())) as decoding:
-        for value in large:
-            (refused,) = decoding.decode(RECIPE, [value])
+        for value, refused in zip(large, decoding.decode(RECIPE, large), strict=True):
             assert (refused.code, "120 MiB of memory" in refused.message) == ("too_large", True), (value[:12], refused)
         good, cut = decoding.decode(RECIPE, [GOOD, GOOD[:200]])
     assert (good.size, cut.code) == ((32, 32), "corrupt_image")

@@ -62,7 +62,7 @@ def _check_model(diagnosis: Diagnosis, given: AnyBundle, settings: SimpleNamespa
 
 
 def _check_metrics_port(diagnosis: Diagnosis, health: HealthConfig) -> None:
-    if (port := health.metrics_port) is None:
+    if not (port := health.metrics_port):  # 0 picks a free one
         return
     host = health.metrics_host
     try:
