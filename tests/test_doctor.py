@@ -96,8 +96,8 @@ def test_a_metrics_port_that_is_taken_is_a_warning(problems, cluster, topics):
 
 def test_one_failure_hides_no_other(problems, tmp_path, monkeypatch):
     monkeypatch.setattr("lpath_stream.kafka.cluster.CONNECT_SECONDS", 0.3)
-    found = problems(tmp_path, bootstrap_servers=f"127.0.0.1:{free_port(0)}")
-    names = ["failed bundle", "skipped device", "failed connection", "skipped messages"]
+    found = problems(tmp_path, signing_key=tmp_path / "key", bootstrap_servers=f"127.0.0.1:{free_port(0)}")
+    names = ["failed bundle", "skipped device", "failed signing", "failed connection", "skipped messages"]
     assert [problem.partition(":")[0] for problem in found] == names
 
 

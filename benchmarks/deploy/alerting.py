@@ -103,6 +103,9 @@ def faults_of_the_stream(rig: Rig) -> None:
     with rig.fault("One of two partitions gets no more images", "LPathPartitionSilent"), rig.cameras(0):
         with rig.fault("A camera sends static", "LPathIncidentOpen"):
             rig.send([picture(32) for _ in range(50)], source="broken")
+        with rig.fault("A partition has more sources than `--max-sources`", "LPathPastLimit"):
+            for index in range(MAX_SOURCES):
+                rig.send([picture()], source=f"new-{index}")
         with rig.fault("The bundle's link is taken away", "LPathBundleRefused"):
             live.rename(rig.folder / "aside")
         (rig.folder / "aside").rename(live)

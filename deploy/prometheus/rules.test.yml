@@ -11,10 +11,11 @@ tests:
       - {series: 'lpath_last_image_age_seconds{job="lpath-stream", partition="0"}', values: 1x30 60+60x30}
       - {series: 'lpath_last_image_age_seconds{job="lpath-stream", partition="1"}', values: 1x55 1000x5}
       - {series: 'lpath_retries_total{job="lpath-stream"}', values: 0x30 0+2x30}
+      - {series: 'lpath_past_limit_total{job="lpath-stream", limit="sources"}', values: 0x30 0+1x30}
       - {series: 'lpath_bundle_refused{job="lpath-stream"}', values: 0x30 1x30}
     promql_expr_test:
       - {expr: 'count(ALERTS)', eval_time: 29m, exp_samples: []}
-      - {expr: 'count(ALERTS{alertstate="firing"})', eval_time: 52m, exp_samples: [{labels: "{}", value: 6}]}
+      - {expr: 'count(ALERTS{alertstate="firing"})', eval_time: 52m, exp_samples: [{labels: "{}", value: 7}]}
       - {expr: 'count(ALERTS{alertname="LPathNoImages"})', eval_time: 58m, exp_samples: [{labels: "{}", value: 1}]}
 
   - name: a worker that is ready for a few minutes between crashes

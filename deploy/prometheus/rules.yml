@@ -51,6 +51,11 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A worker keeps going back to its last commit. Its log has the cause.
+      - alert: LPathPastLimit
+        expr: sum by (job, limit) (increase(lpath_past_limit_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The stream is past the worker's limit on {{ $labels.limit }}. Its log says what is missed, and the cure."
       - alert: LPathBundleRefused
         expr: lpath_bundle_refused == 1
         for: 2m

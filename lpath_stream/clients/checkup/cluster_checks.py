@@ -7,7 +7,13 @@ from lpath_stream.kafka.inquiries import Inquirer
 from lpath_stream.kafka.topic_admin import TopicInfo
 from lpath_stream.wording import count
 from lpath_stream.worker.config import WorkerConfig
-from lpath_stream.worker.preflight import LOG_CONFIGS, NO_INPUT_CURE, check_the_log, output_configs
+from lpath_stream.worker.preflight import (
+    LOG_CONFIGS,
+    NO_INPUT_CURE,
+    check_continuity,
+    output_configs,
+    output_partitions,
+)
 
 LEAST_MESSAGE_BYTES = 64 * 2**10
 TRANSACTION_REPLICAS = "transaction.state.log.replication.factor"
@@ -28,7 +34,8 @@ def check_cluster(diagnosis: Diagnosis, cluster: Cluster, config: WorkerConfig, 
         for name, configs in output_configs(config).items():
             with diagnosis.checking("output"):
                 _require_rights(kafka, name, {"READ", "WRITE"} if name == config.topics.state else {"WRITE"})
-                _check_output(diagnosis, kafka, name, source.partitions if source else 1, configs)
+                partitions = output_partitions(config, name, source.partitions if source else 1)
+                _check_output(diagnosis, kafka, name, partitions, configs)
         if for_cameras:
             _check_control(diagnosis, kafka, config.topics.control)
         with diagnosis.checking("transactions"):
@@ -39,7 +46,8 @@ def check_cluster(diagnosis: Diagnosis, cluster: Cluster, config: WorkerConfig, 
                 raise LPathError(f"Kafka denies the group {config.group!r}. Ask for an ACL that allows Read on it.")
             exists = kafka.has_group(config.group)
             if source and not config.take_over:
-                check_the_log(cluster, config, source, kafka.find_if_allowed(config.topics.features), exists)
+                features, state = map(kafka.find_if_allowed, (config.topics.features, config.topics.state))
+                check_continuity(cluster, config, source, features, state, exists)
             diagnosis.add("group", "ok", f"{config.group} {'exists' if exists else 'is new'}, and may be joined.")
     return source
 

@@ -9,6 +9,7 @@ from lpath_stream.clients.checkup.cluster_checks import check_cluster
 from lpath_stream.clients.checkup.diagnosis import Diagnosis
 from lpath_stream.clients.checkup.message_checks import check_messages
 from lpath_stream.kafka.cluster import Cluster
+from lpath_stream.log.signing import load_signing_key
 from lpath_stream.machine import nvidia_driver
 from lpath_stream.model.monitor import AnyBundle, Monitor, as_bundle, as_monitor
 from lpath_stream.settings import with_defaults
@@ -21,8 +22,12 @@ from lpath_stream.worker.settings import WORKER, HealthConfig
 def doctor(bundle: AnyBundle, topic: str, **keywords: Any) -> Diagnosis:
     """Checks what a `Worker` with these arguments needs. It creates no topic, joins no group and commits nothing."""
     settings = with_defaults("doctor", WORKER, {"topic": topic, **keywords})
+    key, settings.signing_key = settings.signing_key, None  # so that a bad one hides no other failure
     cluster, config, diagnosis = Cluster.of(settings), WorkerConfig.of(settings, None), Diagnosis()
     monitor = _check_model(diagnosis, bundle, settings)
+    if key:
+        with diagnosis.checking("signing"):
+            diagnosis.add("signing", "ok", f"The log will be signed with the key {load_signing_key(key).id.hex()}.")
     if warning := memory_warning():
         diagnosis.add("memory", "warning", warning)
     elif left := memory_for_decoders():
