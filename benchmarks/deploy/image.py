@@ -50,7 +50,8 @@ def build(dockerfile: Path, work: Path, python: Path) -> None:
             for name in names:
                 _copy(context / name, source / (name if destination == "./" else destination))
         elif word == "ARG":
-            variables.update([rest.split("=", 1)])
+            name, _, default = rest.partition("=")
+            variables[name] = default
         elif word == "RUN":
             line = re.sub(r"^python\b", str(python), rest).replace(PREFIX, str(work / "installed"))
             subprocess.run(line, shell=True, cwd=source, env=variables, check=True, stdout=subprocess.DEVNULL)

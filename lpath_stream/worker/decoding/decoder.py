@@ -75,7 +75,7 @@ class Decoder:
         except _DiedError as error:
             log.warning("The decoder's process died; trying this batch's images one by one", cause=str(error))
             found = [None] * len(values)
-        outcomes, deadline = [], time.monotonic() + BATCH_SECONDS
+        outcomes, deadline = list[Outcome](), time.monotonic() + BATCH_SECONDS
         for value, outcome in zip(values, found, strict=False):
             if outcome is None:
                 if outcomes and time.monotonic() > deadline:
