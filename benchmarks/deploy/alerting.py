@@ -13,7 +13,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +21,7 @@ from PIL import Image
 
 import lpath_stream
 from benchmarks.deploy.prometheus import RULES, Prometheus, scraping
+from lpath_stream import LPathError, web
 from lpath_stream.kafka.cluster import Cluster
 from lpath_stream.kafka.local.broker import HOST, LocalBroker, free_port
 from lpath_stream.kafka.topic_admin import TopicAdmin
@@ -88,11 +89,20 @@ class Rig:
             print(f"| `{alert}` | {what} |", flush=True)
 
 
+def wait_until_ready(address: str) -> None:
+    for _ in range(300):
+        with suppress(LPathError):
+            web.request("The worker", f"http://{address}/readyz")
+            return
+        time.sleep(1)
+    raise SystemExit("The worker did not start.")
+
+
 def calm(rig: Rig) -> None:
     with rig.cameras(0, 1):
         rig.prometheus.wait_for("lpath_images_total > 0")
         time.sleep(CALM_SECONDS)
-        queries, firing = rig.prometheus.dashboard(), rig.prometheus.firing()
+        queries, firing = rig.prometheus.dashboard(), rig.prometheus.query("count_over_time(ALERTS[1h])")
     if faults := [*firing, *(query for query, has_data in queries.items() if not has_data)]:
         raise SystemExit(f"On a healthy worker, these fire or have no data: {faults}")
     print(f"On a healthy worker no rule fires, and all {len(queries)} queries of the dashboard give data.\n")
@@ -124,7 +134,8 @@ def main() -> None:
         (folder / "live").symlink_to("bundle")
         rig = Rig(folder, stack)
         with ExitStack() as first_run:
-            rig.prometheus = prometheus = stack.enter_context(scraping(first_run.enter_context(rig.worker()), folder))
+            wait_until_ready(target := first_run.enter_context(rig.worker()))  # a start is not shortened
+            rig.prometheus = prometheus = stack.enter_context(scraping(target, folder))
             calm(rig)
             print("| rule | the fault that made it fire |\n| --- | --- |")
             faults_of_the_stream(rig)
@@ -134,7 +145,9 @@ def main() -> None:
                 first_run.close()
         rig.broker.start()
         with rig.fault("The worker is killed each time that it has started", "LPathWorkerRestarting"):
-            for _ in range(4):
+            for _ in range(10):  # on a busy machine, three starts may not fit into the shortened window
+                if "LPathWorkerRestarting" in prometheus.firing():
+                    break
                 began = time.time()
                 with rig.worker():
                     prometheus.wait_for(f"process_start_time_seconds{{job='lpath-stream'}} > {began - 2}")

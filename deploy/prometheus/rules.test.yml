@@ -35,6 +35,14 @@ tests:
     promql_expr_test:
       - {expr: *firing, eval_time: 8m, exp_samples: [{labels: '{alertname="LPathWorkerDown"}', value: 1}]}
 
+  - name: one that drops out of the DNS between its starts
+    interval: 1m
+    input_series:
+      - {series: 'up{job="lpath-stream"}', values: 1 stale _x2 1 stale _x2 1}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 4m, exp_samples: []}
+      - {expr: *firing, eval_time: 8m, exp_samples: [{labels: '{alertname="LPathWorkerDown"}', value: 1}]}
+
   - name: one that ends before it is ready
     interval: 1m
     input_series:

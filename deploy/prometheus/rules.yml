@@ -8,8 +8,10 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "An incident of the kind {{ $labels.kind }} is open. See: lpath-stream alerts --only incidents --no-follow"
+      - record: lpath:no_worker # in a window, absent() would also count the time when Prometheus itself was away
+        expr: absent(up{job=~"lpath-stream.*"})
       - alert: LPathWorkerDown
-        expr: count_over_time((up{job=~"lpath-stream.*"} == 0 or absent(up{job=~"lpath-stream.*"}))[10m:15s]) >= 20
+        expr: count_over_time((up{job=~"lpath-stream.*"} == 0 or lpath:no_worker)[10m:15s]) >= 20
         labels: {severity: page}
         annotations:
           summary: A worker has not answered for 5 of the last 10 minutes. The last line of its log says why it ended.
