@@ -32,7 +32,8 @@ def test_tf32_that_stays_on_is_refused(function):
 
 @pytest.mark.parametrize("size", GRAPH_BATCH_SIZES)
 def test_the_probes_find_a_fault_in_the_last_row_of_any_one_graph(monitor, monkeypatch, size):
-    probes = monitor.bundle.probes
+    bundle, probes = monitor.bundle, monitor.bundle.probes
+    engine = TorchEngine(bundle.recipe, bundle.features, bundle.weights, "cpu", tuned=False)
 
     def graphed(self, pixels):
         rows = probes.repeated(len(pixels)).rows
@@ -40,10 +41,10 @@ def test_the_probes_find_a_fault_in_the_last_row_of_any_one_graph(monitor, monke
         return rows
 
     monkeypatch.setattr(TorchEngine, "rows", graphed)
-    assert Monitor(monitor, engine=monitor.engine).engine is monitor.engine  # without graphs, no such batch is tried
+    assert Monitor(monitor, engine=engine).engine is engine  # without graphs, no such batch is tried
     monkeypatch.setattr(TorchEngine, "uses_cuda_graphs", True)
     with pytest.raises(LPathError, match="expects of its probe images"):
-        Monitor(monitor, engine=monitor.engine)
+        Monitor(monitor, engine=engine)
 
 
 def test_a_driver_that_is_too_old_is_named(tmp_path, monkeypatch, caplog):
