@@ -5,18 +5,19 @@ python -m benchmarks.chaos.checker HOST:PORT TOPIC
 
 import io
 import json
+import math
 import sys
 import time
 from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow.parquet as pq
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Message, TopicPartition
 
-COLUMNS = ["id", "partition", "offset", "previous_offset", "is_ood", "key"]
-GOOD_KEY = "good"  # marks input that must not become a dead letter
+COLUMNS = ["id", "partition", "offset", "previous_offset", "model_id", "score", "is_ood"]
+GOOD_HEADER = "good"  # marks input that must not become a dead letter
 PATIENCE_SECONDS = 60
 
 
@@ -40,28 +41,65 @@ def read_committed(address: str, topic: str) -> Iterator[Message]:
         consumer.close()
 
 
-def check(address: str, topic: str) -> dict[str, dict[str, int]]:
-    """All is well when each count under "violations" is 0."""
+class Log(NamedTuple):
+    inputs: dict[str, bool]  # by id, whether it is marked as good
+    rows: list[dict[str, Any]]
+    dead_letters: list[dict[str, Any]]
+    alerts: list[dict[str, Any]]
+    incidents: list[dict[str, Any]]
 
+    def counts(self) -> dict[str, int]:
+        return {name.replace("_", " "): len(entries) for name, entries in self._asdict().items()}
+
+
+def read_log(address: str, topic: str) -> Log:
     def values(suffix: str) -> Iterator[bytes]:
         return (message.value() or b"" for message in read_committed(address, f"{topic}.{suffix}"))
 
-    inputs = Counter(f"{topic}/{m.partition()}/{m.offset()}" for m in read_committed(address, topic))
+    inputs = {
+        f"{topic}/{message.partition()}/{message.offset()}": GOOD_HEADER in dict(message.headers() or ())
+        for message in read_committed(address, topic)
+    }
     rows = [row for file in values("features") for row in pq.ParquetFile(io.BytesIO(file)).read(COLUMNS).to_pylist()]
-    dead_letters = [json.loads(value) for value in values("dead-letters")]
-    alerts = Counter(json.loads(value)["id"] for value in values("alerts"))
-    accounts = Counter(entry["id"] for entry in rows + dead_letters)
-    flagged = Counter({row["id"] for row in rows if row["is_ood"]})
+    return Log(inputs, rows, *([*map(json.loads, values(name))] for name in ("dead-letters", "alerts", "incidents")))
+
+
+def violations(log: Log) -> dict[str, int]:
+    """All is well when each count is 0."""
+    inputs, accounts = Counter(log.inputs.keys()), Counter(entry["id"] for entry in log.rows + log.dead_letters)
+    flagged = Counter({row["id"] for row in log.rows if row["is_ood"]})
+    alerts = Counter(alert["id"] for alert in log.alerts)
     return {
-        "found": {"input": len(inputs), "rows": len(rows), "dead letters": len(dead_letters), "alerts": alerts.total()},
-        "violations": {
-            "lost": (inputs - accounts).total(),
-            "doubled": (accounts - inputs).total(),
-            "missing alerts": (flagged - alerts).total(),
-            "surplus alerts": (alerts - flagged).total(),
-            "broken links": _broken_links(rows + dead_letters),
-            "good images among the dead letters": sum(letter["key"] == GOOD_KEY for letter in dead_letters),
-        },
+        "lost": (inputs - accounts).total(),
+        "doubled": (accounts - inputs).total(),
+        "missing alerts": (flagged - alerts).total(),
+        "surplus alerts": (alerts - flagged).total(),
+        "broken links": _broken_links(log.rows + log.dead_letters),
+        "good images among the dead letters": sum(log.inputs.get(entry["id"], 0) for entry in log.dead_letters),
+    }
+
+
+def differences(log: Log, calm: Log) -> dict[str, int]:
+    """From a run without faults over a copy of the input. The ids of the two name different topics."""
+
+    def incidents(of: Log) -> Counter[tuple[object, ...]]:
+        names = ("partition", "offset", "source", "kind", "state", "model_id")
+        return Counter((*map(i.get, names), *(reason["text"] for reason in i["reasons"])) for i in of.incidents)
+
+    def is_same(row: dict[str, Any]) -> bool:
+        other = calm_rows.get((row["partition"], row["offset"]))
+        # The network's last bits depend on the size of the batch.
+        return bool(
+            other
+            and row["is_ood"] == other["is_ood"]
+            and math.isclose(row["score"], other["score"], rel_tol=1e-3, abs_tol=1e-3)
+        )
+
+    calm_rows = {(row["partition"], row["offset"]): row for row in calm.rows}
+    return {
+        "incidents of the calm run that are missing": (incidents(calm) - incidents(log)).total(),
+        "incidents that the calm run lacks": (incidents(log) - incidents(calm)).total(),
+        "verdicts unlike the calm run's": sum(not is_same(row) for row in log.rows),
     }
 
 
@@ -74,6 +112,6 @@ def _broken_links(accounts: list[dict[str, Any]]) -> int:
 
 
 if __name__ == "__main__":
-    result = check(*sys.argv[1:])
-    print(json.dumps(result, indent=2))
-    sys.exit(any(result["violations"].values()))
+    found = read_log(*sys.argv[1:])
+    print(json.dumps({"found": found.counts(), "violations": violations(found)}, indent=2))
+    sys.exit(any(violations(found).values()))

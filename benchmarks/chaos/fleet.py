@@ -1,142 +1,142 @@
-"""Real `run` processes, any of which can be caught and held at a chosen step of a commit."""
+"""Real `run` and `archive` processes, and their supervisor."""
 
 import multiprocessing
+import multiprocessing.forkserver
 import os
-import sys
+import re
+import signal
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import suppress
 from multiprocessing.process import BaseProcess
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple, TypeVar
 
-from kafka import KafkaProducer
+from benchmarks.chaos import child
+from benchmarks.chaos.child import Setup
+from lpath_stream import Bundle
 
-from lpath_stream.cli.main import main
-from lpath_stream.kafka import cluster
-from lpath_stream.worker import batch_reader
-from lpath_stream.worker.commits import Committer
-from lpath_stream.worker.processing import Processor
-
-# A worker is held right after the method has returned.
-STEPS = {
-    "scored": (Processor, "process"),
-    "begun": (KafkaProducer, "begin_transaction"),
-    "first output queued": (KafkaProducer, "send"),
-    "outputs written": (KafkaProducer, "flush"),
-    "offsets sent": (KafkaProducer, "send_offsets_to_transaction"),
-    "committed": (Committer, "commit"),
-}
-GUARDS = ("fencing", "transactions", "offsets-last")
-LAZY_IMPORTS = ("lpath_stream.worker.service", "lpath_stream.features.engines.torch_engine")  # of the command `run`
+T = TypeVar("T")
+PATIENCE_SECONDS = 180
+# Imported once, and not by each worker.
+PRELOADED = (child.__name__, "lpath_stream.worker.service", "lpath_stream.features.engines.torch_engine")
+PRELOADED += ("lpath_stream.cli.commands.model", "lpath_stream.clients.archiving")
+RUN_FLAGS = (
+    *("--threads", "1", "--decoders", "1", "--batch-size", "64", "--source-from", "key"),
+    *("--images-between-false-incidents", "100"),  # for many incidents
+    *("--silent-after", "0"),  # silence goes by the clock, so a calm run would rightly differ
+)
 
 
-@dataclass(frozen=True)
-class Setup:
-    bundle: Path
-    folder: Path
-    session_timeout: int = 10
-    poll_interval: int = 15  # in place of five minutes
-    without: str | None = None  # one of GUARDS
+class Victim(NamedTuple):
+    process: BaseProcess
+    hold: Path
+
+    def release(self) -> None:
+        self.hold.unlink(missing_ok=True)
+
+    def signal(self, number: int) -> None:
+        if self.process.pid and self.process.is_alive():
+            with suppress(ProcessLookupError):
+                os.kill(self.process.pid, number)
+
+
+def start_fork_server() -> None:
+    multiprocessing.set_forkserver_preload(list(PRELOADED))
+    handler = signal.signal(signal.SIGTERM, signal.SIG_IGN)  # it is inherited, and the server must outlast that signal
+    multiprocessing.forkserver.ensure_running()
+    signal.signal(signal.SIGTERM, handler)
 
 
 class Fleet:
-    def __init__(self, setup: Setup, address: str, topic: str) -> None:
-        self._setup = setup
-        self._flags = ["--topic", topic, "--bootstrap-servers", address, "--threads", "1", "--batch-size", "64"]
-        self._flags += ["--source-from", "key", "--images-between-false-incidents", "100"]  # for many incidents
-        self._context = multiprocessing.get_context("forkserver")  # spares each worker the import of torch
-        self._context.set_forkserver_preload([__name__, *LAZY_IMPORTS])
-        self.workers: list[BaseProcess] = []
+    def __init__(self, setup: Setup, address: str, topic: str, bundle: Bundle) -> None:
+        setup.folder.mkdir(parents=True)
+        self.setup, self._kafka = setup, ["--topic", topic, "--bootstrap-servers", address]
+        self._commands: dict[BaseProcess, list[str]] = {}
+        self._holds: set[Path] = set()
+        self.leaving: set[BaseProcess] = set()
+        self.worker_flags = ["--session-timeout", str(setup.session_timeout)]
+        self.worker_flags += ["--delivery", "at-least-once"] * ("transactions" in setup.without)
+        self.failed_starts: list[str] = []
         self.unexpected_exits: list[str] = []
+        self.serve(bundle)
 
-    def add(self) -> None:
-        self.workers.append(worker := self._context.Process(target=_work, args=(self._setup, self._flags)))
-        worker.start()
+    @property
+    def workers(self) -> list[BaseProcess]:
+        return [each for each, command in self._commands.items() if command[0] == "run" and each not in self.leaving]
 
-    def remove(self, worker: BaseProcess, kill: bool) -> None:
-        self.workers.remove(worker)
-        worker.kill() if kill else worker.terminate()
-        worker.join(120)
-        if not kill and worker.exitcode != 0:
-            self._note_exit(worker)
-            worker.kill()
+    def serve(self, bundle: Bundle) -> None:
+        bundle.save(self.setup.folder / "bundle", overwrite=True)
 
-    def tend(self) -> None:
-        """Replaces a worker that has ended, as its supervisor would."""
-        for worker in [worker for worker in self.workers if not worker.is_alive()]:
-            self.workers.remove(worker)
-            self._note_exit(worker)
-            self.add()
+    def add_worker(self) -> BaseProcess:
+        return self._start(["run", str(self.setup.folder / "bundle"), *self._kafka, *RUN_FLAGS, *self.worker_flags])
 
-    def set_trap(self, step: str) -> None:
-        (self._setup.folder / step).touch()
+    def add_archiver(self, out: Path) -> None:
+        self._start(["archive", *self._kafka, "--out", str(out), "--follow", "--flush-seconds", "20"])
 
-    def caught(self) -> BaseProcess | None:
-        return next((worker for worker in self.workers if _hold(self._setup.folder, worker.pid).exists()), None)
+    def kill(self, process: BaseProcess) -> None:
+        del self._commands[process]
+        process.kill()
+        process.join()
 
-    def release(self, worker: BaseProcess) -> None:
-        _hold(self._setup.folder, worker.pid).unlink()
+    def dismiss(self, process: BaseProcess) -> None:
+        if process not in self.leaving:  # a second signal would end it at once
+            self.leaving.add(process)
+            process.terminate()
 
-    def close(self) -> None:
-        for worker in list(self.workers):
-            self.remove(worker, kill=True)
+    def dismiss_all(self) -> None:
+        self.wait(lambda: all(map(self.model_of, self.workers)), "the last starts")
+        for process in self._commands:
+            self.dismiss(process)
+        self.wait(lambda: not self._commands, "the workers' exits")
 
-    def _note_exit(self, worker: BaseProcess) -> None:
-        """A fault may fail a start-up, which ends the worker by design."""
-        said = _log(self._setup.folder, worker.pid).read_text()
-        if '"Started"' in said:
-            self.unexpected_exits.append(f"status {worker.exitcode}: {said.splitlines()[-1]}")
+    def model_of(self, worker: BaseProcess) -> str | None:
+        """None until it has started."""
+        found = re.findall(r'^(?=.*"(?:Started|A new bundle is live)").*"model_id": "(\w+)"', self._said(worker), re.M)
+        return found[-1] if found else None
 
+    def caught(self) -> Victim | None:
+        for hold in set(self.setup.folder.glob("*.held")) - self._holds:
+            self._holds.add(hold)
+            for worker in self.workers:
+                if hold.name.startswith(f"{worker.pid}.") and worker.is_alive():
+                    return Victim(worker, hold)
+            hold.unlink()
+        return None
 
-def _hold(folder: Path, pid: int | None) -> Path:
-    return folder / f"{pid}.held"
-
-
-def _log(folder: Path, pid: int | None) -> Path:
-    return folder / f"{pid}.log"
-
-
-def _work(setup: Setup, flags: list[str]) -> None:
-    sys.stderr = _log(setup.folder, os.getpid()).open("w", buffering=1)
-    batch_reader.POLL_INTERVAL_MS = setup.poll_interval * 1000
-    cluster.METADATA_AGE_MS = setup.session_timeout * 1000
-    for step, (owner, name) in STEPS.items():
-        setattr(owner, name, _with_trap(getattr(owner, name), setup.folder / step))
-    if setup.without == "fencing":
-        send = KafkaProducer.send_offsets_to_transaction
-        KafkaProducer.send_offsets_to_transaction = lambda self, offsets, member: send(self, offsets, member.group_id)
-    if setup.without == "offsets-last":
-        batch_reader.BatchReader.next_batch = _committing_at_once(batch_reader.BatchReader.next_batch)  # type: ignore[method-assign]
-    delivery = "at-least-once" if setup.without == "transactions" else "exactly-once"
-    guards = ["--delivery", delivery, "--session-timeout", str(setup.session_timeout)]
-    sys.exit(main(["run", str(setup.bundle), *flags, *guards]))
-
-
-def _committing_at_once(
-    next_batch: Callable[..., batch_reader.Batch | None],
-) -> Callable[..., batch_reader.Batch | None]:
-    """As a consumer's auto-commit may."""
-
-    def read_and_commit(self: batch_reader.BatchReader, *arguments: Any, **keywords: Any) -> batch_reader.Batch | None:
-        if batch := next_batch(self, *arguments, **keywords):
-            self.member.client.commit()
-        return batch
-
-    return read_and_commit
-
-
-def _with_trap(method: Callable[..., Any], trap: Path) -> Callable[..., Any]:
-    def trapped(*arguments: Any, **keywords: Any) -> Any:
-        result = method(*arguments, **keywords)
-        if sys._getframe(1).f_globals["__name__"].startswith("lpath_stream"):  # `close` flushes too
-            hold = _hold(trap.parent, os.getpid())
-            try:
-                trap.rename(hold)  # only one worker can
-            except FileNotFoundError:
-                return result
-            while hold.exists():
-                time.sleep(0.002)
+    def wait(self, condition: Callable[[], T | None], what: object, pause: float = 0.1) -> T:
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while not (result := condition()):
+            if time.monotonic() > deadline:
+                raise TimeoutError(f"Stalled at {what}. The logs are in {self.setup.folder}.")
+            self._tend()
+            time.sleep(pause)
         return result
 
-    return trapped
+    def close(self) -> None:
+        for process in list(self._commands):
+            self.kill(process)
+
+    def _start(self, command: list[str]) -> BaseProcess:
+        process = multiprocessing.get_context("forkserver").Process(
+            target=child.run_command, args=(self.setup, command)
+        )
+        process.start()
+        self._commands[process] = command
+        return process
+
+    def _tend(self) -> None:
+        """Replaces a process that has ended unasked. A fault may fail a start-up, which ends it by design."""
+        for process in [process for process in self._commands if not process.is_alive()]:
+            command = self._commands.pop(process)
+            if process.exitcode or process not in self.leaving:
+                has_started = self.model_of(process) or '"rows"' in self._said(process)
+                last_words = "".join(self._said(process).splitlines()[-1:])
+                exits = self.unexpected_exits if has_started else self.failed_starts
+                exits.append(f"{command[0]} {process.pid}, status {process.exitcode}: {last_words}")
+            if process not in self.leaving:
+                self._start(command)
+
+    def _said(self, process: BaseProcess) -> str:
+        log = self.setup.folder / f"{process.pid}.log"
+        return log.read_text() if log.exists() else ""

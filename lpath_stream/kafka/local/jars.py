@@ -37,6 +37,7 @@ class KafkaUnavailableError(LPathError):
 class KafkaInstall:
     java: str
     jars: Path
+    is_ours: bool = True  # in our cache, and not the user's KAFKA_HOME
 
     def command(self, main_class: str, *arguments: str, java_options: tuple[str, ...] = ()) -> list[str]:
         return [self.java, *java_options, "-cp", str(self.jars / "*"), main_class, *arguments]
@@ -51,7 +52,7 @@ def find_kafka() -> KafkaInstall:
                 f"KAFKA_HOME is {home!r}, which has no libs/kafka_2.*.jar. "
                 "Point it at an unpacked Apache Kafka 4, or unset it."
             )
-        return KafkaInstall(java, jars)
+        return KafkaInstall(java, jars, is_ours=False)
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "lpath-stream"
     jars = cache / f"kafka-{KAFKA_VERSION}"
     if not jars.is_dir():

@@ -1,0 +1,115 @@
+"""One Java process of the local cluster: a broker that is also a controller."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+from lpath_stream.errors import LPathError
+from lpath_stream.kafka.local import exit_with_parent
+from lpath_stream.kafka.local.class_archive import ClassArchive
+from lpath_stream.kafka.local.jars import KafkaInstall
+from lpath_stream.kafka.local.ports import HOST, is_taken
+
+START_SECONDS = 120
+READY_LINE = "Kafka Server started"
+JAVA_OPTIONS = ("-Xmx1g", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData", "-Djava.awt.headless=true")
+LOG4J = """\
+appender.out.type=Console
+appender.out.name=out
+appender.out.layout.type=PatternLayout
+appender.out.layout.pattern=%d %p %m (%c)%n
+rootLogger.level=WARN
+rootLogger.appenderRef.out.ref=out
+logger.start.name=kafka.server.KafkaRaftServer
+logger.start.level=INFO
+"""
+
+
+class Node:
+    def __init__(self, kafka: KafkaInstall, number: int, folder: Path, port: int) -> None:
+        self.number, self.folder, self.port, self.log = number, folder, port, folder / "broker.log"
+        self._kafka = kafka
+        self._process: subprocess.Popen[bytes] | None = None
+
+    @property
+    def address(self) -> str:
+        return f"{HOST}:{self.port}"
+
+    @property
+    def running(self) -> bool:
+        return self._process is not None and self._process.poll() is None
+
+    @property
+    def group(self) -> int:
+        """The id of its group of processes: Java, and the one that ends Java with its owner."""
+        assert self._process is not None
+        return self._process.pid
+
+    def prepare(self, settings: Mapping[str, object], cluster_id: str) -> None:
+        self.folder.mkdir(exist_ok=True)
+        (self.folder / "server.properties").write_text("".join(f"{k}={v}\n" for k, v in settings.items()))
+        (self.folder / "log4j2.properties").write_text(LOG4J)
+        if not (self.folder / "topics" / "meta.properties").exists():
+            arguments = ("format", f"--cluster-id={cluster_id}", "--config=server.properties")
+            self._spawn("kafka.tools.StorageTool", *arguments)
+
+    def wait_until_prepared(self) -> None:
+        if self._process is not None and self._process.wait():
+            raise self.failure("could not format its folder")
+        self.stop()
+
+    def launch(self) -> None:
+        self._spawn("kafka.Kafka", "server.properties")
+
+    def is_ready(self) -> bool:
+        """Raises if it never will be."""
+        if READY_LINE in self.log.read_text(errors="replace"):
+            return True
+        if not self.running:
+            raise self.failure("stopped while starting")
+        if time.monotonic() > self._deadline:
+            raise self.failure(f"did not start within {START_SECONDS} s")
+        return False
+
+    def ask_to_stop(self) -> None:
+        if self._process is not None and self._process.stdin:
+            self._process.stdin.close()  # `exit_with_parent` waits on it
+
+    def stop(self) -> None:
+        self.ask_to_stop()
+        if self._process is not None:
+            self._process.wait()
+            self._process = None
+
+    def kill(self) -> None:
+        """As a crash would, with no chance to shut down."""
+        if self.running:
+            os.killpg(self.group, signal.SIGKILL)
+            deadline = time.monotonic() + 10  # Java is not our child, and frees its port a moment later
+            while is_taken(self.port) and time.monotonic() < deadline:
+                time.sleep(0.05)
+        self.stop()
+
+    def failure(self, what: str) -> LPathError:
+        lines = self.log.read_text(errors="replace").splitlines()
+        last = "\n".join([line for line in lines if not line.startswith("\t")][-5:])
+        return LPathError(f"Apache Kafka {what}. It needs version 4, and about 1 GB of memory a node. It said:\n{last}")
+
+    def _spawn(self, main_class: str, *arguments: str) -> None:
+        shared = ClassArchive(self._kafka).java_options()
+        options = (*JAVA_OPTIONS, *shared, "-Dlog4j2.configurationFile=log4j2.properties")
+        command = self._kafka.command(main_class, *arguments, java_options=options)
+        self._deadline = time.monotonic() + START_SECONDS
+        with self.log.open("wb") as log:
+            self._process = subprocess.Popen(
+                [sys.executable, "-I", exit_with_parent.__file__, *command],
+                cwd=self.folder,
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,  # Ctrl-C is for the owner, who may still need the broker to finish
+            )
