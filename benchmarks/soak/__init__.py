@@ -1,0 +1,1 @@
+"""One worker over millions of images, and what it holds on to."""
