@@ -1,9 +1,12 @@
+from contextlib import closing
+
+import psutil
 import pytest
 
 from lpath_stream.kafka.cluster import Cluster
 from lpath_stream.kafka.local.jars import KafkaUnavailableError, find_kafka
 from lpath_stream.kafka.topic_admin import TopicAdmin
-from tests.kafka_tools import command, consume, is_listening, produce, wait_until
+from tests.kafka_tools import command, consume, is_listening, produce, read_until, wait_until
 
 
 def test_broker_keeps_its_topics_and_never_outlives_its_command(kafka, cli, tmp_path, monkeypatch):
@@ -19,6 +22,7 @@ def test_broker_keeps_its_topics_and_never_outlives_its_command(kafka, cli, tmp_
         first.terminate()
         assert first.wait(60) == 0
     assert not is_listening(address)
+    assert "Pass --nodes 1" in cli(*arguments, "--nodes", 3).err
 
     (tmp_path / "libs").symlink_to(kafka.jars)
     monkeypatch.setenv("KAFKA_HOME", str(tmp_path))
@@ -29,6 +33,23 @@ def test_broker_keeps_its_topics_and_never_outlives_its_command(kafka, cli, tmp_
         second.kill()
     wait_until(lambda: not is_listening(address))
     assert not (tmp_path / "unused").exists()
+
+
+def test_three_nodes_replicate_and_the_command_ends_when_two_are_lost(kafka):
+    with command("broker", "--port", 0, "--nodes", 3) as broker:
+        cluster = Cluster(broker.stdout.readline().split()[1])
+        with TopicAdmin(cluster) as admin, closing(cluster.admin()) as client:
+            admin.ensure("kept", 1)
+            wait_until(lambda: client.describe_topics(["kept"])[0]["partitions"])
+            (partition,) = client.describe_topics(["kept"])[0]["partitions"]
+        assert sorted(partition["isr_nodes"]) == [1, 2, 3]
+        first, second, _ = (node.children()[0] for node in psutil.Process(broker.pid).children())
+        first.kill()
+        read_until(broker.stderr, "A node has stopped, and the others go on")
+        second.kill()
+        read_until(broker.stderr, "has lost too many nodes")
+        assert broker.wait(60) == 1
+    assert not any(map(is_listening, cluster.bootstrap_servers.split(",")))
 
 
 def test_without_java_the_error_says_how_to_get_it(monkeypatch, tmp_path):

@@ -79,7 +79,7 @@ class Traffic:
         return bool(polled)
 
     def violations(self) -> dict[str, int]:
-        expected = np.arange(self._accounts.size).reshape(-1, PARTITIONS).T < self.sent  # the partitions take turns
+        expected = self.sent > np.arange(self._accounts.size).reshape(-1, PARTITIONS).T  # the partitions take turns
         return {
             "lost": int((self._accounts < expected).sum()),
             "doubled": int((self._accounts > expected).sum()),
