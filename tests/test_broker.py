@@ -52,6 +52,13 @@ def test_three_nodes_replicate_and_the_command_ends_when_two_are_lost(kafka):
     assert not any(map(is_listening, cluster.bootstrap_servers.split(",")))
 
 
+def test_a_new_topic_is_waited_for_when_another_broker_has_not_heard_of_it(cluster, topics, monkeypatch):
+    find, is_behind = TopicAdmin.find, iter([True] * 3)
+    monkeypatch.setattr(TopicAdmin, "find", lambda admin, name: None if next(is_behind, False) else find(admin, name))
+    with TopicAdmin(cluster) as admin:
+        assert admin.ensure(topics.alerts, 2).partitions == 2
+
+
 def test_without_java_the_error_says_how_to_get_it(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.delenv("JAVA_HOME", raising=False)

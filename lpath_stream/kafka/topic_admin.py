@@ -12,7 +12,7 @@ from kafka.admin import ConfigResource, ConfigResourceType
 
 from lpath_stream.errors import LPathError, did_you_mean
 from lpath_stream.kafka.broker_versions import BrokerVersions
-from lpath_stream.kafka.cluster import MAX_MESSAGE_BYTES, Cluster
+from lpath_stream.kafka.cluster import CONNECT_SECONDS, MAX_MESSAGE_BYTES, Cluster
 from lpath_stream.kafka.failures import BrokerError, our_errors
 from lpath_stream.loggers import get_logger
 
@@ -86,7 +86,10 @@ class TopicAdmin:
         if self._create(name, partitions, configs or {}):
             log.info("Created a topic", topic=name, partitions=partitions)
         self._client.wait_for_topics([name])
-        return self.require(name, "It was deleted as soon as it was created.")
+        deadline = time.monotonic() + CONNECT_SECONDS
+        while not (info := self.find(name)) and time.monotonic() < deadline:
+            time.sleep(0.1)  # any broker may answer, and each learns of a new topic in its own time
+        return info or self.require(name, "It was deleted as soon as it was created.")
 
     def is_empty(self, group: str) -> bool:
         """False where that can't be told."""
