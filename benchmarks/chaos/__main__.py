@@ -1,6 +1,6 @@
 """Three workers on three brokers under many faults; then checks that nothing was lost or doubled. Exits 1 if it was.
 
-python -m benchmarks.chaos [--faults 1000] [--minutes 40] [--without fencing]
+python -m benchmarks.chaos [--faults 1000] [--minutes 40] [--only "leader killed"] [--without fencing]
 
 SIGTERM or Ctrl-C ends the faults early, and the checks still run.
 """
@@ -17,6 +17,7 @@ from collections import Counter
 from pathlib import Path
 
 from benchmarks.chaos.child import GUARDS, Setup
+from benchmarks.chaos.faults import KINDS
 from benchmarks.chaos.fleet import start_fork_server
 from benchmarks.chaos.footage import fit_bundles
 from benchmarks.chaos.run import Outcome, run_chaos
@@ -41,6 +42,7 @@ def main() -> int:
     parser.add_argument("--faults", type=int, default=1000)
     parser.add_argument("--minutes", type=float, help="end the faults after so long")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--only", nargs="+", choices=KINDS, default=KINDS, metavar="FAULT", help=", ".join(KINDS))
     parser.add_argument("--without", choices=GUARDS, help="take a guard out, and strike only where it was")
     arguments = parser.parse_args()
     began, stop, guard = time.monotonic(), stop_on_signal(), arguments.without
@@ -58,9 +60,8 @@ def main() -> int:
     folder = Path(tempfile.mkdtemp(prefix="lpath-chaos-"))
     tell(f"Fitting the bundles and starting the nodes. The logs go to {folder}")
     bundles, setup = fit_bundles(), Setup(folder / "images", without=(guard,) if guard else ())
-    planned = (
-        [THREATS[guard]] * arguments.faults if guard else schedule(arguments.faults, random.Random(arguments.seed))
-    )
+    count, rng = arguments.faults, random.Random(arguments.seed)
+    planned = [THREATS[guard]] * count if guard else schedule(count, rng, arguments.only)
     with three_nodes(folder / "nodes") as stage:
         outcome = run_chaos(stage, setup, bundles, planned, arguments.seed, stop, tell)
     tell("Done")

@@ -17,6 +17,7 @@ from benchmarks.chaos.feed import Feed
 from benchmarks.chaos.fleet import Fleet
 from benchmarks.chaos.stage import Stage
 from benchmarks.chaos.storm import Fault, Storm
+from lpath_stream.errors import LPathError
 from lpath_stream.log.topic_names import Topics
 
 WORKERS, PARTITIONS = 3, 6
@@ -55,19 +56,22 @@ def run_chaos(
             fleet.add_worker()
         feed.send(itertools.islice(records, FIRST_RECORDS))
         fleet.wait(lambda: all(map(fleet.model_of, fleet.workers)) and feed.is_consumed(), "the start")
+        failures += [f"Before any fault: {start}" for start in fleet.failed_starts]
+        fleet.failed_starts.clear()
         fleet.wait(lambda: stage.compact_often(topics.state), "a setting")
         fleet.add_archiver(folder / "archive")
         storm = Storm(Faults(stage, fleet, feed, swaps, random.Random(seed)), records, tell)
         try:
             storm.blow(planned, stop or threading.Event())
             fleet.dismiss_all()
-        except TimeoutError as stall:  # what was done until then is still worth checking
+        except (TimeoutError, LPathError) as stall:  # what was done until then is still worth checking
             failures.append(str(stall))
             tell(f"{stall} The faults until then: {dict(storm.struck)}")
             storm.end_faults()
     fleet.wait(stage.transactions_have_ended, "the last transactions")  # an open one hides later ones
     tell("Reading every topic")
     log = read_log(stage.address, topics.input)
+    tell(f"After {dict(storm.struck)}, found {log.counts()}, with the violations {violations(log)}")
     tell("Running the same input calmly")
     calm = run_calmly(stage, feed, log, bundles, folder / "calm")
     tell("Replaying the archive")

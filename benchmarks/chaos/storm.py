@@ -1,11 +1,12 @@
 """Feeds the workers, and strikes one fault after another while a commit is under way."""
 
 import itertools
+import math
 import random
 import threading
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -24,10 +25,10 @@ class Fault(NamedTuple):
     overlaps_next: bool = False  # the next one doesn't wait for the workers to catch up
 
 
-def schedule(count: int, rng: random.Random) -> list[Fault]:
+def schedule(count: int, rng: random.Random, only: Collection[str] = KINDS) -> list[Fault]:
     """Each kind is spread evenly, so that a short run has its share too, and goes through the steps in turn."""
     places = [((i + rng.random()) / weight, kind) for kind, weight in KINDS.items() for i in range(weight)]
-    kinds = itertools.cycle(kind for _, kind in sorted(places))
+    kinds = itertools.cycle(kind for _, kind in sorted(places) if kind in only)
     steps = {kind: itertools.cycle(rng.sample(list(STEPS), len(STEPS))) for kind in KINDS}
     return [Fault(kind, next(steps[kind]), rng.random() < OVERLAPPING) for kind in itertools.islice(kinds, count)]
 
@@ -42,6 +43,7 @@ class Healing:
     def go_on(self) -> bool:
         """False once it has run its course."""
         if time.monotonic() - self.began > PATIENCE_SECONDS:
+            self.course, self.is_due, self.began = iter(()), lambda: True, math.inf  # told once, and then given up
             raise TimeoutError(f"The cluster has not recovered from the fault {self.kind!r}.")
         if not self.is_due():
             return True
