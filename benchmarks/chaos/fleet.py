@@ -15,6 +15,7 @@ from typing import NamedTuple, TypeVar
 from benchmarks.chaos import child
 from benchmarks.chaos.child import Setup
 from lpath_stream import Bundle
+from lpath_stream.log.signing import make_keys
 
 T = TypeVar("T")
 PATIENCE_SECONDS = 180
@@ -55,7 +56,8 @@ class Fleet:
         self._commands: dict[BaseProcess, list[str]] = {}
         self._holds: set[Path] = set()
         self.leaving: set[BaseProcess] = set()
-        self.worker_flags = ["--session-timeout", str(setup.session_timeout)]
+        self.public_key, _ = make_keys(key := setup.folder / "key")
+        self.worker_flags = ["--session-timeout", str(setup.session_timeout), "--signing-key", str(key)]
         self.worker_flags += ["--delivery", "at-least-once"] * ("transactions" in setup.without)
         self.failed_starts: list[str] = []
         self.unexpected_exits: list[str] = []

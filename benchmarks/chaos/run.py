@@ -78,7 +78,7 @@ def run_chaos(
     api.archive(topics.input, folder / "archive", bootstrap_servers=stage.address)
     for bundle in bundles:
         bundle.save(folder / "bundles" / bundle.model_id, overwrite=True)
-    replayed = api.replay(folder / "bundles", folder / "archive")
+    replayed = api.replay(folder / "bundles", folder / "archive", public_key=[fleet.public_key])
     archived = (replayed.rows, replayed.dead_letters, replayed.incidents)
     failures += fleet.unexpected_exits
     found = {
@@ -87,6 +87,7 @@ def run_chaos(
         "sent but not in the input topic, or twice": abs(len(feed.sent) - len(log.inputs)),
         "archive unlike the topics": archived != (len(log.rows), len(log.dead_letters), len(log.incidents)),
         "archive not verified": not replayed.verified,
+        "not signed": replayed.unsigned,
         "not checked by replay": replayed.unchecked_incidents + replayed.unchecked_verdicts,
         "stalls and unexpected exits": len(failures),
     }
