@@ -20,8 +20,8 @@ from lpath_stream.log.signing import make_keys
 T = TypeVar("T")
 PATIENCE_SECONDS = 180
 # Imported once, and not by each worker.
-PRELOADED = (child.__name__, "lpath_stream.worker.service", "lpath_stream.features.engines.torch_engine")
-PRELOADED += ("lpath_stream.cli.commands.model", "lpath_stream.clients.archiving")
+PRELOADED = [child.__name__, "lpath_stream.worker.service", "lpath_stream.features.engines.torch_engine"]
+PRELOADED += ["lpath_stream.cli.commands.model", "lpath_stream.clients.archiving"]
 RUN_FLAGS = (
     *("--threads", "1", "--decoders", "1", "--batch-size", "64", "--source-from", "key"),
     *("--images-between-false-incidents", "100"),  # for many incidents
@@ -43,7 +43,7 @@ class Victim(NamedTuple):
 
 
 def start_fork_server() -> None:
-    multiprocessing.set_forkserver_preload(list(PRELOADED))
+    multiprocessing.set_forkserver_preload(PRELOADED)
     handler = signal.signal(signal.SIGTERM, signal.SIG_IGN)  # it is inherited, and the server must outlast that signal
     multiprocessing.forkserver.ensure_running()
     signal.signal(signal.SIGTERM, handler)
