@@ -26,7 +26,7 @@ from benchmarks.chaos.storm import Fault, schedule
 from benchmarks.figures import print_table
 from lpath_stream.cli.logging_setup import set_up_logging
 from lpath_stream.cli.signals import stop_on_signal
-from lpath_stream.features.devices import limit_threads
+from lpath_stream.features.threads import limit_threads
 
 # What each guard is there for.
 THREATS = {

@@ -23,7 +23,7 @@ from benchmarks.soak.samples import PARTS, Sample, growing, medians, sample_of
 from benchmarks.soak.traffic import PARTITIONS, Traffic, normal_images
 from lpath_stream.cli.logging_setup import set_up_logging
 from lpath_stream.cli.signals import stop_on_signal
-from lpath_stream.features.devices import limit_threads
+from lpath_stream.features.threads import limit_threads
 from lpath_stream.kafka.cluster import Cluster
 from lpath_stream.kafka.local import exit_with_parent
 from lpath_stream.kafka.local.broker import LocalBroker
