@@ -20,7 +20,7 @@ from lpath_stream.log.signing import make_keys
 T = TypeVar("T")
 PATIENCE_SECONDS = 180
 # Imported once, and not by each worker.
-PRELOADED = [child.__name__, "lpath_stream.worker.service", "lpath_stream.features.engines.torch_engine"]
+PRELOADED = [child.__name__, "lpath_stream.worker.service", "lpath_stream.features.engines.onnx_engine"]
 PRELOADED += ["lpath_stream.cli.commands.model", "lpath_stream.clients.archiving"]
 RUN_FLAGS = (
     *("--threads", "1", "--decoders", "1", "--batch-size", "64", "--source-from", "key"),
