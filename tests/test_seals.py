@@ -70,6 +70,12 @@ def test_a_signed_log_verifies_and_says_how_far_it_reaches(replay, log):
     assert "The signed log runs from t/0/0 to t/0/149, of 1970-01-03T11:36:00.000Z." in str(found)
 
 
+def test_it_reaches_from_the_lowest_offset_to_the_highest_whatever_they_hold(monitor, replay, keys, tmp_path):
+    outputs = signed_outputs(monitor, keys / "old", [IMAGES[0], b"no image", IMAGES[1], b"no image"])
+    (reach,) = replay(store(tmp_path / "log", outputs)).signed_reach
+    assert (reach["first"], reach["last"]) == ("t/0/0", "t/0/3")
+
+
 def test_without_the_key_it_says_that_signatures_were_not_checked(monitor, log):
     found = api.replay(monitor.bundle, log)
     assert (found.verified, found.signed, "Give its --public-key" in str(found)) == (True, 0, True)

@@ -30,7 +30,7 @@ from lpath_stream.worker.state.partitions import IncidentStates
 
 log = get_logger(__name__)
 
-RETRY_SECONDS = 0.5
+RETRY_SECONDS, CONNECT_TRIES = 0.5, 3
 
 
 def run_worker(
@@ -53,7 +53,7 @@ def run_worker(
         decoders = hold(closing(DecoderPool(config.decoders, config.messages, metrics, config.kept_bytes)))
         reader = hold(closing(BatchReader(cluster, checked.input, config)))
         committer = hold(closing(Committer(cluster, reader.member, config, min(checked.size_limits.values()))))
-        _connect_at_start(committer, config.group)
+        _connect_at_start(committer, config.group, stop)
         chains, illustrator = Chains(checked.input, config.key), Illustrator(config, decoders.for_previews, metrics)
         processor = Processor(config, checked, states, chains, metrics, illustrator)
         control = hold(closing(ControlTopic(cluster, config.topics.control, processor.requests)))
@@ -110,15 +110,21 @@ def _loop(
         activity.report_when_due()
 
 
-def _connect_at_start(committer: Committer, group: str) -> None:
-    try:
-        committer.connect()
-    except BrokerError as error:
-        raise LPathError(
-            f"The broker would not start a transaction: {error.cause}. It must allow Write on transactional ids that "
-            f"start with '{group}.'. With fewer than three brokers, lower transaction.state.log.replication.factor "
-            "and .min.isr. If it has no transactions, use --delivery at-least-once."
-        ) from error
+def _connect_at_start(committer: Committer, group: str, stop: threading.Event) -> None:
+    """A broker that will never start a transaction looks like one that is restarting, so patience has an end."""
+    for tries_left in reversed(range(CONNECT_TRIES)):
+        try:
+            return committer.connect()
+        except BrokerError as error:
+            if tries_left and not (error.is_permanent or stop.is_set()):
+                log.warning("The broker would not start a transaction. Trying again", cause=error.cause)
+                continue
+            raise LPathError(
+                f"The broker would not start a transaction: {error.cause}. It must be up, and allow Write on "
+                f"transactional ids that start with '{group}.'. With fewer than three brokers, lower "
+                "transaction.state.log.replication.factor and .min.isr. If it has no transactions, use "
+                "--delivery at-least-once."
+            ) from error
 
 
 def _refusal(cause: str) -> LPathError:

@@ -83,7 +83,8 @@ class _Walk:
     def __init__(self, stream: Stream, keys: list[PublicKey], selection: Selection, found: Findings) -> None:
         self._stream, self._keys, self._selection, self._found = stream, keys, selection, found
         self._last: Link | None = None
-        self._signed: list[Link] = []  # the first and the last whose signatures hold
+        self._first_signed: Link | None = None
+        self._reach: list[tuple[int, int]] = []  # the lowest and the highest signed offset, each with a time
         self._unsigned = Counter[str]()
         self._has_features = False
         self._gaps: list[Link] = []  # since the last feature link: the other data sets may be kept longer, or be ahead
@@ -98,22 +99,23 @@ class _Walk:
             if seal is None:
                 continue
             if is_authentic:
-                self._signed = [*(self._signed[:1] or [link]), link]
+                ends = [*self._reach, (int(link.offsets[0]), link.time), (int(link.offsets[-1]), link.time)]
+                self._first_signed, self._reach = self._first_signed or link, [min(ends), max(ends)]
                 self._found.signed += len(link.offsets) * link.is_selected
             elif seal.flags & SIGNED:
                 self._tell_signature(link, seal)
             elif link.is_selected:
-                self._unsigned["late" if self._signed else "early"] += len(link.offsets)
+                self._unsigned["late" if self._first_signed else "early"] += len(link.offsets)
             if is_authentic or link.is_selected or not self._keys:  # or a forger could excuse a gap with a false day
                 self._join(link, seal)
 
     def finish(self, unsealed: int, last_unsealed: int) -> None:
-        found, first = self._found, self._signed[0] if self._signed else None
+        found, first = self._found, self._first_signed
         found.unsigned += (unsigned := unsealed + self._unsigned.total())
         if first and first.seal:
-            last = self._signed[-1]
-            reach = {"first": self._name(first.offsets[0]), "last": self._name(last.offsets[-1])}
-            found.signed_reach.append(reach | {"time": time_text(last.time if last.time >= 0 else None)})
+            (start, _), (end, time) = self._reach
+            reach = {"first": self._name(start), "last": self._name(end)}
+            found.signed_reach.append(reach | {"time": time_text(time if time >= 0 else None)})
             was_signed = first.seal.flags & FOLLOWS_SIGNED
             if self._unsigned["late"] or last_unsealed > first.at or (unsigned and was_signed):
                 self._fault(None, "has unsigned records from a time when it was signed")
