@@ -114,7 +114,8 @@ def _connect_at_start(committer: Committer, group: str, stop: threading.Event) -
     """A broker that will never start a transaction looks like one that is restarting, so patience has an end."""
     for tries_left in reversed(range(CONNECT_TRIES)):
         try:
-            return committer.connect()
+            committer.connect()
+            return
         except BrokerError as error:
             if tries_left and not (error.is_permanent or stop.is_set()):
                 log.warning("The broker would not start a transaction. Trying again", cause=error.cause)
