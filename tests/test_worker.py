@@ -18,6 +18,7 @@ from kafka import KafkaConsumer, KafkaProducer
 from lpath_stream import LPathError
 from lpath_stream.kafka.local.broker import JAVA_OPTIONS
 from lpath_stream.kafka.topic_admin import TopicAdmin
+from lpath_stream.log.segments import decode_message
 from lpath_stream.log.topic_names import Topics
 from lpath_stream.worker.config import Labels
 from lpath_stream.worker.settings import BatchLimits
@@ -225,3 +226,16 @@ def test_a_wrong_topic_is_named_with_the_nearest(monitor, cluster, topics, monke
     monkeypatch.setattr("lpath_stream.worker.preflight.INPUT_WAIT_SECONDS", 0.1)
     with pytest.raises(LPathError, match=f"no topic '{topics.input}x'. Did you mean '{topics.input}'"):
         drain(monitor, cluster, Topics(f"{topics.input}x"))
+
+
+def test_a_wide_topic_gets_a_narrow_feature_log_and_a_file_for_each_partition(monitor, cluster, topics):
+    wide = Topics(f"{topics.input}-wide")
+    with TopicAdmin(cluster) as admin:
+        admin.ensure(wide.input, 33)
+        ids = produce(cluster, wide.input, mixed_values(66))
+        drain(monitor, cluster, wide)
+        assert admin.find(wide.features).partitions == 1
+    assert_each_once(cluster, wide, ids)
+    for record in consume(cluster, wide.features):
+        (partition,) = set(decode_message("features", record.value)["partition"].to_pylist())
+        assert record.key == f"{wide.input}/{partition}".encode()

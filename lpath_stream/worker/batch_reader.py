@@ -135,7 +135,7 @@ class BatchReader:
         patience = time.monotonic() + REQUEST_MS / 1000
         while not self.joined and not stop.is_set() and time.monotonic() < patience:
             self._poll(JOIN_POLL_MS)
-        deadline = time.monotonic() + self._limits.wait_ms / 1000
+        deadline = time.monotonic() + self._limits.wait_ms_for(self._topic.partitions) / 1000
         while self._unbatched and not self._full() and not stop.is_set():
             if (remaining_ms := (deadline - time.monotonic()) * 1000) <= 0:
                 break

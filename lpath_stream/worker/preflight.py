@@ -17,6 +17,7 @@ from lpath_stream.log.segments import SegmentError, decode_message
 from lpath_stream.loggers import get_logger
 from lpath_stream.worker.commits import OffsetMetadata
 from lpath_stream.worker.config import WorkerConfig
+from lpath_stream.worker.settings import WIDE_FROM
 from lpath_stream.worker.state.partitions import partitions_with_state
 
 log = get_logger(__name__)
@@ -24,7 +25,7 @@ log = get_logger(__name__)
 INPUT_WAIT_SECONDS = 12
 NO_INPUT_CURE = "Create it, or publish images to it with `lpath-stream send`."
 RECENT_OFFSETS = 20
-WIDE_FROM, WIDE_SHARING = 32, 256  # input partitions; and how many of them then share one of the feature log
+WIDE_SHARING = 256  # so many partitions of a wide topic share one of the feature log
 # Long enough for a killed worker's open transaction to expire.
 COMMITTED_TIMEOUT_MS = 40_000
 # Said outright, since a cluster whose default is compaction would thin out the log.

@@ -9,6 +9,8 @@ from lpath_stream.messages.settings import MESSAGES
 from lpath_stream.setting_types import Choice, Number
 from lpath_stream.settings import DEVICE, OTHER_RATE, PREFIX, TOPIC, Option, in_section, switch
 
+WIDE_FROM, WIDE_WAIT_MS = 32, 100  # partitions of the input, past which a topic is wide
+
 
 @dataclass(frozen=True)
 class BatchLimits:
@@ -16,7 +18,11 @@ class BatchLimits:
 
     images: int = 1024
     bytes: int = 32 * 2**20
-    wait_ms: int = 0  # what arrives while one batch is scored makes the next
+    wait_ms: int | None = None
+
+    def wait_ms_for(self, partitions: int) -> int:
+        """What arrives while one batch is scored makes the next. But each partition in it costs a file."""
+        return WIDE_WAIT_MS * (partitions > WIDE_FROM) if self.wait_ms is None else self.wait_ms
 
 
 @dataclass(frozen=True)
@@ -72,7 +78,12 @@ _BATCHES = in_section(
     "speed",
     Option("batch_size", Number(int, 1), "N", "most images in a batch", BatchLimits.images),
     Option("batch_bytes", Number(int, 1), "N", "most input bytes in a batch", BatchLimits.bytes),
-    Option("batch_wait_ms", Number(int, 0, 60_000), "MS", "longest wait to fill one", BatchLimits.wait_ms),
+    Option(
+        "batch_wait_ms",
+        Number(int, 0, 60_000),
+        "MS",
+        f"longest wait to fill one (default: 0; {WIDE_WAIT_MS} past {WIDE_FROM} partitions)",
+    ),
     Option("decoders", Number(int, 1, 256), "N", "processes that decode images (default: one a core, up to 16)"),
 )
 _OPERATIONS = in_section(
