@@ -16,7 +16,7 @@ WIDE_FROM, WIDE_WAIT_MS = 32, 100  # partitions of the input, past which a topic
 class BatchLimits:
     """A batch closes at whichever of these it reaches first."""
 
-    images: int = 1024
+    images: int = 512
     bytes: int = 32 * 2**20
     wait_ms: int | None = None
 
