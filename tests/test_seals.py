@@ -3,6 +3,8 @@ import shutil
 
 import duckdb
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import pytest
 
 import lpath_stream as api
@@ -132,6 +134,32 @@ def test_what_was_changed_removed_added_or_swapped_is_named(replay, log, data_se
     forget_counts(log)
     named = faults(replay(log))
     assert place in named if place else named
+
+
+def rewrite_tables(log, data_set, change):
+    for file in log.glob(f"{data_set}/*/*"):
+        pq.write_table(change(pq.ParquetFile(file).read()), file)
+
+
+def test_a_second_column_of_one_name_cannot_stand_in_for_the_sealed_one(replay, log):
+    rewrite_tables(log, "features", lambda rows: rows.add_column(0, "image_sha256", pa.repeat("forged", len(rows))))
+    found = replay(log)
+    assert (found.verified, found.damaged[0]["cause"]) == (False, "it has the column 'image_sha256' twice")
+
+
+@pytest.mark.parametrize(
+    ("data_set", "name", "change"),
+    [
+        ("features", "timestamp", lambda times: pc.subtract(times, pa.scalar(2**61, pa.duration("ms")))),
+        ("features", "seal", pc.binary_length),
+        ("dead-letters", "offset", lambda offsets: pa.repeat("x", len(offsets))),
+        ("incidents", "source", lambda sources: pa.repeat([1], len(sources))),
+    ],
+)
+def test_values_that_no_worker_writes_are_refused(replay, log, data_set, name, change):
+    rewrite_tables(log, data_set, lambda rows: rows.drop_columns(name).append_column(name, change(rows[name])))
+    with pytest.raises(api.LPathError, match="values that no worker writes"):
+        replay(log)
 
 
 def test_a_log_that_is_sealed_anew_needs_the_key(monitor, replay, keys, tmp_path):

@@ -46,7 +46,9 @@ def _encoded(values: pa.Array) -> tuple[bytes, list[pa.Array]]:
     if pa.types.is_dictionary(kind):
         return _encoded(values.dictionary_decode())
     if pa.types.is_timestamp(kind):
-        return b"t", [_words(values.cast(pa.timestamp("us", kind.tz), safe=False))]
+        # An overflow must raise, or times that are 2**61 ms apart would have one hash.
+        to_microseconds = pc.CastOptions(pa.timestamp("us", kind.tz), allow_time_truncate=True)
+        return b"t", [_words(values.cast(options=to_microseconds))]
     if pa.types.is_integer(kind) or pa.types.is_boolean(kind):
         return b"i", [_words(values.cast(pa.int64(), safe=False))]
     if pa.types.is_floating(kind):

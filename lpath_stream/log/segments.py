@@ -1,5 +1,6 @@
 """A segment is one message of the feature log, and a whole Parquet file. Any output reads back as a table."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
@@ -142,6 +143,9 @@ def decode_message(data_set: DataSet, content: bytes | None) -> pa.Table:
 def check_columns(data_set: DataSet, schema: pa.Schema) -> None:
     if missing := [name for name in SCHEMAS[data_set].names if name not in schema.names]:
         raise SegmentError(f"it is no part of {data_set}: it has no column {missing[0]!r}")
+    # Tools differ in which of the two they read, so the seal could hold for one while a query shows the other.
+    if doubled := [name for name, times in Counter(schema.names).items() if times > 1]:
+        raise SegmentError(f"it has the column {doubled[0]!r} twice")
 
 
 def check_versions(rows: pa.Table) -> None:

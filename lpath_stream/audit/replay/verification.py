@@ -2,8 +2,8 @@
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -57,7 +57,7 @@ def verify(
     if false_alarm_rate is not None:
         images_needed(false_alarm_rate)
     found, selection = Findings(false_alarm_rate=false_alarm_rate, has_keys=bool(keys)), selection or Selection()
-    with closing(Ordering()) as ordering, closing(Ordering()) as sealed:
+    with closing(Ordering()) as ordering, closing(Ordering()) as sealed, _naming_foreign_values():
         seals = SealCheck(list(keys), selection, sealed, found)
         run = _Run(scorers, selection, listener, ordering, seals, found)
         for part in log:
@@ -67,6 +67,17 @@ def verify(
     if not (found.rows or found.dead_letters or found.damaged):
         raise LPathError("No record was found, so nothing was verified. Check the log's path or topic, and any filter.")
     return found
+
+
+@contextmanager
+def _naming_foreign_values() -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError) as error:
+        raise LPathError(
+            f"The log is not verified: a column holds values that no worker writes ({error}). "
+            "Use the files as they were archived."
+        ) from error
 
 
 class _Run:
@@ -132,7 +143,10 @@ class _Run:
 
     def _take_incidents(self, rows: pa.Table) -> None:
         times, is_selected = integers(rows, "timestamp").tolist(), self._selection.mask(rows)
-        for row, time, is_chosen in zip(rows.drop_columns("timestamp").to_pylist(), times, is_selected, strict=True):
+        texts = {"topic", "topic_id", "incident_id", "state", "kind", "source", "trigger"} & set(rows.column_names)
+        columns = {name: rows[name].cast(pa.string()) for name in texts}
+        columns |= {name: integers(rows, name) for name in ("partition", "offset")}
+        for row, time, is_chosen in zip(pa.table(columns).to_pylist(), times, is_selected, strict=True):
             stream = Stream(*map(row.get, Stream._fields))
             trigger = row.get("trigger")
             if trigger in ("idle", "accept"):  # no record set it off, so only this message says when that was
