@@ -194,11 +194,37 @@ def test_a_cut_tail_shows(replay, log):
     assert "NOT VERIFIED: The archive has no _checkpoint.json" in str(replay(log))
 
 
+@pytest.mark.parametrize(("kept", "ends"), [(range(21), (0, 20)), (range(49), (0, 48)), (range(126, 150), (126, 149))])
+def test_dead_letters_and_incidents_that_are_left_hide_no_cut(replay, log, kept, ends):
+    rewrite(log, "features", lambda row: [row] * (row["offset"] in kept))
+    forget_counts(log)
+    (reach,) = replay(log).signed_reach
+    assert (reach["first"], reach["last"]) == tuple(f"t/0/{end}" for end in ends)
+
+
+def test_a_changed_row_outside_the_chosen_days_hides_no_cut(replay, log):
+    rewrite(log, "features", at(6, lambda row: [row | {"offset": 999}]))
+    assert replay(log, since="1970-01-02").signed_reach[0]["last"] == "t/0/149"
+
+
+def test_a_late_row_hides_no_removal_before_it(monitor, replay, keys, tmp_path):
+    log = store(tmp_path / "log", signed_outputs(monitor, keys / "old", late=[128]))
+    for data_set in ("features", "incidents"):  # the late row is the last of a deleted day
+        rewrite(log, data_set, lambda row: [row] * (row["offset"] >= 133 or 120 <= row["offset"] < 126))
+    shutil.rmtree(log / "dead-letters")
+    checkpoint = json.loads((log / "_checkpoint.json").read_text())
+    day = "features/date=1970-01-02"
+    checkpoint |= {"rows": {day: 1}, "reach": {day: dict.fromkeys(checkpoint["reach"][day], 999)}}
+    (log / "_checkpoint.json").write_text(json.dumps(checkpoint))
+    assert replay(log, since="1970-01-03").signed_reach[0]["first"] == "t/0/133"
+
+
 def test_old_days_may_be_deleted_but_not_the_chosen_ones(monitor, replay, keys, tmp_path):
     log = store(tmp_path / "log", signed_outputs(monitor, keys / "old", late=[63, 66]))
     for folder in log.glob("*/date=1970-01-01"):
         shutil.rmtree(folder)
-    assert replay(log, since="1970-01-02").verified
+    found = replay(log, since="1970-01-02")
+    assert (found.verified, found.signed_reach[0]["first"]) == (True, "t/0/64")  # 63 went with its day
     rewrite(log, "features", lambda row: [row] * (row["offset"] not in range(112, 126)))
     assert "t/0/126" in faults(replay(log, since="1970-01-02", until="1970-01-03"))
 

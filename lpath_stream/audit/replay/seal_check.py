@@ -14,11 +14,12 @@ from numpy.typing import NDArray
 from lpath_stream.audit.columns import grouped, integers
 from lpath_stream.audit.replay.findings import Findings, keep_example
 from lpath_stream.audit.replay.ordering import Ordering, Stream
+from lpath_stream.audit.replay.signed_reach import SignedReach, Stretch
 from lpath_stream.audit.selection import Selection
 from lpath_stream.log.incident_tests import stream_name
 from lpath_stream.log.messages import time_text
 from lpath_stream.log.row_digests import DIGEST_BYTES, row_digests
-from lpath_stream.log.schema import DATA_SETS, FEATURES, DataSet
+from lpath_stream.log.schema import DATA_SETS, DEAD_LETTERS, FEATURES, DataSet
 from lpath_stream.log.seals import FOLLOWS_SIGNED, MARK_BYTES, SIGNED, VOUCHES, Seal, hash_of, link_digest
 from lpath_stream.log.signing import PublicKey
 
@@ -33,7 +34,7 @@ class Link(NamedTuple):
     offsets: NDArray[np.int64]
     digests: bytes
     is_selected: bool
-    time: int
+    stretch: Stretch
 
     @property
     def is_whole(self) -> bool:
@@ -52,6 +53,7 @@ class SealCheck:
         is_sealed = np.asarray(pc.greater_equal(pc.binary_length(seals), MARK_BYTES).fill_null(False))
         columns = {name: rows[name] for name in Stream._fields}
         columns |= {"record": integers(rows, "offset"), "time": integers(rows, "timestamp")}
+        columns["previous"] = integers(rows, "previous_offset")
         kept = pa.table(columns | {"is_selected": is_selected, "seal": seals})
         for stream, part in grouped(kept.filter(is_selected & ~is_sealed), Stream._fields):
             count, last = self._unsealed.get(Stream(*stream), (0, -1))
@@ -84,43 +86,52 @@ class _Walk:
         self._stream, self._keys, self._selection, self._found = stream, keys, selection, found
         self._last: Link | None = None
         self._first_signed: Link | None = None
-        self._reach: list[tuple[int, int]] = []  # the lowest and the highest signed offset, each with a time
+        self._reach = SignedReach()
         self._unsigned = Counter[str]()
         self._has_features = False
-        self._gaps: list[Link] = []  # since the last feature link: the other data sets may be kept longer, or be ahead
+        # The seals around each gap since the last feature link: the other data sets may be kept longer, or be ahead.
+        self._gaps: list[tuple[Seal, Seal, int]] = []
 
     def follow(self, links: list[Link]) -> None:
         for link, is_authentic in zip(links, self._authenticate(links), strict=True):
             seal = link.seal
             is_in_days = bool(seal and self._selection.may_touch(_day_text(seal.day)))
             matters = link.is_selected or (bool(self._keys) and (is_in_days or not is_authentic))
-            if matters and not link.is_whole and not self._found.is_extract:
+            is_whole = link.is_whole
+            if matters and not is_whole and not self._found.is_extract:
                 self._tell_changes(link)
             if seal is None:
                 continue
+            if is_authentic or link.is_selected or not self._keys:  # or a forger could excuse a gap with a false day
+                self._join(link, seal)
             if is_authentic:
-                ends = [*self._reach, (int(link.offsets[0]), link.time), (int(link.offsets[-1]), link.time)]
-                self._first_signed, self._reach = self._first_signed or link, [min(ends), max(ends)]
-                self._found.signed += len(link.offsets) * link.is_selected
+                self._first_signed = self._first_signed or link
+                if is_whole:
+                    self._count_signed(link)
             elif seal.flags & SIGNED:
                 self._tell_signature(link, seal)
             elif link.is_selected:
                 self._unsigned["late" if self._first_signed else "early"] += len(link.offsets)
-            if is_authentic or link.is_selected or not self._keys:  # or a forger could excuse a gap with a false day
-                self._join(link, seal)
 
     def finish(self, unsealed: int, last_unsealed: int) -> None:
         found, first = self._found, self._first_signed
         found.unsigned += (unsigned := unsealed + self._unsigned.total())
+        if stretch := self._reach.stretch:
+            reach = {"first": self._name(stretch.first), "last": self._name(stretch.last)}
+            found.signed_reach.append(reach | {"time": time_text(stretch.time if stretch.time >= 0 else None)})
         if first and first.seal:
-            (start, _), (end, time) = self._reach
-            reach = {"first": self._name(start), "last": self._name(end)}
-            found.signed_reach.append(reach | {"time": time_text(time if time >= 0 else None)})
             was_signed = first.seal.flags & FOLLOWS_SIGNED
             if self._unsigned["late"] or last_unsealed > first.at or (unsigned and was_signed):
                 self._fault(None, "has unsigned records from a time when it was signed")
         elif self._keys and unsigned:
             self._fault(None, "has no signature that holds")
+
+    def _count_signed(self, link: Link) -> None:
+        self._found.signed += len(link.offsets) * link.is_selected
+        if link.data_set == FEATURES:
+            self._reach.add_rows(link.stretch)
+        elif link.data_set == DEAD_LETTERS:
+            self._reach.add_dead_letter(link.stretch)
 
     def _authenticate(self, links: list[Link]) -> list[bool]:
         """From the back, where one signature covers all the links that its process made before it."""
@@ -138,16 +149,25 @@ class _Walk:
         if last and last.seal and seal.previous != last.hash:
             if seal.number == 0:
                 keep_example(self._found.chain_restarts, self._name(link.offsets[0]))
-            elif self._keys and self._has_features and self._may_matter(last.seal.day, seal.previous_day):
-                self._gaps.append(link)
+            elif self._keys and self._has_features:
+                self._gaps.append((last.seal, seal, link.offsets[0]))
         if link.data_set == FEATURES:
-            for after in self._gaps:
-                self._fault(after.offsets[0], "does not follow the record that was sealed before it")
+            for gap in self._gaps:
+                self._tell_gap(*gap)
             self._has_features, self._gaps = True, []
 
-    def _may_matter(self, day_before: int, last_missing_day: int) -> bool:
-        selection, days = self._selection, (_day_text(day_before), _day_text(last_missing_day))
-        return not (selection.is_before(days[1]) or all(map(selection.is_after, days)))
+    def _tell_gap(self, before: Seal, after: Seal, offset: int) -> None:
+        """Only the last missing link's day is known. Any others may have held chosen rows, so the reach stops there."""
+        selection, days = self._selection, (_day_text(before.day), _day_text(after.previous_day))
+        lacks_several = after.number != before.number + 2
+        if selection.is_before(days[1]):
+            if lacks_several:
+                self._reach.start_again()
+        elif all(map(selection.is_after, days)):
+            if lacks_several:
+                self._reach.close()
+        else:
+            self._fault(offset, "does not follow the record that was sealed before it, which was removed or changed")
 
     def _tell_changes(self, link: Link) -> None:
         checks, first = link.digests[::DIGEST_BYTES], link.offsets[0]
@@ -188,6 +208,7 @@ def _links(rows: pa.Table) -> Iterator[Link]:
     is_new = (ats[1:] != ats[:-1]) | (marks[1:] != marks[:-1]) | (data_sets[1:] != data_sets[:-1])
     starts = np.append(0, np.flatnonzero(is_new) + 1)
     digests, times = _bytes_of(rows["digest"], DIGEST_BYTES)[order], integers(rows, "time")[order]
+    previous = integers(rows, "previous")[order]
     is_selected = np.logical_or.reduceat(rows["is_selected"].to_numpy()[order], starts).tolist()
     whole_seals = np.add.reduceat(pc.binary_length(rows["seal"]).to_numpy()[order] > MARK_BYTES, starts, dtype=int)
     contents = rows["seal"].take(order[starts]).to_pylist()
@@ -201,7 +222,7 @@ def _links(rows: pa.Table) -> Iterator[Link]:
             records[start:end],
             digests[start:end].tobytes(),
             is_selected[index],
-            int(times[end - 1]),
+            Stretch(*map(int, (previous[start], records[start], records[end - 1], times[end - 1]))),
         )
 
 
