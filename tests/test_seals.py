@@ -186,6 +186,14 @@ def test_a_link_with_a_new_digest_is_not_covered_by_the_signatures_after_it(repl
     assert faults(replay(log))["t/0/50"] == "has a forged signature"
 
 
+@pytest.mark.parametrize(("name", "move"), [("01/_more", shutil.copy), ("02/moved", shutil.move)])
+def test_a_file_that_a_query_would_read_otherwise_is_refused(monitor, replay, log, name, move):
+    move(next(log.glob("features/date=1970-01-01/*")), log / f"features/date=1970-01-{name}.parquet")
+    forget_counts(log)
+    assert api.replay(monitor.bundle, log).verified
+    assert [damage["where"].endswith(f"{name}.parquet") for damage in replay(log).damaged] == [True]
+
+
 def test_a_cut_tail_shows(replay, log):
     shutil.rmtree(log / "features/date=1970-01-03")
     forget_counts(log)

@@ -1,18 +1,21 @@
 """The log as a stream of tables, from an archive or from the topics' messages."""
 
 from collections import Counter
-from collections.abc import Collection, Generator, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from lpath_stream.audit.archive.checkpoint import CHECKPOINT, Checkpoint
 from lpath_stream.audit.archive.stores import Store, open_store
+from lpath_stream.audit.columns import integers
 from lpath_stream.audit.selection import Selection
 from lpath_stream.errors import LPathError, UsageError
 from lpath_stream.log.schema import DATA_SETS, EVIDENCE, FEATURES, DataSet
+from lpath_stream.log.seals import DAY_MS
 from lpath_stream.log.segments import SegmentError, check_columns, check_versions, decode_message
 
 ROWS_AT_A_TIME, MESSAGES_AT_A_TIME = 16_384, 1024
@@ -38,7 +41,14 @@ class NoCheckpoint(NamedTuple):
     """Says that nothing tells how many rows there should be."""
 
 
-LogEntry: TypeAlias = Part | Damage | Extract | NoCheckpoint
+class Misfiled(NamedTuple):
+    """A file that a query would read otherwise than replay does, which matters only to a signed log."""
+
+    where: str
+    cause: str
+
+
+LogEntry: TypeAlias = Part | Damage | Extract | NoCheckpoint | Misfiled
 Log: TypeAlias = Iterator[LogEntry]
 
 
@@ -57,8 +67,16 @@ def log_from_folder(place: str | Path, unneeded: Collection[str] = ()) -> Log:
         yield NoCheckpoint()
     written, unpublished = checkpoint.rows, checkpoint.unpublished_folders()
     for data_set in DATA_SETS:  # in this order, since `archive` may be adding to them
-        for path in parquet_files(store, data_set):
-            found[path.rpartition("/")[0]] += yield from read_file(store, path, data_set, unneeded)
+        for path in (path for path in store.sizes(data_set) if path.endswith(".parquet")):
+            if _is_hidden(path):
+                yield Misfiled(f"{store.name}/{path}", "replay passes over this name, and a query may not. Delete it")
+                continue
+            for part in read_file(store, path, data_set, unneeded):
+                yield part
+                if isinstance(part, Part):
+                    found[path.rpartition("/")[0]] += len(part.rows)
+                    if _is_of_other_day(part.rows, _day_of(path)):
+                        yield Misfiled(f"{store.name}/{path}", "it holds records of another day than its folder's")
     for folder in sorted((written - found).keys() - unpublished):
         cause = f"it holds {found[folder]:,} of the {written[folder]:,} rows that `archive` wrote there"
         yield Damage(f"{store.name}/{folder}", cause, _day_of(folder), checkpoint.reach.get(folder))
@@ -108,14 +126,16 @@ def _day_of(path: str) -> str | None:
     return path.partition("date=")[2].partition("/")[0] or None
 
 
+def _is_of_other_day(rows: pa.Table, day: str | None) -> bool:
+    days = np.unique(integers(rows, "timestamp").clip(0) // DAY_MS).astype("datetime64[D]")
+    return day is not None and bool((days.astype(str) != day).any())
+
+
 def _is_hidden(path: str) -> bool:
     return any(name.startswith((".", "_")) for name in path.split("/"))
 
 
-def read_file(
-    store: Store, path: str, data_set: DataSet, unneeded: Collection[str]
-) -> Generator[Part | Damage, None, int]:
-    count = 0
+def read_file(store: Store, path: str, data_set: DataSet, unneeded: Collection[str]) -> Iterator[Part | Damage]:
     try:
         with store.open(path) as source:
             file = pq.ParquetFile(source, page_checksum_verification=True, pre_buffer=False)
@@ -127,8 +147,6 @@ def read_file(
             for batch in file.iter_batches(ROWS_AT_A_TIME, columns=columns, use_threads=False):
                 rows = pa.Table.from_batches([batch])
                 check_versions(rows)
-                count += len(rows)
                 yield Part(data_set, rows)
     except (SegmentError, pa.ArrowException, OSError) as error:
         yield Damage(f"{store.name}/{path}".rstrip("/"), str(error), _day_of(path))
-    return count

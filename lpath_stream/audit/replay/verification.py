@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from lpath_stream.audit.columns import floats, grouped, integers, require_columns, statistics_of
-from lpath_stream.audit.log_sources import Damage, Extract, Log, LogEntry, NoCheckpoint, Part
+from lpath_stream.audit.log_sources import Damage, Extract, Log, LogEntry, Misfiled, NoCheckpoint, Part
 from lpath_stream.audit.replay.chain_check import ChainCheck
 from lpath_stream.audit.replay.findings import Findings
 from lpath_stream.audit.replay.incident_check import IncidentCheck, IncidentKey
@@ -104,6 +104,9 @@ class _Run:
             self._found.is_extract = True
         elif isinstance(part, NoCheckpoint):
             self._found.lacks_checkpoint = True
+        elif isinstance(part, Misfiled):
+            if self._found.has_keys and part._asdict() not in self._found.damaged:
+                self._found.damaged.append(part._asdict())
         elif isinstance(part, Damage):
             if self._selection.may_touch(part.day):
                 self._found.damaged.append({"where": part.where, "cause": part.cause})

@@ -61,7 +61,7 @@ class OutputWriter:
     def segments(self, parts: list[PartitionRows], chains: Chains) -> Iterator[Output]:
         topic, firsts = self.topics.features, [part.images.origins[0] for part in parts]
         origins = {chains.by_partition[origin.partition].stream: origin for origin in firsts}
-        room = self.room_in(topic) - max(len(self._partition_key(origin)) for origin in firsts)
+        room = min(self.room_in(topic), MAX_REQUEST_BYTES) - max(len(self._partition_key(origin)) for origin in firsts)
         chained = [(part, chains.by_partition[first.partition]) for part, first in zip(parts, firsts, strict=True)]
         for segment in encode_segments(self.author, chained, room):
             origin = origins[segment.chain.stream]
@@ -72,7 +72,7 @@ class OutputWriter:
     def room_in(self, topic: str) -> int:
         """For a key and a value."""
         is_sealed_later = topic in (self.topics.dead_letters, self.topics.incidents)
-        return min(self.size_limits[topic], MAX_REQUEST_BYTES) - FRAMING_BYTES - SEAL_FIELD_BYTES * is_sealed_later
+        return self.size_limits[topic] - FRAMING_BYTES - SEAL_FIELD_BYTES * is_sealed_later
 
     def checked(self, output: Output) -> Output:
         if (excess := self._excess(output)) > 0:
