@@ -245,7 +245,7 @@ def test_the_decoders_process_imports_no_library_that_png_and_jpeg_dont_need():
     program = (
         "import sys, lpath_stream.worker.decoding.process; from lpath_stream.images.decode import decode;"
         f"decode({PNG!r}), decode({JPEGS['baseline']!r});"
-        "print({'av', 'imagecodecs', 'pillow_heif', 'pyarrow', 'simplejpeg', 'tifffile'} & set(sys.modules))"
+        "print({'av', 'imagecodecs', 'pillow_heif', 'pyarrow', 'ssl', 'tifffile'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"
 

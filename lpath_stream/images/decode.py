@@ -13,6 +13,7 @@ from lpath_stream.errors import ImageError
 from lpath_stream.images.arrays import NPY_MAGIC, array_from_npy, as_array, channels_last, files_in
 from lpath_stream.images.colour_profiles import in_srgb
 from lpath_stream.images.envelope import unwrap
+from lpath_stream.images.formats.needs import EVERYTHING, Needs
 from lpath_stream.images.formats.opening import first_picture
 from lpath_stream.images.formats.pictures import (
     FURTHER_PAGES_KEY,
@@ -24,6 +25,7 @@ from lpath_stream.images.formats.pictures import (
     stored_in,
     upright,
 )
+from lpath_stream.images.formats.plain_jpeg import plain_jpeg
 from lpath_stream.images.levels import DEPTH_KEY, Rules, levels_of, scaled
 from lpath_stream.images.limits import BIT_DEPTHS, check_bytes
 
@@ -35,9 +37,9 @@ MOST_PADDING = 1
 NEWEST_RULES = Rules()
 
 
-def decode(image: ImageLike, least_side: int | None = None, rules: Rules = NEWEST_RULES) -> Image.Image:
-    """A picture of mode L or RGB. Given a `least_side`, a large JPEG may come back reduced that far."""
-    stored = load(image, least_side)
+def decode(image: ImageLike, needs: Needs = EVERYTHING, rules: Rules = NEWEST_RULES) -> Image.Image:
+    """A picture of mode L or RGB. A large JPEG may come back reduced as far as `needs` allows."""
+    stored = load(image, needs)
     picture = _in_8_bits(stored, rules) if isinstance(stored, Samples) else stored
     info, profile = picture.info, picture.info.pop(PROFILE_KEY, None)
     if profile or picture.mode not in ("L", "RGB") or TRANSPARENCY_KEY in info:
@@ -48,7 +50,7 @@ def decode(image: ImageLike, least_side: int | None = None, rules: Rules = NEWES
     return picture
 
 
-def load(image: ImageLike, least_side: int | None = None) -> Stored:
+def load(image: ImageLike, needs: Needs = EVERYTHING) -> Stored:
     """The part of decoding that is the same for every recipe."""
     if isinstance(image, str | os.PathLike):
         image = read_file(Path(image))
@@ -56,7 +58,7 @@ def load(image: ImageLike, least_side: int | None = None) -> Stored:
         content = unwrap(bytes(image))
         check_bytes(len(content))
         if not content.startswith(NPY_MAGIC):
-            return first_picture(content, least_side)
+            return plain_jpeg(content, needs) or first_picture(content, needs.shorter_side)
         image = array_from_npy(content)
     if isinstance(image, Samples):
         return image
@@ -67,7 +69,7 @@ def load(image: ImageLike, least_side: int | None = None) -> Stored:
             return stored_in(image, copy=True)
     if not (files := files_in(array := as_array(image))):
         return Samples(channels_last(array), is_from_file=False)
-    stored = first_picture(files[0], least_side)
+    stored = plain_jpeg(files[0], needs) or first_picture(files[0], needs.shorter_side)
     if len(files) > 1:
         stored.info[FURTHER_PAGES_KEY] = further_pictures(stored) + len(files) - 1
     return stored

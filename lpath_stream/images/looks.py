@@ -6,6 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from lpath_stream.images.formats.needs import Needs
+from lpath_stream.images.resampling import Reduced, hamming, luma_of, resampled
+
 HEIGHT, WIDTH = 36, 48
 ROWS, COLUMNS = 6, 8  # of regions
 TILES = 4  # a side; each tile has a checksum
@@ -20,35 +23,41 @@ LOOK = np.dtype(
     ]
 )
 LOOK_BYTES = LOOK.itemsize
-# The decoder reduces larger JPEGs, so sizes above this say nothing about the camera.
-LONGEST_SIDE = 512
+# Larger frames are reduced, by the decoder or here, so sizes above this say nothing about the camera.
+LONGEST_SIDE = 480
+LOOK_NEEDS = Needs(256, LONGEST_SIDE)
 _WORKING_SIZE = (5 * WIDTH, 5 * HEIGHT)
 _FLAT_RANGE = 8
 
 
 def look_of(picture: Image.Image) -> NDArray[np.uint8]:
-    """The look of an RGB picture of any size and shape."""
-    grey = picture.convert("L").resize(_WORKING_SIZE, Image.Resampling.HAMMING, reducing_gap=2)
-    scales = [np.asarray(scale) for scale in (grey, grey.reduce(2), grey.reduce(5))]
+    """The look of a grey or RGB picture of any size and shape."""
+    if (reduction := LOOK_NEEDS.reduction(picture.size)) > 1:  # as a JPEG of it would have been
+        picture = picture.reduce(reduction)
+    reduced, extent = Reduced.of(picture.convert("L"), *(2 * side for side in _WORKING_SIZE))
+    working = resampled(luma_of(reduced), extent, _WORKING_SIZE, hamming)
+    grey = Image.frombuffer("L", _WORKING_SIZE, working, "raw", "L", 0, 1)
+    scales = [working, luma_of(grey.reduce(2)), luma_of(grey.reduce(5))]
     colour = picture.resize((COLUMNS, ROWS), Image.Resampling.BOX, reducing_gap=8)
     look = np.zeros(1, LOOK)
     look["luma"] = scales[-1]
-    look["colour"] = np.asarray(colour).reshape(-1, 3)
-    look["detail"] = [_detail(scale) for scale in scales]
+    look["colour"] = np.frombuffer(colour.tobytes(), np.uint8).reshape(ROWS * COLUMNS, -1)
+    look["detail"] = np.rint(STEPS_AN_OCTAVE / 2 * np.log2(1 + np.array([_energy(scale) for scale in scales])))
     look["checksums"] = _checksums(scales[0])
     look["side"] = min(max(picture.size), LONGEST_SIDE) // 4
     return look.view(np.uint8)
 
 
-def _detail(grey: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    levels = grey.astype(np.float32)
-    laplacian = np.zeros_like(levels)
-    laplacian[1:-1, 1:-1] = (
-        4 * levels[1:-1, 1:-1] - levels[:-2, 1:-1] - levels[2:, 1:-1] - levels[1:-1, :-2] - levels[1:-1, 2:]
-    )
-    by_row = np.square(laplacian).reshape(ROWS, -1, grey.shape[1]).mean(axis=1)
-    energy = by_row.reshape(ROWS * COLUMNS, -1).mean(axis=1)
-    return np.array(np.rint(STEPS_AN_OCTAVE / 2 * np.log2(1 + energy)), np.uint8)
+def _energy(grey: NDArray[np.uint8]) -> NDArray[np.float32]:
+    """Each region's mean squared Laplacian. The rows lie end to end, which NumPy goes through twice as fast."""
+    width, levels = grey.shape[1], grey.astype(np.int16).ravel()
+    laplacian = np.zeros(grey.shape, np.float32)
+    beside = levels[width - 1 : -width - 1] + levels[width + 1 : 1 - width]
+    laplacian.ravel()[width:-width] = 4 * levels[width:-width] - levels[: -2 * width] - levels[2 * width :] - beside
+    laplacian[:, :: width - 1] = 0
+    rows = laplacian.reshape(ROWS, -1, width)
+    sums: NDArray[np.float32] = np.einsum("ryx,ryx->rx", rows, rows).reshape(ROWS * COLUMNS, -1).sum(axis=1)
+    return sums / (grey.size // sums.size)
 
 
 def _checksums(grey: NDArray[np.uint8]) -> list[int]:

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -10,9 +10,12 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from lpath_stream.images.decode import ImageLike, decode
+from lpath_stream.images.formats.needs import Needs
 from lpath_stream.images.levels import Levels, Rules
-from lpath_stream.images.looks import LONGEST_SIDE, LOOK_BYTES, look_of
+from lpath_stream.images.looks import LOOK_BYTES, LOOK_NEEDS, look_of
 from lpath_stream.images.patch_grid import GRID_BYTES, PATCH_SIDE, gridded
+from lpath_stream.images.resampling import Reduced, luma_of, resampled, triangle
+from lpath_stream.images.tiles import TILE_SIDE, TILES_A_SIDE, tiles_in, tiles_of
 from lpath_stream.stored import stored_as
 
 # All the parts of one image, end to end, or a batch of such rows: one array is one copy to a GPU.
@@ -23,8 +26,7 @@ Array = TypeVar("Array", bound=Any)  # NumPy's or torch's
 RECIPE_VERSION = 2
 # A quick reduction, by whole pixels or inside the JPEG decoder, stops here: then a JPEG resizes as a PNG would.
 LEAST_REDUCED_SIDE = 128
-TILE_SIDE, TILES_A_SIDE = 16, 4
-JPEG_BLOCK = 8
+UNSEEN_GAP = 3  # resizing by so much hides that whole pixels were averaged before
 
 
 class Parts(NamedTuple, Generic[Array]):
@@ -63,6 +65,14 @@ class Recipe:
             self.bit_depth, None if black is None or white is None else Levels(black, white), self.version == 1
         )
 
+    @cached_property
+    def needs(self) -> Needs:
+        """A JPEG that is reduced while decoding has lost its noise and its sharpness, which tiles are for."""
+        if self.tiles or self.patches:
+            return Needs(smooth_colour=self.version == 1 or self.patches > 0)
+        least = LOOK_NEEDS if self.look else Needs(LEAST_REDUCED_SIDE)
+        return least._replace(shorter_side=max(least.shorter_side, 2 * self.size, self.embedding_size))
+
     @property
     def shapes(self) -> list[tuple[int, int, int]]:
         return [
@@ -80,33 +90,25 @@ class Recipe:
         return sum(map(math.prod, self.shapes))
 
     def decode_to_show(self, image: ImageLike, side: int) -> Image.Image:
-        return decode(image, side, self.rules)
+        return decode(image, Needs(side), self.rules)
 
     def decode(self, image: ImageLike) -> Image.Image:
-        """A JPEG that is reduced while decoding has lost its noise and its sharpness, which tiles are for."""
-        least_side = max(LEAST_REDUCED_SIDE, 2 * self.size, self.embedding_size, LONGEST_SIDE * self.look)
-        return decode(image, None if self.tiles or self.patches else least_side, self.rules)
+        return decode(image, self.needs, self.rules)
 
     def pixels(self, image: ImageLike) -> Pixels:
         return self.pixels_of(self.decode(image))
 
     def pixels_of(self, picture: Image.Image) -> Pixels:
-        plane = _resize(picture, self.plane_size, Image.Resampling.BILINEAR) if self.plane_size else None
-        # Reducing a large photo takes a quarter as long as decoding it, so it is done once.
-        source = plane if plane and min(picture.size) > self.plane_size >= self.size else picture
-        small = _resize(source, self.size, Image.Resampling.BILINEAR)
+        is_large = self.version > 1 and min(picture.size) > self.plane_size >= max(self.size, LEAST_REDUCED_SIDE)
+        small, texture = self._from_luma(picture) if is_large else self._from_colour(picture)
         mode = "L" if self.channels == 1 else "RGB"
-        parts = [(small if small.mode == mode else small.convert(mode)).tobytes()]
-        if self.tiles:
-            parts.append(_tiles(picture).tobytes())
-        if plane:
-            parts.append(plane.convert("L").tobytes())
+        parts = [(small if small.mode == mode else small.convert(mode)).tobytes(), *texture]
         if self.embedding_size:
             parts.append(_resize(picture, self.embedding_size, Image.Resampling.BICUBIC).convert("RGB").tobytes())
         if self.patches:
             parts.append(gridded(picture, self.patches))
         if self.look:
-            parts.append(look_of(picture if picture.mode == "RGB" else picture.convert("RGB")).tobytes())
+            parts.append(look_of(picture).tobytes())
         return np.frombuffer(b"".join(parts), np.uint8)
 
     def looks(self, batch: Pixels) -> Pixels:
@@ -119,27 +121,26 @@ class Recipe:
             start += math.prod(shape)
         return Parts(*parts)
 
+    def _from_colour(self, picture: Image.Image) -> tuple[Image.Image, list[bytes]]:
+        """The network's input, and then the tiles and the plane."""
+        texture = [tiles_of(picture).tobytes()] if self.tiles else []
+        if self.plane_size:
+            plane = _resize(picture, self.plane_size, Image.Resampling.BILINEAR)
+            texture.append(plane.convert("L").tobytes())
+            picture = plane if min(picture.size) > self.plane_size >= self.size else picture
+        return _resize(picture, self.size, Image.Resampling.BILINEAR), texture
+
+    def _from_luma(self, picture: Image.Image) -> tuple[Image.Image, list[bytes]]:
+        """The same within a level or so, in half the time: the plane is never made in colour."""
+        # Reducing a large photo takes a quarter as long as decoding it, so it is done once.
+        reduced, extent = Reduced.of(picture, self.plane_size, self.plane_size)
+        luma = luma_of(reduced)
+        texture = [(tiles_in(luma) if reduced is picture else tiles_of(picture)).tobytes()] if self.tiles else []
+        texture.append(resampled(luma, extent, (self.plane_size, self.plane_size), triangle).tobytes())
+        return reduced.resize((self.size, self.size), Image.Resampling.BILINEAR, (0, 0, *extent), UNSEEN_GAP), texture
+
 
 def _resize(picture: Image.Image, side: int, kernel: Image.Resampling) -> Image.Image:
     if picture.size == (side, side):
         return picture
     return picture.resize((side, side), kernel, reducing_gap=max(1.0, LEAST_REDUCED_SIDE / side))
-
-
-def _tiles(picture: Image.Image) -> NDArray[np.uint8]:
-    """(tile row, tile column, y, x). Only the strips that hold tiles are converted, which spares a large photo."""
-    rows, columns = _tile_lines(picture.height), _tile_lines(picture.width)
-    strips = Image.new(picture.mode, (picture.width, rows.size))
-    for index, top in enumerate(rows[:, 0].tolist()):
-        strips.paste(picture.crop((0, top, picture.width, top + TILE_SIDE)), (0, index * TILE_SIDE))
-    luma = np.asarray(strips.convert("L")).reshape(*rows.shape, -1)[:, rows[0] - rows[0, 0]]
-    return luma[:, :, columns].transpose(0, 2, 1, 3)
-
-
-@lru_cache
-def _tile_lines(length: int) -> NDArray[np.int64]:
-    """The lines of evenly spread tiles that start on JPEG's grid. A picture too small for one repeats its edge."""
-    middles = (2 * np.arange(TILES_A_SIDE) + 1) * length // (2 * TILES_A_SIDE)
-    starts = np.maximum(np.minimum(middles - TILE_SIDE // 2, length - TILE_SIDE), 0) // JPEG_BLOCK * JPEG_BLOCK
-    lines: NDArray[np.int64] = np.minimum(starts[:, None] + np.arange(TILE_SIDE), length - 1)
-    return lines

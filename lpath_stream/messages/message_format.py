@@ -17,11 +17,11 @@ from lpath_stream.images.decode import ImageLike
 from lpath_stream.images.envelope import DEFAULT_FIELD, USUAL_IMAGES, Payload, open_envelope
 from lpath_stream.images.limits import check_bytes
 from lpath_stream.messages.frames import FrameLayout, frame_layout
-from lpath_stream.messages.registry import Registry
 from lpath_stream.messages.yuv import YuvLayout
 
 if TYPE_CHECKING:
     from lpath_stream.fetching.fetcher import Fetcher
+    from lpath_stream.messages.registry import Registry
 
 # A prefix's first byte, and its length: a schema's 4-byte id follows a zero, and its GUID a one.
 PREFIX_BYTES = {b"\0": 5, b"\1": 17}
@@ -52,11 +52,13 @@ class MessageFormat:
     kind: Literal["auto", "avro", "protobuf"] = "auto"
     field: str = DEFAULT_FIELD
     frame: FrameLayout | YuvLayout | None = None
-    registry: Registry | None = None
+    registry: "Registry | None" = None
     fetching: FetchRules | None = None
 
     @classmethod
     def of(cls, settings: SimpleNamespace) -> Self:
+        from lpath_stream.messages.registry import Registry  # its HTTP client would take 4 MB in every decoder
+
         registry = settings.schema_registry_url and Registry(
             settings.schema_registry_url, settings.schema_registry_username, settings.schema_registry_password
         )

@@ -15,6 +15,7 @@ from tqdm import tqdm
 
 from lpath_stream.errors import ImageError, UsageError
 from lpath_stream.images.decode import load
+from lpath_stream.images.formats.needs import Needs
 from lpath_stream.images.formats.pictures import Samples, Stored
 from lpath_stream.images.levels import Levels, Rules, levels_of
 from lpath_stream.images.limits import BIT_DEPTHS
@@ -108,7 +109,7 @@ def _with_a_warning(first: list[Item], rest: Iterator[Item]) -> Iterator[Item]:
 def _loaded(item: Item) -> Stored | None:
     """None where it fails, which reading it for the fit will report."""
     try:
-        return load(item.image(), REDUCED_SIDE)
+        return load(item.image(), Needs(REDUCED_SIDE))
     except ImageError:
         return None
 

@@ -1,0 +1,91 @@
+"""Pillow's resizing of luma as matrix products, which take half the time. A pixel may be rounded the other way.
+
+Levels are whole, and weights are multiples of 2⁻¹⁶, so float32 holds every sum exactly. The pixels are therefore the
+same on every machine, in whatever order its BLAS adds.
+"""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import NamedTuple, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+Floats: TypeAlias = NDArray[np.float32]
+Kernel: TypeAlias = Callable[[NDArray[np.float64]], NDArray[np.float64]]  # of distances from 0 to 1
+
+WEIGHT_STEPS = 2**16
+BAND_INPUTS, LEAST_BAND_OUTPUTS = 28, 4  # wider bands multiply more zeros, and narrower ones take more calls
+
+
+def triangle(distance: NDArray[np.float64]) -> NDArray[np.float64]:
+    return 1 - distance
+
+
+def hamming(distance: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.sinc(distance) * (0.54 + 0.46 * np.cos(np.pi * distance))
+
+
+class Reduced(NamedTuple):
+    """A picture that was reduced by whole pixels, to be resized from there."""
+
+    picture: Image.Image
+    extent: tuple[float, float]  # its size, with the last column and row counted by how full they are
+
+    @classmethod
+    def of(cls, picture: Image.Image, least_width: int, least_height: int) -> Self:
+        across, down = picture.width // least_width or 1, picture.height // least_height or 1
+        extent = picture.width / across, picture.height / down
+        return cls(picture.reduce((across, down)) if across * down > 1 else picture, extent)
+
+
+def resampled(
+    luma: NDArray[np.uint8], extent: tuple[float, float], size: tuple[int, int], kernel: Kernel
+) -> NDArray[np.uint8]:
+    """Across and then down, with a rounding after each, as Pillow does it."""
+    columns = _rounded(_down(luma.astype(np.float32).T, _bands(extent[0], size[0], kernel)))
+    return _rounded(_down(columns.T, _bands(extent[1], size[1], kernel))).astype(np.uint8)
+
+
+def luma_of(picture: Image.Image) -> NDArray[np.uint8]:
+    grey = picture if picture.mode == "L" else picture.convert("L")
+    return np.frombuffer(grey.tobytes(), np.uint8).reshape(grey.height, grey.width)
+
+
+class _Band(NamedTuple):
+    outputs: slice
+    inputs: slice
+    weights: Floats
+
+
+def _down(values: Floats, bands: list[_Band]) -> Floats:
+    resized = np.empty((bands[-1].outputs.stop, values.shape[1]), np.float32)
+    for outputs, inputs, weights in bands:
+        np.matmul(weights, values[inputs], out=resized[outputs])
+    return resized
+
+
+def _rounded(values: Floats) -> Floats:
+    values += 0.5
+    return np.floor(values, out=values)
+
+
+@lru_cache(maxsize=256)
+def _bands(extent: float, count: int, kernel: Kernel) -> list[_Band]:
+    """The matrix from `extent` lines to `count`, without most of its zeros."""
+    scale, length = extent / count, int(np.ceil(extent))
+    reach, middles = max(scale, 1), (np.arange(count)[:, None] + 0.5) * scale
+    lines = (middles - reach + 0.5).astype(int).clip(0) + np.arange(int(2 * reach) + 1)
+    distances = np.abs(lines + 0.5 - middles) / reach
+    totals = np.where((distances < 1) & (lines < length), kernel(distances), 0).cumsum(axis=1)
+    # Rounding the running totals keeps their sum at 1.
+    steps = np.diff(np.rint(totals / totals[:, -1:] * WEIGHT_STEPS), axis=1, prepend=0)
+    matrix = np.zeros((count, lines[-1, -1] + 1), np.float32)
+    np.put_along_axis(matrix, lines, steps / WEIGHT_STEPS, axis=1)
+    bands, step = [], max(LEAST_BAND_OUTPUTS, int(BAND_INPUTS / scale))
+    for start in range(0, count, step):
+        outputs = slice(start, min(start + step, count))
+        inputs = slice(int(lines[start, 0]), min(int(lines[outputs.stop - 1, -1]) + 1, length))
+        bands.append(_Band(outputs, inputs, matrix[outputs, inputs].copy()))
+    return bands
