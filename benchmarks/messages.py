@@ -14,7 +14,7 @@ def encoded_images(source: Path) -> list[bytes]:
     return [message_of(item, MAX_MESSAGE_BYTES) for item in read_source(source)]
 
 
-def encode(picture: Image.Image, format: str) -> bytes:
+def encode(picture: Image.Image, format: str, **options: int) -> bytes:
     file = io.BytesIO()
-    picture.save(file, format)
+    picture.save(file, format, **options)
     return file.getvalue()

@@ -1,6 +1,5 @@
 """Quix Streams with exactly-once, ONNX Runtime and a Mahalanobis score. Arguments: FILES ADDRESS TOPIC GROUP."""
 
-import io
 import json
 import sys
 import tempfile
@@ -9,17 +8,12 @@ from typing import Any
 
 import numpy as np
 import onnxruntime
-from PIL import Image
 from quixstreams import Application
 from quixstreams.sinks import BatchingSink
 
+from benchmarks.speed.strong_decoding import decode
+
 BATCH_SIZE, CHUNK = 512, 64
-
-
-def decode(content: bytes) -> Any:
-    image = Image.open(io.BytesIO(content))
-    image.draft("RGB", (128, 128))
-    return np.asarray(image.convert("RGB").resize((32, 32), Image.Resampling.BILINEAR))
 
 
 def main(files: str, address: str, topic: str, group: str) -> None:
