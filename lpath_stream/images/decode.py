@@ -25,7 +25,6 @@ from lpath_stream.images.formats.pictures import (
     stored_in,
     upright,
 )
-from lpath_stream.images.formats.plain_jpeg import plain_jpeg
 from lpath_stream.images.levels import DEPTH_KEY, Rules, levels_of, scaled
 from lpath_stream.images.limits import BIT_DEPTHS, check_bytes
 
@@ -58,7 +57,7 @@ def load(image: ImageLike, needs: Needs = EVERYTHING) -> Stored:
         content = unwrap(bytes(image))
         check_bytes(len(content))
         if not content.startswith(NPY_MAGIC):
-            return plain_jpeg(content, needs) or first_picture(content, needs.shorter_side)
+            return first_picture(content, needs)
         image = array_from_npy(content)
     if isinstance(image, Samples):
         return image
@@ -69,7 +68,7 @@ def load(image: ImageLike, needs: Needs = EVERYTHING) -> Stored:
             return stored_in(image, copy=True)
     if not (files := files_in(array := as_array(image))):
         return Samples(channels_last(array), is_from_file=False)
-    stored = plain_jpeg(files[0], needs) or first_picture(files[0], needs.shorter_side)
+    stored = first_picture(files[0], needs)
     if len(files) > 1:
         stored.info[FURTHER_PAGES_KEY] = further_pictures(stored) + len(files) - 1
     return stored

@@ -53,6 +53,11 @@ def luma_of(picture: Image.Image) -> NDArray[np.uint8]:
     return np.frombuffer(grey.tobytes(), np.uint8).reshape(grey.height, grey.width)
 
 
+def reserve_workspace() -> None:
+    """OpenBLAS maps 32 MB at its first product, and ends the process if a large image has left no room for that."""
+    np.matmul(square := np.ones((128, 128), np.float32), square.copy())
+
+
 class _Band(NamedTuple):
     outputs: slice
     inputs: slice

@@ -7,6 +7,7 @@ from typing import IO, Protocol
 from PIL import Image, UnidentifiedImageError
 
 from lpath_stream.errors import ImageError
+from lpath_stream.images.formats.needs import EVERYTHING, Needs
 from lpath_stream.images.formats.pictures import (
     FURTHER_PAGES_KEY,
     PROFILE_KEY,
@@ -16,6 +17,7 @@ from lpath_stream.images.formats.pictures import (
     orientation_of,
     stored_in,
 )
+from lpath_stream.images.formats.plain_jpeg import plain_jpeg
 from lpath_stream.images.formats.plain_png import plain_png
 from lpath_stream.images.formats.repairs import repaired
 from lpath_stream.images.formats.signatures import FORMAT_NAMES, format_of
@@ -31,17 +33,17 @@ class Pages(Protocol):
     def read(self, index: int) -> Stored: ...
 
 
-def first_picture(content: bytes, least_side: int | None = None) -> Stored:
-    """Given a `least_side`, a large JPEG may come back reduced that far."""
-    if picture := plain_png(content):
+def first_picture(content: bytes, needs: Needs = EVERYTHING) -> Stored:
+    """A large JPEG may come back reduced as far as `needs` allows."""
+    if picture := plain_png(content) or plain_jpeg(content, needs):
         return picture
     format = format_of(content) or _rare_format(content)
     try:
-        return _first_picture(content, format, least_side)
+        return _first_picture(content, format, needs)
     except ImageError as error:
         if error.code != "corrupt_image" or (repair := repaired(content, format)) is None:
             raise
-    stored = _first_picture(repair.content, format, least_side)
+    stored = _first_picture(repair.content, format, needs)
     stored.info.update({PROFILE_KEY: repair.profile} if repair.profile else {})
     return stored
 
@@ -54,10 +56,10 @@ def open_pages(file: IO[bytes], format: str) -> AbstractContextManager[Pages]:
     return nullcontext(_Frames(file, format))
 
 
-def _first_picture(content: bytes, format: str, least_side: int | None) -> Stored:
+def _first_picture(content: bytes, format: str, needs: Needs) -> Stored:
     with blaming_the_image():
         if format == "JPEG":
-            return _jpeg(content, least_side)
+            return _jpeg(content, needs)
         with open_pages(io.BytesIO(content), format) as pages:
             count, stored = len(pages), pages.read(0)
     if count > 1:
@@ -65,11 +67,11 @@ def _first_picture(content: bytes, format: str, least_side: int | None) -> Store
     return stored
 
 
-def _jpeg(content: bytes, least_side: int | None) -> Stored:
+def _jpeg(content: bytes, needs: Needs) -> Stored:
     image = Image.open(io.BytesIO(content), formats=["JPEG"])
     check_pixels(*image.size)  # before it is reduced: a progressive one takes its full size in memory
-    if least_side:
-        image.draft(None, (least_side, least_side))
+    if (reduction := needs.reduction(image.size)) > 1:
+        image.draft(None, (image.width // reduction, image.height // reduction))
     return stored_in(image, copy=False)
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
+from simplejpeg import decode_jpeg
 
 from lpath_stream.images.formats.needs import MOST_JPEG_REDUCTION, Needs
 from lpath_stream.images.formats.pictures import PROFILE_KEY, orientation_of, upright
@@ -73,8 +74,6 @@ def _header(content: bytes) -> _Header | None:
 
 
 def _pixels(content: bytes, header: _Header, needs: Needs) -> Image.Image:
-    from simplejpeg import decode_jpeg
-
     reduction = min(needs.reduction(header.size), MOST_JPEG_REDUCTION)
     width, height = (-(-side // reduction) for side in header.size)
     values = np.empty(height * width * (1 if header.is_grey else 4), np.uint8)

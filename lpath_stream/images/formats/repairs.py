@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
+from simplejpeg import decode_jpeg, decode_jpeg_header
+
 from lpath_stream.images.limits import check_pixels
 
 PNG_CHUNK, PNG_START, CHECKSUM_BYTES = struct.Struct(">I4s"), 8, 4
@@ -78,8 +80,6 @@ def _finished_coefficients(scans: bytes) -> int:
 
 def _has_every_block(jpeg: bytes) -> bool:
     """Given an end marker, Pillow would paint the missing ones grey."""
-    from simplejpeg import decode_jpeg, decode_jpeg_header
-
     try:
         height, width, colours, _ = decode_jpeg_header(jpeg)
         check_pixels(width, height)

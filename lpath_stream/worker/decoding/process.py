@@ -20,6 +20,7 @@ from lpath_stream.images.decode import FORMATS, further_pictures
 from lpath_stream.images.limits import claimed_bytes
 from lpath_stream.images.previews import Extent, preview
 from lpath_stream.images.recipe import Recipe
+from lpath_stream.images.resampling import reserve_workspace
 from lpath_stream.machine import keep_freed_memory, limit_memory, use_small_stacks, widen_pipe
 from lpath_stream.messages.message_format import MessageFormat, Opened
 from lpath_stream.worker.decoding.outcomes import INLINE, Arrival, Decoded, Fetched, Original, Outcome, Refused, Starved
@@ -144,6 +145,7 @@ def serve() -> None:
     warnings.simplefilter("ignore")
     keep_freed_memory()
     use_small_stacks()
+    reserve_workspace()
     answers = os.fdopen(os.dup(1), "wb")
     for descriptor in (1, 2):  # libtiff prints its complaints, which would spoil the pipe or a JSON log
         os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
