@@ -68,7 +68,7 @@ def test_an_image_that_ends_the_decoder_is_the_only_one_blamed(sabotage, monkeyp
 def test_a_decoder_that_dies_on_good_images_blames_none(sabotage, act, cure):
     sabotage(act, when="file.getvalue().startswith(b'\\xff\\xd8')")
     with pytest.raises(LPathError, match=f"good images too.*{cure}") as raised:
-        decode([encode(normal_images(1)[0], "JPEG")])
+        decode([encode(normal_images(1)[0], "JPEG", progressive=True)])
     assert not isinstance(raised.value, ImageError)
 
 

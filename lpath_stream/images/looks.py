@@ -57,7 +57,8 @@ def _energy(grey: NDArray[np.uint8]) -> NDArray[np.float32]:
     laplacian[:, :: width - 1] = 0
     rows = laplacian.reshape(ROWS, -1, width)
     sums: NDArray[np.float32] = np.einsum("ryx,ryx->rx", rows, rows).reshape(ROWS * COLUMNS, -1).sum(axis=1)
-    return sums / (grey.size // sums.size)
+    sums /= grey.size // sums.size
+    return sums
 
 
 def _checksums(grey: NDArray[np.uint8]) -> list[int]:

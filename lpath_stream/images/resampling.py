@@ -16,6 +16,7 @@ Floats: TypeAlias = NDArray[np.float32]
 Kernel: TypeAlias = Callable[[NDArray[np.float64]], NDArray[np.float64]]  # of distances from 0 to 1
 
 WEIGHT_STEPS = 2**16
+WORKSPACE_BYTES = 2**25  # that OpenBLAS maps at its first product, and hardly touches
 BAND_INPUTS, LEAST_BAND_OUTPUTS = 28, 4  # wider bands multiply more zeros, and narrower ones take more calls
 
 
@@ -54,7 +55,7 @@ def luma_of(picture: Image.Image) -> NDArray[np.uint8]:
 
 
 def reserve_workspace() -> None:
-    """OpenBLAS maps 32 MB at its first product, and ends the process if a large image has left no room for that."""
+    """Before any image: OpenBLAS would end the process if a large one had left no room for it."""
     np.matmul(square := np.ones((128, 128), np.float32), square.copy())
 
 

@@ -92,4 +92,5 @@ def _pixels(content: bytes, header: _Header, needs: Needs) -> Image.Image:
             raise
     # Pillow keeps RGB in four bytes too, but `frombuffer` would copy it, which takes a tenth as long as decoding.
     picture = Image.new(mode := "L" if header.is_grey else "RGB", (0, 0))
-    return picture._new(Image.core.map_buffer(values, (width, height), "raw", 0, (mode, 0, 1)))
+    mapped = Image.core.map_buffer(values, (width, height), "raw", 0, (mode, 0, 1))  # type: ignore[attr-defined]
+    return picture._new(mapped)

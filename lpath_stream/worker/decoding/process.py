@@ -20,7 +20,7 @@ from lpath_stream.images.decode import FORMATS, further_pictures
 from lpath_stream.images.limits import claimed_bytes
 from lpath_stream.images.previews import Extent, preview
 from lpath_stream.images.recipe import Recipe
-from lpath_stream.images.resampling import reserve_workspace
+from lpath_stream.images.resampling import WORKSPACE_BYTES, reserve_workspace
 from lpath_stream.machine import keep_freed_memory, limit_memory, use_small_stacks, widen_pipe
 from lpath_stream.messages.message_format import MessageFormat, Opened
 from lpath_stream.worker.decoding.outcomes import INLINE, Arrival, Decoded, Fetched, Original, Outcome, Refused, Starved
@@ -124,15 +124,15 @@ class PreviewJob(NamedTuple):
 
 
 class Probe(NamedTuple):
-    """Good images: one in each format, and one with transparency of the given side."""
+    """Good images: one for each reader, and one with transparency of the given side."""
 
     recipe: Recipe
     side: int
 
     def run(self) -> list[Outcome]:
-        for format in FORMATS:
+        for format, options in [*((format, {}) for format in FORMATS), ("JPEG", {"progressive": True})]:
             file = io.BytesIO()
-            Image.linear_gradient("L").convert("RGB").save(file, format)
+            Image.linear_gradient("L").convert("RGB").save(file, format, **options)
             self.recipe.pixels(file.getvalue())
         self.recipe.pixels(Image.new("RGBA", (self.side, self.side), "grey"))
         return []
@@ -155,7 +155,7 @@ def serve() -> None:
     while tasks.peek(1):
         try:
             if memory := read_message(tasks):  # the bytes that it may take for the task that follows
-                limit_memory(memory)
+                limit_memory(memory + WORKSPACE_BYTES)
             write_message(answers, _answer(read_message(tasks)))
         except MemoryError:
             os._exit(OUT_OF_MEMORY)
