@@ -6,6 +6,7 @@ The names here are the Python API, and stay from release to release. The modules
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from lpath_stream import errors
 from lpath_stream.errors import BundleError, ImageError, LPathError, NewerReleaseError, UsageError
 
 if TYPE_CHECKING:
@@ -102,7 +103,8 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     for module, names in _HOMES.items():
         if name in names.split():
-            return globals().setdefault(name, getattr(import_module(f"{__name__}.{module}"), name))
+            with errors.naming_missing_packages():
+                return globals().setdefault(name, getattr(import_module(f"{__name__}.{module}"), name))
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

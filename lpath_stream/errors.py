@@ -1,7 +1,8 @@
 """The errors that a user can cause. Each message names the cause and the cure."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Literal
 
 ImageErrorCode = Literal[
@@ -63,6 +64,21 @@ class ImageError(LPathError, ValueError):
 
     def __str__(self) -> str:
         return self.message
+
+
+FULL_INSTALL = "the full install: `pip install .` in a clone, or a container built with --build-arg INSTALL=full"
+
+
+@contextmanager
+def naming_missing_packages() -> Iterator[None]:
+    """Goes round a command, an import of the API and a decoder's job, so that no single import needs a guard."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        package = (error.name or "").partition(".")[0]
+        if package in ("", __package__):
+            raise
+        raise UsageError(f"This needs {package}, which this install lacks. Use {FULL_INSTALL}.") from error
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

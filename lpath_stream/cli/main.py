@@ -9,7 +9,7 @@ from importlib import import_module
 from lpath_stream.cli.commands.table import COMMANDS
 from lpath_stream.cli.settings.parser import build_parser
 from lpath_stream.cli.settings.precedence import settle, unknown_variables
-from lpath_stream.errors import LPathError, UsageError
+from lpath_stream.errors import LPathError, UsageError, naming_missing_packages
 
 FAILED, WRONG_CALL, INTERRUPTED, READER_LEFT = 1, 2, 130, 141
 
@@ -36,7 +36,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a path or a key may hold what the locale can't spell
         sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
     try:
-        return int(getattr(import_module(f"lpath_stream.cli.commands.{command.module}"), command.name)(settings))
+        with naming_missing_packages():
+            return int(getattr(import_module(f"lpath_stream.cli.commands.{command.module}"), command.name)(settings))
     except KeyboardInterrupt:
         return INTERRUPTED
     except BrokenPipeError:  # as after `| head`

@@ -7,7 +7,7 @@ from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
-from lpath_stream.errors import LPathError, UsageError
+from lpath_stream.errors import FULL_INSTALL, LPathError, UsageError
 from lpath_stream.features.engines import GRAPHS, Engine
 from lpath_stream.loggers import get_logger
 from lpath_stream.model.bundle import Bundle
@@ -55,7 +55,7 @@ def _in_torch(bundle: Bundle, device: str, tuned: bool = True) -> Engine:
     if not find_spec("torch"):
         raise UsageError(
             "This needs torch, which the light install leaves out. That runs a bundle only on a CPU, and only if it "
-            "has an ONNX graph: one that this release fitted without an embedding. Use the full install."
+            f"has an ONNX graph: one that this release fitted without an embedding. Use {FULL_INSTALL}."
         )
     from lpath_stream.features.engines.torch_engine import TorchEngine
 

@@ -97,7 +97,7 @@ def blaming_the_image() -> Iterator[None]:
     except UnidentifiedImageError as error:
         message = "its header is damaged, cut short or of a rare kind; save it again"
         raise ImageError("corrupt_image", message) from error
-    except (ImageError, MemoryError):
+    except (ImageError, MemoryError, ModuleNotFoundError):
         raise
     except Exception as error:  # the libraries raise a dozen kinds on damaged data
         raise ImageError("corrupt_image", f"the image is damaged or cut short ({error}); get a whole copy") from error

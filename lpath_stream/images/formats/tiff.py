@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from importlib import import_module
 from typing import IO, Any
 
 import numpy as np
@@ -72,9 +73,18 @@ class TiffPages:
             self._tiff.filehandle.seek(page.dataoffsets[0] + index * page.nbytes)
             values = self._tiff.filehandle.read_array(self._tiff.byteorder + page.dtype.char, page.size)
         else:
-            values = page.asarray(maxworkers=1)
+            values = _decompressed(page)
         planes, _, height, width, _ = page.shaped
         return np.moveaxis(values.reshape(planes, height, width, -1), 0, 2).reshape(height, width, -1)
+
+
+def _decompressed(page: TiffPage) -> NDArray[Any]:
+    try:
+        return page.asarray(maxworkers=1)
+    except Exception as error:
+        if "imagecodecs" in str(error) or isinstance(error, ImportError):
+            import_module("imagecodecs")  # tifffile reports its lack as it would damage
+        raise
 
 
 def _samples(page: TiffPage, values: NDArray[Any]) -> Samples:
