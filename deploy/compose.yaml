@@ -31,6 +31,7 @@ services:
     build: &build
       context: ..
       dockerfile: deploy/Dockerfile
+      args: {INSTALL: "${INSTALL:-light}"} # INSTALL=full for a bundle that needs torch
     command: [run, /bundles/live, --metrics-port, "9464", --metrics-host, 0.0.0.0]
     environment: &settings
       LPATH_BOOTSTRAP_SERVERS: kafka:19092

@@ -15,6 +15,7 @@ ROOT = Path(__file__).resolve().parents[1]
 LEFT_OUT = ("confluent-kafka", "imagecodecs", "jinja2", "matplotlib", "onnx", "pyod", "scikit-learn", "torch")
 # Parts of the wheels that nothing here loads: a fifth of the whole.
 UNUSED = (
+    "numpy/**/tests",
     "onnxruntime/capi/libonnxruntime.*",  # a second copy, for C programs
     "onnxruntime/transformers",
     "pyarrow/*flight*",
@@ -43,6 +44,7 @@ def install(folder: Path, wanted: list[str]) -> None:
     venv.create(folder, with_pip=True, symlinks=True)
     python = [str(folder / "bin/python"), "-I", "-m"]
     pip = [*python, "pip", "install", "--quiet", "--disable-pip-version-check", "--no-compile"]
+    subprocess.run([*python, "pip", "uninstall", "-qq", "--yes", "setuptools"], check=True)  # Python 3.11 brings it
     with tempfile.NamedTemporaryFile("w") as versions:
         print(*re.findall(r"^[a-z][^\\\n]*", (ROOT / "requirements.lock").read_text(), re.M), sep="\n", file=versions)
         versions.flush()
@@ -52,7 +54,7 @@ def install(folder: Path, wanted: list[str]) -> None:
         for path in list(folder.glob(f"lib/*/site-packages/{pattern}")):
             shutil.rmtree(path) if path.is_dir() else path.unlink()
     # A container can't write its bytecode later, and each of its processes would compile everything again.
-    subprocess.run([*python, "compileall", "-qq", "-x", "/tests/", str(folder / "lib")], check=False)
+    subprocess.run([*python, "compileall", "-qq", str(folder / "lib")], check=False)
 
 
 def main() -> None:

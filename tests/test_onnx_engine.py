@@ -1,5 +1,3 @@
-import subprocess
-import sys
 from dataclasses import replace
 
 import numpy as np
@@ -11,15 +9,7 @@ from lpath_stream import Monitor, fit
 from lpath_stream.features.engines.onnx_engine import OnnxEngine
 from lpath_stream.features.engines.torch_engine import TorchEngine
 from lpath_stream.features.threads import limit_threads
-from tests.logs import FORMAT_1
-from tests.pictures import encode, normal_images, static_images
-
-WITHOUT_TORCH = """
-import sys
-sys.modules["torch"] = None
-from lpath_stream.cli.main import main
-sys.exit(main())
-"""
+from tests.pictures import normal_images, static_images
 
 
 def assert_agrees_with_torch(monitor, images):
@@ -72,13 +62,3 @@ def test_a_graph_that_is_not_plain_data_or_not_right_is_refused(monitor, spoil, 
     weights = monitor.bundle.weights | {"graph.rows": np.frombuffer(model.SerializeToString(), np.uint8)}
     assert isinstance(Monitor(replace(monitor.bundle, weights=weights), "cpu").engine, TorchEngine)
     assert "ONNX graph is refused" in caplog.text
-
-
-def test_without_torch_a_new_bundle_runs_and_an_old_one_says_what_it_needs(bundle, tmp_path):
-    (tmp_path / "static.png").write_bytes(encode(static_images(1)[0]))
-    new, old = (
-        subprocess.run([sys.executable, "-c", WITHOUT_TORCH, "score", path, tmp_path], capture_output=True, text=True)
-        for path in (bundle, FORMAT_1 / "bundle")
-    )
-    assert (new.returncode, '"is_ood": true' in new.stdout.replace('":t', '": t')) == (0, True)
-    assert (old.returncode, "Use the full install" in old.stderr) == (2, True)

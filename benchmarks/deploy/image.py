@@ -11,6 +11,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -40,6 +41,8 @@ def build(dockerfile: Path, work: Path, python: Path) -> None:
     for folder in (context, source):
         shutil.rmtree(folder, ignore_errors=True)
     copy_context(context)
+    if "INSTALL=light" in dockerfile.read_text():  # which wants a new folder
+        shutil.rmtree(work / "installed", ignore_errors=True)
     source.mkdir()
     variables = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
     variables["PATH"] = f"{python.parent}:/usr/bin:/bin"
@@ -53,7 +56,7 @@ def build(dockerfile: Path, work: Path, python: Path) -> None:
             name, _, default = rest.partition("=")
             variables[name] = default
         elif word == "RUN":
-            line = re.sub(r"^python\b", str(python), rest).replace(PREFIX, str(work / "installed"))
+            line = re.sub(r"(?<!\S)python\b", str(python), rest).replace(PREFIX, str(work / "installed"))
             subprocess.run(line, shell=True, cwd=source, env=variables, check=True, stdout=subprocess.DEVNULL)
         elif word != "WORKDIR":
             raise SystemExit(f"{word} is not supported here.")
@@ -65,10 +68,19 @@ def use(dockerfile: Path, work: Path) -> None:
     with tempfile.TemporaryDirectory() as home, LocalBroker(Path(home, "broker")) as broker:
         variables = {"PATH": f"{work}/installed/bin", "HOME": home, "LPATH_BOOTSTRAP_SERVERS": broker.address}
         Path(home, "images").mkdir()
+        is_light = not any(work.glob("installed/lib/*/site-packages/torch"))  # then this Python fits for it
         for line in (
-            ["pip", "check"],
+            *([] if is_light else [["pip", "check"]]),
             ["python", "-c", PICTURES],
-            [entry, "fit", "images", "--out", "bundle", "--epochs", "1"],
+            [
+                *([sys.executable, "-m", "lpath_stream"] if is_light else [entry]),
+                "fit",
+                "images",
+                "--out",
+                "bundle",
+                "--epochs",
+                "1",
+            ],
             [entry, "send", "images", "--topic", "images"],
             [entry, "doctor", "bundle", "--topic", "images"],
             [entry, "run", "bundle", "--topic", "images", "--exit-when-idle", "1"],
@@ -76,7 +88,8 @@ def use(dockerfile: Path, work: Path) -> None:
             [entry, "replay", "bundle", "log"],
         ):
             print("$", *line[:2], flush=True)
-            subprocess.run(line, cwd=home, env=variables | {"LPATH_LOG_LEVEL": "warning"}, check=True)
+            ours = {"PYTHONPATH": str(ROOT)} if line[0] == sys.executable else {}
+            subprocess.run(line, cwd=home, env=variables | ours | {"LPATH_LOG_LEVEL": "warning"}, check=True)
 
 
 def _stages(dockerfile: Path) -> list[list[tuple[str, str]]]:
@@ -92,7 +105,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("dockerfile", type=Path)
     parser.add_argument("--python", default="python3.12", help="of the base image's version")
-    parser.add_argument("--work", type=Path, help="keep the installation here, so that a second run is quick")
+    parser.add_argument(
+        "--work", type=Path, help="keep the installation here, where a second run of a full one is quick"
+    )
     flags = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         work = (flags.work or Path(temporary)).absolute()

@@ -15,7 +15,7 @@ from typing import IO, Any, NamedTuple
 
 from PIL import Image
 
-from lpath_stream.errors import ImageError, LPathError, UnreachableError
+from lpath_stream.errors import ImageError, LPathError, UnreachableError, naming_missing_packages
 from lpath_stream.images.decode import FORMATS, further_pictures
 from lpath_stream.images.limits import claimed_bytes
 from lpath_stream.images.previews import Extent, preview
@@ -163,7 +163,8 @@ def serve() -> None:
 
 def _answer(task: Job | PreviewJob | Probe) -> list[Any] | LPathError | Bug:
     try:
-        return task.run()
+        with naming_missing_packages():  # which stops the worker, for the record is not to blame
+            return task.run()
     except MemoryError:
         raise
     except LPathError as error:
