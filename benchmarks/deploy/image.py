@@ -105,9 +105,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("dockerfile", type=Path)
     parser.add_argument("--python", default="python3.12", help="of the base image's version")
-    parser.add_argument(
-        "--work", type=Path, help="keep the installation here, where a second run of a full one is quick"
-    )
+    parser.add_argument("--work", type=Path, help="keep the installation here")
     flags = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         work = (flags.work or Path(temporary)).absolute()

@@ -20,9 +20,9 @@ class Input(NamedTuple):
     def files(self, count: int, seed: int) -> list[bytes]:
         """Blots of colour under a grain, which makes the files about as large as photos."""
         rng, files = np.random.default_rng(seed), []
-        grain = Image.fromarray(rng.integers(0, 256, (self.size[1], self.size[0], 3), dtype=np.uint8))
         for cells in rng.integers(0, 256, (count, 8, 8, 3), dtype=np.uint8):
             blots = Image.fromarray(cells).resize(self.size, Image.Resampling.BICUBIC)
+            grain = Image.frombytes("RGB", self.size, rng.bytes(3 * blots.width * blots.height))
             files.append(encode(Image.blend(blots, grain, rng.uniform(0.1, 0.25)), self.format))
         return files
 
