@@ -1,5 +1,8 @@
 """The profile `inspection` on six factory sets: beside anomalib, from 8 images, and with defects among the fitted."""
 
+import os
+import subprocess
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,14 +16,18 @@ from benchmarks.peers.environments import Arrays, with_anomalib
 from benchmarks.sets import Sets, parser_for
 from lpath_stream import Monitor, fit
 from lpath_stream.cli.logging_setup import set_up_logging
+from lpath_stream.features.threads import limit_threads
 from lpath_stream.images.decode import decode
 from lpath_stream.images.previews import spread_heat
+from lpath_stream.machine import keep_freed_memory
 from lpath_stream.model.heat_maps import heat_maps
 
 SETS = ("bottle", "aliens", "solar", "bricks", "kolektor", "tile")
-PARTS = ("full", "peers", "few", "soiled")
+PARTS = ("full", "peers", "few", "soiled", "speed")
 PEERS = {"patchcore": "PatchCore", "padim": "PaDiM"}
 FEW, SOILED_SHARE = 8, 0.02
+CORESET_SHARES, TIMED_IMAGES = (0.01, 0.1), 12
+KEEPING_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**30)}  # as our commands do
 
 
 @dataclass(frozen=True)
@@ -130,6 +137,30 @@ def main() -> None:
     if "soiled" in arguments.parts:
         columns = ["set", "clean", "soiled", "planted defects left out", "others left out"]
         print_table(f"With {SOILED_SHARE:.0%} defects among the fitted images", columns, list(map(soiled_row, cases)))
+    if "speed" in arguments.parts:
+        columns = ["set", "`inspection`", *(f"PatchCore, coreset of {share:.0%}" for share in CORESET_SHARES)]
+        print_table("Images a CPU-second", columns, [speed_row(case, arguments.anomalib) for case in cases])
+
+
+def speed_row(case: Case, python: Path | None) -> list[str]:
+    """In turns, on one thread. A bundle's memories are full from 8 images, so that one takes as long as any."""
+    if python is None:
+        raise SystemExit("Timing PatchCore needs --anomalib.")
+    monitor, seconds = case.monitor("few"), []
+    limit_threads(1)
+    keep_freed_memory()
+    script = Path(__file__).parent / "peers/anomalib_speed.py"
+    line = list(map(str, (python, script, len(case.files("train")), *CORESET_SHARES)))
+    with subprocess.Popen(line, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=os.environ | KEEPING_MEMORY) as peer:
+        assert peer.stdin
+        assert peer.stdout
+        for file in case.files("normal")[:TIMED_IMAGES]:
+            peer.stdin.write(bytes(file) + b"\n")
+            peer.stdin.flush()
+            theirs, started = list(map(float, peer.stdout.readline().split())), time.process_time()
+            monitor.bundle.scorer.judge(monitor.engine.rows(monitor.bundle.recipe.pixels(file)[None]), 0.01)
+            seconds.append([time.process_time() - started, *theirs])
+    return [case.name, *(f"{1 / median:.2f}" for median in np.median(seconds, axis=0))]
 
 
 def soiled_row(case: Case) -> list[str]:
