@@ -26,7 +26,7 @@ SETS = ("bottle", "aliens", "solar", "bricks", "kolektor", "tile")
 PARTS = ("full", "peers", "few", "soiled", "speed")
 PEERS = {"patchcore": "PatchCore", "padim": "PaDiM"}
 FEW, SOILED_SHARE = 8, 0.02
-CORESET_SHARES, TIMED_IMAGES = (0.01, 0.1), 12
+CORESET_SHARES, TIMED_IMAGES = (0.01, 0.1), 9
 KEEPING_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**30)}  # as our commands do
 
 

@@ -11,7 +11,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from lpath_stream.features.distances import Distance, MahalanobisDistance, log_root
 from lpath_stream.features.extractor import Extractor
-from lpath_stream.features.pretrained.products import quick_linear
+from lpath_stream.features.pretrained.products import packed, quick_linear
 
 TRIANGLE_BLOCK = 256
 
@@ -50,7 +50,7 @@ def fold_batch_norm(layers: nn.Sequential) -> nn.Sequential:
 class QuickLinear(nn.Module):
     def __init__(self, layer: nn.Linear) -> None:
         super().__init__()
-        self.weight, self.bias = layer.weight, layer.bias
+        self.weight, self.bias = packed(layer.weight), layer.bias
 
     def forward(self, vectors: Tensor) -> Tensor:
         return quick_linear(vectors, self.weight, self.bias)

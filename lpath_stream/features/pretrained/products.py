@@ -4,7 +4,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import linear
 
+from lpath_stream.images.patch_grid import USUAL_PATCHES
+
 _HAS_ONEDNN = hasattr(torch.ops.mkldnn, "_linear_pointwise")
+
+
+def packed(weight: Tensor) -> Tensor:
+    """For `quick_linear` on a CPU, which would otherwise lay it out anew for every product."""
+    return torch.ops.mkldnn._reorder_linear_weight(weight, USUAL_PATCHES) if _HAS_ONEDNN else weight
 
 
 def quick_linear(vectors: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
