@@ -1,7 +1,5 @@
 """The worker's own pipeline on an endless backlog, with an archive in the place of the broker."""
 
-import gc
-import sys
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -15,7 +13,6 @@ import pyarrow.parquet as pq
 
 from lpath_stream import LPathError, Monitor
 from lpath_stream.audit.archive.writer import Archive
-from lpath_stream.cli.commands.stream import OBJECTS_BETWEEN_COLLECTIONS, SWITCH_SECONDS
 from lpath_stream.kafka.cluster import MAX_MESSAGE_BYTES
 from lpath_stream.kafka.topic_admin import TopicInfo
 from lpath_stream.log.schema import FEATURES
@@ -59,9 +56,6 @@ def measure_pipeline(monitor: Monitor, files: list[bytes], decoders: int, second
     config, source, metrics = WorkerConfig(TOPICS, "check"), TopicInfo(TOPICS.input, None, 1), Metrics()
     size = min(config.batch.images, config.batch.bytes * len(files) // sum(map(len, files)))
     values: list[bytes | None] = [files[at % len(files)] for at in range(size)]
-    sys.setswitchinterval(SWITCH_SECONDS)
-    gc.freeze()
-    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     with ExitStack() as stack:
         hold, totals, batches = stack.enter_context, Counter[str](), _backlog(values)
         pool, archive = hold(closing(DecoderPool(decoders, config.messages, metrics))), hold(Archive(log))
