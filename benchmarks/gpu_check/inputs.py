@@ -35,6 +35,7 @@ def untrained_embedding(folder: Path) -> Path:
     import transformers
 
     shape = transformers.Dinov2Config.from_dict({"hidden_size": 384, "num_attention_heads": 6, "image_size": 518})
+    transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
     transformers.set_seed(0)
     transformers.AutoModel.from_config(shape).save_pretrained(folder)  # type: ignore[no-untyped-call]
     (folder / "preprocessor_config.json").write_text(json.dumps({"image_mean": [0.5] * 3, "image_std": [0.25] * 3}))
