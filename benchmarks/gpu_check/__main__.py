@@ -64,6 +64,7 @@ def check_pipeline(device: str, small_images: int, seconds: float) -> list[str]:
         limit_threads(1)
         with tempfile.TemporaryDirectory() as log:
             rows.append([str(kind), *measure_pipeline(monitor, files, decoders, seconds, Path(log))])
+    gc.unfreeze()  # or Triton reports leaks at the exit
     print_table(f"`default` from encoded bytes to Parquet, with {decoders} decoders", ["input", *COLUMNS], rows)
     return []
 
