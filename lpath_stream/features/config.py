@@ -1,7 +1,7 @@
 """What a feature row is made of. Apart from the networks, so that a bundle can be read without torch."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 from lpath_stream.stored import stored_as
 
@@ -9,9 +9,10 @@ SIZES = (32, 64, 128)
 DECODERS = ("gaussian", "learned-variance", "categorical")
 OBJECTIVES = ("standard", "typical", "mmd", "typical+mmd")
 NORMS = ("lp+lq", "l2")
+LEARNT_LATENT = 32
 
 
-@stored_as("channels size width latent decoder objective decoder_sigma")
+@stored_as("channels size width latent decoder objective decoder_sigma", optional="linear_latent")
 @dataclass(frozen=True)
 class NetworkConfig:
     channels: int = 3
@@ -21,6 +22,16 @@ class NetworkConfig:
     decoder: str = "gaussian"
     objective: str = "standard"
     decoder_sigma: float | None = None  # of the Gaussian decoder; left out, it follows the reconstruction error
+    linear_latent: int | None = None  # how many latents lie along principal axes; None if all is convolutional
+
+    @property
+    def learnt_latent(self) -> int:
+        return self.latent if self.linear_latent is None else min(self.latent - self.linear_latent, LEARNT_LATENT)
+
+    def with_latent(self, latent: int) -> Self:
+        """Latents beyond one for each pixel value would stay at their prior, and are left out."""
+        linear = min(latent - min(LEARNT_LATENT, (latent + 1) // 2), self.channels * self.size**2)
+        return replace(self, latent=latent, linear_latent=None if self.linear_latent is None else linear)
 
 
 @stored_as("name model_type architecture size pixel_mean pixel_spread")
@@ -48,7 +59,7 @@ class FeatureConfig:
 
     @property
     def networks(self) -> dict[str, NetworkConfig]:
-        second = {"residual": replace(self.network, latent=self.residual_latent)} if self.residual_latent else {}
+        second = {"residual": self.network.with_latent(self.residual_latent)} if self.residual_latent else {}
         return {"main": self.network, **second}
 
     @property

@@ -15,7 +15,8 @@ from lpath_stream.features.group import Inputs, distances_of, group_named, wordi
 from lpath_stream.features.norms import Columns
 from lpath_stream.features.pretrained.embedding import Embedding
 from lpath_stream.features.pretrained.tiling import tokens_of
-from lpath_stream.features.vae.network import VAE, to_images
+from lpath_stream.features.vae.building import vae_of
+from lpath_stream.features.vae.network import to_images
 from lpath_stream.features.weights import Weights, load_weights
 from lpath_stream.images.recipe import Recipe
 from lpath_stream.stored import part_of
@@ -30,7 +31,7 @@ class Extractor(nn.Module):
         self.recipe, self.config = recipe, config
         self.names, self.groups = list(wording(config)), [group_named(name) for name in config.groups]
         with torch.random.fork_rng(devices=[]):  # initial weights must not use up the caller's seed
-            self.vaes = {role: VAE(network) for role, network in config.networks.items()}
+            self.vaes = {role: vae_of(network) for role, network in config.networks.items()}
             self.embedding = config.embedding and Embedding(config.embedding, part_of(weights, "embedding"))
         self.distances = distances_of(config)
         for name, module in {**self.vaes, **self.distances}.items():
@@ -38,7 +39,8 @@ class Extractor(nn.Module):
             if (stored := part_of(weights, name)) or name in self.vaes:
                 load_weights(module, stored)
         # NumPy has frozen this generator, so the draw is the same in every release.
-        self.register_buffer("draw", torch.tensor(RandomState(0).standard_normal(config.network.latent)).float())
+        latents = config.network.learnt_latent + (config.network.linear_latent or 0)
+        self.register_buffer("draw", torch.tensor(RandomState(0).standard_normal(latents)).float())
         self.eval().requires_grad_(False)
 
     def forward(self, pixels: Tensor) -> Tensor:
@@ -57,5 +59,5 @@ class Extractor(nn.Module):
         planes, images = parts.picture.permute(0, 3, 1, 2).contiguous().float(), to_images(parts.picture)
         hidden, embedding = vae.encoder(images), cast(Embedding, self.embedding)
         embed, tokens = cache(lambda: embedding(parts.large)), cache(lambda: tokens_of(embedding, parts))
-        latents = (*vae.posterior(hidden), self.draw)
+        latents = (*vae.posterior(images, hidden), self.draw)
         return Inputs(self.config, parts, planes, images, self.vaes, hidden, *latents, embed, tokens, self.distances)

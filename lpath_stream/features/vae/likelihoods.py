@@ -1,6 +1,7 @@
 """The decoder's distribution over pixel values. Its parameters are the decoder's output, (B, outputs x C, H, W)."""
 
 import math
+from dataclasses import dataclass
 from typing import Protocol
 
 import torch
@@ -15,7 +16,9 @@ LOG_SIGMA_RANGE = (math.log(1 / 255), 0.0)
 
 
 class Likelihood(Protocol):
-    outputs: int  # parameters for each pixel value
+    @property
+    def outputs(self) -> int:
+        """Parameters for each pixel value."""
 
     def mean(self, output: Tensor) -> Tensor: ...
 
@@ -26,13 +29,15 @@ class Likelihood(Protocol):
         """Minus the log-likelihood of a pixel value, less a constant."""
 
 
+@dataclass(frozen=True)
 class Gaussian:
     """One variance for all, set to the typical squared error. Fixed at 1, it would let the latents collapse."""
 
+    squashed: bool = True
     outputs = 1
 
     def mean(self, output: Tensor) -> Tensor:
-        return output.sigmoid()
+        return output.sigmoid() if self.squashed else output
 
     def errors(self, output: Tensor, images: Tensor) -> Tensor:
         return (images - self.mean(output)).square().mean(dim=(1, 2, 3))
@@ -42,13 +47,15 @@ class Gaussian:
         return (variance.log() + (error - typical_error) / variance) / 2
 
 
+@dataclass(frozen=True)
 class LearnedVariance:
     """A Gaussian with a variance for each pixel value. Its sigma is the paper's s."""
 
+    squashed: bool = True
     outputs = 2
 
     def mean(self, output: Tensor) -> Tensor:
-        return output.chunk(2, dim=1)[0].sigmoid()
+        return Gaussian(self.squashed).mean(output.chunk(2, dim=1)[0])
 
     def errors(self, output: Tensor, images: Tensor) -> Tensor:
         log_sigma = self.log_sigma(output)
@@ -61,6 +68,12 @@ class LearnedVariance:
     def log_sigma(output: Tensor) -> Tensor:
         low, high = LOG_SIGMA_RANGE
         return low + (high - low) * output.chunk(2, dim=1)[1].sigmoid()
+
+    @staticmethod
+    def output_for(sigma: float) -> float:
+        """The inverse of `log_sigma`, kept from the ends of its range, where nothing is learnt."""
+        low, high = LOG_SIGMA_RANGE
+        return float(torch.tensor((math.log(sigma) - low) / (high - low)).logit(eps=0.02))
 
 
 class Categorical:
@@ -92,3 +105,5 @@ LIKELIHOODS: dict[str, Likelihood] = {
     "learned-variance": LearnedVariance(),
     "categorical": Categorical(),
 }
+# For a linear path, whose output is the mean itself. A categorical decoder has no linear optimum.
+UNSQUASHED: dict[str, Likelihood] = {"gaussian": Gaussian(False), "learned-variance": LearnedVariance(False)}

@@ -39,9 +39,9 @@ class VAE(nn.Module):
 
     def encode(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """(B, C, H, W) in [0, 1] to the latent mean and log-variance, each (B, latent)."""
-        return self.posterior(self.encoder(images))
+        return self.posterior(images, self.encoder(images))
 
-    def posterior(self, hidden: Tensor) -> tuple[Tensor, Tensor]:
+    def posterior(self, images: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor]:
         mean, log_variance = self.heads(hidden).chunk(2, dim=1)
         return mean, log_variance.clamp(*LOG_VARIANCE_RANGE)
 
@@ -49,6 +49,10 @@ class VAE(nn.Module):
         """The parameters of `likelihood`."""
         output: Tensor = self.decoder(latent)
         return output
+
+    def nearest_usual(self, latent: Tensor) -> Tensor:
+        """The latents of the picture to show as expected."""
+        return latent
 
 
 def to_images(pictures: Tensor) -> Tensor:

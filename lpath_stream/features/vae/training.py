@@ -2,29 +2,25 @@
 
 import math
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 from tqdm import tqdm
 
 from lpath_stream.errors import LPathError
 from lpath_stream.features.config import NetworkConfig
 from lpath_stream.features.devices import choose_device
-from lpath_stream.features.vae.network import VAE, to_images
+from lpath_stream.features.vae.building import Indices, TrainingData, untrained_vae
+from lpath_stream.features.vae.network import to_images
 from lpath_stream.features.vae.objectives import latent_penalty
+from lpath_stream.features.vae.principal import PrincipalVAE
 from lpath_stream.features.vae.stopping import Plateau
 from lpath_stream.features.weights import Weights, place, weights_of
-from lpath_stream.images.recipe import Pixels
 from lpath_stream.loggers import get_logger
 
 log = get_logger(__name__)
-
-Indices: TypeAlias = NDArray[np.int64]
 
 BATCH_SIZE = 64
 LEARNING_RATE, FULL_RATE_LATENT = 3e-3, 100
@@ -38,13 +34,6 @@ PATIENCE_EPOCHS, PATIENCE_STEPS = 2, 40
 DEFAULT_EPOCHS, DEFAULT_STEPS = 12, 3000
 # By the input's size. Each takes about a quarter of an hour on one core, at the default width.
 MAX_DEFAULT_STEPS = {32: 10_000, 64: 5000, 128: 1600}
-
-
-@dataclass(frozen=True)
-class TrainingData:
-    read: Callable[[Indices], Pixels]
-    train: Indices
-    validation: Indices
 
 
 @dataclass(frozen=True)
@@ -62,6 +51,9 @@ def train(config: NetworkConfig, data: TrainingData, max_epochs: int | None, see
     trainer = Trainer(config, data, steps * max_epochs, seed, choose_device(device))
     losses: list[float] = []
     best_loss, best_epoch, best_weights = math.inf, 0, None
+    if isinstance(trainer.vae, PrincipalVAE):  # its start is epoch 0, which training has to beat
+        best_loss, best_weights = trainer.validate(), weights_of(trainer.vae)
+        trainer.vae.open_latents(torch.Generator().manual_seed(seed))
     for epoch in range(1, max_epochs + 1):
         started = time.monotonic()
         trainer.run_epoch(steps, label=f"epoch {epoch}")
@@ -98,12 +90,12 @@ class Trainer:
         self._noise = torch.Generator().manual_seed(seed)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
-            self.vae = VAE(config)
+            self.vae = untrained_vae(config, data)
         place(self.vae, device)
         self._norms = [layer for layer in self.vae.modules() if isinstance(layer, nn.BatchNorm2d)]
         self._optimizer = torch.optim.Adam(self.vae.parameters(), fused=device.type != "mps")
         # A wide layer sums more steps of Adam's one size, and overshoots.
-        self._rate = LEARNING_RATE * min(1, math.sqrt(FULL_RATE_LATENT / config.latent))
+        self._rate = LEARNING_RATE * min(1, math.sqrt(FULL_RATE_LATENT / config.learnt_latent))
         self._steps_taken, self._total_steps = 0, total_steps
 
     @torch.enable_grad()

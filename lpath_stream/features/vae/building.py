@@ -1,0 +1,58 @@
+"""A network from its config, and the closed-form start of one with a linear path."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from lpath_stream.features.config import LEARNT_LATENT, NetworkConfig
+from lpath_stream.features.vae.axes import Axes
+from lpath_stream.features.vae.likelihoods import LEAST_VARIANCE
+from lpath_stream.features.vae.network import VAE, to_images
+from lpath_stream.features.vae.principal import PrincipalVAE
+from lpath_stream.images.recipe import Pixels
+
+Indices: TypeAlias = NDArray[np.int64]
+
+MOST_IMAGES, BATCH_SIZE = 20_000, 256
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    read: Callable[[Indices], Pixels]
+    train: Indices
+    validation: Indices
+
+    def batches(self, indices: Indices) -> Iterator[Tensor]:
+        for start in range(0, min(len(indices), MOST_IMAGES), BATCH_SIZE):
+            yield to_images(torch.from_numpy(self.read(indices[start : start + BATCH_SIZE])))
+
+
+def vae_of(config: NetworkConfig) -> VAE:
+    return VAE(config) if config.linear_latent is None else PrincipalVAE(config)
+
+
+def with_chosen_latent(config: NetworkConfig, data: TrainingData) -> NetworkConfig:
+    linear = len(_axes_of(data, None).variances)
+    return replace(config, latent=linear + LEARNT_LATENT, linear_latent=linear)
+
+
+def untrained_vae(config: NetworkConfig, data: TrainingData) -> VAE:
+    if isinstance(vae := vae_of(config), PrincipalVAE):
+        axes = _axes_of(data, vae.linear)
+        # On images that the axes have not seen: they leave less of their own.
+        left = [(x - axes.restore(axes.project(x))).square().sum(dim=(1, 2, 3)) for x in data.batches(data.validation)]
+        noise = float(torch.cat(left).mean()) / max(1, axes.mean.numel() - vae.linear) + LEAST_VARIANCE
+        vae.start_from(axes, noise if config.decoder_sigma is None else config.decoder_sigma**2)
+    return vae
+
+
+def _axes_of(data: TrainingData, count: int | None) -> Axes:
+    axes = Axes()
+    axes.fit(partial(data.batches, data.train), count)
+    return axes

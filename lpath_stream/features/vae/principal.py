@@ -1,0 +1,70 @@
+"""A VAE that starts as probabilistic PCA, which is the optimum of a linear one (Tipping and Bishop 1999).
+
+Most latents lie along the images' principal axes, and are not trained. The convolutional network has a few of its
+own, with which it learns the remainder: what the axes miss of the picture, and how far they miss at each pixel.
+"""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+
+from lpath_stream.features.config import NetworkConfig
+from lpath_stream.features.vae.axes import Axes
+from lpath_stream.features.vae.likelihoods import UNSQUASHED, LearnedVariance
+from lpath_stream.features.vae.network import LOG_VARIANCE_RANGE, VAE
+
+OPEN_LOG_VARIANCE = -4.0
+USUAL_SPREADS = 2.0
+
+
+class PrincipalVAE(VAE):
+    """The latent vector holds the linear latents, and then the learnt ones."""
+
+    noise: Tensor  # the variance of a pixel value that the axes leave
+
+    def __init__(self, config: NetworkConfig) -> None:
+        super().__init__(replace(config, latent=config.learnt_latent))
+        self.likelihood, self.linear = UNSQUASHED[config.decoder], config.linear_latent or 0
+        self.axes = Axes()
+        self.blur = nn.Linear(self.heads.in_features, 1)  # widens or narrows the posterior of all the linear latents
+        self.register_buffer("noise", torch.ones(()))
+
+    @torch.no_grad()
+    def start_from(self, axes: Axes, noise: float) -> None:
+        """The learnt latents are at their prior and the remainder is nothing, so this is probabilistic PCA exactly."""
+        self.axes, last = axes, self.decoder[-1]
+        self.noise.fill_(noise)
+        for layer in (self.heads, self.blur, last):
+            for parameter in layer.parameters():
+                parameter.zero_()
+        if isinstance(self.likelihood, LearnedVariance):
+            last.get_parameter("bias").chunk(2)[1].fill_(self.likelihood.output_for(noise**0.5))
+
+    @torch.no_grad()
+    def open_latents(self, generator: torch.Generator) -> None:
+        """At their prior the learnt latents say nothing of the image, and no gradient would teach them to."""
+        weights = torch.randn(self.heads.weight.shape, generator=generator).chunk(2)[0]
+        self.heads.weight.chunk(2)[0].copy_(weights / self.heads.in_features**0.5)
+        self.heads.bias.chunk(2)[1].fill_(OPEN_LOG_VARIANCE)
+
+    def posterior(self, images: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor]:
+        mean, log_variance = super().posterior(images, hidden)
+        variances, loadings = self._scales()
+        linear_log_variance = ((self.noise / variances).log() + self.blur(hidden)).clamp(*LOG_VARIANCE_RANGE)
+        linear_mean = self.axes.project(images) * (loadings / variances)
+        return torch.cat([linear_mean, mean], dim=1), torch.cat([linear_log_variance, log_variance], dim=1)
+
+    def decode(self, latent: Tensor) -> Tensor:
+        picture = self.axes.restore(latent[:, : self.linear] * self._scales()[1])
+        remainder, channels = super().decode(latent[:, self.linear :]), picture.shape[1]
+        return torch.cat([picture + remainder[:, :channels] * self.noise.sqrt(), remainder[:, channels:]], dim=1)
+
+    def nearest_usual(self, latent: Tensor) -> Tensor:
+        """So tight a decoder would draw any fault as it is."""
+        return latent.clamp(-USUAL_SPREADS, USUAL_SPREADS)
+
+    def _scales(self) -> tuple[Tensor, Tensor]:
+        """Each axis's variance under the model, and the length of its latent's pattern."""
+        variances = torch.maximum(self.axes.variances, self.noise)
+        return variances, (variances - self.noise).sqrt()
