@@ -28,6 +28,10 @@ class NetworkConfig:
     def learnt_latent(self) -> int:
         return self.latent if self.linear_latent is None else min(self.latent - self.linear_latent, LEARNT_LATENT)
 
+    @property
+    def latents_in_use(self) -> int:
+        return self.learnt_latent + (self.linear_latent or 0)
+
     def with_latent(self, latent: int) -> Self:
         """Latents beyond one for each pixel value would stay at their prior, and are left out."""
         linear = min(latent - min(LEARNT_LATENT, (latent + 1) // 2), self.channels * self.size**2)

@@ -37,11 +37,14 @@ class VAE(nn.Module):
         )
         self.register_buffer("typical_error", self.heads.bias.new_ones(()))
 
-    def encode(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """(B, C, H, W) in [0, 1] to the latent mean and log-variance, each (B, latent)."""
-        return self.posterior(images, self.encoder(images))
+    def encode(self, images: Tensor, draws: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """(B, C, H, W) in [0, 1] to the latent mean and log-variance, each (B, latent).
 
-    def posterior(self, images: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor]:
+        Give the `draws` from N(0, I) with which they will be sampled, since some latents may depend on others.
+        """
+        return self.posterior(images, self.encoder(images), draws)
+
+    def posterior(self, images: Tensor, hidden: Tensor, draws: Tensor | None = None) -> tuple[Tensor, Tensor]:
         mean, log_variance = self.heads(hidden).chunk(2, dim=1)
         return mean, log_variance.clamp(*LOG_VARIANCE_RANGE)
 

@@ -12,10 +12,11 @@ from torch import Tensor, nn
 from lpath_stream.features.config import NetworkConfig
 from lpath_stream.features.vae.axes import Axes
 from lpath_stream.features.vae.likelihoods import UNSQUASHED, LearnedVariance
-from lpath_stream.features.vae.network import LOG_VARIANCE_RANGE, VAE
+from lpath_stream.features.vae.network import VAE
 
 OPEN_LOG_VARIANCE = -4.0
 USUAL_SPREADS = 2.0
+MOST_LOG_GAIN = 4.0
 
 
 class PrincipalVAE(VAE):
@@ -27,7 +28,10 @@ class PrincipalVAE(VAE):
         super().__init__(replace(config, latent=config.learnt_latent))
         self.likelihood, self.linear = UNSQUASHED[config.decoder], config.linear_latent or 0
         self.axes = Axes()
-        self.blur = nn.Linear(self.heads.in_features, 1)  # widens or narrows the posterior of all the linear latents
+        units = 8 * config.width
+        self.prior = nn.Sequential(
+            nn.Linear(config.learnt_latent, units), nn.ReLU(inplace=True), nn.Linear(units, 2 * self.linear + 1)
+        )
         self.register_buffer("noise", torch.ones(()))
 
     @torch.no_grad()
@@ -35,7 +39,7 @@ class PrincipalVAE(VAE):
         """The learnt latents are at their prior and the remainder is nothing, so this is probabilistic PCA exactly."""
         self.axes, last = axes, self.decoder[-1]
         self.noise.fill_(noise)
-        for layer in (self.heads, self.blur, last):
+        for layer in (self.heads, self.prior[-1], last):
             for parameter in layer.parameters():
                 parameter.zero_()
         if isinstance(self.likelihood, LearnedVariance):
@@ -48,23 +52,28 @@ class PrincipalVAE(VAE):
         self.heads.weight.chunk(2)[0].copy_(weights / self.heads.in_features**0.5)
         self.heads.bias.chunk(2)[1].fill_(OPEN_LOG_VARIANCE)
 
-    def posterior(self, images: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor]:
+    def posterior(self, images: Tensor, hidden: Tensor, draws: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Given the learnt latents, that of the linear ones is known in closed form."""
         mean, log_variance = super().posterior(images, hidden)
-        variances, loadings = self._scales()
-        linear_log_variance = ((self.noise / variances).log() + self.blur(hidden)).clamp(*LOG_VARIANCE_RANGE)
-        linear_mean = self.axes.project(images) * (loadings / variances)
-        return torch.cat([linear_mean, mean], dim=1), torch.cat([linear_log_variance, log_variance], dim=1)
+        learnt = mean if draws is None else mean + draws[..., self.linear :] * (log_variance / 2).exp()
+        centres, loadings, noise = self._along_axes(learnt)
+        variances = loadings.square() + noise
+        linear_mean = (self.axes.project(images) - centres) * loadings / variances
+        return torch.cat([linear_mean, mean], dim=1), torch.cat([(noise / variances).log(), log_variance], dim=1)
 
     def decode(self, latent: Tensor) -> Tensor:
-        picture = self.axes.restore(latent[:, : self.linear] * self._scales()[1])
-        remainder, channels = super().decode(latent[:, self.linear :]), picture.shape[1]
+        linear, learnt = latent[:, : self.linear], latent[:, self.linear :]
+        centres, loadings, _ = self._along_axes(learnt)
+        picture, remainder = self.axes.restore(centres + linear * loadings), super().decode(learnt)
+        channels = picture.shape[1]
         return torch.cat([picture + remainder[:, :channels] * self.noise.sqrt(), remainder[:, channels:]], dim=1)
 
     def nearest_usual(self, latent: Tensor) -> Tensor:
         """So tight a decoder would draw any fault as it is."""
         return latent.clamp(-USUAL_SPREADS, USUAL_SPREADS)
 
-    def _scales(self) -> tuple[Tensor, Tensor]:
-        """Each axis's variance under the model, and the length of its latent's pattern."""
-        variances = torch.maximum(self.axes.variances, self.noise)
-        return variances, (variances - self.noise).sqrt()
+    def _along_axes(self, learnt: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Where the learnt latents expect the picture on each axis, how far from there, and with how much noise."""
+        found, usual = self.prior(learnt), (self.axes.variances - self.noise).clamp_min(0).sqrt()
+        gains = found[:, self.linear :].clamp(-MOST_LOG_GAIN, MOST_LOG_GAIN).exp()
+        return found[:, : self.linear] * usual, gains[:, :-1] * usual, gains[:, -1:].square() * self.noise

@@ -134,8 +134,8 @@ class Trainer:
     def _terms(self, batch: Indices, noise: torch.Generator) -> Tensor:
         """The batch's error and its latents' penalty, both per pixel value."""
         images = to_images(torch.from_numpy(self._data.read(batch)).to(self._device))
-        mean, log_variance = self.vae.encode(images)
-        draws = torch.randn(mean.shape, generator=noise).to(self._device)
+        draws = torch.randn((len(batch), self._config.latents_in_use), generator=noise).to(self._device)
+        mean, log_variance = self.vae.encode(images, draws)
         output = self.vae.decode(mean + draws * (log_variance / 2).exp())
         penalty = latent_penalty(self._config.objective, mean, log_variance, draws)
         return torch.stack([self.vae.likelihood.errors(output, images).mean(), penalty / images[0].numel()])
