@@ -26,16 +26,14 @@ class NetworkConfig:
 
     @property
     def learnt_latent(self) -> int:
-        return self.latent if self.linear_latent is None else min(self.latent - self.linear_latent, LEARNT_LATENT)
+        return self.latent - (self.linear_latent or 0)
 
-    @property
-    def latents_in_use(self) -> int:
-        return self.learnt_latent + (self.linear_latent or 0)
-
-    def with_latent(self, latent: int) -> Self:
-        """Latents beyond one for each pixel value would stay at their prior, and are left out."""
-        linear = min(latent - min(LEARNT_LATENT, (latent + 1) // 2), self.channels * self.size**2)
-        return replace(self, latent=latent, linear_latent=None if self.linear_latent is None else linear)
+    def with_linear_path(self) -> Self:
+        """The latents past those that are learnt go to principal axes, of which there is one for each pixel value."""
+        linear = min(self.latent - LEARNT_LATENT, self.channels * self.size**2)
+        if linear <= 0:
+            return self
+        return replace(self, latent=linear + LEARNT_LATENT, linear_latent=linear)
 
 
 @stored_as("name model_type architecture size pixel_mean pixel_spread")
@@ -63,8 +61,10 @@ class FeatureConfig:
 
     @property
     def networks(self) -> dict[str, NetworkConfig]:
-        second = {"residual": self.network.with_latent(self.residual_latent)} if self.residual_latent else {}
-        return {"main": self.network, **second}
+        if not self.residual_latent:
+            return {"main": self.network}
+        second = replace(self.network, latent=self.residual_latent, linear_latent=None)
+        return {"main": self.network, "residual": second.with_linear_path() if self.network.linear_latent else second}
 
     @property
     def orders(self) -> dict[str, float]:

@@ -39,8 +39,7 @@ class Extractor(nn.Module):
             if (stored := part_of(weights, name)) or name in self.vaes:
                 load_weights(module, stored)
         # NumPy has frozen this generator, so the draw is the same in every release.
-        draw = RandomState(0).standard_normal(config.network.latents_in_use)
-        self.register_buffer("draw", torch.tensor(draw).float())
+        self.register_buffer("draw", torch.tensor(RandomState(0).standard_normal(config.network.latent)).float())
         self.eval().requires_grad_(False)
 
     def forward(self, pixels: Tensor) -> Tensor:

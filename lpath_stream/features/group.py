@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from importlib import import_module
 from typing import TypeAlias, cast
 
@@ -12,12 +13,15 @@ from lpath_stream.features.config import FeatureConfig
 from lpath_stream.features.distances import Distance
 from lpath_stream.features.norms import Columns
 from lpath_stream.features.pretrained.tiling import Tokens
+from lpath_stream.features.traits import traits_of
 from lpath_stream.features.vae.network import VAE
 from lpath_stream.images.previews import HOTTEST_ERROR
 from lpath_stream.images.recipe import Parts
 
 # For each statistic, in column order, the words for a high and for a low value.
 Words: TypeAlias = dict[str, tuple[str, str]]
+
+LAYOUT_AXES = 32
 
 
 @dataclass(frozen=True)
@@ -37,15 +41,25 @@ class Inputs:
     tokens: Callable[[], Tokens]  # the same of `parts.patches`, at several depths
     distances: dict[str, Distance]
 
-    def decode_mean(self) -> tuple[VAE, Tensor]:
-        """The network whose residual is scored, and its output."""
+    @cached_property
+    def traits(self) -> Tensor:
+        return traits_of(self.planes)
+
+    @property
+    def layout(self) -> Tensor:
+        """The latents that hold the picture's large shapes."""
+        return self.mean[:, :LAYOUT_AXES] if self.config.network.linear_latent else self.mean
+
+    def residual_latents(self) -> tuple[VAE, Tensor]:
+        """The network whose residual is scored, and its latent mean."""
         if second := self.vaes.get("residual"):
-            return second, second.decode(second.encode(self.images)[0])
-        return self.vaes["main"], self.vaes["main"].decode(self.mean)
+            return second, second.encode(self.images)[0]
+        return self.vaes["main"], self.mean
 
     def reconstruction(self) -> Tensor:
         """uint8 (B, size, size, channels)."""
-        vae, output = self.decode_mean()
+        vae, mean = self.residual_latents()
+        output = vae.decode(vae.nearest_usual(mean))
         return (255 * vae.likelihood.mean(output)).round().clamp(0, 255).to(torch.uint8).permute(0, 2, 3, 1)
 
     def reconstruction_error(self) -> Tensor:

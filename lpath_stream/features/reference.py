@@ -1,6 +1,6 @@
 """Fits the statistics that are distances from the normal images."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -8,12 +8,17 @@ import torch
 from numpy.typing import NDArray
 
 from lpath_stream.features.config import FeatureConfig
+from lpath_stream.features.contrast import Contrast, Spoilt
 from lpath_stream.features.engines.torch_engine import TorchEngine
 from lpath_stream.features.group import distances_of
 from lpath_stream.features.norms import Columns
+from lpath_stream.features.spoiling import spoil_pictures
+from lpath_stream.features.vae.building import Indices
 from lpath_stream.features.weights import Weights, weights_of
-from lpath_stream.images.recipe import Pixels
+from lpath_stream.images.recipe import Pixels, Recipe
 from lpath_stream.stored import under
+
+MOST_COPIES_OF_ONE, ENOUGH_COPIES, MOST_COPIES = 10, 3000, 12_000
 
 
 class FittedReference(NamedTuple):
@@ -36,17 +41,39 @@ def measure_reference(engine: TorchEngine, batches: Iterable[Pixels], count: int
     return columns
 
 
+def measure_spoilt(
+    engine: TorchEngine, recipe: Recipe, read: Callable[[Indices], Iterable[Pixels]], count: int, seed: int
+) -> dict[str, Spoilt]:
+    """For each `Contrast`, the vectors of spoilt copies of the `count` images that `read` gives."""
+    copies = min(max(count, min(MOST_COPIES_OF_ONE * count, ENOUGH_COPIES)), MOST_COPIES)
+    rng, sources, found = np.random.default_rng(seed), np.arange(copies) % count, {}
+    for name, distance in distances_of(engine.config).items():
+        if isinstance(distance, Contrast):
+            batches = (spoil_pictures(recipe, batch, distance.spoil, rng) for batch in read(sources))
+            vectors = [columns[name] for batch in batches for columns in engine.measure(batch)]
+            found[name] = Spoilt(torch.cat(vectors), torch.tensor(sources))
+    return found
+
+
 def fit_reference(
-    config: FeatureConfig, measured: Columns, folds: NDArray[np.int64], kept: NDArray[np.bool_] | None = None
+    config: FeatureConfig,
+    measured: Columns,
+    folds: NDArray[np.int64],
+    kept: NDArray[np.bool_] | None = None,
+    spoilt: Mapping[str, Spoilt] | None = None,
 ) -> FittedReference:
     """On the images that are `kept`, or on all. An image's distances in `rows` are from the other folds."""
     chosen = slice(None) if kept is None else torch.tensor(kept)
     weights: Weights = {}
     columns, distances = [], distances_of(config)
     for name, values in measured.items():
-        if name in distances:
-            columns.append(distances[name].cross_fit(values[chosen], torch.tensor(folds)[chosen]))
-            weights |= under(name, weights_of(distances[name]))
-        else:
+        if (distance := distances.get(name)) is None:
             columns.append(values[chosen])
+            continue
+        if isinstance(distance, Contrast):
+            assert spoilt is not None and kept is None
+            columns.append(distance.cross_learn(values, torch.tensor(folds), spoilt[name]))
+        else:
+            columns.append(distance.cross_fit(values[chosen], torch.tensor(folds)[chosen]))
+        weights |= under(name, weights_of(distance))
     return FittedReference(weights, torch.stack(columns, dim=1).numpy())

@@ -11,11 +11,12 @@ WORDS = {"negative_elbo": ("less like the fitted images", "a plainer picture")}
 
 
 def measure(inputs: Inputs) -> Columns:
-    return negative_elbo(inputs.vaes["main"], inputs.images, inputs.mean, inputs.log_variance, inputs.draw)
+    return negative_elbo(inputs.vaes["main"], inputs.images, inputs.hidden, inputs.draw)
 
 
-def negative_elbo(vae: VAE, images: Tensor, mean: Tensor, log_variance: Tensor, draw: Tensor) -> Columns:
+def negative_elbo(vae: VAE, images: Tensor, hidden: Tensor, draw: Tensor) -> Columns:
     """In nats a pixel value, less a constant."""
+    mean, log_variance = vae.posterior(images, hidden, draw)
     errors = vae.likelihood.errors(vae.decode(mean + draw * (log_variance / 2).exp()), images)
     penalty = divergence(mean, log_variance) / images[0].numel()
     return {"negative_elbo": vae.likelihood.loss(errors, vae.typical_error) + penalty}

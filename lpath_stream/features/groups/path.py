@@ -37,14 +37,16 @@ def words(config: FeatureConfig) -> Words:
 
 
 def measure(inputs: Inputs) -> Columns:
-    return path_norms(inputs.images, inputs.mean, inputs.log_variance, *inputs.decode_mean(), inputs.config.orders)
+    vae, mean = inputs.residual_latents()
+    return path_norms(inputs.images, inputs.mean, inputs.log_variance, vae, vae.decode(mean), inputs.config.orders)
 
 
 def path_norms(
     images: Tensor, mean: Tensor, log_variance: Tensor, vae: VAE, output: Tensor, orders: Mapping[str, float]
 ) -> Columns:
     """u, v and w; and s where the decoder learns its variance. With one variance for all, s is constant."""
-    residual = (images - vae.likelihood.mean(output)).permute(0, 2, 3, 1)  # in memory order, to flatten with no copy
+    residual = vae.laid_out(images) - vae.likelihood.mean(output)
+    residual = residual if residual.is_contiguous() else residual.permute(0, 2, 3, 1)  # to flatten with no copy
     vectors = {"residual": residual, "latent_mean": mean, "latent_sigma": (log_variance / 2).exp()}
     if isinstance(vae.likelihood, LearnedVariance):
         vectors["decoder_sigma"] = vae.likelihood.log_sigma(output).exp()

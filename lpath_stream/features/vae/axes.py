@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad
 
 # With fewer images than this for each mixed axis, the axes would fit the training images and no others.
 IMAGES_A_MIXED_AXIS, MOST_MIXED = 20, 512
@@ -35,13 +34,13 @@ class Axes(nn.Module):
 
     def project(self, images: Tensor) -> Tensor:
         """(B, C, H, W) to (B, axes)."""
-        products, mixed = self._products(images).index_select(1, self.chosen), self.mixing.shape[0]
+        products, mixed = self._products(images).gather(1, self.chosen.expand(images.shape[0], -1)), len(self.mixing)
         return torch.cat([products[:, :mixed] @ self.mixing, products[:, mixed:]], dim=1)
 
     def restore(self, coordinates: Tensor) -> Tensor:
-        mixed = self.mixing.shape[1]
-        products = torch.cat([coordinates[:, :mixed] @ self.mixing.T, coordinates[:, mixed:]], dim=1)
-        planes = pad(products, (0, 1)).index_select(1, self.places).view(-1, *self.mean.shape)
+        mixed, alone = torch.split(coordinates, [self.mixing.shape[1], len(self.chosen) - len(self.mixing)], dim=1)
+        products = torch.cat([mixed @ self.mixing.T, alone, torch.zeros_like(coordinates[:, :1])], dim=1)
+        planes = products.gather(1, self.places.expand(products.shape[0], -1)).view(-1, *self.mean.shape)
         return _transform(planes, self.colours.T, self.down.T, self.across.T) + self.mean
 
     def fit(self, batches: Callable[[], Iterable[Tensor]], count: int | None) -> None:

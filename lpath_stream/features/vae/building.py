@@ -19,7 +19,7 @@ from lpath_stream.images.recipe import Pixels
 
 Indices: TypeAlias = NDArray[np.int64]
 
-MOST_IMAGES, BATCH_SIZE = 20_000, 256
+MOST_IMAGES, BATCH_SIZE = 10_240, 256
 
 
 @dataclass(frozen=True)
@@ -38,8 +38,7 @@ def vae_of(config: NetworkConfig) -> VAE:
 
 
 def with_chosen_latent(config: NetworkConfig, data: TrainingData) -> NetworkConfig:
-    linear = len(_axes_of(data, None).variances)
-    return replace(config, latent=linear + LEARNT_LATENT, linear_latent=linear)
+    return replace(config, latent=len(_axes_of(data, None).variances) + LEARNT_LATENT).with_linear_path()
 
 
 def untrained_vae(config: NetworkConfig, data: TrainingData) -> VAE:

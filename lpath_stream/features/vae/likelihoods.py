@@ -58,22 +58,27 @@ class LearnedVariance:
         return Gaussian(self.squashed).mean(output.chunk(2, dim=1)[0])
 
     def errors(self, output: Tensor, images: Tensor) -> Tensor:
-        log_sigma = self.log_sigma(output)
-        return (log_sigma + ((images - self.mean(output)) / log_sigma.exp()).square() / 2).mean(dim=(1, 2, 3))
+        centres, spreads = output.chunk(2, dim=1)
+        log_sigma, residual = _log_sigma(spreads), images - Gaussian(self.squashed).mean(centres)
+        return (log_sigma + (residual / log_sigma.exp()).square() / 2).mean(dim=(1, 2, 3))
 
     def loss(self, error: Tensor, typical_error: Tensor) -> Tensor:
         return error
 
     @staticmethod
     def log_sigma(output: Tensor) -> Tensor:
-        low, high = LOG_SIGMA_RANGE
-        return low + (high - low) * output.chunk(2, dim=1)[1].sigmoid()
+        return _log_sigma(output.chunk(2, dim=1)[1])
 
     @staticmethod
     def output_for(sigma: float) -> float:
         """The inverse of `log_sigma`, kept from the ends of its range, where nothing is learnt."""
         low, high = LOG_SIGMA_RANGE
         return float(torch.tensor((math.log(sigma) - low) / (high - low)).logit(eps=0.02))
+
+
+def _log_sigma(outputs: Tensor) -> Tensor:
+    low, high = LOG_SIGMA_RANGE
+    return low + (high - low) * outputs.sigmoid()
 
 
 class Categorical:

@@ -53,6 +53,10 @@ class VAE(nn.Module):
         output: Tensor = self.decoder(latent)
         return output
 
+    def laid_out(self, images: Tensor) -> Tensor:
+        """In the memory order of `decode`'s output: arithmetic on two orders at once is several times as slow."""
+        return images
+
     def nearest_usual(self, latent: Tensor) -> Tensor:
         """The latents of the picture to show as expected."""
         return latent

@@ -28,6 +28,9 @@ class PrincipalVAE(VAE):
         super().__init__(replace(config, latent=config.learnt_latent))
         self.likelihood, self.linear = UNSQUASHED[config.decoder], config.linear_latent or 0
         self.axes = Axes()
+        outputs = config.channels * self.likelihood.outputs
+        # A transposed convolution to so few channels would take half of the time.
+        self.decoder = nn.Sequential(*self.decoder[:-1], nn.Conv2d(config.width, 4 * outputs, 1), nn.PixelShuffle(2))
         units = 8 * config.width
         self.prior = nn.Sequential(
             nn.Linear(config.learnt_latent, units), nn.ReLU(inplace=True), nn.Linear(units, 2 * self.linear + 1)
@@ -37,7 +40,7 @@ class PrincipalVAE(VAE):
     @torch.no_grad()
     def start_from(self, axes: Axes, noise: float) -> None:
         """The learnt latents are at their prior and the remainder is nothing, so this is probabilistic PCA exactly."""
-        self.axes, last = axes, self.decoder[-1]
+        self.axes, last = axes, self.decoder[-2]
         self.noise.fill_(noise)
         for layer in (self.heads, self.prior[-1], last):
             for parameter in layer.parameters():
@@ -62,11 +65,13 @@ class PrincipalVAE(VAE):
         return torch.cat([linear_mean, mean], dim=1), torch.cat([(noise / variances).log(), log_variance], dim=1)
 
     def decode(self, latent: Tensor) -> Tensor:
-        linear, learnt = latent[:, : self.linear], latent[:, self.linear :]
+        linear, learnt = torch.split(latent, [self.linear, latent.shape[1] - self.linear], dim=1)
         centres, loadings, _ = self._along_axes(learnt)
-        picture, remainder = self.axes.restore(centres + linear * loadings), super().decode(learnt)
-        channels = picture.shape[1]
-        return torch.cat([picture + remainder[:, :channels] * self.noise.sqrt(), remainder[:, channels:]], dim=1)
+        remainder, *spreads = super().decode(learnt).contiguous().chunk(self.likelihood.outputs, dim=1)
+        return torch.cat([self.axes.restore(centres + linear * loadings) + remainder * self.noise.sqrt(), *spreads], 1)
+
+    def laid_out(self, images: Tensor) -> Tensor:
+        return images.contiguous()
 
     def nearest_usual(self, latent: Tensor) -> Tensor:
         """So tight a decoder would draw any fault as it is."""
@@ -74,6 +79,7 @@ class PrincipalVAE(VAE):
 
     def _along_axes(self, learnt: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Where the learnt latents expect the picture on each axis, how far from there, and with how much noise."""
-        found, usual = self.prior(learnt), (self.axes.variances - self.noise).clamp_min(0).sqrt()
-        gains = found[:, self.linear :].clamp(-MOST_LOG_GAIN, MOST_LOG_GAIN).exp()
-        return found[:, : self.linear] * usual, gains[:, :-1] * usual, gains[:, -1:].square() * self.noise
+        shifts, *log_gains = torch.split(self.prior(learnt), [self.linear, self.linear, 1], dim=1)
+        gains, noise_gain = (gain.clamp(-MOST_LOG_GAIN, MOST_LOG_GAIN).exp() for gain in log_gains)
+        usual = (self.axes.variances - self.noise).clamp_min(0).sqrt()
+        return shifts * usual, gains * usual, noise_gain.square() * self.noise

@@ -34,6 +34,7 @@ PATIENCE_EPOCHS, PATIENCE_STEPS = 2, 40
 DEFAULT_EPOCHS, DEFAULT_STEPS = 12, 3000
 # By the input's size. Each takes about a quarter of an hour on one core, at the default width.
 MAX_DEFAULT_STEPS = {32: 10_000, 64: 5000, 128: 1600}
+STEPS_FROM_OPTIMUM = 700  # with a linear path, most of the work is done before the first step
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Trained:
 
 def train(config: NetworkConfig, data: TrainingData, max_epochs: int | None, seed: int, device: str) -> Trained:
     steps = math.ceil(min(len(data.train), MAX_EPOCH_IMAGES) / BATCH_SIZE)
-    max_epochs = max_epochs or default_epochs(steps, config.size)
+    max_epochs = max_epochs or default_epochs(steps, config)
     plateau = Plateau(patience=max(PATIENCE_EPOCHS, PATIENCE_STEPS // steps))
     trainer = Trainer(config, data, steps * max_epochs, seed, choose_device(device))
     losses: list[float] = []
@@ -77,8 +78,10 @@ def train(config: NetworkConfig, data: TrainingData, max_epochs: int | None, see
     return Trained(best_weights, best_epoch, losses, stopped_early=len(losses) < max_epochs)
 
 
-def default_epochs(steps: int, size: int) -> int:
-    return min(max(DEFAULT_EPOCHS * steps, DEFAULT_STEPS), MAX_DEFAULT_STEPS[size]) // steps
+def default_epochs(steps: int, config: NetworkConfig) -> int:
+    if config.linear_latent:
+        return round(STEPS_FROM_OPTIMUM / steps)
+    return min(max(DEFAULT_EPOCHS * steps, DEFAULT_STEPS), MAX_DEFAULT_STEPS[config.size]) // steps
 
 
 class Trainer:
@@ -133,8 +136,8 @@ class Trainer:
 
     def _terms(self, batch: Indices, noise: torch.Generator) -> Tensor:
         """The batch's error and its latents' penalty, both per pixel value."""
-        images = to_images(torch.from_numpy(self._data.read(batch)).to(self._device))
-        draws = torch.randn((len(batch), self._config.latents_in_use), generator=noise).to(self._device)
+        images = self.vae.laid_out(to_images(torch.from_numpy(self._data.read(batch)).to(self._device)))
+        draws = torch.randn((len(batch), self._config.latent), generator=noise).to(self._device)
         mean, log_variance = self.vae.encode(images, draws)
         output = self.vae.decode(mean + draws * (log_variance / 2).exp())
         penalty = latent_penalty(self._config.objective, mean, log_variance, draws)

@@ -7,6 +7,7 @@ from typing import Any, Self
 from lpath_stream.errors import UsageError
 from lpath_stream.features.config import EmbeddingConfig, FeatureConfig, NetworkConfig
 from lpath_stream.features.group import group_named
+from lpath_stream.features.vae.building import TrainingData, with_chosen_latent
 from lpath_stream.images.patch_grid import patches_for
 from lpath_stream.images.recipe import Recipe
 from lpath_stream.model.fitting.profiles import PROFILES, Method
@@ -35,6 +36,8 @@ class Plan:
         changed = {v: m._replace(**steps) for v, m in methods.items() if m.detector in REPLACEABLE and not m.statistics}
         if steps and not changed:
             raise UsageError(f"The profile {name!r} has no {next(iter(steps))} to replace. Leave that setting out.")
+        if "decoder_sigma" in given:  # which only that decoder has
+            presets = {**presets, "decoder": "gaussian"}
         plan = cls(FitSettings(**{**presets, **given}), methods | changed)
         for applies, keys, cure in plan._conditions():
             if not applies and (idle := given.keys() & keys.split()):
@@ -64,16 +67,17 @@ class Plan:
         recipe = Recipe(size, 3, tiles, plane_size, embedding_size, look=look, patches=patches)
         return replace(recipe, black_level=self.settings.black_level, white_level=self.settings.white_level)
 
-    def features(self, recipe: Recipe, embedding: EmbeddingConfig | None) -> FeatureConfig:
+    def features(self, recipe: Recipe, embedding: EmbeddingConfig | None, data: TrainingData) -> FeatureConfig:
         if embedding and recipe.patches and "patch_size" not in embedding.architecture:
             raise UsageError(
                 f"The embedding {embedding.name!r} is a {embedding.model_type}, which has no patches. "
                 "For the profile inspection, choose a DINOv2 or a ViT."
             )
         s, groups = self.settings, list(self._groups(recipe.tiles or recipe.plane_size > 0))
-        network = NetworkConfig(
-            recipe.channels, recipe.size, s.width, s.latent, s.decoder, s.objective, s.decoder_sigma
-        )
+        latent = s.latent or NetworkConfig.latent
+        network = NetworkConfig(recipe.channels, recipe.size, s.width, latent, s.decoder, s.objective, s.decoder_sigma)
+        if PROFILES[s.profile].has_linear_path and s.decoder != "categorical":  # which has no linear optimum
+            network = network.with_linear_path() if s.latent else with_chosen_latent(network, data)
         return FeatureConfig(groups, network, s.residual_latent, s.norms, s.norm_p, s.norm_q, embedding)
 
     def views(self, features: FeatureConfig) -> list[ViewSpec]:

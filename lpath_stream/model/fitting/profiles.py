@@ -18,6 +18,7 @@ class Profile(NamedTuple):
     watches_cameras: bool = False  # then each source is also judged against its own past
     # The views that it is for. With these it is cross-fitted, and has no weights: see `Plan.views`.
     leads: tuple[str, ...] = ()
+    has_linear_path: bool = True
 
 
 def _density(weight: float) -> Method:
@@ -28,7 +29,9 @@ def _distance(weight: float = 1.0) -> Method:
     return Method("standard", "one-sided", "none", weight)
 
 
-_DEFAULT = {
+# Where the network only guards, it is convolutional throughout: its reconstruction shows what was expected.
+_CONVOLUTIONAL: dict[str, object] = {"width": 16, "latent": 100, "decoder": "gaussian"}
+_GUARDS = {
     "path": _density(1),
     "latent": _distance(2),
     "detail": _density(2),
@@ -38,13 +41,23 @@ _DEFAULT = {
     "spots": _distance(2),
     "levels": _density(0.5),
 }
+_DEFAULT = _GUARDS | {
+    "latent": _distance(1),
+    "detail": _density(1.5),
+    "sharpness": _GUARDS["sharpness"]._replace(weight=1),
+    "structure": _distance(1),
+    "damage": _distance(4),
+    "orientation": _distance(3),
+    "focus": _distance(5),
+    "spots": _distance(3),
+}
 _PAPER = {"path": Method("quantiles", "copod")}
 
 
 def _embedded(leads: tuple[str, ...], guards: tuple[str, ...] = ()) -> Profile:
-    """The default views, and views of distances in a pretrained embedding."""
-    methods = _DEFAULT | dict.fromkeys((*leads, *guards), _distance())
-    return Profile(methods, {"embedding": "facebook/dinov2-small"}, leads=leads)
+    """Views of distances in a pretrained embedding."""
+    methods = _GUARDS | dict.fromkeys((*leads, *guards), _distance())
+    return Profile(methods, _CONVOLUTIONAL | {"embedding": "facebook/dinov2-small"}, leads=leads, has_linear_path=False)
 
 
 PROFILES = {
@@ -53,11 +66,12 @@ PROFILES = {
     "inspection": _embedded(leads=("defects",), guards=("content",)),
     # A camera's frames are all alike, and yet each is an observation. Its own past tells more than the network.
     "camera": Profile(
-        {view: _DEFAULT[view] for view in ("path", "latent", "detail", "levels")},
-        {"independent": True, "epochs": 30},
+        {view: _GUARDS[view] for view in ("path", "latent", "detail", "levels")},
+        _CONVOLUTIONAL | {"independent": True, "epochs": 30},
         watches_cameras=True,
+        has_linear_path=False,
     ),
     "paper-1m": Profile(_PAPER),
-    "paper-2m": Profile(_PAPER, {"latent": 3096, "residual_latent": 2}),
+    "paper-2m": Profile(_PAPER, {"residual_latent": 2}),
     "elbo": Profile({"elbo": _distance(1)}),
 }

@@ -20,8 +20,9 @@ from lpath_stream.features.engines.onnx_export import export_graphs
 from lpath_stream.features.engines.torch_engine import TorchEngine
 from lpath_stream.features.group import blank_limits, wording
 from lpath_stream.features.pretrained.embedding import fetch_embedding
-from lpath_stream.features.reference import fit_reference, measure_reference
-from lpath_stream.features.vae.training import Trained, TrainingData, train
+from lpath_stream.features.reference import fit_reference, measure_reference, measure_spoilt
+from lpath_stream.features.vae.building import TrainingData
+from lpath_stream.features.vae.training import Trained, train
 from lpath_stream.features.weights import Weights
 from lpath_stream.fetching.addresses import is_remote, shown
 from lpath_stream.images.sources.items import NamedSource
@@ -83,8 +84,8 @@ def fit(source: Source, profile: str = "default", false_alarm_rate: float | None
             rate = _settle_rate(scenes, len(store), settings.false_alarm_rate, _camera_hint(store))
         patches = store.recipe.patches
         splits = cross_split(scene_of, rate, seed, patches) if plan.leads else split(scene_of, rate, seed, Limits())
-        features = plan.features(store.recipe, embedding)
         data = TrainingData(store.pictures, splits.train, splits.validation)
+        features = plan.features(store.recipe, embedding, data)
         trained = _train(features, data, settings.epochs, seed, device)
         for role, result in trained.items():
             weights |= under(role, result.weights)
@@ -178,10 +179,12 @@ def _calibrate(
     log.info("Calibrating", reference=len(splits.reference), calibration=len(splits.calibration))
     recipe = store.recipe
     unfitted = TorchEngine(recipe, features, weights, device)
-    batches = store.batches(splits.reference, "statistics")
-    distances, reference = fit_reference(
-        features, measure_reference(unfitted, batches, len(splits.folds)), splits.folds
+    count = len(splits.reference)
+    measured = measure_reference(unfitted, store.batches(splits.reference, "statistics"), count)
+    spoilt = measure_spoilt(
+        unfitted, recipe, lambda at: store.batches(splits.reference[at], "spoiling"), count, plan.settings.seed
     )
+    distances, reference = fit_reference(features, measured, splits.folds, spoilt=spoilt)
     engine = TorchEngine(recipe, features, weights | distances, device)
     held_out = np.concatenate([engine.rows(batch) for batch in store.batches(splits.calibration, "calibrating")])
     rows = np.concatenate([reference, held_out])

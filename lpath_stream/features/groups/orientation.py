@@ -1,0 +1,14 @@
+"""How much more a picture is like mirrored and turned copies of the normal images than like them."""
+
+import torch
+
+from lpath_stream.features.contrast import Contrast
+from lpath_stream.features.group import Group
+from lpath_stream.features.spoiling import turned
+
+GROUP = Group(
+    lambda config: {"turned_odds": ("more like a mirrored or turned picture", "more like an upright picture")},
+    lambda inputs: {"turned_odds": torch.cat([inputs.hidden, inputs.layout, inputs.traits], dim=1)},
+    distances={"turned_odds": lambda: Contrast(turned)},
+    uses_vae=True,
+)

@@ -1,0 +1,88 @@
+"""A picture summed up along each of its axes: by frequency, by row and column, by cell, and by value."""
+
+import math
+
+import torch
+from torch import Tensor
+
+BANDS = 6  # the first holds whole rows or columns alone; the others end at 1, 2, 4, 6 and 8 eighths of the frequencies
+LEAST_ENERGY, LEAST_STEP = 0.1, 0.25  # in grey levels; about those of rounding
+CELL, PERIOD = 4, 8
+
+
+def traits_of(planes: Tensor) -> Tensor:
+    """(B, C, H, W) from 0 to 255, to (B, traits). Most are logarithms, and all vary by about 1."""
+    luma = opponents = planes
+    if planes.shape[1] == 3:
+        red, green, blue = planes.chunk(3, dim=1)
+        luma = (red + 2 * green + blue) / 4
+        opponents = torch.cat([luma, red - green, blue - green], dim=1)
+    return torch.cat([spectrum(opponents).flatten(1), *_steps(luma[:, 0]), *_values(planes.flatten(2))], dim=1)
+
+
+def spectrum(planes: Tensor) -> Tensor:
+    """(..., side, side) to (..., BANDS, BANDS): the log strength of each band down and across."""
+    return (band_energies(planes) + LEAST_ENERGY).log() / 2
+
+
+def band_energies(planes: Tensor) -> Tensor:
+    side = planes.shape[-1]
+    basis, frequencies = cosines(side, planes.device), torch.arange(side, device=planes.device)
+    bands = frequencies.clamp_max(1) + (8 * frequencies // side).clamp_max(1) + 4 * frequencies // side
+    return both_ways(both_ways(planes, basis).square(), _shares(bands, BANDS))
+
+
+def cosines(side: int, device: torch.device) -> Tensor:
+    """The orthonormal cosine transform, a pattern to each column."""
+    places = torch.arange(side, device=device)
+    patterns = ((2 * places[:, None] + 1) * places % (4 * side) * (math.pi / (2 * side))).cos()
+    return patterns / patterns.square().sum(dim=0).sqrt()
+
+
+def both_ways(planes: Tensor, matrix: Tensor) -> Tensor:
+    return (planes @ matrix).transpose(-1, -2) @ matrix
+
+
+def _steps(luma: Tensor) -> list[Tensor]:
+    """Pipelines break along rows, columns and blocks, where scenes seldom do."""
+    signed_down, signed_across = luma[:, 1:] - luma[:, :-1], luma[:, :, 1:] - luma[:, :, :-1]
+    down, across = signed_down.abs(), signed_across.abs()
+    between = torch.stack([down.mean(dim=2), across.mean(dim=1)], dim=1)
+    alike = torch.stack([signed_down.mean(dim=2), signed_across.mean(dim=1)], dim=1)
+    along = torch.stack([across.mean(dim=2), down.mean(dim=1)], dim=1)
+    alike_twice = (alike[..., 1:] - alike[..., :-1]).abs()
+    lines = [_outline(_log(profile)) for profile in (between, alike.abs(), alike_twice, along)]
+
+    places = torch.arange(luma.shape[1] - 1, device=luma.device)
+    phases = _log(between @ _shares(places % PERIOD, PERIOD)) - _log(between.mean(dim=2, keepdim=True))
+    cells = _shares(places * PERIOD // luma.shape[1], PERIOD)
+    busy = _log(both_ways(down[:, :, 1:] + across[:, 1:], cells))
+    slants = [(luma[:, 1:, 1:] - luma[:, :-1, :-1]).abs(), (luma[:, 1:, :-1] - luma[:, :-1, 1:]).abs()]
+    falling, rising = (_log(slant.mean(dim=(1, 2))) for slant in slants)
+    ties = [(1 - steps.clamp_max(0.25) * 4).mean(dim=(1, 2)) for steps in (down, across)]
+    whole = torch.stack([falling + rising, 4 * (falling - rising), *((tie + 0.01).log() for tie in ties)], dim=1)
+    return [*lines, 4 * phases.flatten(1), _outline(busy.flatten(1)[:, None]), whole]
+
+
+def _values(values: Tensor) -> list[Tensor]:
+    mean = values.mean(dim=2)
+    spread = (values - mean[..., None]).square().mean(dim=2).sqrt()
+    return [mean / 32, _log(spread), _log(values.amin(dim=2) + 2), _log(257 - values.amax(dim=2)), values.amax(dim=2) / 32]
+
+
+def _outline(profiles: Tensor) -> Tensor:
+    """(B, profiles, places) to the extremes, mean and ends of each, and its largest and usual jump."""
+    jumps = (profiles[..., 1:] - profiles[..., :-1]).abs()
+    ends = (profiles[..., 0], profiles[..., -1])
+    found = (profiles.amin(dim=2), profiles.amax(dim=2), profiles.mean(dim=2), *ends, jumps.amax(2), 4 * jumps.mean(2))
+    return torch.cat(found, dim=1)
+
+
+def _shares(owners: Tensor, count: int) -> Tensor:
+    """The matrix that takes the mean of each owner's places."""
+    members = (owners[:, None] == torch.arange(count, device=owners.device)).float()
+    return members / members.sum(dim=0)
+
+
+def _log(steps: Tensor) -> Tensor:
+    return (steps + LEAST_STEP).log()
