@@ -8,6 +8,7 @@ from torch import Tensor
 
 from lpath_stream.features.group import Words
 from lpath_stream.features.norms import Columns, log_norms
+from lpath_stream.features.traits import halved
 
 DETAIL_ORDERS = {"lp": 0.5, "l2": 2.0}
 
@@ -19,12 +20,6 @@ def band_norms(planes: Tensor, *names: str) -> Columns:
         planes = halved(planes) if scale else planes
         columns |= log_norms(name, planes.diff(n=2, dim=2).diff(n=2, dim=3) / 255, DETAIL_ORDERS)
     return columns
-
-
-def halved(planes: Tensor) -> Tensor:
-    """The same as `avg_pool2d`, in a sixth of its time on a CPU."""
-    rows = planes[:, :, ::2] + planes[:, :, 1::2]
-    return (rows[..., ::2] + rows[..., 1::2]) / 4
 
 
 def band_words(**bands: tuple[str, str, str]) -> Words:

@@ -21,8 +21,6 @@ from lpath_stream.images.recipe import Parts
 # For each statistic, in column order, the words for a high and for a low value.
 Words: TypeAlias = dict[str, tuple[str, str]]
 
-LAYOUT_AXES = 32
-
 
 @dataclass(frozen=True)
 class Inputs:
@@ -44,11 +42,6 @@ class Inputs:
     @cached_property
     def traits(self) -> Tensor:
         return traits_of(self.planes)
-
-    @property
-    def layout(self) -> Tensor:
-        """The latents that hold the picture's large shapes."""
-        return self.mean[:, :LAYOUT_AXES] if self.config.network.linear_latent else self.mean
 
     def residual_latents(self) -> tuple[VAE, Tensor]:
         """The network whose residual is scored, and its latent mean."""

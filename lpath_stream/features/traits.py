@@ -12,24 +12,27 @@ CELL, PERIOD = 4, 8
 
 def traits_of(planes: Tensor) -> Tensor:
     """(B, C, H, W) from 0 to 255, to (B, traits). Most are logarithms, and all vary by about 1."""
-    luma = opponents = planes
+    luma, spectra = planes, []
     if planes.shape[1] == 3:
         red, green, blue = planes.chunk(3, dim=1)
         luma = (red + 2 * green + blue) / 4
-        opponents = torch.cat([luma, red - green, blue - green], dim=1)
-    return torch.cat([spectrum(opponents).flatten(1), *_steps(luma[:, 0]), *_values(planes.flatten(2))], dim=1)
+        spectra = [spectrum(halved(torch.cat([red - green, blue - green], dim=1)))]
+    return torch.cat([spectrum(luma), *spectra, *_steps(luma[:, 0]), *_values(planes.flatten(2))], dim=1)
 
 
 def spectrum(planes: Tensor) -> Tensor:
-    """(..., side, side) to (..., BANDS, BANDS): the log strength of each band down and across."""
-    return (band_energies(planes) + LEAST_ENERGY).log() / 2
-
-
-def band_energies(planes: Tensor) -> Tensor:
+    """Each plane's log strength in each band down and across."""
     side = planes.shape[-1]
     basis, frequencies = cosines(side, planes.device), torch.arange(side, device=planes.device)
     bands = frequencies.clamp_max(1) + (8 * frequencies // side).clamp_max(1) + 4 * frequencies // side
-    return both_ways(both_ways(planes, basis).square(), _shares(bands, BANDS))
+    energies = both_ways(both_ways(planes, basis).square(), _shares(bands, BANDS))
+    return (energies.flatten(1) + LEAST_ENERGY).log() / 2
+
+
+def halved(planes: Tensor) -> Tensor:
+    """The same as `avg_pool2d`, in a sixth of its time on a CPU."""
+    rows = planes[:, :, ::2] + planes[:, :, 1::2]
+    return (rows[..., ::2] + rows[..., 1::2]) / 4
 
 
 def cosines(side: int, device: torch.device) -> Tensor:

@@ -9,7 +9,7 @@ WORDS = {
 }
 GROUP = Group(
     lambda config: WORDS,
-    lambda inputs: {"log_hidden_distance": inputs.hidden, "log_latent_gap": inputs.layout},
+    lambda inputs: {"log_hidden_distance": inputs.hidden, "log_latent_gap": inputs.mean},
     distances={"log_hidden_distance": MahalanobisDistance, "log_latent_gap": lambda: NearestDistance(most=4096)},
     uses_vae=True,
 )

@@ -7,8 +7,6 @@ from torch import Tensor
 from lpath_stream.features.config import FeatureConfig
 from lpath_stream.features.group import Group, Inputs, Words
 from lpath_stream.features.norms import Columns, log_norms
-from lpath_stream.features.vae.likelihoods import LearnedVariance
-from lpath_stream.features.vae.network import VAE
 
 # For each of the paper's vectors, the words for its width and then for its height.
 WORDS = {
@@ -38,18 +36,16 @@ def words(config: FeatureConfig) -> Words:
 
 def measure(inputs: Inputs) -> Columns:
     vae, mean = inputs.residual_latents()
-    return path_norms(inputs.images, inputs.mean, inputs.log_variance, vae, vae.decode(mean), inputs.config.orders)
+    return path_norms(inputs.mean, inputs.log_variance, *vae.misfit(inputs.images, mean), inputs.config.orders)
 
 
 def path_norms(
-    images: Tensor, mean: Tensor, log_variance: Tensor, vae: VAE, output: Tensor, orders: Mapping[str, float]
+    mean: Tensor, log_variance: Tensor, residual: Tensor, sigma: Tensor | None, orders: Mapping[str, float]
 ) -> Columns:
     """u, v and w; and s where the decoder learns its variance. With one variance for all, s is constant."""
-    residual = vae.laid_out(images) - vae.likelihood.mean(output)
-    residual = residual if residual.is_contiguous() else residual.permute(0, 2, 3, 1)  # to flatten with no copy
     vectors = {"residual": residual, "latent_mean": mean, "latent_sigma": (log_variance / 2).exp()}
-    if isinstance(vae.likelihood, LearnedVariance):
-        vectors["decoder_sigma"] = vae.likelihood.log_sigma(output).exp()
+    if sigma is not None:
+        vectors["decoder_sigma"] = sigma
     return {key: column for name, vector in vectors.items() for key, column in log_norms(name, vector, orders).items()}
 
 

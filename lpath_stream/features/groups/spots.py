@@ -4,10 +4,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from lpath_stream.features.bands import halved
 from lpath_stream.features.distances import CellDistance
 from lpath_stream.features.group import Group, Inputs
 from lpath_stream.features.norms import Columns
+from lpath_stream.features.traits import halved
 
 WORDS = {"log_spot_distance": ("a patch whose texture stands out more", "a more even texture")}
 CELLS_A_SIDE = 8

@@ -59,7 +59,7 @@ class LearnedVariance:
 
     def errors(self, output: Tensor, images: Tensor) -> Tensor:
         centres, spreads = output.chunk(2, dim=1)
-        log_sigma, residual = _log_sigma(spreads), images - Gaussian(self.squashed).mean(centres)
+        log_sigma, residual = log_sigma_of(spreads), images - Gaussian(self.squashed).mean(centres)
         return (log_sigma + (residual / log_sigma.exp()).square() / 2).mean(dim=(1, 2, 3))
 
     def loss(self, error: Tensor, typical_error: Tensor) -> Tensor:
@@ -67,7 +67,7 @@ class LearnedVariance:
 
     @staticmethod
     def log_sigma(output: Tensor) -> Tensor:
-        return _log_sigma(output.chunk(2, dim=1)[1])
+        return log_sigma_of(output.chunk(2, dim=1)[1])
 
     @staticmethod
     def output_for(sigma: float) -> float:
@@ -76,7 +76,7 @@ class LearnedVariance:
         return float(torch.tensor((math.log(sigma) - low) / (high - low)).logit(eps=0.02))
 
 
-def _log_sigma(outputs: Tensor) -> Tensor:
+def log_sigma_of(outputs: Tensor) -> Tensor:
     low, high = LOG_SIGMA_RANGE
     return low + (high - low) * outputs.sigmoid()
 

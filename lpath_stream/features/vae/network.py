@@ -5,7 +5,7 @@ from itertools import pairwise
 from torch import Tensor, nn
 
 from lpath_stream.features.config import SIZES, NetworkConfig
-from lpath_stream.features.vae.likelihoods import LIKELIHOODS
+from lpath_stream.features.vae.likelihoods import LIKELIHOODS, LearnedVariance
 
 # Keeps exp() finite on inputs that are nothing like the training images.
 LOG_VARIANCE_RANGE = (-30.0, 20.0)
@@ -52,6 +52,12 @@ class VAE(nn.Module):
         """The parameters of `likelihood`."""
         output: Tensor = self.decoder(latent)
         return output
+
+    def misfit(self, images: Tensor, latent: Tensor) -> tuple[Tensor, Tensor | None]:
+        """The residual, and the decoder's sigma if it learns one. Their values are in any order."""
+        output, likelihood = self.decode(latent), self.likelihood
+        residual = (images - likelihood.mean(output)).permute(0, 2, 3, 1)  # in memory order, to flatten with no copy
+        return residual, likelihood.log_sigma(output).exp() if isinstance(likelihood, LearnedVariance) else None
 
     def laid_out(self, images: Tensor) -> Tensor:
         """In the memory order of `decode`'s output: arithmetic on two orders at once is several times as slow."""

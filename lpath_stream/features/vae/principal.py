@@ -1,22 +1,24 @@
 """A VAE that starts as probabilistic PCA, which is the optimum of a linear one (Tipping and Bishop 1999).
 
-Most latents lie along the images' principal axes, and are not trained. The convolutional network has a few of its
-own, with which it learns the remainder: what the axes miss of the picture, and how far they miss at each pixel.
+Most latents lie along the images' principal axes. The convolutional network has a few of its own, with which it
+learns what no one Gaussian can say: where this picture lies on each axis, how far from there, and where it is rough.
 """
 
 from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import interpolate
 
 from lpath_stream.features.config import NetworkConfig
 from lpath_stream.features.vae.axes import Axes
-from lpath_stream.features.vae.likelihoods import UNSQUASHED, LearnedVariance
+from lpath_stream.features.vae.likelihoods import UNSQUASHED, LearnedVariance, log_sigma_of
 from lpath_stream.features.vae.network import VAE
 
 OPEN_LOG_VARIANCE = -4.0
 USUAL_SPREADS = 2.0
 MOST_LOG_GAIN = 4.0
+PRIOR_UNITS_A_WIDTH = 8
 
 
 class PrincipalVAE(VAE):
@@ -27,26 +29,25 @@ class PrincipalVAE(VAE):
     def __init__(self, config: NetworkConfig) -> None:
         super().__init__(replace(config, latent=config.learnt_latent))
         self.likelihood, self.linear = UNSQUASHED[config.decoder], config.linear_latent or 0
-        self.axes = Axes()
-        outputs = config.channels * self.likelihood.outputs
-        # A transposed convolution to so few channels would take half of the time.
-        self.decoder = nn.Sequential(*self.decoder[:-1], nn.Conv2d(config.width, 4 * outputs, 1), nn.PixelShuffle(2))
-        units = 8 * config.width
+        self.axes, units = Axes(), PRIOR_UNITS_A_WIDTH * config.width
         self.prior = nn.Sequential(
             nn.Linear(config.learnt_latent, units), nn.ReLU(inplace=True), nn.Linear(units, 2 * self.linear + 1)
         )
+        # The convolutions give a spread to each 2 x 2 pixels. They can't guess the fine detail that the axes leave.
+        spreads = (*self.decoder[:-1], nn.Conv2d(config.width, config.channels, 1))
+        self.decoder = nn.Sequential(*spreads if isinstance(self.likelihood, LearnedVariance) else ())
         self.register_buffer("noise", torch.ones(()))
 
     @torch.no_grad()
     def start_from(self, axes: Axes, noise: float) -> None:
-        """The learnt latents are at their prior and the remainder is nothing, so this is probabilistic PCA exactly."""
-        self.axes, last = axes, self.decoder[-2]
+        """The learnt latents are at their prior and change nothing, so this is probabilistic PCA."""
+        self.axes = axes
         self.noise.fill_(noise)
-        for layer in (self.heads, self.prior[-1], last):
+        for layer in (self.heads, self.prior[-1], self.decoder[-1:]):
             for parameter in layer.parameters():
                 parameter.zero_()
-        if isinstance(self.likelihood, LearnedVariance):
-            last.get_parameter("bias").chunk(2)[1].fill_(self.likelihood.output_for(noise**0.5))
+        if self.decoder:
+            self.decoder[-1].get_parameter("bias").fill_(LearnedVariance.output_for(noise**0.5))
 
     @torch.no_grad()
     def open_latents(self, generator: torch.Generator) -> None:
@@ -65,10 +66,14 @@ class PrincipalVAE(VAE):
         return torch.cat([linear_mean, mean], dim=1), torch.cat([(noise / variances).log(), log_variance], dim=1)
 
     def decode(self, latent: Tensor) -> Tensor:
-        linear, learnt = torch.split(latent, [self.linear, latent.shape[1] - self.linear], dim=1)
-        centres, loadings, _ = self._along_axes(learnt)
-        remainder, *spreads = super().decode(learnt).contiguous().chunk(self.likelihood.outputs, dim=1)
-        return torch.cat([self.axes.restore(centres + linear * loadings) + remainder * self.noise.sqrt(), *spreads], 1)
+        if not self.decoder:
+            return self._picture(latent)
+        spreads = interpolate(self.decoder(latent[:, self.linear :]).contiguous(), scale_factor=2)
+        return torch.cat([self._picture(latent), spreads], dim=1)
+
+    def misfit(self, images: Tensor, latent: Tensor) -> tuple[Tensor, Tensor | None]:
+        sigma = log_sigma_of(self.decoder(latent[:, self.linear :])).exp().permute(0, 2, 3, 1) if self.decoder else None
+        return self.laid_out(images) - self._picture(latent), sigma
 
     def laid_out(self, images: Tensor) -> Tensor:
         return images.contiguous()
@@ -76,6 +81,10 @@ class PrincipalVAE(VAE):
     def nearest_usual(self, latent: Tensor) -> Tensor:
         """So tight a decoder would draw any fault as it is."""
         return latent.clamp(-USUAL_SPREADS, USUAL_SPREADS)
+
+    def _picture(self, latent: Tensor) -> Tensor:
+        centres, loadings, _ = self._along_axes(latent[:, self.linear :])
+        return self.axes.restore(centres + latent[:, : self.linear] * loadings)
 
     def _along_axes(self, learnt: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Where the learnt latents expect the picture on each axis, how far from there, and with how much noise."""

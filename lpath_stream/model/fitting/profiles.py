@@ -41,15 +41,21 @@ _GUARDS = {
     "spots": _distance(2),
     "levels": _density(0.5),
 }
-_DEFAULT = _GUARDS | {
-    "latent": _distance(1),
-    "detail": _density(1.5),
-    "sharpness": _GUARDS["sharpness"]._replace(weight=1),
+_LUMA = tuple(f"log_{scale}_detail_{norm}" for scale in ("fine", "medium", "coarse") for norm in ("lp", "l2"))
+_DEFAULT = {
+    "path": _density(1),
+    "shapes": _distance(0.5),
+    "detail": _density(1),
+    # Strange shapes are usual in a busy picture, and not in a plain one.
+    "pattern": Method("standard", "gmm", "zca", 1.5, (*_LUMA, "log_hidden_distance")),
+    "sharpness": _GUARDS["sharpness"]._replace(weight=1.5),
     "structure": _distance(1),
     "damage": _distance(4),
     "orientation": _distance(3),
+    "native": _density(2),
     "focus": _distance(5),
     "spots": _distance(3),
+    "levels": _density(0.5),
 }
 _PAPER = {"path": Method("quantiles", "copod")}
 
