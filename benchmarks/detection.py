@@ -1,5 +1,6 @@
 """What a profile catches on each set, beside the targets. Every set gets the same settings."""
 
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -10,11 +11,12 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.cache import cached
-from benchmarks.figures import Figure, figure, print_table, view_figures
+from benchmarks.figures import Estimate, Figure, figure, print_table, view_figures
 from benchmarks.sets import REAL_SETS, Sets, parser_for, title
 from lpath_stream import Monitor, fit
 from lpath_stream.cli.logging_setup import set_up_logging
 from lpath_stream.images.faults import FAULTS
+from lpath_stream.machine import keep_freed_memory
 from lpath_stream.scoring.rows import Floats
 
 
@@ -30,12 +32,12 @@ CASES = {
         Case("eurosat", "novel", 0.85),
         Case("bricks", "novel", 0.85),
         Case("solar", "novel", 0.85),
-        Case("cifar10", "svhn", 0.99, 0.85),
+        Case("cifar10", "svhn", 0.99, 0.95),
         Case("cifar10", "cifar100", 0.60),
         Case("cifar10", "blur", caught=0.8),
         Case("cifar10", "noise", caught=0.8),
         Case("cifar10", "compression", caught=0.8),
-        Case("cifar10", "dark", caught=0.5),
+        Case("cifar10", "dark", caught=0.85),
         Case("svhn", "cifar10", 0.99, 0.85),
         Case("fashion", "mnist", 0.995, 0.9),
         Case("fashion", "vflip", 0.82),
@@ -50,7 +52,7 @@ CASES = {
 }
 # The most images to fit on and to score. An embedding is slow on a CPU.
 SUBSETS = {"default": (None, None), "semantic": (1000, 400)}
-BLANKS = 30
+BLANKS, FAULTY = 30, 1000
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,10 @@ class Run:
     folder: Path
     device: str
     profile: str
+    seed: int = 0
+
+    def bundle_path(self, normal: str) -> Path:
+        return self.folder / f"{self.profile}-{normal}-{self.seed}"
 
     def figure(self, normal: str, ood: str) -> Figure:
         return figure(self.scored(normal, "normal")["scores"], self.scored(normal, ood)["scores"])
@@ -81,68 +87,81 @@ class Run:
             return self.sets.pictures(normal, what, most)
         if what != "normal" and what not in FAULTS:
             return self.sets.pictures(what, "test", most)
-        pictures = self.sets.pictures(
-            normal, "normal" if normal in REAL_SETS else "test", BLANKS if what == "blank" else most
-        )
+        most = {"blank": BLANKS, "normal": most, "hflip": most, "vflip": most}.get(what, most or FAULTY)
+        pictures = self.sets.pictures(normal, "normal" if normal in REAL_SETS else "test", most)
         rng = np.random.default_rng(0)
         return pictures if what == "normal" else [FAULTS[what](picture, rng) for picture in pictures]
 
 
 @cache
 def monitor_of(run: Run, normal: str) -> Monitor:
-    path = run.folder / f"{run.profile}-{normal}"
+    path = run.bundle_path(normal)
     if not path.exists():
-        fit(run.sets.pictures(normal, "train", SUBSETS[run.profile][0]), run.profile, device=run.device).save(path)
+        pictures = run.sets.pictures(normal, "train", SUBSETS[run.profile][0])
+        fit(pictures, run.profile, device=run.device, seed=run.seed).save(path)
     return Monitor.load(path, device=run.device)
 
 
-def results(run: Run, cases: list[Case]) -> Iterator[list[str]]:
+def results(runs: list[Run], cases: list[Case]) -> Iterator[list[str]]:
     for case in cases:
-        found = run.figure(case.normal, case.ood)
-        goals = {"AUROC": (case.auroc, found.auroc.value), "caught": (case.caught, found.caught.value)}
+        found = [run.figure(case.normal, case.ood) for run in runs]
+        aurocs, caught = [each.auroc.value for each in found], [each.caught.value for each in found]
+        goals = {"AUROC": (case.auroc, np.mean(aurocs)), "caught": (case.caught, np.mean(caught))}
         notes = [
             f"{name} {goal:g}{'' if value >= goal else ': **missed**'}" for name, (goal, value) in goals.items() if goal
         ]
-        rows = (run.scored(case.normal, what)["rows"].astype(np.float32) for what in ("normal", case.ood))
-        views = view_figures(run.folder / f"{run.profile}-{case.normal}", *rows)
+        rows = (runs[0].scored(case.normal, what)["rows"].astype(np.float32) for what in ("normal", case.ood))
+        views = view_figures(runs[0].bundle_path(case.normal), *rows)
         best = max(views, key=lambda view: views[view].auroc.value)
         yield [
             f"{title(case.normal)}: {title(case.ood)}",
-            f"{found.auroc:.3f}",
-            f"{found.caught:.2f}",
+            over_seeds(aurocs, ".3f") if len(runs) > 1 else f"{found[0].auroc:.3f}",
+            over_seeds(caught, ".2f") if len(runs) > 1 else f"{found[0].caught:.2f}",
             f"`{best}` {views[best].auroc.value:.3f}",
             ", ".join(notes),
         ]
 
 
-def bundles(run: Run, names: list[str]) -> Iterator[list[str]]:
+def over_seeds(values: list[float], spec: str) -> str:
+    return format(Estimate(float(np.mean(values)), min(values), max(values)), spec)
+
+
+def bundles(runs: list[Run], names: list[str]) -> Iterator[list[str]]:
     for name in names:
-        flagged, blanks = (run.scored(name, what)["flagged"] for what in ("normal", "blank"))
-        bundle = monitor_of(run, name).bundle
+        flagged, blanks = ([run.scored(name, what)["flagged"] for run in runs] for what in ("normal", "blank"))
+        bundle = monitor_of(runs[0], name).bundle
         yield [
             title(name),
             f"{sum(bundle.report.images.values()):,}",
             f"{bundle.false_alarm_rate:.1%}",
-            f"{flagged.sum()} of {len(flagged):,}",
-            f"{blanks.sum()} of {len(blanks)}",
+            f"{', '.join(str(each.sum()) for each in flagged)} of {len(flagged[0]):,}",
+            f"{np.sum(blanks)} of {np.size(blanks)}",
         ]
 
 
+def with_seeds(parser: ArgumentParser) -> ArgumentParser:
+    parser.add_argument("--seeds", type=int, default=3, help="how many times each set is fitted")
+    return parser
+
+
+def runs_from(arguments: Namespace, profile: str = "default") -> list[Run]:
+    set_up_logging("info", as_json=False)
+    keep_freed_memory()
+    sets, folder = Sets(arguments.data, arguments.fashion), arguments.cache / "detection"
+    return [Run(sets, folder, arguments.device, profile, seed) for seed in range(arguments.seeds)]
+
+
 def main() -> None:
-    parser = parser_for(__doc__)
+    parser = with_seeds(parser_for(__doc__))
     parser.add_argument("--profile", choices=CASES, default="default")
     parser.add_argument("--only", nargs="+", metavar="SET", help="the normal sets to run")
     arguments = parser.parse_args()
-    set_up_logging("info", as_json=False)
-    run = Run(
-        Sets(arguments.data, arguments.fashion), arguments.cache / "detection", arguments.device, arguments.profile
-    )
-    cases = [case for case in CASES[run.profile] if case.normal in (arguments.only or [case.normal])]
-    print_table(
-        f"`{run.profile}`", ["normal: OOD", "AUROC", "caught at 1%", "best view", "target"], list(results(run, cases))
-    )
+    runs = runs_from(arguments, arguments.profile)
+    cases = [case for case in CASES[arguments.profile] if case.normal in (arguments.only or [case.normal])]
+    columns = ["normal: OOD", "AUROC", "caught at 1%", "best view", "target"]
+    print_table(f"`{arguments.profile}`", columns, list(results(runs, cases)))
     columns = ["fitted on", "images", "rate set", "normal images flagged", "blank frames caught"]
-    print_table("The bundles", columns, list(bundles(run, list(dict.fromkeys(case.normal for case in cases)))))
+    print_table("The bundles", columns, list(bundles(runs, list(dict.fromkeys(case.normal for case in cases)))))
 
 
 if __name__ == "__main__":

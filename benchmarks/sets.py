@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from lpath_stream.images.decode import decode
+from lpath_stream.images.decode import ImageLike, decode
 from lpath_stream.images.sources.reading import read_source
 
 TITLES = {
@@ -36,10 +36,13 @@ class Sets:
             return self.fashion / f"{'train' if split == 'train' else 't10k'}-images-idx3-ubyte.gz"
         return self.data / name / split
 
+    def originals(self, name: str, split: str, most: int | None = None) -> list[ImageLike]:
+        """The paper's sets are shuffled, so their first images are a fair sample."""
+        return [item.image() for item in islice(read_source(self.path(name, split)), most or MOST_IMAGES.get(split))]
+
     def pictures(self, name: str, split: str, most: int | None = None) -> list[Image.Image]:
-        """At their own size. The paper's sets are shuffled, so their first images are a fair sample."""
-        items = islice(read_source(self.path(name, split)), most or MOST_IMAGES.get(split))
-        return [decode(item.image()).copy() for item in items]
+        """At their own size."""
+        return [decode(image).copy() for image in self.originals(name, split, most)]
 
 
 def stack(pictures: list[Image.Image], like: str) -> NDArray[np.uint8]:

@@ -1,64 +1,93 @@
-"""The paper's scores, and variations on them."""
+"""The paper's scores, from the network of a `default` bundle: `paper-1m` and `elbo` train the very same one."""
 
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
-from pyod.models.copod import COPOD
+from numpy.typing import NDArray
 
-from benchmarks.figures import Figure, figure
-from benchmarks.paper.networks import Network, Networks
-from benchmarks.paper.statistics import FLIP_AXES, Sample, statistics_of
+from benchmarks.cache import cached
+from benchmarks.detection import Run, monitor_of
+from benchmarks.sets import Sets, stack
+from lpath_stream.features.config import FeatureConfig, NetworkConfig
+from lpath_stream.features.engines.torch_engine import TorchEngine
+from lpath_stream.features.group import wording
+from lpath_stream.features.vae.building import TrainingData
+from lpath_stream.features.vae.training import train
+from lpath_stream.features.weights import Weights
+from lpath_stream.model.evaluation import separation
 from lpath_stream.scoring.rows import Floats
 from lpath_stream.scoring.view import ViewDetector, ViewSpec
+from lpath_stream.stored import part_of, under
 
 VECTORS = {"u": "residual", "v": "latent_mean", "w": "latent_sigma", "s": "decoder_sigma"}
+FLIP_AXES = {"hflip": 2, "vflip": 1}
+REFERENCE, VALIDATION = 5000, 500
 
 
 @dataclass(frozen=True)
 class Score:
-    network: Network
-    residual_network: Network | None = None  # LPath-2M takes u and s from here
-    vectors: str = "uvw"
-    norms: tuple[str, ...] = ("l0.5", "l8")
-    scaling: str = "quantiles"
-    whitening: str = "zca"
-    detector: str = "copod"
-    # Two ways in which the other test images can leak into an image's score. The product has neither.
-    pyod_on_the_whole_set: bool = False
-    batch_statistics: bool = False
+    group: str = "path"
+    residual_latent: int | None = None  # LPath-2M takes u and s from a second network
+    norms: str = "lp+lq"
+    vectors: str = "uvws"
+    detector: str | None = "copod"  # without one, higher is odder
 
-    def figure(self, networks: Networks, ood: str, stage: str = "test") -> Figure:
-        normal, odd = (self._rows(networks, sample) for sample in samples(self.network.normal, ood, stage))
-        reference = self._rows(networks, Sample(self.network.normal, "reference"))
-        pipeline = ViewDetector.fit(ViewSpec("path", self.scaling, self.detector, [], self.whitening), reference)
-        both = np.concatenate([normal, odd])
-        if self.pyod_on_the_whole_set:
-            reference, both = (pipeline.whitening.apply(pipeline.scaling.apply(rows)) for rows in (reference, both))
-            scores = COPOD().fit(reference).decision_function(both)
-        else:
-            scores = pipeline.score(both)
-        return figure(scores[: len(normal)], scores[len(normal) :])
+    def auroc(self, run: Run, normal: str, ood: str) -> float:
+        rows = [self._rows(run, normal, what) for what in (normal, ood)]
+        if self.detector is None:
+            return auroc(*(found[:, 0] for found in rows))
+        spec = ViewSpec("path", "quantiles", self.detector, [])
+        return auroc(*map(ViewDetector.fit(spec, self._rows(run, normal, "reference")).score, rows))
 
-    def _rows(self, networks: Networks, sample: Sample) -> Floats:
-        sample = replace(sample, batch_statistics=self.batch_statistics)
-        columns = []
-        for vector in self.vectors:
-            network = self.residual_network if self.residual_network and vector in "us" else self.network
-            columns += [statistics_of(networks, network, sample)[f"log_{VECTORS[vector]}_{n}"] for n in self.norms]
-        return np.stack(columns, axis=1).astype(np.float64)
+    def _rows(self, run: Run, normal: str, what: str) -> Floats:
+        monitor = monitor_of(run, normal)
+        config = FeatureConfig([self.group], monitor.bundle.features.network, self.residual_latent, self.norms)
 
+        def measure() -> dict[str, NDArray[np.float32]]:
+            weights = under("main", part_of(monitor.bundle.weights, "main"))
+            if second := config.networks.get("residual"):
+                weights |= under("residual", _second_network(run, normal, second))
+            images = _images(run.sets, normal, what)
+            engine = TorchEngine(monitor.bundle.recipe, config, weights, run.device)
+            return {"rows": engine.rows(images.reshape(len(images), -1))}
 
-@dataclass(frozen=True)
-class Raw:
-    """One statistic as it is: higher is odder."""
-
-    network: Network
-    statistic: str
-
-    def figure(self, networks: Networks, ood: str, stage: str = "test") -> Figure:
-        pair = samples(self.network.normal, ood, stage)
-        return figure(*(statistics_of(networks, self.network, sample)[self.statistic] for sample in pair))
+        name = f"{monitor.model_id}-{self.group}-{self.residual_latent}-{self.norms}-{what}.npz"
+        left_out = [VECTORS[vector] for vector in VECTORS if vector not in self.vectors]
+        kept = [not any(vector in statistic for vector in left_out) for statistic in wording(config)]
+        return cached(run.folder / name, measure)["rows"][:, kept].astype(np.float64)
 
 
-def samples(normal: str, ood: str, stage: str) -> tuple[Sample, Sample]:
-    return Sample(normal, stage), Sample(normal, stage, ood) if ood in FLIP_AXES else Sample(ood, stage)
+ONE_MODEL = Score()
+METHODS = {
+    "ELBO": Score("elbo", detector=None),
+    "1M-COPOD": ONE_MODEL,
+    "2M-COPOD": replace(ONE_MODEL, residual_latent=2),
+    "1M-MD": replace(ONE_MODEL, detector="mahalanobis"),
+}
+
+
+def auroc(normal: Floats, ood: Floats) -> float:
+    return next(iter(separation(normal.tolist(), ood.tolist()).values()))
+
+
+def _second_network(run: Run, normal: str, config: NetworkConfig) -> Weights:
+    """On as many images and for as many epochs as the first, as in `fit`."""
+    monitor, images = monitor_of(run, normal), _stacked(run.sets, normal, "train", normal)
+    report, order = monitor.bundle.report, np.random.default_rng(run.seed).permutation(len(images))
+    data = TrainingData(images.__getitem__, order[: report.images["train"]], order[report.images["train"] :][:VALIDATION])
+    path = run.folder / f"{monitor.model_id}-network-{config.latent}.npz"
+    return cached(path, lambda: train(config, data, len(report.validation_losses), run.seed, run.device).weights)
+
+
+def _images(sets: Sets, normal: str, what: str) -> NDArray[np.uint8]:
+    if what == "reference":
+        return _stacked(sets, normal, "train", normal)[:REFERENCE]
+    if what in FLIP_AXES:
+        return np.flip(_stacked(sets, normal, "test", normal), FLIP_AXES[what])
+    return _stacked(sets, what, "test", normal)
+
+
+@cache
+def _stacked(sets: Sets, name: str, split: str, like: str) -> NDArray[np.uint8]:
+    return stack(sets.pictures(name, split), like)

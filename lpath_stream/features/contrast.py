@@ -12,12 +12,11 @@ from torch.nn.functional import softplus
 from lpath_stream.features.distances import Distance
 from lpath_stream.features.spoiling import Spoiler
 
-UNITS, BATCH_SIZE = 64, 64
-LEAST_STEPS, MOST_STEPS = 120, 1500
+UNITS, BATCH_SIZE = 48, 128
+IMAGES_A_STEP, LEAST_STEPS, MOST_STEPS = 4, 200, 1200
 LEARNING_RATE, WEIGHT_DECAY = 0.01, 0.1
 LEAST_SPREAD = 0.02
 JITTER = 3.0  # noise of so many standard errors keeps a few images from being learnt by heart
-TOO_MANY_TO_FLATTER = 5000
 
 
 class Spoilt(NamedTuple):
@@ -43,34 +42,36 @@ class Contrast(Distance):
         return _odds(vectors - self.mean, self.inner, self.bias, self.outer)
 
     def cross_learn(self, vectors: Tensor, folds: Tensor, spoilt: Spoilt) -> Tensor:
-        """As `cross_fit`, but by halves, since each takes as long as the whole."""
-        odds, halves = torch.empty(len(vectors)), folds.unique(return_inverse=True)[1] % 2
-        for half in (0, 1) if len(vectors) < TOO_MANY_TO_FLATTER else ():
-            self.learn(vectors[halves != half], spoilt.vectors[halves[spoilt.sources] != half])
-            odds[halves == half] = self(vectors[halves == half].float())
-        self.learn(vectors, spoilt.vectors)
-        return odds if len(vectors) < TOO_MANY_TO_FLATTER else self(vectors.float())
+        """Takes the mean of a network for each half of the folds, and gives each image's odds by the other half's."""
+        both = torch.cat([vectors.float(), spoilt.vectors])
+        self.mean, spread = both.mean(dim=0), both.std(dim=0).clamp_min(LEAST_SPREAD)
+        normal, copies = torch.split(both.sub_(self.mean).div_(spread), [len(vectors), len(spoilt.vectors)])
+        odds, halves, networks = torch.empty(len(vectors)), folds.unique(return_inverse=True)[1] % 2, []
+        for half in (0, 1):
+            networks.append(_learn(normal[halves != half], copies[halves[spoilt.sources] != half], seed=half))
+            odds[halves == half] = _odds(normal[halves == half], *networks[-1])
+        inner, self.bias, outer = (torch.cat(parts, dim=-1) for parts in zip(*networks, strict=True))
+        self.inner, self.outer = inner / spread[:, None], outer / 2
+        return odds
 
-    @torch.enable_grad()
-    def learn(self, normal: Tensor, spoilt: Tensor) -> None:
-        generator, both = torch.Generator().manual_seed(0), torch.cat([normal, spoilt]).float()
-        mean, spread = both.mean(dim=0), both.std(dim=0).clamp_min(LEAST_SPREAD)
-        both = (both - mean) / spread
-        jitter = JITTER * len(normal) ** -0.5 * both[: len(normal)].std(dim=0)
-        inner = torch.randn(len(mean), UNITS, generator=generator) / len(mean) ** 0.5
-        weights = [tensor.requires_grad_() for tensor in (inner, torch.zeros(UNITS), torch.zeros(UNITS))]
-        optimizer = torch.optim.AdamW(weights, weight_decay=WEIGHT_DECAY, fused=True)
-        steps = min(max(len(normal) // 4, LEAST_STEPS), MOST_STEPS)
-        draws = [torch.randint(len(side), (steps, BATCH_SIZE), generator=generator) for side in (normal, spoilt)]
-        signs = torch.tensor([1.0, -1.0]).repeat_interleave(BATCH_SIZE)
-        noise = jitter * torch.randn(2 * BATCH_SIZE, len(mean), generator=generator)
-        for step, batch in enumerate(torch.cat([draws[0], draws[1] + len(normal)], dim=1)):
-            optimizer.param_groups[0]["lr"] = LEARNING_RATE * (1 - step / steps)
-            optimizer.zero_grad()
-            softplus(signs * _odds(both[batch] + noise.roll(step, 0), *weights)).mean().backward()
-            optimizer.step()
-        inner, self.bias, self.outer = (tensor.detach() for tensor in weights)
-        self.mean, self.inner = mean, inner / spread[:, None]
+
+@torch.enable_grad()
+def _learn(normal: Tensor, spoilt: Tensor, seed: int) -> list[Tensor]:
+    generator, (count, length) = torch.Generator().manual_seed(seed), normal.shape
+    inner = torch.randn(length, UNITS, generator=generator) / length**0.5
+    weights = [tensor.requires_grad_() for tensor in (inner, torch.zeros(UNITS), torch.zeros(UNITS))]
+    optimizer = torch.optim.AdamW(weights, weight_decay=WEIGHT_DECAY, fused=True)
+    steps = min(max(count // IMAGES_A_STEP, LEAST_STEPS), MOST_STEPS)
+    draws = [torch.randint(len(side), (steps, BATCH_SIZE), generator=generator) for side in (normal, spoilt)]
+    signs = torch.tensor([1.0, -1.0]).repeat_interleave(BATCH_SIZE)
+    noise = JITTER / count**0.5 * normal.std(dim=0) * torch.randn(2 * BATCH_SIZE, length, generator=generator)
+    for step, (normal_ones, spoilt_ones) in enumerate(zip(*draws, strict=True)):
+        optimizer.param_groups[0]["lr"] = LEARNING_RATE * (1 - step / steps)
+        optimizer.zero_grad()
+        batch = torch.cat([normal[normal_ones], spoilt[spoilt_ones]]) + noise.roll(step, 0)
+        softplus(signs * _odds(batch, *weights)).mean().backward()  # type: ignore[no-untyped-call]
+        optimizer.step()
+    return [tensor.detach() for tensor in weights]
 
 
 def _odds(vectors: Tensor, inner: Tensor, bias: Tensor, outer: Tensor) -> Tensor:

@@ -18,7 +18,7 @@ from lpath_stream.features.weights import Weights, weights_of
 from lpath_stream.images.recipe import Pixels, Recipe
 from lpath_stream.stored import under
 
-MOST_COPIES_OF_ONE, ENOUGH_COPIES, MOST_COPIES = 10, 3000, 12_000
+MOST_COPIES_OF_ONE, ENOUGH_COPIES, MOST_COPIES = 20, 3000, 16_000
 
 
 class FittedReference(NamedTuple):

@@ -10,7 +10,8 @@ import torch
 from torch import Tensor, nn
 
 # With fewer images than this for each mixed axis, the axes would fit the training images and no others.
-IMAGES_A_MIXED_AXIS, MOST_MIXED = 20, 512
+IMAGES_A_MIXED_AXIS = 20
+MOST_MIXED = 512  # in grey; fewer in colour, where the rest of the pass costs more
 HELD_VARIANCE = 0.996
 MOST_SHARE = 1 / 3  # of the axes: the rest are for the residual, even where the images are mostly noise
 
@@ -48,7 +49,7 @@ class Axes(nn.Module):
         images = self._fit_patterns(batches)
         variances = torch.stack([self._products(batch).square().sum(dim=0) for batch in batches()]).sum(dim=0) / images
         variances, order = variances.sort(descending=True, stable=True)
-        mixed = min(max(1, images // IMAGES_A_MIXED_AXIS), MOST_MIXED)
+        mixed = min(max(1, images // IMAGES_A_MIXED_AXIS), MOST_MIXED // len(self.colours))
         covariance = torch.zeros(mixed, mixed, dtype=torch.float64)
         for batch in batches():
             covariance += _scatter(self._products(batch)[:, order[:mixed]], 1) / images

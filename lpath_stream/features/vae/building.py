@@ -47,7 +47,7 @@ def untrained_vae(config: NetworkConfig, data: TrainingData) -> VAE:
         # On images that the axes have not seen: they leave less of their own.
         left = [(x - axes.restore(axes.project(x))).square().sum(dim=(1, 2, 3)) for x in data.batches(data.validation)]
         noise = float(torch.cat(left).mean()) / max(1, axes.mean.numel() - vae.linear) + LEAST_VARIANCE
-        vae.start_from(axes, noise if config.decoder_sigma is None else config.decoder_sigma**2)
+        vae.start_from(axes, noise if config.decoder_sigma is None else config.decoder_sigma**2, len(data.train))
     return vae
 
 

@@ -18,31 +18,36 @@ from lpath_stream.features.vae.network import VAE
 OPEN_LOG_VARIANCE = -4.0
 USUAL_SPREADS = 2.0
 MOST_LOG_GAIN = 4.0
-PRIOR_UNITS_A_WIDTH = 8
+PRIOR_UNITS_A_WIDTH, IMAGES_TO_TRUST = 8, 5000
+LAST_TWO_STAGES = 4  # layers
 
 
 class PrincipalVAE(VAE):
     """The latent vector holds the linear latents, and then the learnt ones."""
 
     noise: Tensor  # the variance of a pixel value that the axes leave
+    trust: Tensor  # in what is learnt for each axis apart, which few images would teach by heart
 
     def __init__(self, config: NetworkConfig) -> None:
         super().__init__(replace(config, latent=config.learnt_latent))
         self.likelihood, self.linear = UNSQUASHED[config.decoder], config.linear_latent or 0
         self.axes, units = Axes(), PRIOR_UNITS_A_WIDTH * config.width
         self.prior = nn.Sequential(
-            nn.Linear(config.learnt_latent, units), nn.ReLU(inplace=True), nn.Linear(units, 2 * self.linear + 1)
+            nn.Linear(config.learnt_latent, units), nn.ReLU(inplace=True), nn.Linear(units, 2 * self.linear + 2)
         )
-        # The convolutions give a spread to each 2 x 2 pixels. They can't guess the fine detail that the axes leave.
-        spreads = (*self.decoder[:-1], nn.Conv2d(config.width, config.channels, 1))
+        # The convolutions give a spread to each 4 x 4 pixels. They can't guess the fine detail that the axes leave.
+        coarse, finer = self.decoder[:-LAST_TWO_STAGES], self.decoder[-LAST_TWO_STAGES]
+        spreads = (*coarse, nn.Conv2d(len(finer.get_parameter("weight")), config.channels, 1))
         self.decoder = nn.Sequential(*spreads if isinstance(self.likelihood, LearnedVariance) else ())
-        self.register_buffer("noise", torch.ones(()))
+        for name in ("noise", "trust"):
+            self.register_buffer(name, torch.ones(()))
 
     @torch.no_grad()
-    def start_from(self, axes: Axes, noise: float) -> None:
+    def start_from(self, axes: Axes, noise: float, images: int) -> None:
         """The learnt latents are at their prior and change nothing, so this is probabilistic PCA."""
         self.axes = axes
         self.noise.fill_(noise)
+        self.trust.fill_(min(1, images / IMAGES_TO_TRUST))
         for layer in (self.heads, self.prior[-1], self.decoder[-1:]):
             for parameter in layer.parameters():
                 parameter.zero_()
@@ -68,7 +73,7 @@ class PrincipalVAE(VAE):
     def decode(self, latent: Tensor) -> Tensor:
         if not self.decoder:
             return self._picture(latent)
-        spreads = interpolate(self.decoder(latent[:, self.linear :]).contiguous(), scale_factor=2)
+        spreads = interpolate(self.decoder(latent[:, self.linear :]).contiguous(), scale_factor=4)
         return torch.cat([self._picture(latent), spreads], dim=1)
 
     def misfit(self, images: Tensor, latent: Tensor) -> tuple[Tensor, Tensor | None]:
@@ -88,7 +93,11 @@ class PrincipalVAE(VAE):
 
     def _along_axes(self, learnt: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Where the learnt latents expect the picture on each axis, how far from there, and with how much noise."""
-        shifts, *log_gains = torch.split(self.prior(learnt), [self.linear, self.linear, 1], dim=1)
-        gains, noise_gain = (gain.clamp(-MOST_LOG_GAIN, MOST_LOG_GAIN).exp() for gain in log_gains)
+        by_axis, for_all = torch.split(self.prior(learnt), [2 * self.linear, 2], dim=1)
+        (shifts, log_gains), (log_gain, log_noise_gain) = (self.trust * by_axis).chunk(2, 1), for_all.chunk(2, 1)
         usual = (self.axes.variances - self.noise).clamp_min(0).sqrt()
-        return shifts * usual, gains * usual, noise_gain.square() * self.noise
+        return shifts * usual, _gain(log_gains + log_gain) * usual, _gain(log_noise_gain).square() * self.noise
+
+
+def _gain(logarithm: Tensor) -> Tensor:
+    return logarithm.clamp(-MOST_LOG_GAIN, MOST_LOG_GAIN).exp()

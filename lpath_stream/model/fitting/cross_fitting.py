@@ -74,7 +74,7 @@ def cross_calibrate(
     log.info("Taking the statistics of each image", images=len(splits.reference))
     unfitted = TorchEngine(store.recipe, features, weights, device)
     measured = measure_reference(unfitted, store.batches(splits.reference, "statistics"), len(splits.reference))
-    words, views = wording(features), plan.views(features)
+    words, views = wording(features), plan.views(features, len(splits.train))
 
     log.info("Judging each image by the others")
     distances, first_rows = fit_reference(features, measured, splits.folds)

@@ -13,6 +13,7 @@ from lpath_stream.features.engines import Engine
 from lpath_stream.images.decode import ImageLike, decode
 from lpath_stream.images.faults import COLOUR_FAULTS, FAULTS
 from lpath_stream.images.recipe import Pixels, Recipe
+from lpath_stream.images.resaving import saver_like
 from lpath_stream.model.fitting.known_cameras import flagged_after
 from lpath_stream.scoring.scorer import Scorer
 
@@ -43,7 +44,8 @@ class FaultTrial:
                 picture = decode(image, rules=self.recipe.rules)
             except ImageError:  # its file has gone since it was read
                 continue
-            faulty = np.stack([self.recipe.pixels(fault(picture, rng)) for fault in faults.values()])
+            save = saver_like(image)
+            faulty = np.stack([self.recipe.pixels(save(fault(picture, rng))) for fault in faults.values()])
             flagged = self._flagged(picture, faulty)
             caught.update(name for name, is_ood in zip(faults, flagged, strict=True) if is_ood)
             tried, pixels_spent = tried + 1, pixels_spent + picture.width * picture.height

@@ -17,6 +17,7 @@ from lpath_stream.scoring.view import ViewSpec
 from lpath_stream.settings import parse_keywords
 
 PLANE_SIZE = 128
+IMAGES_TO_TRUST, LEAST_TRUST = 2000, 0.1
 # These see what the network's input loses. Images of 32 px or less lose nothing, and go without them.
 LARGE_IMAGE_PARTS = ("tiles", "plane")
 
@@ -80,16 +81,20 @@ class Plan:
             network = network.with_linear_path() if s.latent else with_chosen_latent(network, data)
         return FeatureConfig(groups, network, s.residual_latent, s.norms, s.norm_p, s.norm_q, embedding)
 
-    def views(self, features: FeatureConfig) -> list[ViewSpec]:
+    def views(self, features: FeatureConfig, trained_on: int) -> list[ViewSpec]:
         """Leads count alike. Any other view is then a guard, whose p-value is divided by the false-alarm rate.
 
         So a guard starts to count where it alone would raise an alert, and its noise below that hides nothing.
         """
         specs, rate = [], self.settings.false_alarm_rate or DEFAULT_RATE
+        of_vae = {name for g in map(group_named, features.groups) if g.uses_vae for name in g.words(features)}
+        # A network flatters the few images that it was trained on. New ones then look odd, and raise the threshold.
+        trust = min(max(trained_on / IMAGES_TO_TRUST, LEAST_TRUST), 1) if features.network.linear_latent else 1
         for view, method in self.methods.items():
             if method.statistics or view in features.groups:
                 names = list(method.statistics or group_named(view).words(features))
                 weight = (1.0 if view in self.leads else rate) if self.leads else method.weight
+                weight *= trust if of_vae.intersection(names) else 1
                 specs.append(ViewSpec(view, method.scaling, method.detector, names, method.whitening, weight))
         return specs
 

@@ -55,6 +55,7 @@ _DEFAULT = {
     "native": _density(2),
     "focus": _distance(5),
     "spots": _distance(3),
+    "lines": Method("standard", "mahalanobis", "zca", 2),
     "levels": _density(0.5),
 }
 _PAPER = {"path": Method("quantiles", "copod")}

@@ -170,6 +170,7 @@ def _train(
     for role, network in features.networks.items():
         log.info("Training", device=device, channels=network.channels, latent=network.latent, images=len(data.train))
         trained[role] = train(network, data, epochs, seed, device)
+        epochs = epochs or len(trained[role].validation_losses)  # a second network trains as long as the first
     return trained
 
 
@@ -190,7 +191,7 @@ def _calibrate(
     rows = np.concatenate([reference, held_out])
     if not np.isfinite(rows).all():
         raise LPathError("The trained network gives numbers that are not finite. Try another seed or device.")
-    views, blank = plan.views(features), blank_limits(features) if plan.flags_blanks else {}
+    views, blank = plan.views(features, len(splits.train)), blank_limits(features) if plan.flags_blanks else {}
     scorer, scores = fit_scorer(wording(features), views, Reference(reference, splits.folds), held_out, blank)
     ids = [store.ids[index] for index in (*splits.reference, *splits.calibration)]
     misfits = list_misfits(scorer, ids, rows, np.append(scores, scorer.scores(held_out)))
