@@ -7,7 +7,7 @@ from lpath_stream.features.norms import Columns
 from lpath_stream.features.traits import both_ways, cosines
 from lpath_stream.images.recipe import JPEG_BLOCK
 
-LOW, MIDDLE = (1.5, 3.3), (4.1, 5.9)  # half waves in a block
+LOW, MIDDLE = (0.5, 2.5), (4.1, 7.0)  # half waves in a block
 LEAST_STRENGTH = 0.05  # grey levels
 
 
