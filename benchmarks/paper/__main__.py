@@ -18,7 +18,9 @@ DEFAULT = "`default`"
 def cell(ours: Sequence[float], theirs: float, tolerance: float = TOLERANCE) -> str:
     """The mean over seeds, in bold if it is short at the paper's two digits."""
     mean = float(np.mean(ours))
-    return f"**{mean:.3f}** ({theirs:.2f})" if round(mean, 2) < theirs - tolerance - 1e-9 else f"{mean:.3f} ({theirs:.2f})"
+    return (
+        f"**{mean:.3f}** ({theirs:.2f})" if round(mean, 2) < theirs - tolerance - 1e-9 else f"{mean:.3f} ({theirs:.2f})"
+    )
 
 
 def main() -> None:
@@ -30,7 +32,9 @@ def main() -> None:
         default = [run.figure(normal, ood).auroc.value for run in runs]
         rows.append([f"{title(normal)}: {title(ood)}", *map(cell, ours, theirs), cell(default, max(theirs[1:]), 0)])
         widest = max(widest, *(max(seeds) - min(seeds) for seeds in (*ours, default)))
-    reached = [f"{sum('*' not in cell for cell in cells)} of {len(cells)}" for cells in list(zip(*rows, strict=True))[1:]]
+    reached = [
+        f"{sum('*' not in cell for cell in cells)} of {len(cells)}" for cells in list(zip(*rows, strict=True))[1:]
+    ]
     print_table("Table 1", ["normal: OOD", *METHODS, DEFAULT], [*rows, ["cells reached", *reached]])
     print(f"\nSeeds: {len(runs)}. Within a cell they differ by {widest:.3f} at most.")
     print("Latent sizes:", {name: monitor_of(runs[0], name).bundle.features.network.latent for name in PAPER_SETS})

@@ -75,7 +75,9 @@ def _second_network(run: Run, normal: str, config: NetworkConfig) -> Weights:
     """On as many images and for as many epochs as the first, as in `fit`."""
     monitor, images = monitor_of(run, normal), _stacked(run.sets, normal, "train", normal)
     report, order = monitor.bundle.report, np.random.default_rng(run.seed).permutation(len(images))
-    data = TrainingData(images.__getitem__, order[: report.images["train"]], order[report.images["train"] :][:VALIDATION])
+    data = TrainingData(
+        images.__getitem__, order[: report.images["train"]], order[report.images["train"] :][:VALIDATION]
+    )
     path = run.folder / f"{monitor.model_id}-network-{config.latent}.npz"
     return cached(path, lambda: train(config, data, len(report.validation_losses), run.seed, run.device).weights)
 

@@ -70,7 +70,13 @@ def _steps(luma: Tensor) -> list[Tensor]:
 def _values(values: Tensor) -> list[Tensor]:
     mean = values.mean(dim=2)
     spread = (values - mean[..., None]).square().mean(dim=2).sqrt()
-    return [mean / 32, _log(spread), _log(values.amin(dim=2) + 2), _log(257 - values.amax(dim=2)), values.amax(dim=2) / 32]
+    return [
+        mean / 32,
+        _log(spread),
+        _log(values.amin(dim=2) + 2),
+        _log(257 - values.amax(dim=2)),
+        values.amax(dim=2) / 32,
+    ]
 
 
 def _outline(profiles: Tensor) -> Tensor:
