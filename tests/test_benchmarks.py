@@ -2,14 +2,15 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
+from benchmarks.detection import Run, monitor_of
 from benchmarks.figures import figure
 from benchmarks.gpu_check.feature_pass import faults_of
 from benchmarks.gpu_check.inputs import SMALL
 from benchmarks.gpu_check.pipeline import COLUMNS, measure_pipeline
-from benchmarks.paper import networks as paper_networks
-from benchmarks.paper.networks import Network, Networks
-from benchmarks.paper.scores import Score
+from benchmarks.gross_faults.faults import KNOWN, LATER
+from benchmarks.paper.scores import METHODS
 from benchmarks.sets import Sets
+from lpath_stream import fit
 from tests.pictures import encode, normal_images, static_images
 
 
@@ -21,21 +22,26 @@ def test_the_intervals_cover_the_true_figures_about_as_often_as_they_say():
         assert 85 <= sum(low <= truth <= high for _, low, high in estimates) < 100
 
 
-def test_the_paper_benchmark_trains_a_network_once_and_goes_on_from_it(tmp_path, monkeypatch):
-    splits = {"cifar10/train": normal_images(200), "cifar10/test": normal_images(50, 1), "svhn/test": static_images(50)}
+def test_the_paper_benchmark_takes_the_very_network_that_the_papers_profile_trains(tmp_path):
+    splits = {"cifar10/train": normal_images(60), "cifar10/test": normal_images(50, 1), "svhn/test": static_images(50)}
     for split, images in splits.items():
         (tmp_path / split).mkdir(parents=True)
         np.save(tmp_path / split / "images.npy", images)
-    for name in ("networks.TUNING", "networks.VALIDATION", "statistics.TUNING", "statistics.VALIDATION"):
-        monkeypatch.setattr(f"benchmarks.paper.{name}", 20)
-    networks = Networks(Sets(tmp_path, tmp_path), tmp_path / "cache", "cpu")
-    network = Network("cifar10", latent=4, epochs=2, width=2)
-    networks.trained(network)
-    monkeypatch.delattr(paper_networks, "train")
+    run = Run(Sets(tmp_path, tmp_path), tmp_path / "cache", "cpu", "default")
+    fit(splits["cifar10/train"], epochs=2, device="cpu").save(run.bundle_path("cifar10"))
+    ours, papers = monitor_of(run, "cifar10"), fit(splits["cifar10/train"], "paper-1m", epochs=2, device="cpu")
+    statistics, expected = (monitor.score(static_images(1))[0].statistics for monitor in (ours, papers))
 
-    assert Score(network, detector="mahalanobis").figure(networks, "svhn").auroc.value == 1
-    assert Score(network).figure(networks, "hflip").auroc.value == pytest.approx(0.5, abs=0.15)
-    assert networks.cpu_minutes(network) > 0
+    assert {name: statistics[name] for name in expected} == pytest.approx(expected, abs=1e-5)
+    assert {score.auroc(run, "cifar10", "svhn") for score in METHODS.values()} == {1}
+    assert METHODS["1M-COPOD"].auroc(run, "cifar10", "hflip") == pytest.approx(0.5, abs=0.15)
+
+
+@pytest.mark.parametrize("name", [*KNOWN, *LATER])
+def test_gross_faults_are_flagged(monitor, name):
+    rng, fault = np.random.default_rng(0), (KNOWN | LATER)[name]
+    faulty = [fault(image, rng).clip(0, 255).astype(np.uint8) for image in normal_images(20, seed=3)]
+    assert sum(verdict.is_ood for verdict in monitor.score(faulty)) >= 17
 
 
 def test_the_gpu_check_times_every_stage_of_the_workers_pipeline(monitor, tmp_path):

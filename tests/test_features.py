@@ -64,7 +64,7 @@ def test_full_precision_turns_tf32_off_and_then_restores_the_host_programs_setti
 
 def test_folding_merges_each_batch_norm_that_follows_a_convolution(plain_vae):
     assert len(fold_batch_norm(plain_vae.encoder)) == len(plain_vae.encoder) - 3
-    assert len(fold_batch_norm(plain_vae.decoder)) == len(plain_vae.decoder) - 2
+    assert len(fold_batch_norm(plain_vae.decoder)) == len(plain_vae.decoder) - 1
 
 
 def test_each_column_is_what_its_name_says(monitor, plain_vae):
@@ -78,8 +78,10 @@ def test_each_column_is_what_its_name_says(monitor, plain_vae):
     x = torch.tensor(image, dtype=torch.float32).permute(2, 0, 1)[None]
     mean, log_variance = plain_vae.encode(x)
     luma, chroma = image @ [0.25, 0.5, 0.25], image[..., [0, 2]] - image[..., [1]]
+    centres, spreads = plain_vae.decode(mean).chunk(2, dim=1)
     path = {
-        "residual": x - plain_vae.decode(mean).sigmoid(),
+        "residual": x - centres,
+        "decoder_sigma": 255 ** (spreads.sigmoid() - 1),
         "latent_mean": mean,
         "latent_sigma": (log_variance / 2).exp(),
     }
@@ -95,7 +97,7 @@ def test_each_column_is_what_its_name_says(monitor, plain_vae):
         expected |= {f"mean_{colour}": image[..., index].mean(), f"spread_{colour}": image[..., index].std()}
 
     found = monitor.score(IMAGES[0])[0].statistics
-    assert found.keys() - expected.keys() == {"log_hidden_distance", "log_latent_gap"}
+    assert found.keys() - expected.keys() == {"log_hidden_distance", "structure_distance", "damage_odds", "turned_odds"}
     assert {name: found[name] for name in expected} == pytest.approx(expected, abs=2e-4)
 
 

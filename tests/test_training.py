@@ -7,10 +7,11 @@ from sklearn.metrics.pairwise import rbf_kernel
 from torch.distributions import Categorical, Normal, kl_divergence
 
 from lpath_stream.features.config import NetworkConfig
+from lpath_stream.features.vae.building import TrainingData
 from lpath_stream.features.vae.likelihoods import LIKELIHOODS
 from lpath_stream.features.vae.objectives import latent_penalty
 from lpath_stream.features.vae.stopping import Plateau
-from lpath_stream.features.vae.training import Trainer, TrainingData, default_epochs, train
+from lpath_stream.features.vae.training import Trainer, default_epochs, train
 from lpath_stream.features.weights import load_weights
 from tests.devices import GPUS
 from tests.pictures import normal_images
@@ -52,7 +53,7 @@ def test_the_learned_variance_gives_a_gaussians_log_likelihood():
 @pytest.mark.parametrize(("size", "most_images"), [(32, 640_000), (64, 320_000), (128, 102_400)])
 @pytest.mark.parametrize("steps", [1, 40, 782])
 def test_the_default_training_is_bounded_whatever_the_number_of_images(size, most_images, steps):
-    assert 64_000 <= default_epochs(steps, size) * steps * 64 <= most_images
+    assert 64_000 <= default_epochs(steps, NetworkConfig(size=size)) * steps * 64 <= most_images
 
 
 def test_a_plateau_slows_down_twice_and_then_stops():

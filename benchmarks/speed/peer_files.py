@@ -24,7 +24,7 @@ class PaperNetwork(nn.Module):
     def forward(self, pictures: Tensor) -> Tensor:
         images = pictures.permute(0, 3, 1, 2).float() / 255
         mean, log_variance = self.vae.encode(images)
-        vectors = ((images - self.vae.decode(mean).sigmoid()).flatten(1), mean, (log_variance / 2).exp())
+        vectors = (self.vae.misfit(images, mean)[0].flatten(1), mean, (log_variance / 2).exp())
         return torch.stack(
             [(vector.abs().pow(p).mean(dim=1) + 1e-30).log() / p for vector in vectors for p in (0.5, 8)], dim=1
         )

@@ -71,8 +71,8 @@ def fit_reference(
             columns.append(values[chosen])
             continue
         if isinstance(distance, Contrast):
-            assert spoilt is not None and kept is None
-            columns.append(distance.cross_learn(values, torch.tensor(folds), spoilt[name]))
+            assert spoilt is not None
+            columns.append(distance.cross_learn(values, torch.tensor(folds), spoilt[name])[chosen])
         else:
             columns.append(distance.cross_fit(values[chosen], torch.tensor(folds)[chosen]))
         weights |= under(name, weights_of(distance))

@@ -22,7 +22,7 @@ def traits_of(planes: Tensor) -> Tensor:
 
 def spectrum(planes: Tensor) -> Tensor:
     """Each plane's log strength in each band down and across."""
-    side = planes.shape[-1]
+    side = int(planes.shape[-1])  # in a trace, only the number of images may vary
     basis, frequencies = cosines(side, planes.device), torch.arange(side, device=planes.device)
     bands = frequencies.clamp_max(1) + (8 * frequencies // side).clamp_max(1) + 4 * frequencies // side
     energies = both_ways(both_ways(planes, basis).square(), _shares(bands, BANDS))
@@ -43,6 +43,7 @@ def cosines(side: int, device: torch.device) -> Tensor:
 
 
 def both_ways(planes: Tensor, matrix: Tensor) -> Tensor:
+    """Applies the matrix across and then down, which leaves the planes transposed."""
     return (planes @ matrix).transpose(-1, -2) @ matrix
 
 
@@ -56,9 +57,10 @@ def _steps(luma: Tensor) -> list[Tensor]:
     alike_twice = (alike[..., 1:] - alike[..., :-1]).abs()
     lines = [_outline(_log(profile)) for profile in (between, alike.abs(), alike_twice, along)]
 
-    places = torch.arange(luma.shape[1] - 1, device=luma.device)
+    side = int(luma.shape[1])
+    places = torch.arange(side - 1, device=luma.device)
     phases = _log(between @ _shares(places % PERIOD, PERIOD)) - _log(between.mean(dim=2, keepdim=True))
-    cells = _shares(places * PERIOD // luma.shape[1], PERIOD)
+    cells = _shares(places * PERIOD // side, PERIOD)
     busy = _log(both_ways(down[:, :, 1:] + across[:, 1:], cells))
     slants = [(luma[:, 1:, 1:] - luma[:, :-1, :-1]).abs(), (luma[:, 1:, :-1] - luma[:, :-1, 1:]).abs()]
     falling, rising = (_log(slant.mean(dim=(1, 2))) for slant in slants)
