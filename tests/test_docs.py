@@ -24,7 +24,7 @@ def folder(tmp_path, monkeypatch):
     """With the folders that the examples name. Training is cut short, and nothing else."""
     write_folder(tmp_path / "normal-images", normal_images(200))
     write_folder(tmp_path / "new-images", [*normal_images(10, seed=1), *static_images(20)])
-    monkeypatch.setattr("lpath_stream.features.vae.training.DEFAULT_STEPS", 1)
+    monkeypatch.setattr("lpath_stream.features.vae.training.STEPS_FROM_OPTIMUM", 24)
     monkeypatch.chdir(tmp_path)
     return tmp_path
 

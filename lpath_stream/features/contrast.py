@@ -13,7 +13,7 @@ from lpath_stream.features.distances import Distance
 from lpath_stream.features.spoiling import Spoiler
 
 UNITS, BATCH_SIZE = 48, 128
-IMAGES_A_STEP, LEAST_STEPS, MOST_STEPS = 4, 200, 1200
+IMAGES_A_STEP, ENOUGH_STEPS, MOST_STEPS, MOST_STEPS_AN_IMAGE = 4, 200, 1200, 5
 LEARNING_RATE, WEIGHT_DECAY = 0.01, 0.1
 LEAST_SPREAD = 0.02
 JITTER = 3.0  # noise of so many standard errors keeps a few images from being learnt by heart
@@ -61,7 +61,7 @@ def _learn(normal: Tensor, spoilt: Tensor, seed: int) -> list[Tensor]:
     inner = torch.randn(length, UNITS, generator=generator) / length**0.5
     weights = [tensor.requires_grad_() for tensor in (inner, torch.zeros(UNITS), torch.zeros(UNITS))]
     optimizer = torch.optim.AdamW(weights, weight_decay=WEIGHT_DECAY, fused=True)
-    steps = min(max(count // IMAGES_A_STEP, LEAST_STEPS), MOST_STEPS)
+    steps = min(max(count // IMAGES_A_STEP, ENOUGH_STEPS), MOST_STEPS, MOST_STEPS_AN_IMAGE * count)
     draws = [torch.randint(len(side), (steps, BATCH_SIZE), generator=generator) for side in (normal, spoilt)]
     signs = torch.tensor([1.0, -1.0]).repeat_interleave(BATCH_SIZE)
     noise = JITTER / count**0.5 * normal.std(dim=0) * torch.randn(2 * BATCH_SIZE, length, generator=generator)

@@ -121,7 +121,7 @@ class Bundle:
     def _format_version(self) -> int:
         """The oldest that holds it, so that a fleet can be upgraded one worker at a time."""
         is_new = self.recipe.version > 1 or self.recipe.look or self.report.is_fixed_camera or self.report.cross_fitted
-        return 2 if is_new or self.refit or self.features.network.linear_latent else 1
+        return 2 if is_new or self.refit else 1
 
     def _settings(self) -> dict[str, Any]:
         return {
