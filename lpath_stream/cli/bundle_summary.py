@@ -53,7 +53,7 @@ def _facts(bundle: dict[str, Any]) -> dict[str, str]:
         f"{images['calibration']:,} calibrated; {count(fit['scenes'], 'distinct scene')}",
         "left out": f"{count(images['duplicates'], 'copy', 'copies')}, {images['similar']:,} too like another, "
         f"{images['blank']:,} blank, {images['unreadable']:,} unreadable",
-        "training": f"kept epoch {fit['best_epoch']} of {len(losses)}, validation loss {min(losses):.4f}; "
+        "training": f"kept epoch {fit['best_epoch']} of {len(losses)}, {_kept_loss(fit)}; "
         + ("it had stopped improving" if fit["stopped_early"] else "it ran to the limit of epochs"),
         "fitted": f"{fit['fitted_at']}, in {fit['seconds']:g} s on {fit['device']}, seed {fit['seed']}, "
         f"lpath-stream {fit['version']}",
@@ -114,6 +114,10 @@ def _input(recipe: dict[str, Any]) -> str:
     if "white_level" in recipe:
         depth = f", black at {recipe['black_level']:g} and white at {recipe['white_level']:g} unless of 8 bits"
     return f"{recipe['size']} x {recipe['size']} {kind}{tiles}{depth}; decode recipe {recipe['version']}"
+
+
+def _kept_loss(fit: dict[str, Any]) -> str:
+    return f"validation loss {min(fit['validation_losses']):.4f}" if fit["best_epoch"] else "which is the linear start"
 
 
 def _network(features: dict[str, Any]) -> str:

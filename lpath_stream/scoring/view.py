@@ -17,7 +17,7 @@ SCALERS: dict[str, type[QuantileMap | Standardizer]] = {"quantiles": QuantileMap
 MARKED = "marked"  # the view that `refit` makes of the images marked real
 
 
-@stored_as("name scaling detector statistics whitening weight")
+@stored_as("name scaling detector statistics whitening weight", optional="is_vague")
 @dataclass(frozen=True)
 class ViewSpec:
     name: str
@@ -26,6 +26,7 @@ class ViewSpec:
     statistics: list[str]
     whitening: str = "zca"
     weight: float = 1.0  # its share of the false alarms, against the other views' weights
+    is_vague: bool = False  # it tells that a picture is wrong, and not how
 
 
 @dataclass(frozen=True)

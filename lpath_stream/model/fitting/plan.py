@@ -95,7 +95,8 @@ class Plan:
                 names = list(method.statistics or group_named(view).words(features))
                 weight = (1.0 if view in self.leads else rate) if self.leads else method.weight
                 weight *= trust if of_vae.intersection(names) else 1
-                specs.append(ViewSpec(view, method.scaling, method.detector, names, method.whitening, weight))
+                steps = (method.scaling, method.detector, names, method.whitening)
+                specs.append(ViewSpec(view, *steps, weight, method.is_vague))
         return specs
 
     def _groups(self, has_large_images: bool) -> dict[str, str]:

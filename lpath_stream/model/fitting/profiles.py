@@ -10,6 +10,7 @@ class Method(NamedTuple):
     whitening: str = "zca"
     weight: float = 1.0
     statistics: tuple[str, ...] = ()  # of other views; left out, the view is a group of statistics
+    is_vague: bool = False
 
 
 class Profile(NamedTuple):
@@ -49,9 +50,9 @@ _DEFAULT = {
     # Strange shapes are usual in a busy picture, and not in a plain one.
     "pattern": Method("standard", "gmm", "zca", 1.5, (*_LUMA, "log_hidden_distance")),
     "sharpness": _GUARDS["sharpness"]._replace(weight=1.5),
-    "structure": _distance(1),
-    "damage": _distance(4),
-    "orientation": _distance(3),
+    "structure": _distance(1)._replace(is_vague=True),
+    "damage": _distance(4)._replace(is_vague=True),
+    "orientation": _distance(3)._replace(is_vague=True),
     "native": _density(2),
     "focus": _distance(5),
     "spots": _distance(3),
