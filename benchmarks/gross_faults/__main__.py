@@ -38,7 +38,7 @@ def main() -> None:
     cells = [
         [row, *(f"{np.mean([shares[f] for f in faults]):.0%}" for shares in by_set)] for row, faults in rows.items()
     ]
-    print_table(f"Flagged, as the mean of {len(runs)} seeds", ["fault", *map(title, SETS)], cells)
+    print_table(f"Flagged; seeds: {len(runs)}", ["fault", *map(title, SETS)], cells)
 
 
 if __name__ == "__main__":
