@@ -14,7 +14,8 @@ from torch import Tensor
 from torch.nn.functional import interpolate
 
 from lpath_stream.features.traits import cosines
-from lpath_stream.images.recipe import JPEG_BLOCK, Pixels, Recipe
+from lpath_stream.images.recipe import Pixels, Recipe
+from lpath_stream.images.tiles import JPEG_BLOCK
 
 Spoiler: TypeAlias = Callable[[Tensor, Generator], Tensor]
 

@@ -5,7 +5,7 @@ import torch
 from lpath_stream.features.group import Group, Inputs
 from lpath_stream.features.norms import Columns
 from lpath_stream.features.traits import both_ways, cosines
-from lpath_stream.images.recipe import JPEG_BLOCK, TILE_SIDE
+from lpath_stream.images.tiles import JPEG_BLOCK, TILE_SIDE
 
 LOW, MIDDLE = (0.5, 2.5), (4.1, 7.0)  # half waves in a block
 LEAST_STRENGTH = 0.05  # grey levels
