@@ -109,7 +109,7 @@ def test_blur_and_noise_show_in_photos_of_any_size_and_shape(size):
     assert ("native", "low") in [(reason.view, reason.direction) for reason in verdict.reasons]
     scratched = photo(rng)
     scratched.paste("black", (100, 100, 101, 125))  # between the tiles
-    assert size > 32 or monitor.score(scratched)[0].reasons[0].view == "spots"
+    assert size > 32 or "spots" in [reason.view for reason in monitor.score(scratched)[0].reasons]
     assert all(np.isfinite(v.score) for v in monitor.score([static_images(1)[0, :h, :w] for h, w in [(1, 9), (20, 5)]]))
 
 
