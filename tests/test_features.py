@@ -164,8 +164,9 @@ def test_a_missing_device_is_named_with_those_there_are(monitor):
         engine_of(monitor, "cuda:99")
 
 
-def test_running_out_of_memory_halves_the_batch_and_changes_no_verdict(bundle, monkeypatch):
-    monitor, images, forward, sizes = Monitor.load(bundle, device="cpu"), normal_images(50), Extractor.forward, []
+def test_running_out_of_memory_halves_the_batch_and_changes_no_verdict(monitor, monkeypatch):
+    monitor = Monitor(monitor.bundle, engine=engine_of(monitor, "cpu"))
+    images, forward, sizes = normal_images(50), Extractor.forward, []
 
     def with_room_for(most):
         def cramped(self, pixels):
