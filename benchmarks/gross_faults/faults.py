@@ -30,8 +30,8 @@ def _wrong_stride(values: Values, rng: Generator) -> Values:
 
 
 def _raw_bayer(values: Values, rng: Generator) -> Values:
-    rows, columns = np.indices(values.shape[:2]) % 2
-    return values * (np.arange(3) == (rows + columns)[..., None])
+    colours: Values = (np.indices(values.shape[:2]) % 2).sum(axis=0)
+    return np.where(np.arange(3) == colours[..., None], values, 0)
 
 
 def _flicker(values: Values, rng: Generator) -> Values:

@@ -46,7 +46,7 @@ class Contrast(Distance):
         both = torch.cat([vectors.float(), spoilt.vectors])
         self.mean, spread = both.mean(dim=0), both.std(dim=0).clamp_min(LEAST_SPREAD)
         normal, copies = torch.split(both.sub_(self.mean).div_(spread), [len(vectors), len(spoilt.vectors)])
-        odds, halves, networks = torch.empty(len(vectors)), folds.unique(return_inverse=True)[1] % 2, []
+        odds, halves, networks = torch.empty(len(vectors)), torch.unique(folds, return_inverse=True)[1] % 2, []
         for half in (0, 1):
             networks.append(_learn(normal[halves != half], copies[halves[spoilt.sources] != half], seed=half))
             odds[halves == half] = _odds(normal[halves == half], *networks[-1])

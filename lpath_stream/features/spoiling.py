@@ -44,12 +44,12 @@ def turned(planes: Tensor, rng: Generator) -> Tensor:
 def _tone(planes: Tensor, rng: Generator) -> Tensor:
     if rng.random() < 0.15:
         return 255 - planes
-    strength = _between(planes, rng, 1.8, 6) ** rng.choice((-1, 1))
+    strength = _between(planes, rng, 1.8, 6).pow(int(rng.choice((-1, 1))))
     if rng.random() < 0.25:
-        return 255 * (planes / 255) ** strength
+        return 255 * (planes / 255).pow(strength)
     pivot = float(rng.choice((0, 0, rng.uniform(0, 255))))
     stretched = pivot + strength * (planes - pivot)
-    return stretched % 256 if rng.random() < 0.15 else stretched
+    return stretched.remainder(256) if rng.random() < 0.15 else stretched
 
 
 def _colours(planes: Tensor, rng: Generator) -> Tensor:
@@ -58,7 +58,7 @@ def _colours(planes: Tensor, rng: Generator) -> Tensor:
     if rng.random() < 0.4:
         return planes[:, [(0, 2, 1), (1, 0, 2), (1, 2, 0), (2, 0, 1), (2, 1, 0)][rng.integers(5)]]
     matrix = torch.eye(3) + 0.6 * _normal(rng, len(planes), 3, 3) * (torch.eye(3) if rng.integers(2) else 1)
-    middle = 128 * rng.integers(2)
+    middle = 128 * int(rng.integers(2))
     return (matrix @ (planes - middle).flatten(2)).view(planes.shape) + middle
 
 
@@ -129,7 +129,7 @@ def _lines(planes: Tensor, rng: Generator) -> Tensor:
     """Which rows, (B, 1, H, 1): one, a run, those at one edge or both, every so many, or some at random."""
     count, _, side, _ = planes.shape
     rows, start = torch.arange(side)[:, None], torch.tensor(rng.integers(0, side, (count, 1, 1, 1)))
-    length, period = _between(planes, rng, side / 8, side * 0.7), rng.integers(2, side // 4 + 1)
+    length, period = _between(planes, rng, side / 8, side * 0.7), int(rng.integers(2, side // 4 + 1))
     chosen = (
         rows == start,
         (rows - start).abs() < length / 2,
