@@ -26,7 +26,7 @@ from lpath_stream.stored import under
 
 log = get_logger(__name__)
 
-OPSET = 18
+OPSET, SHORT_ROW = 18, 64
 TRACED_IMAGES = 3  # not as many as the probes, which so show a graph that takes no other number
 _LOCK = threading.Lock()  # the exporter keeps its state in globals
 
@@ -80,7 +80,7 @@ def _graph(extractor: Extractor, function: Callable[[Tensor], Tensor], pixels: T
 
 @contextmanager
 def _our_operators() -> Iterator[None]:
-    ours: dict[str, Callable[..., Any]] = {"aten::diff": _diff, "aten::unflatten": _unflatten}
+    ours: dict[str, Callable[..., Any]] = {"aten::diff": _diff, "aten::select": _select, "aten::unflatten": _unflatten}
     for name, operator in ours.items():
         register_custom_op_symbolic(name, operator, OPSET)
     try:
@@ -92,15 +92,34 @@ def _our_operators() -> Iterator[None]:
 
 def _unflatten(graph: Any, values: Any, *unused: Any) -> Any:
     """torch's own fixes the number of images at the traced one."""
-    _, *sizes = graph.original_node.output().type().sizes()
-    return graph.op("Reshape", values, graph.op("Constant", value_t=torch.tensor([-1, *sizes])))
+    return graph.op("Reshape", values, _constant(graph, [-1, *_traced_sizes(graph)[1:]]))
+
+
+@parse_args("v", "i", "v")
+def _select(graph: Any, values: Any, axis: int, index: Any) -> Any:
+    """Gather copies value by value, even from an axis of one."""
+    if graph.original_node.inputsAt(0).type().sizes()[axis] == 1:
+        return graph.op("Squeeze", values, _constant(graph, [axis]))
+    return graph.op("Gather", values, index, axis_i=axis)
 
 
 @parse_args("v", "i", "i", "none", "none")
 def _diff(graph: Any, values: Any, times: int, axis: int, *unused: None) -> Any:
-    def sliced(values: Any, start: int, end: int) -> Any:
-        return graph.op("Slice", values, *(graph.op("Constant", value_t=torch.tensor([n])) for n in (start, end, axis)))
-
+    """Slicing short rows is slower than multiplying them by a matrix, which is exact for whole numbers."""
+    *others, length = _traced_sizes(graph)
+    if axis in (-1, len(others)) and length < SHORT_ROW:
+        return graph.op("MatMul", values, _constant(graph, np.diff(np.eye(length + times, dtype=np.float32), times)))
     for _ in range(times):
-        values = graph.op("Sub", sliced(values, 1, 2**62), sliced(values, 0, -1))
+        later, earlier = (
+            graph.op("Slice", values, *(_constant(graph, [n]) for n in (*ends, axis))) for ends in ((1, 2**62), (0, -1))
+        )
+        values = graph.op("Sub", later, earlier)
     return values
+
+
+def _traced_sizes(graph: Any) -> list[int]:
+    return list(graph.original_node.output().type().sizes())
+
+
+def _constant(graph: Any, values: Any) -> Any:
+    return graph.op("Constant", value_t=torch.tensor(values))
