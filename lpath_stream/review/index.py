@@ -96,7 +96,9 @@ class Index:
             for row, source in zip(_plain(rows), rows["source"].to_pylist(), strict=True):
                 if row["kind"] != "accepted" and row["state"] in CHANGE_INCIDENT:  # that one is no incident
                     self.fleet.code_of(row["source"])
-                    self._write(ADD_INCIDENT, [row | {"is_unnamed": source is None, "is_camera": "trigger" in row}])
+                    self._write(
+                        ADD_INCIDENT, [row | {"is_unnamed": source is None, "is_camera": bool(row.get("trigger"))}]
+                    )
                     self._write(CHANGE_INCIDENT[row["state"]], [row])
 
     def _write(self, statement: str, rows: list[dict[str, Any]]) -> None:
