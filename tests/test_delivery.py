@@ -149,7 +149,7 @@ def test_an_output_that_kafka_refuses_stops_the_worker_and_skips_nothing(monitor
 def test_a_fault_of_the_worker_stops_it_and_makes_no_dead_letters(monitor, cluster, topics, monkeypatch):
     ids = produce(cluster, topics.input, mixed_values(6))
     with monkeypatch.context() as patch:
-        patch.setattr("lpath_stream.features.extractor.Extractor.measure", None)
+        patch.setattr(monitor.engine, "rows", None)
         with pytest.raises(TypeError):
             drain(monitor, cluster, topics)
     drain(monitor, cluster, topics)

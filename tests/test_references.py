@@ -131,7 +131,8 @@ def test_an_incident_of_dead_letters_names_the_cure_and_replays(monitor, tmp_pat
     whole, in_pieces = (outputs_for(monitor, [value] * 20, batch_size=size) for size in (20, 3))
     (incident,) = [output.value for output in whole if output.topic == "t.incidents"]
     assert cure in json.loads(incident)["reasons"][1]["text"]
-    assert incident in [output.value for output in in_pieces]
+    (the_same,) = [json.loads(output.value) for output in in_pieces if output.topic == "t.incidents"]
+    assert json.loads(incident) | {"seal": None} == the_same | {"seal": None}  # a seal depends on its batch
     jsonschema.validate(json.loads(incident), schema("incident"))
     assert lpath_stream.replay(monitor, store(tmp_path, whole)).verified
 

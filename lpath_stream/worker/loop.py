@@ -121,7 +121,7 @@ def _connect_at_start(committer: Committer, group: str, stop: threading.Event) -
                 log.warning("The broker would not start a transaction. Trying again", cause=error.cause)
                 continue
             raise LPathError(
-                f"The broker would not start a transaction: {error.cause}. It must be up, and allow Write on "
+                f"The broker would not start a transaction: {error.cause}. It must be up. It must allow Write on "
                 f"transactional ids that start with '{group}.'. With fewer than three brokers, lower "
                 "transaction.state.log.replication.factor and .min.isr. If it has no transactions, use "
                 "--delivery at-least-once."
