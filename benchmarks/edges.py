@@ -71,7 +71,7 @@ def main() -> None:
             rows = [
                 ["A backlog in one partition", *edges.backlog_bytes(ours)],
                 # Each batch is one image, as at any slower pace, and they are enough for a snapshot of the state.
-                ["One image at a time, 256 sources", *edges.live_bytes(ours, 4, 513, 1, 256)],
+                ["One image at a time, 256 sources", *edges.live_bytes(ours, 8, 513, 1, 256)],
                 [f"200 images a second over {WIDE} partitions", *edges.live_bytes(ours, 200, 6000, WIDE, WIDE)],
             ]
             print_table(f"{name}: bytes an image on the broker", ["case", "log", "state"], rows)

@@ -143,7 +143,7 @@ class Scorer:
         """The views that find each row odd, strongest first. A blank or broken row has none."""
         count = sum(view.spec.name != MARKED for view in self.views)  # that one comes last, and is a mix of the others
         by_rule = self._is_blank(rows) | ~np.isfinite(rows).all(axis=1)
-        found = iter(notable_views(self.views[:count], self._by_view(rows[~by_rule])[:count]))
+        found = iter([] if by_rule.all() else notable_views(self.views[:count], self._by_view(rows[~by_rule])[:count]))
         return [[] if ruled else [self.views[index].spec.name for index in next(found)] for ruled in by_rule]
 
     def view_of(self, statistic: str) -> str:

@@ -21,7 +21,6 @@ from lpath_stream.worker.settings import WORKER
 MOST_THREADS = 4  # unless told otherwise; past it, more workers do better than a wider one
 # A commit passes between threads a dozen times, and by default each pass may wait 5 ms for the interpreter lock.
 SWITCH_SECONDS = 0.0005
-OBJECTS_BETWEEN_COLLECTIONS = 50_000  # more than a batch makes, so that they are freed before they are looked at
 
 
 def demo(settings: Settings) -> int:
@@ -51,7 +50,6 @@ def run(settings: Settings) -> int:
     worker = api.Worker(settings.bundle, **settings.keywords(WORKER))
     sys.setswitchinterval(SWITCH_SECONDS)
     gc.freeze()  # what is loaded by now stays, and each full collection would walk through it
-    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     worker.run(stop)
     return 0
 
