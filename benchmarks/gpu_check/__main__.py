@@ -17,7 +17,7 @@ from benchmarks.gpu_check.feature_pass import faults_of, print_speeds
 from benchmarks.gpu_check.inputs import LARGE, MEDIUM, SMALL, Input, untrained_embedding
 from benchmarks.gpu_check.pipeline import COLUMNS, measure_pipeline
 from lpath_stream import LPathError, Monitor, fit
-from lpath_stream.cli.commands.stream import OBJECTS_BETWEEN_COLLECTIONS, SWITCH_SECONDS
+from lpath_stream.cli.commands.stream import SWITCH_SECONDS
 from lpath_stream.cli.logging_setup import set_up_logging
 from lpath_stream.features.devices import choose_device
 from lpath_stream.features.threads import limit_threads
@@ -58,7 +58,6 @@ def check_pipeline(device: str, small_images: int, seconds: float) -> list[str]:
     rows, decoders = [], min(usable_cores(), MOST_DECODERS)
     sys.setswitchinterval(SWITCH_SECONDS)  # these three as `run` has them
     gc.freeze()
-    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     for kind, count in ((SMALL, small_images), (MEDIUM, FITTED), (LARGE, FITTED)):
         monitor, files = fitted("default", kind, count, device), kind.files(min(count, 1024), seed=1)
         limit_threads(1)
