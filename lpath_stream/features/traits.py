@@ -31,7 +31,7 @@ def spectrum(planes: Tensor) -> Tensor:
 
 def halved(planes: Tensor) -> Tensor:
     """The same as `avg_pool2d`, in a sixth of its time on a CPU."""
-    if torch.jit.is_tracing():  # ONNX Runtime is the other way round
+    if torch.onnx.is_in_onnx_export():  # ONNX Runtime is the other way round
         return torch.nn.functional.avg_pool2d(planes, 2)
     rows = planes[:, :, ::2] + planes[:, :, 1::2]
     return (rows[..., ::2] + rows[..., 1::2]) / 4
