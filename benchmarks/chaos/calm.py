@@ -19,9 +19,9 @@ def run_calmly(stage: Stage, stormy: Feed, log: Log, bundles: Sequence[Bundle], 
     by_id, topics = {bundle.model_id: bundle for bundle in bundles}, Topics(f"{stormy.topics.input}-calm")
     models = {(entry["partition"], entry["offset"]): entry["model_id"] for entry in log.rows + log.dead_letters}
     queues: dict[int, deque[tuple[int, str, Sent]]] = defaultdict(deque)
-    for order, record in enumerate(stormy.sent):
+    for record in stormy.stored():
         queue = queues[record.partition]
-        queue.append((order, models.get((record.partition, len(queue)), bundles[0].model_id), record))
+        queue.append((record.timestamp, models.get((record.partition, len(queue)), bundles[0].model_id), record))
     feed, setup = Feed(stage, topics, stormy.partitions), Setup(folder, session_timeout=30, poll_interval=300)
     with closing(feed), closing(Fleet(setup, stage.address, topics.input, bundles[0])) as fleet:
         fleet.add_worker()

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
 
-from benchmarks.chaos.checker import GOOD_HEADER
+from benchmarks.chaos.checker import GOOD_HEADER, read_committed
 from benchmarks.chaos.footage import camera
 from benchmarks.chaos.stage import CLIENT, Stage
 from lpath_stream.log.topic_names import Topics
@@ -52,6 +52,15 @@ class Feed:
             self.sent.append(record)
             self._ends[partition] += 1
         self._producer.poll(0)
+
+    def stored(self) -> list[Sent]:
+        """What the topic holds, by partition. A sender that has lost its leader may write a record twice."""
+        return [
+            Sent(
+                m.partition() or 0, m.key() or b"", m.value(), GOOD_HEADER in dict(m.headers() or ()), m.timestamp()[1]
+            )
+            for m in read_committed(self._stage.address, self.topics.input)
+        ]
 
     def add_partition(self) -> bool:
         if not self._stage.widen(self.topics.input, self.partitions + 1):

@@ -84,7 +84,7 @@ def run_chaos(
     found = {
         **violations(log),
         **differences(log, calm),
-        "sent but not in the input topic, or twice": abs(len(feed.sent) - len(log.inputs)),
+        "sent but not in the input topic": (Counter(feed.sent) - Counter(feed.stored())).total(),
         "archive unlike the topics": archived != (len(log.rows), len(log.dead_letters), len(log.incidents)),
         "archive not verified": not replayed.verified,
         "not signed": replayed.unsigned,
