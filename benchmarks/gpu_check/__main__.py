@@ -56,7 +56,7 @@ def check_profile(profile: str, device: str, small_images: int, seconds: float) 
 
 def check_pipeline(device: str, small_images: int, seconds: float) -> list[str]:
     rows, decoders = [], min(usable_cores(), MOST_DECODERS)
-    sys.setswitchinterval(SWITCH_SECONDS)  # these three as `run` has them
+    sys.setswitchinterval(SWITCH_SECONDS)  # these two as `run` has them
     gc.freeze()
     for kind, count in ((SMALL, small_images), (MEDIUM, FITTED), (LARGE, FITTED)):
         monitor, files = fitted("default", kind, count, device), kind.files(min(count, 1024), seed=1)

@@ -116,15 +116,16 @@ class _Run:
             for (model_id,), rows in grouped(part.rows, ["model_id"]):
                 self._take_rows(model_id or "", rows)
         else:
-            chosen = self._selection.of(part.rows)
-            self._seals.take(part.data_set, part.rows, self._selection.mask(part.rows))
+            is_selected = self._selection.mask(part.rows)
+            chosen = part.rows.filter(is_selected)
+            self._seals.take(part.data_set, part.rows, is_selected)
             self._listener(part if part.data_set == INCIDENTS else Part(part.data_set, chosen), None)
             if part.data_set == INCIDENTS:
                 self._found.incidents += len(chosen)
-                self._take_incidents(part.rows)
+                self._take_incidents(part.rows, is_selected)
             else:
                 self._found.dead_letters += len(chosen)
-                self._keep(part.rows, self._selection.mask(part.rows), None)
+                self._keep(part.rows, is_selected, None)
 
     def follow_streams(self) -> None:
         for stream in self._ordering.streams:
@@ -144,8 +145,8 @@ class _Run:
             incidents.finish()
         self._found.unchecked_incidents += sum(keys.total() for keys in self._incidents.values())
 
-    def _take_incidents(self, rows: pa.Table) -> None:
-        times, is_selected = integers(rows, "timestamp").tolist(), self._selection.mask(rows)
+    def _take_incidents(self, rows: pa.Table, is_selected: NDArray[np.bool_]) -> None:
+        times = integers(rows, "timestamp").tolist()
         texts = {"topic", "topic_id", "incident_id", "state", "kind", "source", "trigger"} & set(rows.column_names)
         columns = {name: rows[name].cast(pa.string()) for name in texts}
         columns |= {name: integers(rows, name) for name in ("partition", "offset")}
