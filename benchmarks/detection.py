@@ -51,7 +51,7 @@ CASES = {
     ],
 }
 # The most images to fit on and to score. An embedding is slow on a CPU.
-SUBSETS = {"default": (None, None), "semantic": (1000, 400)}
+SUBSETS = {"default": (None, None), "paper-1m": (None, None), "semantic": (1000, 400)}
 BLANKS, FAULTY = 30, 1000
 
 

@@ -5,7 +5,7 @@ from PIL import Image
 from scipy.fft import dctn
 
 from lpath_stream.features.contrast import Contrast, Spoilt
-from lpath_stream.features.spoiling import FAMILIES, turned
+from lpath_stream.features.spoiling.families import FAMILIES, turned
 from lpath_stream.features.traits import both_ways, cosines, traits_of
 from lpath_stream.images.decode import decode
 from lpath_stream.images.resaving import saver_like

@@ -34,7 +34,8 @@ def main() -> None:
         paths = (run.folder / f"{monitor_of(run, name).model_id}-gross.npz" for run in runs)
         found = [cached(path, partial(flagged, run, name)) for run, path in zip(runs, paths, strict=True)]
         by_set.append({label: np.mean([shares[label] for shares in found]) for label in FAULTS})
-    rows = {label: [label] for label in FAULTS} | {"the first 16": [*KNOWN, *LATER], "the later 12": list(LATER)}
+    sums = {"all": [*KNOWN, *LATER], "the known 16": list(KNOWN), "the later 12": list(LATER)}
+    rows = {label: [label] for label in FAULTS} | sums
     cells = [
         [row, *(f"{np.mean([shares[f] for f in faults]):.0%}" for shares in by_set)] for row, faults in rows.items()
     ]

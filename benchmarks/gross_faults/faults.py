@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
-from PIL import Image, ImageFilter
+from PIL import Image, ImageDraw, ImageFilter
 
 Values: TypeAlias = NDArray[Any]
 Fault: TypeAlias = Callable[[Values, Generator], Values]
@@ -57,19 +57,44 @@ def _normalised(values: Values, rng: Generator) -> Values:
     return 255 * (values / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
 
 
+def _combed(values: Values, rng: Generator) -> Values:
+    return _filled(values, np.s_[1::2], np.roll(values, values.shape[1] // 8, axis=1)[1::2])
+
+
+def _lost_packets(values: Values, rng: Generator) -> Values:
+    side = len(values) // 8
+    rows, columns = np.indices(values.shape[:2]) // side
+    order, first = rows * 8 + columns, rng.integers(56)
+    return _filled(values, (order >= first) & (order < first + rng.integers(3, 9)), (0, 135, 0))
+
+
+def _smeared(values: Values, rng: Generator) -> Values:
+    last = int(len(values) * rng.uniform(0.4, 0.75))
+    return _filled(values, np.s_[last:], values[last])
+
+
+def _captioned(picture: Image.Image) -> Image.Image:
+    middle, size = (picture.width / 2, picture.height / 2), picture.width / 4
+    ImageDraw.Draw(picture).text(middle, "ERROR", "white", anchor="mm", font_size=size, stroke_width=1, stroke_fill=0)
+    return picture
+
+
+def _interference(values: Values, rng: Generator) -> Values:
+    rows, columns = np.indices(values.shape[:2]) / len(values)
+    angle, waves = rng.uniform(0, np.pi), rng.uniform(6, 12)
+    return values + 35 * np.sin(2 * np.pi * waves * (rows * np.cos(angle) + columns * np.sin(angle)))[..., None]
+
+
 def _by_pillow(change: Callable[[Image.Image], Image.Image]) -> Fault:
     return lambda values, rng: np.asarray(change(Image.fromarray(values)).convert("RGB"))
 
 
-# These four were at hand while the views were designed.
+# These were at hand while the views were designed.
 KNOWN: dict[str, Fault] = {
     "a stuck white column": lambda values, rng: _filled(values, np.s_[:, rng.integers(values.shape[1])], 255),
     "a torn frame's grey bottom": lambda v, rng: _filled(v, np.s_[int(len(v) * rng.uniform(0.4, 0.85)) :], 128),
     "letterbox bars": _letterbox,
     "a wrong row stride": _wrong_stride,
-}
-# These were written afterwards. Whoever changes the views with them in sight needs new ones.
-LATER: dict[str, Fault] = {
     "hot pixels, 1 in 200": lambda values, rng: _filled(values, rng.random(values.shape[:2]) < 0.005, 255),
     "a raw Bayer mosaic": _raw_bayer,
     "bands of mains flicker": _flicker,
@@ -82,5 +107,22 @@ LATER: dict[str, Fault] = {
     "normalised, and then clipped": _normalised,
     "dithered to the web's palette": _by_pillow(lambda picture: picture.convert("P")),
     "turned by 30°, with black corners": _by_pillow(lambda picture: picture.rotate(30, Image.Resampling.BILINEAR)),
+}
+# These were written afterwards. Whoever changes the views with them in sight needs new ones.
+LATER: dict[str, Fault] = {
+    "a dead row": lambda values, rng: _filled(values, np.s_[rng.integers(len(values))], 0),
+    "two fields of different moments": _combed,
+    "lost packets, as green blocks": _lost_packets,
+    "the last good row drawn downwards": _smeared,
+    "a sum that overflows 8 bits": lambda values, rng: (values.astype(int) + 100) % 256,
+    "three bits a value": lambda values, rng: values & 0b11100000,
+    "columns with gains of their own": lambda v, rng: v * rng.normal(1, 0.12, (1, v.shape[1], 1)),
+    "a frame that starts in its middle": lambda v, rng: np.roll(v, int(len(v) * rng.uniform(0.25, 0.75)), axis=0),
+    "colour planes out of step": lambda v, rng: np.dstack([np.roll(v[..., c], c * len(v) // 12, 1) for c in range(3)]),
+    "a thumbnail, enlarged": _by_pillow(
+        lambda picture: picture.reduce(8).resize(picture.size, Image.Resampling.NEAREST)
+    ),
+    "an error message over the picture": _by_pillow(_captioned),
+    "interference stripes": _interference,
 }
 OTHERS: dict[str, Fault] = {"blur of radius 1": _by_pillow(lambda picture: picture.filter(ImageFilter.GaussianBlur(1)))}

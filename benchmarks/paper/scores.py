@@ -1,4 +1,4 @@
-"""The paper's scores, from the network of a `default` bundle: `paper-1m` and `elbo` train the very same one."""
+"""The paper's scores, from the network of a `paper-1m` bundle: `paper-2m` and `elbo` train the very same one."""
 
 from dataclasses import dataclass, replace
 from functools import cache
@@ -9,13 +9,14 @@ from numpy.typing import NDArray
 from benchmarks.cache import cached
 from benchmarks.detection import Run, monitor_of
 from benchmarks.sets import Sets, stack
-from lpath_stream.features.config import FeatureConfig, NetworkConfig
+from lpath_stream.features.config import NetworkConfig
 from lpath_stream.features.engines.torch_engine import TorchEngine
 from lpath_stream.features.group import wording
 from lpath_stream.features.vae.building import TrainingData
 from lpath_stream.features.vae.training import train
 from lpath_stream.features.weights import Weights
 from lpath_stream.model.evaluation import separation
+from lpath_stream.model.fitting.plan import Plan
 from lpath_stream.scoring.rows import Floats
 from lpath_stream.scoring.view import ViewDetector, ViewSpec
 from lpath_stream.stored import part_of, under
@@ -28,7 +29,7 @@ REFERENCE, VALIDATION = 5000, 500
 @dataclass(frozen=True)
 class Score:
     group: str = "path"
-    residual_latent: int | None = None  # LPath-2M takes u and s from a second network
+    second: bool = False  # LPath-2M takes u from a second network
     norms: str = "lp+lq"
     vectors: str = "uvws"
     detector: str | None = "copod"  # without one, higher is odder
@@ -42,7 +43,12 @@ class Score:
 
     def _rows(self, run: Run, normal: str, what: str) -> Floats:
         monitor = monitor_of(run, normal)
-        config = FeatureConfig([self.group], monitor.bundle.features.network, self.residual_latent, self.norms)
+        config = replace(monitor.bundle.features, groups=[self.group], norms=self.norms)
+        if self.second:
+            plan = Plan.of({"profile": "paper-2m"})
+            config = replace(
+                config, residual_latent=plan.settings.residual_latent, residual_decoder=plan.residual_decoder
+            )
 
         def measure() -> dict[str, NDArray[np.float32]]:
             weights = under("main", part_of(monitor.bundle.weights, "main"))
@@ -52,7 +58,7 @@ class Score:
             engine = TorchEngine(monitor.bundle.recipe, config, weights, run.device)
             return {"rows": engine.rows(images.reshape(len(images), -1))}
 
-        name = f"{monitor.model_id}-{self.group}-{self.residual_latent}-{self.norms}-{what}.npz"
+        name = f"{monitor.model_id}-{self.group}-{config.residual_latent}-{self.norms}-{what}.npz"
         left_out = [VECTORS[vector] for vector in VECTORS if vector not in self.vectors]
         kept = [not any(vector in statistic for vector in left_out) for statistic in wording(config)]
         return cached(run.folder / name, measure)["rows"][:, kept].astype(np.float64)
@@ -62,7 +68,7 @@ ONE_MODEL = Score()
 METHODS = {
     "ELBO": Score("elbo", detector=None),
     "1M-COPOD": ONE_MODEL,
-    "2M-COPOD": replace(ONE_MODEL, residual_latent=2),
+    "2M-COPOD": replace(ONE_MODEL, second=True),
     "1M-MD": replace(ONE_MODEL, detector="mahalanobis"),
 }
 

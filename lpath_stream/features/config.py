@@ -10,6 +10,7 @@ DECODERS = ("gaussian", "learned-variance", "categorical")
 OBJECTIVES = ("standard", "typical", "mmd", "typical+mmd")
 NORMS = ("lp+lq", "l2")
 LEARNT_LATENT = 32
+STATISTICS_VERSION = 2
 
 
 @stored_as("channels size width latent decoder objective decoder_sigma", optional="linear_latent")
@@ -47,7 +48,7 @@ class EmbeddingConfig:
     pixel_spread: list[float]
 
 
-@stored_as("groups network residual_latent norms p q embedding")
+@stored_as("groups network residual_latent norms p q embedding", optional="residual_decoder version")
 @dataclass(frozen=True)
 class FeatureConfig:
     groups: list[str]  # the names of files in `groups/`
@@ -58,13 +59,20 @@ class FeatureConfig:
     p: float = 0.5
     q: float = 8.0
     embedding: EmbeddingConfig | None = None
+    residual_decoder: str | None = None  # of the second VAE; left out, like the first's
+    version: int = 1  # of the statistics' definitions
 
     @property
     def networks(self) -> dict[str, NetworkConfig]:
         if not self.residual_latent:
             return {"main": self.network}
-        second = replace(self.network, latent=self.residual_latent, linear_latent=None)
+        second = replace(self.network, latent=self.residual_latent, linear_latent=None, decoder=self.scored_decoder)
         return {"main": self.network, "residual": second.with_linear_path() if self.network.linear_latent else second}
+
+    @property
+    def scored_decoder(self) -> str:
+        """The one that gives u and s."""
+        return self.residual_decoder or self.network.decoder
 
     @property
     def orders(self) -> dict[str, float]:

@@ -3,6 +3,7 @@
 A distance spends its false alarms on every odd normal image. This spends them on those that look spoilt.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -10,13 +11,14 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from lpath_stream.features.distances import Distance
-from lpath_stream.features.spoiling import Spoiler
+from lpath_stream.features.spoiling.copies import Copier
+from lpath_stream.images.recipe import Pixels
 
-UNITS, BATCH_SIZE = 48, 128
-IMAGES_A_STEP, ENOUGH_STEPS, MOST_STEPS, MOST_STEPS_AN_IMAGE = 4, 200, 1200, 5
+UNITS, BATCH_SIZE = 96, 128
+IMAGES_A_STEP, ENOUGH_STEPS, MOST_STEPS, MOST_STEPS_AN_IMAGE = 4, 300, 3000, 5
 LEARNING_RATE, WEIGHT_DECAY = 0.01, 0.1
 LEAST_SPREAD = 0.02
-JITTER = 3.0  # noise of so many standard errors keeps a few images from being learnt by heart
+JITTER = 8.0  # noise of so many standard errors keeps a few images from being learnt by heart
 
 
 class Spoilt(NamedTuple):
@@ -32,7 +34,7 @@ class Contrast(Distance):
     bias: Tensor
     outer: Tensor
 
-    def __init__(self, spoil: Spoiler) -> None:
+    def __init__(self, spoil: Callable[[Copier, Pixels], Pixels]) -> None:
         super().__init__()
         self.spoil = spoil
         for name in ("mean", "inner", "bias", "outer"):

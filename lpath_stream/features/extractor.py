@@ -48,10 +48,11 @@ class Extractor(nn.Module):
         columns |= {name: distance(columns[name]) for name, distance in self.distances.items()}
         return torch.stack([columns[name] for name in self.names], dim=1)
 
-    def measure(self, pixels: Tensor) -> Columns:
-        """Each statistic; in the place of a distance, the vectors that it is taken of."""
+    def measure(self, pixels: Tensor, only: str | None = None) -> Columns:
+        """Each statistic, or those of the group that has `only`. In the place of a distance, its vectors."""
         inputs = self.inputs(pixels)
-        return {name: column for group in self.groups for name, column in group.measure(inputs).items()}
+        groups = [group for group in self.groups if only is None or only in group.words(self.config)]
+        return {name: column for group in groups for name, column in group.measure(inputs).items()}
 
     def inputs(self, pixels: Tensor) -> Inputs:
         parts, vae = self.recipe.parts(pixels), self.vaes["main"]

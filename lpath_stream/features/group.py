@@ -13,6 +13,7 @@ from lpath_stream.features.config import FeatureConfig
 from lpath_stream.features.distances import Distance
 from lpath_stream.features.norms import Columns
 from lpath_stream.features.pretrained.tiling import Tokens
+from lpath_stream.features.tile_spectra import Spectra, spectra_of
 from lpath_stream.features.traits import traits_of
 from lpath_stream.features.vae.network import VAE
 from lpath_stream.images.previews import HOTTEST_ERROR
@@ -42,6 +43,10 @@ class Inputs:
     @cached_property
     def traits(self) -> Tensor:
         return traits_of(self.planes)
+
+    @cached_property
+    def tile_spectra(self) -> Spectra:
+        return spectra_of(self.parts.tiles)
 
     def residual_latents(self) -> tuple[VAE, Tensor]:
         """The network whose residual is scored, and its latent mean."""

@@ -12,13 +12,13 @@ from lpath_stream.features.contrast import Contrast, Spoilt
 from lpath_stream.features.engines.torch_engine import TorchEngine
 from lpath_stream.features.group import distances_of
 from lpath_stream.features.norms import Columns
-from lpath_stream.features.spoiling import spoil_pictures
+from lpath_stream.features.spoiling.copies import Copier
 from lpath_stream.features.vae.building import Indices
 from lpath_stream.features.weights import Weights, weights_of
-from lpath_stream.images.recipe import Pixels, Recipe
+from lpath_stream.images.recipe import Pixels
 from lpath_stream.stored import under
 
-MOST_COPIES_OF_ONE, ENOUGH_COPIES, MOST_COPIES = 20, 3000, 16_000
+LEAST_COPIES_OF_ONE, MOST_COPIES_OF_ONE, ENOUGH_COPIES, MOST_COPIES = 3, 20, 3000, 40_000
 
 
 class FittedReference(NamedTuple):
@@ -42,15 +42,15 @@ def measure_reference(engine: TorchEngine, batches: Iterable[Pixels], count: int
 
 
 def measure_spoilt(
-    engine: TorchEngine, recipe: Recipe, read: Callable[[Indices], Iterable[Pixels]], count: int, seed: int
+    engine: TorchEngine, copier: Copier, read: Callable[[Indices], Iterable[Pixels]], count: int
 ) -> dict[str, Spoilt]:
     """For each `Contrast`, the vectors of spoilt copies of the `count` images that `read` gives."""
-    copies = min(max(count, min(MOST_COPIES_OF_ONE * count, ENOUGH_COPIES)), MOST_COPIES)
-    rng, sources, found = np.random.default_rng(seed), np.arange(copies) % count, {}
+    copies = min(max(LEAST_COPIES_OF_ONE * count, min(MOST_COPIES_OF_ONE * count, ENOUGH_COPIES)), MOST_COPIES)
+    sources, found = np.arange(copies) % count, {}
     for name, distance in distances_of(engine.config).items():
         if isinstance(distance, Contrast):
-            batches = (spoil_pictures(recipe, batch, distance.spoil, rng) for batch in read(sources))
-            vectors = [columns[name] for batch in batches for columns in engine.measure(batch)]
+            batches = (distance.spoil(copier, batch) for batch in read(sources))
+            vectors = [columns[name] for batch in batches for columns in engine.measure(batch, only=name)]
             found[name] = Spoilt(torch.cat(vectors), torch.tensor(sources))
     return found
 

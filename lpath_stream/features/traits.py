@@ -7,7 +7,7 @@ from torch import Tensor
 
 BANDS = 6  # the first holds whole rows or columns alone; the others end at 1, 2, 4, 6 and 8 eighths of the frequencies
 LEAST_ENERGY, LEAST_STEP = 0.1, 0.25  # in grey levels; about those of rounding
-CELL, PERIOD = 4, 8
+CLEAR_STEP, PERIOD = 2, 8
 
 
 def traits_of(planes: Tensor) -> Tensor:
@@ -17,7 +17,7 @@ def traits_of(planes: Tensor) -> Tensor:
         red, green, blue = planes.chunk(3, dim=1)
         luma = (red + 2 * green + blue) / 4
         spectra = [spectrum(halved(torch.cat([red - green, blue - green], dim=1)))]
-    return torch.cat([spectrum(luma), *spectra, *_steps(luma[:, 0]), *_values(planes.flatten(2))], dim=1)
+    return torch.cat([spectrum(luma), *spectra, *_steps(luma[:, 0]), _spikes(luma), *_values(planes.flatten(2))], 1)
 
 
 def spectrum(planes: Tensor) -> Tensor:
@@ -54,10 +54,13 @@ def _steps(luma: Tensor) -> list[Tensor]:
     signed_down, signed_across = luma[:, 1:] - luma[:, :-1], luma[:, :, 1:] - luma[:, :, :-1]
     down, across = signed_down.abs(), signed_across.abs()
     between = torch.stack([down.mean(dim=2), across.mean(dim=1)], dim=1)
-    alike = torch.stack([signed_down.mean(dim=2), signed_across.mean(dim=1)], dim=1)
     along = torch.stack([across.mean(dim=2), down.mean(dim=1)], dim=1)
+    # A seam is a step all along a line, however small. An edge in the scene is a large step along a part of it.
+    signs_down, signs_across = signed_down / (down + CLEAR_STEP), signed_across / (across + CLEAR_STEP)
+    alike = 3 * torch.stack([signs_down.mean(dim=2), signs_across.mean(dim=1)], dim=1)
+    clear = 4 * torch.stack([signs_down.abs().mean(dim=2), signs_across.abs().mean(dim=1)], dim=1)
     alike_twice = (alike[..., 1:] - alike[..., :-1]).abs()
-    lines = [_outline(_log(profile)) for profile in (between, alike.abs(), alike_twice, along)]
+    lines = [_outline(profile) for profile in (_log(between), _log(along), alike.abs(), alike_twice, clear)]
 
     side = int(luma.shape[1])
     places = torch.arange(side - 1, device=luma.device)
@@ -69,6 +72,12 @@ def _steps(luma: Tensor) -> list[Tensor]:
     ties = [(1 - steps.clamp_max(0.25) * 4).mean(dim=(1, 2)) for steps in (down, across)]
     whole = torch.stack([falling + rising, 4 * (falling - rising), *((tie + 0.01).log() for tie in ties)], dim=1)
     return [*lines, 4 * phases.flatten(1), _outline(busy.flatten(1)[:, None]), whole]
+
+
+def _spikes(luma: Tensor) -> Tensor:
+    """How far single pixels stand out: the farthest, and all by two norms."""
+    bends = luma.diff(n=2, dim=2).diff(n=2, dim=3).abs().flatten(1)
+    return 2 * _log(torch.stack([bends.amax(dim=1), bends.mean(dim=1), bends.square().mean(dim=1).sqrt()], dim=1))
 
 
 def _values(values: Tensor) -> list[Tensor]:

@@ -5,17 +5,19 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 from PIL import Image
 from PIL.JpegImagePlugin import JpegImageFile, get_sampling
 
 from lpath_stream.images.decode import ImageLike
 
+Saver: TypeAlias = Callable[[Image.Image], Image.Image]
+
 LOSSLESS_WEBP_MARK, WEBP_HEADER_BYTES = b"VP8L", 4096
 
 
-def saver_like(original: ImageLike) -> Callable[[Image.Image], Image.Image]:
+def saver_like(original: ImageLike) -> Saver:
     """With a JPEG's own tables, or as a lossy WebP at Pillow's quality. Anything else is taken to lose nothing."""
     if isinstance(original, JpegImageFile):
         return partial(_saved, format="JPEG", qtables=original.quantization, subsampling=get_sampling(original))

@@ -26,7 +26,7 @@ from lpath_stream.stored import under
 
 log = get_logger(__name__)
 
-OPSET, SHORT_ROW = 18, 64
+OPSET, SHORT_ROW = 18, 128
 TRACED_IMAGES = 3  # not as many as the probes, which so show a graph that takes no other number
 _LOCK = threading.Lock()  # the exporter keeps its state in globals
 

@@ -76,13 +76,13 @@ class TorchEngine:
                     self._halve(len(chunk))
         return rows
 
-    def measure(self, pixels: Pixels) -> Iterator[Columns]:
+    def measure(self, pixels: Pixels, only: str | None = None) -> Iterator[Columns]:
         """`Extractor.measure`, on the host and in chunks. It works before the distances are fitted."""
         for start in range(0, len(pixels), self._chunk_size):
             chunk = torch.tensor(pixels[start : start + self._chunk_size], device=self.device)
             with self._inference():
-                columns = self._extractor.measure(chunk)
-            yield {name: columns[name].cpu() for name in self._extractor.names}
+                columns = self._extractor.measure(chunk, only)
+            yield {name: columns[name].cpu() for name in self._extractor.names if name in columns}
 
     def heat_maps(self, pixels: Pixels, group: str) -> list[NDArray[np.float32]]:
         return self._each_image(self.mapped_groups[group], pixels)

@@ -2,10 +2,10 @@
 
 from lpath_stream.features.contrast import Contrast
 from lpath_stream.features.group import Group
-from lpath_stream.features.spoiling import damaged
+from lpath_stream.features.spoiling.families import damaged
 
 GROUP = Group(
     lambda config: {"damage_odds": ("more like a damaged picture", "less like a damaged picture")},
     lambda inputs: {"damage_odds": inputs.traits},
-    distances={"damage_odds": lambda: Contrast(damaged)},
+    distances={"damage_odds": lambda: Contrast(lambda copier, pixels: copier.with_picture(pixels, damaged))},
 )

@@ -30,7 +30,7 @@ WORDS = {
 
 
 def words(config: FeatureConfig) -> Words:
-    vectors = [name for name in WORDS if name != "decoder_sigma" or config.network.decoder == "learned-variance"]
+    vectors = [name for name in WORDS if name != "decoder_sigma" or config.scored_decoder == "learned-variance"]
     return {f"log_{v}_{norm}": pair for v in vectors for norm, pair in zip(config.orders, WORDS[v], strict=False)}
 
 

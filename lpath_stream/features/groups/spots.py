@@ -1,5 +1,7 @@
 """The texture of each cell of a grid, against the same cell of the normal images."""
 
+import math
+
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
@@ -7,7 +9,7 @@ from torch.nn.functional import pad
 from lpath_stream.features.distances import CellDistance
 from lpath_stream.features.group import Group, Inputs
 from lpath_stream.features.norms import Columns
-from lpath_stream.features.traits import halved
+from lpath_stream.features.traits import cosines, halved
 
 WORDS = {"log_spot_distance": ("a patch whose texture stands out more", "a more even texture")}
 CELLS_A_SIDE = 8
@@ -17,13 +19,43 @@ HOTTEST = 5  # standard deviations; a normal cell lies one away
 
 def measure(inputs: Inputs) -> Columns:
     """(B, cells, 6): how much each cell bends down, across and both ways, at two scales."""
-    plane, energies = inputs.parts.plane[:, None, ..., 0].float(), []
+    plane = inputs.parts.plane[..., 0].float()
+    energies = _by_differences(plane[:, None]) if inputs.config.version == 1 else _by_cosines(plane)
+    return {"log_spot_distance": (energies + LEAST_ENERGY).log() / 2}
+
+
+def _by_cosines(plane: Tensor) -> Tensor:
+    """Each cell alone, which takes a fifth of the time."""
+    length = int(plane.shape[1])
+    side = length // CELLS_A_SIDE
+    basis, (down, across) = cosines(side, plane.device), _gains(side, plane.device)
+    energies = (basis.T @ (plane.reshape(-1, side) @ basis).view(-1, side, length)).square()
+    by_row = (down @ energies).view(-1, CELLS_A_SIDE, len(down), CELLS_A_SIDE, side)
+    return (by_row * across[:, None]).sum(dim=4).transpose(2, 3).flatten(1, 2)
+
+
+def _gains(side: int, device: torch.device) -> tuple[Tensor, Tensor]:
+    """How much of each pattern's energy each of the six bends keeps, down and across: (6, side) each."""
+    angles = torch.arange(side, device=device) * (math.pi / side)
+    down, across = [], []
+    for step, kept in (
+        (1, torch.ones_like(angles)),
+        (2, (angles / 2).cos().square() * (torch.arange(side, device=device) < side // 2)),
+    ):
+        once = 2 - 2 * (step * angles).cos()
+        down += [kept * once * once, kept, kept * once]
+        across += [kept, kept * once * once, kept * once]
+    return torch.stack(down) / side, torch.stack(across) / side
+
+
+def _by_differences(plane: Tensor) -> Tensor:
+    energies = []
     for level in (plane, halved(plane)):
         padded = pad(level, (1, 1, 1, 1), mode="replicate")  # several times slower if channels come last
         down, across = padded[..., 1:].diff(dim=2), padded[:, :, 1:-1].diff(dim=3)
         bends = (down[..., :-1].diff(dim=2), across.diff(dim=3), down[:, :, 1:].diff(dim=3))
         energies += [_cell_means(bend.square_()) for bend in bends]
-    return {"log_spot_distance": (torch.cat(energies, dim=1) + LEAST_ENERGY).log().flatten(2).transpose(1, 2) / 2}
+    return torch.cat(energies, dim=1).flatten(2).transpose(1, 2)
 
 
 def _cell_means(planes: Tensor) -> Tensor:

@@ -46,7 +46,7 @@ class Trained:
 
 
 def train(config: NetworkConfig, data: TrainingData, max_epochs: int | None, seed: int, device: str) -> Trained:
-    steps = math.ceil(min(len(data.train), MAX_EPOCH_IMAGES) / BATCH_SIZE)
+    steps = steps_an_epoch(data)
     max_epochs = max_epochs or default_epochs(steps, config)
     plateau = Plateau(patience=max(PATIENCE_EPOCHS, PATIENCE_STEPS // steps))
     trainer = Trainer(config, data, steps * max_epochs, seed, choose_device(device))
@@ -76,6 +76,10 @@ def train(config: NetworkConfig, data: TrainingData, max_epochs: int | None, see
     if best_weights is None:
         raise LPathError("Training diverged in its first epoch. Try another seed, or the device 'cpu'.")
     return Trained(best_weights, best_epoch, losses, stopped_early=len(losses) < max_epochs)
+
+
+def steps_an_epoch(data: TrainingData) -> int:
+    return math.ceil(min(len(data.train), MAX_EPOCH_IMAGES) / BATCH_SIZE)
 
 
 def default_epochs(steps: int, config: NetworkConfig) -> int:

@@ -9,9 +9,10 @@ import numpy as np
 from PIL import Image
 
 from lpath_stream.images.decode import ImageLike
+from lpath_stream.images.resaving import Saver, saver_like
 from lpath_stream.model.fitting.similarity import Indices
 
-MAX_IMAGES, MAX_BYTES = 5000, 2**28
+MAX_IMAGES, MAX_BYTES, SAVERS = 5000, 2**28, 50
 
 
 class _Kept(NamedTuple):
@@ -50,6 +51,9 @@ class Originals:
         kept = sorted(self._kept)
         wanted = np.isin([entry.place for entry in kept], places)
         return [entry.image for entry, is_wanted in zip(kept, wanted, strict=True) if is_wanted]
+
+    def savers(self) -> list[Saver]:
+        return [saver_like(entry.image) for entry in sorted(self._kept)[:SAVERS]] or [lambda picture: picture]
 
 
 def _bare_copy(picture: Image.Image) -> Image.Image:

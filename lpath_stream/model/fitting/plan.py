@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from lpath_stream.errors import UsageError
-from lpath_stream.features.config import EmbeddingConfig, FeatureConfig, NetworkConfig
+from lpath_stream.features.config import STATISTICS_VERSION, EmbeddingConfig, FeatureConfig, NetworkConfig
 from lpath_stream.features.group import group_named
 from lpath_stream.features.vae.building import TrainingData, with_chosen_latent
+from lpath_stream.features.vae.training import steps_an_epoch
 from lpath_stream.images.patch_grid import patches_for
 from lpath_stream.images.recipe import Recipe
 from lpath_stream.model.fitting.profiles import PROFILES, Method
@@ -26,6 +27,7 @@ LARGE_IMAGE_PARTS = ("tiles", "plane")
 class Plan:
     settings: FitSettings
     methods: dict[str, Method]  # by view
+    residual_decoder: str | None = None
 
     @classmethod
     def of(cls, keywords: Mapping[str, Any]) -> Self:
@@ -39,7 +41,10 @@ class Plan:
             raise UsageError(f"The profile {name!r} has no {next(iter(steps))} to replace. Leave that setting out.")
         if "decoder_sigma" in given:  # which only that decoder has
             presets = {**presets, "decoder": "gaussian"}
-        plan = cls(FitSettings(**{**presets, **given}), methods | changed)
+        settings = FitSettings(**{**presets, **given})
+        # A VAE of a few latents would spend them on its variance, and its residual would say little.
+        residual_decoder = "gaussian" if settings.residual_latent and "decoder" not in given else None
+        plan = cls(settings, methods | changed, residual_decoder)
         for applies, keys, cure in plan._conditions():
             if not applies and (idle := given.keys() & keys.split()):
                 raise UsageError(f"The setting {min(idle)} would have no effect. Leave it out, or choose {cure}.")
@@ -79,7 +84,14 @@ class Plan:
         network = NetworkConfig(recipe.channels, recipe.size, s.width, latent, s.decoder, s.objective, s.decoder_sigma)
         if PROFILES[s.profile].has_linear_path and s.decoder != "categorical":  # which has no linear optimum
             network = network.with_linear_path() if s.latent else with_chosen_latent(network, data)
-        return FeatureConfig(groups, network, s.residual_latent, s.norms, s.norm_p, s.norm_q, embedding)
+        norms = (s.norms, s.norm_p, s.norm_q)
+        return FeatureConfig(
+            groups, network, s.residual_latent, *norms, embedding, self.residual_decoder, STATISTICS_VERSION
+        )
+
+    def epochs(self, data: TrainingData) -> int | None:
+        steps = PROFILES[self.settings.profile].steps
+        return self.settings.epochs or (steps and round(steps / steps_an_epoch(data)))
 
     def views(self, features: FeatureConfig, trained_on: int) -> list[ViewSpec]:
         """Leads count alike. Any other view is then a guard, whose p-value is divided by the false-alarm rate.

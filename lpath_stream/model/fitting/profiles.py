@@ -20,6 +20,7 @@ class Profile(NamedTuple):
     # The views that it is for. With these it is cross-fitted, and has no weights: see `Plan.views`.
     leads: tuple[str, ...] = ()
     has_linear_path: bool = True
+    steps: int | None = None  # of training, where `epochs` is left out; None for the trainer's own plan
 
 
 def _density(weight: float) -> Method:
@@ -48,18 +49,21 @@ _DEFAULT = {
     "shapes": _distance(0.5),
     "detail": _density(1),
     # Strange shapes are usual in a busy picture, and not in a plain one.
-    "pattern": Method("standard", "gmm", "zca", 1.5, (*_LUMA, "log_hidden_distance")),
+    "pattern": Method("standard", "gmm", "zca", 2, (*_LUMA, "log_hidden_distance")),
     "sharpness": _GUARDS["sharpness"]._replace(weight=1.5),
     "structure": _distance(1)._replace(is_vague=True),
     "damage": _distance(4)._replace(is_vague=True),
     "orientation": _distance(3)._replace(is_vague=True),
     "native": _density(2),
     "focus": _distance(5),
+    "grain": _distance(2)._replace(is_vague=True),
     "spots": _distance(3),
-    "lines": Method("standard", "mahalanobis", "zca", 2),
+    "lines": Method("standard", "mahalanobis", "zca", 0.5),
     "levels": _density(0.5),
 }
 _PAPER = {"path": Method("quantiles", "copod")}
+# The paper names no exponents. With the network alone to go by, it also pays to train for longer.
+_PAPER_NORMS, _PAPER_STEPS = {"norm_p": 1.0, "norm_q": 4.0}, 3000
 
 
 def _embedded(leads: tuple[str, ...], guards: tuple[str, ...] = ()) -> Profile:
@@ -79,7 +83,7 @@ PROFILES = {
         watches_cameras=True,
         has_linear_path=False,
     ),
-    "paper-1m": Profile(_PAPER),
-    "paper-2m": Profile(_PAPER, {"residual_latent": 2}),
-    "elbo": Profile({"elbo": _distance(1)}),
+    "paper-1m": Profile(_PAPER, _PAPER_NORMS, steps=_PAPER_STEPS),
+    "paper-2m": Profile(_PAPER, _PAPER_NORMS | {"residual_latent": 2}, steps=_PAPER_STEPS),
+    "elbo": Profile({"elbo": _distance(1)}, steps=_PAPER_STEPS),
 }

@@ -21,6 +21,7 @@ from lpath_stream.features.engines.torch_engine import TorchEngine
 from lpath_stream.features.group import blank_limits, wording
 from lpath_stream.features.pretrained.embedding import fetch_embedding
 from lpath_stream.features.reference import fit_reference, measure_reference, measure_spoilt
+from lpath_stream.features.spoiling.copies import Copier
 from lpath_stream.features.vae.building import TrainingData
 from lpath_stream.features.vae.training import Trained, train
 from lpath_stream.features.weights import Weights
@@ -86,7 +87,7 @@ def fit(source: Source, profile: str = "default", false_alarm_rate: float | None
         splits = cross_split(scene_of, rate, seed, patches) if plan.leads else split(scene_of, rate, seed, Limits())
         data = TrainingData(store.pictures, splits.train, splits.validation)
         features = plan.features(store.recipe, embedding, data)
-        trained = _train(features, data, settings.epochs, seed, device)
+        trained = _train(features, data, plan.epochs(data), seed, device)
         for role, result in trained.items():
             weights |= under(role, result.weights)
         calibrate = partial(cross_calibrate, scene_of=scene_of) if plan.leads else _calibrate
@@ -182,9 +183,8 @@ def _calibrate(
     unfitted = TorchEngine(recipe, features, weights, device)
     count = len(splits.reference)
     measured = measure_reference(unfitted, store.batches(splits.reference, "statistics"), count)
-    spoilt = measure_spoilt(
-        unfitted, recipe, lambda at: store.batches(splits.reference[at], "spoiling"), count, plan.settings.seed
-    )
+    copier = Copier(recipe, store.originals.savers(), np.random.default_rng(plan.settings.seed))
+    spoilt = measure_spoilt(unfitted, copier, lambda at: store.batches(splits.reference[at], "spoiling"), count)
     distances, reference = fit_reference(features, measured, splits.folds, spoilt=spoilt)
     engine = TorchEngine(recipe, features, weights | distances, device)
     held_out = np.concatenate([engine.rows(batch) for batch in store.batches(splits.calibration, "calibrating")])

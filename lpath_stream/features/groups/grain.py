@@ -1,0 +1,25 @@
+"""How much more the tiles' spectrum is like that of damaged copies than like that of the normal images."""
+
+import torch
+
+from lpath_stream.features.contrast import Contrast
+from lpath_stream.features.group import Group, Inputs
+from lpath_stream.features.norms import Columns
+from lpath_stream.features.spoiling.families import damaged_finely
+from lpath_stream.features.tile_spectra import LEAST_ENERGY, softness
+
+WORDS = {"grain_odds": ("more like a picture with damaged pixels", "less like a picture with damaged pixels")}
+
+
+def measure(inputs: Inputs) -> Columns:
+    usual, most = inputs.tile_spectra
+    strengths = torch.cat([usual[:, 1:] + LEAST_ENERGY, most[:, 1:] + 1], dim=1).log() / 2
+    return {"grain_odds": torch.cat([strengths, 2 * softness(usual).log()[:, None]], dim=1)}
+
+
+GROUP = Group(
+    lambda config: WORDS,
+    measure,
+    "tiles",
+    {"grain_odds": lambda: Contrast(lambda copier, pixels: copier.with_tiles(pixels, damaged_finely))},
+)

@@ -1,0 +1,1 @@
+"""Spoilt copies of the normal images, from which a `Contrast` learns."""
