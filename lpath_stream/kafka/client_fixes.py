@@ -28,6 +28,18 @@ def tolerate_bad_header_names(consumer: KafkaConsumer) -> None:
     consumer._fetcher.PartitionRecords = parse_leniently
 
 
+def release_parsed_fetches(consumer: KafkaConsumer) -> None:
+    """A poll that timed out leaves the next answer in a cycle, so its megabytes would wait for the collector."""
+    parse = consumer._fetcher._parse_fetched_data
+
+    def parse_and_release(fetch: Any) -> Any:
+        parsed = parse(fetch)
+        fetch.partition_data.records = b""
+        return parsed
+
+    consumer._fetcher._parse_fetched_data = parse_and_release
+
+
 def forbid_creating_topics(client: KafkaConsumer | KafkaProducer) -> None:
     """The setting of this name never reaches the requests, so a deleted topic would come back with defaults."""
     metadata = client._cluster if isinstance(client, KafkaConsumer) else client._metadata

@@ -8,7 +8,7 @@ from typing import Any, Self
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
 
 from lpath_stream.errors import LPathError, UsageError
-from lpath_stream.kafka.client_fixes import forbid_creating_topics, tolerate_bad_header_names
+from lpath_stream.kafka.client_fixes import forbid_creating_topics, release_parsed_fetches, tolerate_bad_header_names
 from lpath_stream.kafka.client_network import ConnectionFailure, Network, last_failure
 from lpath_stream.kafka.connection_failures import explain_failure
 from lpath_stream.kafka.security import Security
@@ -43,6 +43,7 @@ class Cluster:
         consumer = self._connect(KafkaConsumer, ours | settings)
         forbid_creating_topics(consumer)
         tolerate_bad_header_names(consumer)
+        release_parsed_fetches(consumer)
         return consumer
 
     def producer(self, max_message_bytes: int, **settings: Any) -> KafkaProducer:

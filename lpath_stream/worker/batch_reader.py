@@ -88,7 +88,7 @@ class BatchReader:
             max_poll_interval_ms=POLL_INTERVAL_MS,
             request_timeout_ms=config.session_timeout * 1000 + REQUEST_MS,  # how soon a dead connection is dropped
             fetch_max_bytes=max(config.batch.bytes, 2**20),
-            max_partition_fetch_bytes=4 * 2**20,  # the default holds too few photos to keep the decoders busy
+            max_partition_fetch_bytes=2 * 2**20,  # the default holds too few photos to keep the decoders busy
         )
         self._topic = topic
         self._limits = config.batch

@@ -1,12 +1,13 @@
 """Decoded records to verdicts and incidents. The worker and `backtest` both run this."""
 
+from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lpath_stream.images.recipe import Pixels
+from lpath_stream.images.recipe import Pixels, Recipe
 from lpath_stream.incidents.fleet import Frames, Tests, reasons_of, verdicts_of
 from lpath_stream.incidents.partition import IncidentChange, Interruption, PartitionIncidents
 from lpath_stream.incidents.rules import IncidentRules
@@ -20,17 +21,23 @@ Entries: TypeAlias = list[tuple[Origin, Outcome]]
 
 
 class Measured(NamedTuple):
-    """Outcomes, and the pixels and rows of those that are images."""
+    """Outcomes, and the rows of those that are images."""
 
     outcomes: list[Outcome]
-    pixels: Pixels
     rows: NDArray[np.float32]
+
+    @classmethod
+    def joined(cls, parts: list[Self]) -> Self:
+        return cls([it for part in parts for it in part.outcomes], np.concatenate([part.rows for part in parts]))
 
 
 def measure(monitor: Monitor, outcomes: list[Outcome]) -> Measured:
+    return Measured(outcomes, monitor.engine.rows(pixels_of(outcomes, monitor.bundle.recipe)))
+
+
+def pixels_of(outcomes: Iterable[Outcome], recipe: Recipe) -> Pixels:
     content = b"".join(outcome.pixels for outcome in outcomes if isinstance(outcome, Decoded))
-    pixels = np.frombuffer(content, np.uint8).reshape(-1, monitor.bundle.recipe.length)
-    return Measured(outcomes, pixels, monitor.engine.rows(pixels))
+    return np.frombuffer(content, np.uint8).reshape(-1, recipe.length)
 
 
 def score_by_bundle(monitor: Monitor, entries: Entries, rows: NDArray[np.float32]) -> Scored:
@@ -50,14 +57,14 @@ class Judge(NamedTuple):
     rules: IncidentRules
 
     def follow(
-        self, entries: Entries, images: Scored, pixels: Pixels, observed_at: int, waiting: list[Interruption]
+        self, entries: Entries, images: Scored, observed_at: int, waiting: list[Interruption]
     ) -> tuple[Scored, list[IncidentChange]]:
         """Cameras replace the bundle's verdicts with their own."""
         bundle, records = self.monitor.bundle, _records(entries, images)
         if isinstance(self.tests, PartitionIncidents):
             return images, self.tests.observe(records, bundle.scorer, bundle.model_id, self.rules)
         assert bundle.scorer.known_looks
-        looks = bundle.recipe.looks(pixels)
+        looks = bundle.recipe.looks(pixels_of((outcome for _, outcome in entries), bundle.recipe))
         by_record = dict(zip(np.flatnonzero(records.is_scored).tolist(), looks, strict=True))
         frames = Frames(by_record, images.false_alarm_rate, observed_at)
         seen, changes = self.tests.observe(records, frames, bundle.scorer.known_looks, self.rules, waiting)

@@ -82,9 +82,12 @@ class Pipeline:
         return len(done.batch.records) == len(in_flight.batch.records)
 
     def _measure(self, monitor: Monitor, batch: Batch, decoding: Decoding) -> Measured:
-        found = zip(batch.records, decoding.outcomes(), strict=False)
-        outcomes = [record.error() if isinstance(record, LostRecords) else outcome for record, outcome in found]
-        return self.processor.measure(monitor, outcomes)
+        records, parts = iter(batch.records), []
+        for share in decoding.shares() if batch.records else [[]]:
+            found = zip(share, records, strict=False)
+            outcomes = [record.error() if isinstance(record, LostRecords) else outcome for outcome, record in found]
+            parts.append(self.processor.measure(monitor, outcomes))
+        return Measured.joined(parts)
 
     def _process(self, in_flight: InFlightBatch) -> Processed:
         self.watchdog.enter("decode")

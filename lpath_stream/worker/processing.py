@@ -2,12 +2,12 @@
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from itertools import groupby
+from itertools import compress, groupby
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lpath_stream.errors import ImageError
-from lpath_stream.images.recipe import Pixels
 from lpath_stream.incidents.fleet import CameraFleet
 from lpath_stream.incidents.partition import IncidentChange, Interruption
 from lpath_stream.kafka.consumer import Commit, Partition
@@ -25,7 +25,7 @@ from lpath_stream.worker.commits import Output
 from lpath_stream.worker.config import WorkerConfig
 from lpath_stream.worker.decoding.outcomes import Decoded, Original, Outcome, arrival_of
 from lpath_stream.worker.health.metrics import Metrics
-from lpath_stream.worker.judging import Entries, Judge, Measured, measure, score_by_bundle
+from lpath_stream.worker.judging import Entries, Judge, Measured, measure, pixels_of, score_by_bundle
 from lpath_stream.worker.outputs.chains import Chains
 from lpath_stream.worker.outputs.origins import origin_of
 from lpath_stream.worker.outputs.writer import OutputWriter
@@ -80,9 +80,7 @@ class Processor:
             for _, group in groupby(entries, lambda entry: entry[0].partition):
                 of_partition = list(group)
                 part = slice(start, start + sum(isinstance(outcome, Decoded) for _, outcome in of_partition))
-                self._account_for(
-                    monitor, writer, of_partition, images[part], measured.pixels[part], values[part], done
-                )
+                self._account_for(monitor, writer, of_partition, images[part], values[part], done)
                 start = part.stop
             if done.rows:  # last in each chain, so that a partition's latest row accounts for all that came before
                 done.outputs += writer.segments(done.rows, self.chains)
@@ -116,7 +114,6 @@ class Processor:
         writer: OutputWriter,
         entries: Entries,
         images: Scored,
-        pixels: Pixels,
         values: list[Original],
         done: Processed,
     ) -> None:
@@ -125,13 +122,12 @@ class Processor:
         tests, closings = self.states.tests_of(first.partition, first.offset, monitor.bundle.scorer)
         read_at, has_cameras = done.batch.read_at, isinstance(tests, CameraFleet)
         waiting = self.accepts(tests, first.partition, read_at) if isinstance(tests, CameraFleet) else []
-        images, changes = Judge(monitor, tests, rules).follow(entries, images, pixels, read_at, waiting)
+        images, changes = Judge(monitor, tests, rules).follow(entries, images, read_at, waiting)
         # A camera's verdict is not the network's, so no heat map would explain it.
-        maps = heat_maps(
-            monitor.engine, monitor.bundle.scorer, pixels, images.rows, images.verdicts.is_ood & (not has_cameras)
-        )
+        decoded = [outcome for _, outcome in entries if isinstance(outcome, Decoded)]
+        maps = _heat_maps(monitor, decoded, images.rows, images.verdicts.is_ood & (not has_cameras))
         turning_points = _turning_points(entries, changes)
-        sizes = [outcome.size for _, outcome in entries if isinstance(outcome, Decoded)]
+        sizes = [outcome.size for outcome in decoded]
         subjects = Subjects(images, monitor.bundle.recipe, values, sizes, maps, turning_points.values())
         thumbnails = self.illustrator.thumbnails(subjects)
         images = _illustrated(images, thumbnails, None if has_cameras else maps)
@@ -196,6 +192,15 @@ class Processor:
     def _state(self, writer: OutputWriter, partition: int, next_offset: int) -> list[Output]:
         outputs = self.states.outputs(partition, next_offset, writer.room_in(self.config.topics.state))
         return list(map(writer.checked, outputs))
+
+
+def _heat_maps(
+    monitor: Monitor, images: list[Decoded], rows: NDArray[np.float32], wanted: NDArray[np.bool_]
+) -> list[HeatMap | None]:
+    """Only the pixels of the wanted images are copied."""
+    pixels = pixels_of(compress(images, wanted), monitor.bundle.recipe)
+    found = iter(heat_maps(monitor.engine, monitor.bundle.scorer, pixels, rows[wanted], wanted[wanted]))
+    return [next(found) if is_wanted else None for is_wanted in wanted.tolist()]
 
 
 def _turning_points(entries: Entries, changes: list[IncidentChange]) -> dict[int, int]:

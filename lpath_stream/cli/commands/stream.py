@@ -46,8 +46,10 @@ def run(settings: Settings) -> int:
     from lpath_stream.cli.commands.model import use_threads
 
     stop = stop_on_signal()
-    use_threads(settings.threads or max(1, min(usable_cores() // 2, MOST_THREADS)))  # the decoders need the rest
+    use_threads(settings.threads or min(usable_cores(), MOST_THREADS))
     worker = api.Worker(settings.bundle, **settings.keywords(WORKER))
+    if "torch" in sys.modules:  # its threads wait for each other, so they can't share cores with the decoders
+        use_threads(settings.threads or max(1, min(usable_cores() // 2, MOST_THREADS)))
     sys.setswitchinterval(SWITCH_SECONDS)
     gc.freeze()  # what is loaded by now stays, and each full collection would walk through it
     worker.run(stop)

@@ -15,7 +15,7 @@ from lpath_stream.features.threads import thread_count
 from lpath_stream.images.recipe import Pixels
 from lpath_stream.stored import part_of
 
-CHUNK_BYTES = 128 * 3072  # of pixels: the activations of more fall out of the cache
+CHUNK_BYTES = 64 * 3072  # of pixels: the activations of more fall out of the cache
 LEAST_CHUNK_SIZE = 32  # each of a graph's hundreds of operators has a cost of its own
 FATAL = 4  # it would print past our log, and it raises its errors too
 

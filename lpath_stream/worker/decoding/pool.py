@@ -2,6 +2,8 @@
 
 import itertools
 import math
+import time
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from concurrent.futures import wait as wait_for
 
@@ -10,13 +12,14 @@ import numpy as np
 from lpath_stream.errors import UnreachableError
 from lpath_stream.images.recipe import Recipe
 from lpath_stream.messages.message_format import MessageFormat
-from lpath_stream.worker.decoding.decoder import Decoder
+from lpath_stream.worker.decoding.decoder import BATCH_SECONDS, Decoder
 from lpath_stream.worker.decoding.memory import DecoderSlots, decoders_that_fit
 from lpath_stream.worker.decoding.outcomes import Outcome, arrival_of
 from lpath_stream.worker.health.metrics import Metrics
 
 # In bytes of input: what opening any image costs, and the least work that is worth a process.
 IMAGE_COST, LEAST_SHARE = 2000, 200_000
+MOST_SHARE_BYTES = 2**21  # of input and pixels, of which each side of the pipe holds several copies
 FIRST_REFERENCES = 64  # in a batch, while the size of their objects is unknown
 
 
@@ -26,14 +29,16 @@ class Decoding:
 
     def outcomes(self) -> list[Outcome]:
         """Of the first values, as many as there was time for."""
-        outcomes: list[Outcome] = []
-        for count, future in self._shares:
-            if outcomes and isinstance(future.exception(), UnreachableError):
-                break
-            outcomes += future.result()
+        return list(itertools.chain.from_iterable(self.shares()))
+
+    def shares(self) -> Iterator[list[Outcome]]:
+        """The same, each part as soon as it is decoded."""
+        for index, (count, future) in enumerate(self._shares):
+            if index and isinstance(future.exception(), UnreachableError):
+                return
+            yield future.result()
             if len(future.result()) < count:
-                break
-        return outcomes
+                return
 
     def abandon(self) -> None:
         wait_for([future for _, future in self._shares if not future.cancel()])
@@ -65,7 +70,11 @@ class DecoderPool:
         self._fetched_a_record = None
 
     def start(self, recipe: Recipe, values: list[bytes | None], may_be_late: bool = False) -> Decoding:
+        began: dict[Decoder, float] = {}
+
         def decode(decoder: Decoder, share: list[bytes | None]) -> list[Outcome]:
+            if time.monotonic() > began.setdefault(decoder, time.monotonic()) + BATCH_SECONDS:
+                return []
             with self._metrics.timing("decode"):
                 return decoder.decode(recipe, share, may_be_late)
 
@@ -73,11 +82,14 @@ class DecoderPool:
             return Decoding([])
         least_cost = IMAGE_COST + (self._fetched_a_record or 0)
         costs = np.cumsum([least_cost + len(value or b"") for value in values])
-        count = min(len(self._lanes), math.ceil(costs[-1] / LEAST_SHARE))
+        lanes = self._lanes[: math.ceil(costs[-1] / LEAST_SHARE)]
+        # A decoder that fetches hides its waiting by having all its share in hand.
+        held = 1 if self._fetches else costs[-1] + recipe.length * len(values)
+        count = len(lanes) * math.ceil(held / len(lanes) / MOST_SHARE_BYTES)
         cuts = sorted(
             {0, *np.searchsorted(costs, costs[-1] * np.arange(1, count) / count, "right").tolist(), len(values)}
         )
-        shares = zip(self._lanes, itertools.pairwise(cuts), strict=False)
+        shares = zip(itertools.cycle(lanes), itertools.pairwise(cuts), strict=False)
         return Decoding(
             [(end - at, thread.submit(decode, decoder, values[at:end])) for (decoder, thread), (at, end) in shares]
         )
