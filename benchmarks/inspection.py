@@ -23,9 +23,9 @@ from lpath_stream.machine import keep_freed_memory
 from lpath_stream.model.heat_maps import heat_maps
 
 SETS = ("bottle", "aliens", "solar", "bricks", "kolektor", "tile")
-PARTS = ("full", "peers", "few", "soiled", "speed")
+PARTS = ("full", "peers", "few", "soiled", "coarse", "speed")
 PEERS = {"patchcore": "PatchCore", "padim": "PaDiM"}
-FEW, SOILED_SHARE = 8, 0.02
+FEW, SOILED_SHARE, COARSE_PATCHES = 8, 0.02, 196
 CORESET_SHARES, TIMED_IMAGES = (0.01, 0.1), 9
 KEEPING_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**30)}  # as our commands do
 
@@ -52,8 +52,10 @@ class Case:
         if not (path := self.folder / f"{kind}-{self.name}").exists():
             train = self.files("train")
             few = [train[index] for index in np.random.default_rng(0).permutation(len(train))[:FEW]]
-            source = {"full": train, "few": few, "soiled": train + self.planted}[kind]
-            fit(source, "inspection", device=self.device).save(path)
+            source = {"few": few, "soiled": train + self.planted}.get(kind, train)
+            fit(source, "inspection", device=self.device, patches=COARSE_PATCHES if kind == "coarse" else None).save(
+                path
+            )
         return Monitor.load(path, device=self.device)
 
     def scored(self, kind: str, split: str) -> Arrays:
@@ -137,8 +139,12 @@ def main() -> None:
     if "soiled" in arguments.parts:
         columns = ["set", "clean", "soiled", "planted defects left out", "others left out"]
         print_table(f"With {SOILED_SHARE:.0%} defects among the fitted images", columns, list(map(soiled_row, cases)))
+    if "coarse" in arguments.parts:
+        figures = {case.name: [case.figure("coarse")] for case in cases}
+        print_table(f"With {COARSE_PATCHES} patches", ["set", "AUROC / caught at 1%"], with_mean(figures))
     if "speed" in arguments.parts:
-        columns = ["set", "`inspection`", *(f"PatchCore, coreset of {share:.0%}" for share in CORESET_SHARES)]
+        columns = ["set", "`inspection`", f"with {COARSE_PATCHES} patches"]
+        columns += [f"PatchCore, coreset of {share:.0%}" for share in CORESET_SHARES]
         print_table("Images a CPU-second", columns, [speed_row(case, arguments.anomalib) for case in cases])
 
 
@@ -146,7 +152,7 @@ def speed_row(case: Case, python: Path | None) -> list[str]:
     """In turns, on one thread. A bundle's memories are full from 8 images, so that one takes as long as any."""
     if python is None:
         raise SystemExit("Timing PatchCore needs --anomalib.")
-    monitor, seconds = case.monitor("few"), []
+    monitors, seconds = [case.monitor(kind) for kind in ("few", "coarse")], []
     limit_threads(1)
     keep_freed_memory()
     script = Path(__file__).parent / "peers/anomalib_speed.py"
@@ -157,10 +163,15 @@ def speed_row(case: Case, python: Path | None) -> list[str]:
         for file in case.files("normal")[:TIMED_IMAGES]:
             peer.stdin.write(bytes(file) + b"\n")
             peer.stdin.flush()
-            theirs, started = list(map(float, peer.stdout.readline().split())), time.process_time()
-            monitor.bundle.scorer.judge(monitor.engine.rows(monitor.bundle.recipe.pixels(file)[None]), 0.01)
-            seconds.append([time.process_time() - started, *theirs])
+            theirs = list(map(float, peer.stdout.readline().split()))
+            seconds.append([*(_cpu_seconds(monitor, file) for monitor in monitors), *theirs])
     return [case.name, *(f"{1 / median:.2f}" for median in np.median(seconds, axis=0))]
+
+
+def _cpu_seconds(monitor: Monitor, file: Path) -> float:
+    started = time.process_time()
+    monitor.bundle.scorer.judge(monitor.engine.rows(monitor.bundle.recipe.pixels(file)[None]), 0.01)
+    return time.process_time() - started
 
 
 def soiled_row(case: Case) -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import TypeAlias
 
 import numpy as np
@@ -32,12 +33,11 @@ class Reason:
 
 def reasons_for(views: Sequence[View], rows: Sequence[Floats], wording: Wording) -> list[tuple[Reason, ...]]:
     """The reasons for each row, strongest first but for the vague ones. `rows` holds each view's own columns."""
-    by_view = [_explain_view(view, columns, wording) for view, columns in zip(views, rows, strict=True)]
-    explained = []
+    explained, by_view = [], cache(lambda index: _explain_view(views[index], rows[index], wording))
     for row, named in enumerate(notable_views(views, rows)):
         by_statistic: dict[str, Reason] = {}  # two views may share one
         named.sort(key=lambda index: views[index].spec.is_vague)
-        for reason in (reason for index in named for reason in by_view[index][row]):
+        for reason in (reason for index in named for reason in by_view(index)[row]):
             by_statistic.setdefault(reason.statistic, reason)
         explained.append(tuple(by_statistic.values())[:MAX_REASONS])
     return explained
