@@ -8,6 +8,7 @@ from torch.nn.functional import normalize
 
 # With fewer images than dimensions, most directions would seem to have no variance.
 SHRINKAGE = 0.1
+LEAST_VARIANCE = 1e-6  # where all normal images give one vector, an engine's rounding is still no distance
 MAX_COVARIANCE_ROWS = 20_000
 # Added to a squared distance: below it there is only rounding, which a logarithm would magnify.
 LEAST_SQUARE = 1e-3
@@ -50,7 +51,7 @@ class MahalanobisDistance(Distance):
         vectors = vectors[:MAX_COVARIANCE_ROWS].float()
         covariance = torch.cov(vectors.T).double().reshape(vectors.shape[1], -1)
         identity = torch.eye(len(covariance), dtype=torch.float64)
-        shrunk = (1 - SHRINKAGE) * covariance + (SHRINKAGE * covariance.diagonal().mean() + 1e-8) * identity
+        shrunk = (1 - SHRINKAGE) * covariance + (SHRINKAGE * covariance.diagonal().mean() + LEAST_VARIANCE) * identity
         self.mean, self.whitener = vectors.mean(dim=0), _whitener(shrunk)
 
     def forward(self, vectors: Tensor) -> Tensor:

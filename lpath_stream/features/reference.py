@@ -29,14 +29,14 @@ class FittedReference(NamedTuple):
 def measure_reference(engine: TorchEngine, batches: Iterable[Pixels], count: int) -> Columns:
     """Each statistic of `count` images; in the place of a distance, the vectors that it is taken of."""
     columns: Columns = {}
-    filled, distances = 0, distances_of(engine.config)
+    filled = 0
     for batch in batches:
         for measured in engine.measure(batch):
             for name, values in measured.items():
-                if name not in columns:  # vectors are kept in half precision, for there may be a gigabyte of them
-                    kind = torch.float16 if name in distances else torch.float32
-                    columns[name] = torch.empty((count, *values.shape[1:]), dtype=kind)
-                columns[name][filled : filled + len(values)] = values.clamp(-6e4, 6e4) if name in distances else values
+                halved = values.ndim > 2  # a vector for each place: there may be a gigabyte of them
+                if name not in columns:
+                    columns[name] = torch.empty((count, *values.shape[1:]), dtype=torch.half if halved else torch.float)
+                columns[name][filled : filled + len(values)] = values.clamp(-6e4, 6e4) if halved else values
             filled += len(values)
     return columns
 

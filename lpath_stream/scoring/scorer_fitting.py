@@ -14,6 +14,8 @@ from lpath_stream.scoring.scorer import CalibrationRows, Scorer, columns_of
 from lpath_stream.scoring.tail import Tail
 from lpath_stream.scoring.view import View, ViewDetector, ViewSpec
 
+ROUNDING = 1e-4  # two engines' statistics differ by less
+
 
 class Reference(NamedTuple):
     rows: NDArray[np.float32]
@@ -48,7 +50,9 @@ def fit_scorer(
 
 def unseen_scores(spec: ViewSpec, rows: Floats, folds: NDArray[np.int64]) -> Floats:
     """A detector flatters the rows that it was fitted on, and some kinds far more than others."""
-    scores = np.empty(len(rows))
+    scores, scored = np.empty(len(rows)), rows
+    if np.ptp(rows, axis=0).max() < ROUNDING:  # a tail of tied scores would make rounding look infinitely odd
+        scored = rows + np.random.default_rng(0).normal(0, ROUNDING, rows.shape)
     for fold in np.unique(folds):
-        scores[folds == fold] = ViewDetector.fit(spec, rows[folds != fold]).score(rows[folds == fold])
+        scores[folds == fold] = ViewDetector.fit(spec, rows[folds != fold]).score(scored[folds == fold])
     return scores
