@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from benchmarks.detection import Run, monitor_of
+from benchmarks.detection import Run
 from benchmarks.figures import figure
 from benchmarks.gpu_check.feature_pass import faults_of
 from benchmarks.gpu_check.inputs import SMALL
@@ -22,17 +22,20 @@ def test_the_intervals_cover_the_true_figures_about_as_often_as_they_say():
         assert 85 <= sum(low <= truth <= high for _, low, high in estimates) < 100
 
 
-def test_the_paper_benchmark_takes_the_very_network_that_the_papers_profile_trains(tmp_path):
+def test_the_paper_benchmark_takes_the_very_network_that_the_papers_profiles_train(tmp_path):
     splits = {"cifar10/train": normal_images(60), "cifar10/test": normal_images(50, 1), "svhn/test": static_images(50)}
     for split, images in splits.items():
         (tmp_path / split).mkdir(parents=True)
         np.save(tmp_path / split / "images.npy", images)
-    run = Run(Sets(tmp_path, tmp_path), tmp_path / "cache", "cpu", "default")
-    fit(splits["cifar10/train"], epochs=2, device="cpu").save(run.bundle_path("cifar10"))
-    ours, papers = monitor_of(run, "cifar10"), fit(splits["cifar10/train"], "paper-1m", epochs=2, device="cpu")
-    statistics, expected = (monitor.score(static_images(1))[0].statistics for monitor in (ours, papers))
+    run = Run(Sets(tmp_path, tmp_path), tmp_path / "cache", "cpu", "paper-1m")
+    one, two = (fit(splits["cifar10/train"], name, epochs=2, device="cpu") for name in ("paper-1m", "paper-2m"))
+    one.save(run.bundle_path("cifar10"))
+    taken, expected = (monitor.score(static_images(1))[0].statistics for monitor in (one, two))
+    of_latents = [name for name in expected if "latent" in name]
 
-    assert {name: statistics[name] for name in expected} == pytest.approx(expected, abs=1e-5)
+    assert len(of_latents) == 4
+    assert [taken[name] for name in of_latents] == pytest.approx([expected[name] for name in of_latents], abs=1e-5)
+    assert two.bundle.features.networks["residual"].decoder == "gaussian"
     assert {score.auroc(run, "cifar10", "svhn") for score in METHODS.values()} == {1}
     assert METHODS["1M-COPOD"].auroc(run, "cifar10", "hflip") == pytest.approx(0.5, abs=0.15)
 

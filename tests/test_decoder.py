@@ -179,6 +179,20 @@ def test_an_image_too_large_for_one_decoders_share_gets_the_memory_of_all(room):
     assert refused.code == "too_large"
 
 
+def test_a_large_batch_comes_in_small_shares_in_order_until_its_time_is_up(monkeypatch):
+    monkeypatch.setattr("lpath_stream.worker.decoding.pool.MOST_SHARE_BYTES", 50_000)
+    images = normal_images(200)
+    with closing(DecoderPool(2, MessageFormat(), Metrics())) as pool:
+        shares = list(pool.start(RECIPE, values := list(map(encode, images))).shares())
+        monkeypatch.setattr("lpath_stream.worker.decoding.pool.BATCH_SECONDS", 0.0001)
+        hurried = pool.start(RECIPE, values).outcomes()
+
+    assert max(map(len, shares)) < 20
+    assert [outcome.pixels for share in shares for outcome in share] == [image.tobytes() for image in images]
+    assert 0 < len(hurried) < 40
+    assert [outcome.pixels for outcome in hurried] == [image.tobytes() for image in images[: len(hurried)]]
+
+
 def test_there_are_no_more_decoders_than_fit(monkeypatch, caplog):
     monkeypatch.setattr(memory, "usable_memory", lambda: 2048 * MIB)
     monkeypatch.setattr(memory, "resident_bytes", lambda: 500 * MIB)

@@ -134,6 +134,13 @@ def test_a_newer_bundle_or_archive_asks_for_an_upgrade(cli, tmp_path, file):
     assert (status, UPGRADE in err, "format 99" in err) == (1, True, True)
 
 
+def test_statistics_of_a_newer_definition_ask_for_an_upgrade(tmp_path):
+    bundle = api.Monitor.load(FORMAT_1 / "bundles/elbo", device="cpu").bundle
+    replace(bundle, features=replace(bundle.features, version=99)).save(tmp_path / "newer")
+    with pytest.raises(api.NewerReleaseError, match=UPGRADE):
+        api.Monitor.load(tmp_path / "newer")
+
+
 def test_newer_rows_messages_and_state_ask_for_an_upgrade_whatever_else_they_hold(tmp_path):
     pq.write_table(pa.table({"schema_version": [99]}), tmp_path / "rows.parquet")
     for read in (

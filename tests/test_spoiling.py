@@ -5,10 +5,12 @@ from PIL import Image
 from scipy.fft import dctn
 
 from lpath_stream.features.contrast import Contrast, Spoilt
-from lpath_stream.features.spoiling.families import FAMILIES, turned
+from lpath_stream.features.spoiling.copies import Copier
+from lpath_stream.features.spoiling.families import FAMILIES, damaged, damaged_finely, turned
 from lpath_stream.features.traits import both_ways, cosines, traits_of
 from lpath_stream.images.decode import decode
 from lpath_stream.images.resaving import saver_like
+from lpath_stream.model.fitting.plan import Plan
 from tests.pictures import encode, normal_images, photo
 
 
@@ -21,6 +23,25 @@ def test_every_form_of_spoiling_gives_a_picture_with_finite_traits(spoil, shape)
     assert copies.shape == (40, *shape)
     assert sum(not torch.equal(copy, planes) for copy in copies) > 30
     assert traits_of(copies.flatten(0, 1)).isfinite().all()
+
+
+@pytest.mark.parametrize(("part", "spoil"), [("picture", damaged), ("tiles", damaged_finely)])
+def test_a_copy_differs_from_its_original_in_one_part_alone(part, spoil):
+    rng, recipe = np.random.default_rng(0), Plan.of({}).recipe(has_large_images=True)
+    pixels = np.array([recipe.pixels(photo(rng)) for _ in range(24)])
+    originals, copier = pixels.copy(), Copier(recipe, [lambda picture: picture], rng)
+    before, after = (
+        recipe.parts(batch)._asdict() for batch in (pixels, getattr(copier, f"with_{part}")(pixels, spoil))
+    )
+
+    assert [name for name in before if not np.array_equal(before[name], after[name])] == [part]
+    assert np.array_equal(pixels, originals)
+
+
+def test_spoilt_tiles_are_saved_as_the_sets_files_are():
+    rng, recipe = np.random.default_rng(0), Plan.of({}).recipe(has_large_images=True)
+    copier = Copier(recipe, [lambda picture: picture.point(lambda level: 7)], rng)
+    assert (recipe.parts(copier.with_tiles(recipe.pixels(photo(rng))[None], damaged_finely)).tiles == 7).all()
 
 
 def test_the_cosine_transform_is_scipys():

@@ -8,14 +8,18 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.decoding import full_hd_frames
 from benchmarks.figures import print_table
 from benchmarks.sets import Sets, parser_for
 from benchmarks.speed import parts
 from benchmarks.speed.contenders import contenders, pinned, script, worker
 from benchmarks.speed.inputs import BACKLOGS, Input
-from benchmarks.speed.stage import Contender, Stage
+from benchmarks.speed.stage import Contender, Pace, Stage
+from lpath_stream import fit
 from lpath_stream.kafka.local.broker import LocalBroker
 from lpath_stream.model.bundle import Bundle
+
+CAMERA_FRAMES, CAMERA_BACKLOG = 450, 3000
 
 
 def spread(values: Sequence[float]) -> str:
@@ -42,7 +46,14 @@ def race(stage: Stage, workload: Input, field: dict[str, Contender], rounds: int
     print_table(f"{workload.name}, {statistics.mean(map(len, workload.messages)) / 1000:.0f} KB", columns, rows)
 
 
-def costs(stage: Stage, workload: Input, ours: Contender) -> None:
+def camera_pace(stage: Stage, workload: Input, python: object) -> Pace:
+    frames = full_hd_frames(workload.sets, across=4)
+    if not (path := workload.cache / "speed/camera").exists():
+        fit(workload.sets.originals("cameras", "site", CAMERA_FRAMES), "camera", device="cpu").save(path)
+    return stage.pace(worker(path, python=python), stage.fill(frames, CAMERA_BACKLOG, sources=3), CAMERA_BACKLOG)
+
+
+def costs(stage: Stage, workload: Input, ours: Contender, python: object) -> None:
     path = workload.bundle("default")
     bundle, backlog = Bundle.load(path), 4 * BACKLOGS[workload.name]
     flops, flops_a_second = parts.floor(bundle)
@@ -52,6 +63,7 @@ def costs(stage: Stage, workload: Input, ours: Contender) -> None:
     one, two = (stage.pace(pinned(ours, *cores), in_four, backlog, 6).per_second for cores in ([0], [0, 1]))
     lone = stage.latencies(ours, workload.messages, workload.black, per_second=6)
     detectors = parts.detectors(workload.peer_files() / "rows.npy", bundle)
+    camera = camera_pace(stage, workload, python)
     rows = [
         (
             f"the floor: {flops / 1e6:.1f} MFLOP at {flops_a_second / 1e9:.0f} GFLOP/s",
@@ -60,6 +72,7 @@ def costs(stage: Stage, workload: Input, ours: Contender) -> None:
         ("a bare decode", f"{1e6 * parts.bare_decode(workload.messages):.0f} µs"),
         ("a bare consume-and-commit", f"{1e6 / bare.per_cpu_second:.0f} µs"),
         ("the worker", f"{1e6 / whole.per_cpu_second:.0f} µs, {whole.megabytes:.0f} MiB"),
+        ("with `camera`, on 1080p JPEG", f"{1e6 / camera.per_cpu_second:,.0f} µs, {camera.megabytes:.0f} MiB"),
         *((f"{name}, a batch of 64", f"{1000 * seconds:.2f} ms") for name, seconds in detectors.items()),
         ("a lone image to its alert", f"{1000 * statistics.median(lone):.0f} ms"),
         ("a bare transaction", f"{1000 * stage.bare_transaction_seconds():.0f} ms"),
@@ -96,7 +109,7 @@ def main() -> None:
                 worker(workload.bundle("default")), stage.fill(workload.messages, 2000), 2000, 0
             )  # warms the broker's JVM
             if table == "costs":
-                costs(stage, workload, field["`default`"])
+                costs(stage, workload, field["`default`"], arguments.light or sys.executable)
             else:
                 race(stage, workload, field, arguments.rounds, not arguments.no_latency)
 

@@ -14,7 +14,14 @@ from safetensors import SafetensorError
 
 from lpath_stream.cameras.known import KnownLooks
 from lpath_stream.errors import NewerReleaseError, UsageError
-from lpath_stream.features.config import DECODERS, NORMS, EmbeddingConfig, FeatureConfig, NetworkConfig
+from lpath_stream.features.config import (
+    DECODERS,
+    NORMS,
+    STATISTICS_VERSION,
+    EmbeddingConfig,
+    FeatureConfig,
+    NetworkConfig,
+)
 from lpath_stream.features.groups import group_names
 from lpath_stream.images.recipe import RECIPE_VERSION, Recipe
 from lpath_stream.model import bundle_files
@@ -201,6 +208,8 @@ def _if_any(kind: type[T], arrays: dict[str, Any], name: str) -> T | None:
 
 
 def _features_from(stored: dict[str, Any]) -> FeatureConfig:
+    if stored.get("version", 1) > STATISTICS_VERSION:
+        raise NewerReleaseError(f"version {stored['version']} of the statistics")
     network = from_stored(NetworkConfig, stored["network"])
     embedding = stored["embedding"] and from_stored(EmbeddingConfig, stored["embedding"])
     if unknown := {*stored["groups"], network.decoder, stored["norms"]} - {*group_names(), *DECODERS, *NORMS}:

@@ -41,7 +41,7 @@ BUNDLE = {"bundle": "the folder that `fit` wrote"}
 LOG_DIR = {"log_dir?": "the folder or s3:// prefix that `archive` wrote"}
 BUNDLES = {"bundle": "a bundle, or a folder of bundles"}
 THREADS = Option(
-    "threads", Number(int, 1, 1024), "N", "CPU threads for the network (default: one a core; for run, half)"
+    "threads", Number(int, 1, 1024), "N", "CPU threads for the network (default: one a core; for run, up to 4)"
 )
 NETWORK = (OTHER_RATE, DEVICE, THREADS)
 JSON = switch("json", "print JSON")
