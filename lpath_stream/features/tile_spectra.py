@@ -27,7 +27,7 @@ def spectra_of(tiles: Tensor) -> Spectra:
 
 
 def softness(energies: Tensor) -> Tensor:
-    """The low patterns' energy over the middle ones'. A logarithm would bring blur close to the softest normal images."""
+    """Low patterns' energy over middle ones'. A logarithm would bring blur close to the softest normal images."""
     places = torch.arange(JPEG_BLOCK, device=energies.device)
     waves = (places[:, None] ** 2 + places**2).flatten()
     rings = [((waves > least**2) & (waves <= most**2)).float() for least, most in (LOW, MIDDLE)]

@@ -1,7 +1,8 @@
 """Random damage to normal pictures, from which a `Contrast` learns what sets the normal ones apart.
 
 These are wide families, and no list of faults: whatever changes values, mixes colours, filters, adds noise,
-overwrites, displaces, warps or quantises, in the whole picture or a part. Each takes planes (B, C, H, W) from 0 to 255, and draws its form once a batch.
+overwrites, displaces, warps or quantises, in the whole picture or a part.
+Each takes planes (B, C, H, W) from 0 to 255, and draws its form once a batch.
 """
 
 from collections.abc import Callable
@@ -113,8 +114,7 @@ def _displaced(planes: Tensor, rng: Generator) -> Tensor:
 
 def _warped(planes: Tensor, rng: Generator) -> Tensor:
     """Turned or shrunk, so that what lies outside comes into view: a plain fill, the edge drawn out, or more copies."""
-    count, _, side, _ = planes.shape
-    turns = bool(rng.integers(2))
+    count, turns = len(planes), bool(rng.integers(2))
     angles = torch.tensor(rng.uniform(0.15, 1.4, count) * rng.choice((-1, 1), count) * turns).float()
     scales = between(planes, rng, 1.15, 2.5).view(-1, 1).pow(torch.tensor([1, rng.integers(2)]) * (not turns))
     shifts = (scales - 1) * int(rng.integers(-1, 2))
