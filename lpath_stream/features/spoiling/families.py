@@ -42,6 +42,10 @@ def _either_way(family: Spoiler, planes: Tensor, rng: Generator) -> Tensor:
     return family(planes.mT, rng).mT if rng.integers(2) else family(planes, rng)
 
 
+def _exposed(planes: Tensor, rng: Generator) -> Tensor:
+    return planes * between(planes, rng, 2, 8).pow(int(rng.choice((-1, -1, 1))))
+
+
 def _tone(planes: Tensor, rng: Generator) -> Tensor:
     if rng.random() < 0.15:
         return 255 - planes
@@ -160,4 +164,5 @@ FAMILIES: tuple[Spoiler, ...] = (
     *(_tone, _colours, _quantised, _warped),
     *(_filtered, _overwritten, _noisy, _displaced) * 2,  # these have the most forms
     *(_in_part,) * 4,
+    _exposed,
 )
