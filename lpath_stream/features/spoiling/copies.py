@@ -30,7 +30,7 @@ class Copier(NamedTuple):
         """A fault comes before the encoder, which changes what is left of it at this scale."""
         tiles = self.recipe.parts(spoilt := pixels.copy()).tiles
         for index, stack in enumerate(self._spoilt(tiles, spoil)):
-            save = self.savers[self.rng.integers(len(self.savers))]
+            save = self.savers[int(self.rng.integers(len(self.savers)))]
             tiles[index] = np.reshape(save(Image.fromarray(stack.reshape(-1, TILE_SIDE))), stack.shape)
         return spoilt
 
