@@ -82,8 +82,8 @@ def _captioned(picture: Image.Image) -> Image.Image:
 def _interference(values: Values, rng: Generator) -> Values:
     rows, columns = np.indices(values.shape[:2]) / len(values)
     angle, waves = rng.uniform(0, np.pi), rng.uniform(6, 12)
-    stripes: Values = np.sin(2 * np.pi * waves * (rows * np.cos(angle) + columns * np.sin(angle)))[..., None]
-    return values + 35 * stripes
+    stripes = np.sin(2 * np.pi * waves * (rows * np.cos(angle) + columns * np.sin(angle)))
+    return np.asarray(values + 35 * stripes[..., None])
 
 
 def _by_pillow(change: Callable[[Image.Image], Image.Image]) -> Fault:

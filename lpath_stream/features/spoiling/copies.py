@@ -31,7 +31,7 @@ class Copier(NamedTuple):
         tiles = self.recipe.parts(spoilt := pixels.copy()).tiles
         for index, stack in enumerate(self._spoilt(tiles, spoil)):
             save = self.savers[int(self.rng.integers(len(self.savers)))]
-            tiles[index] = np.reshape(save(Image.fromarray(stack.reshape(-1, TILE_SIDE))), stack.shape)
+            tiles[index] = np.asarray(save(Image.fromarray(stack.reshape(-1, TILE_SIDE)))).reshape(stack.shape)
         return spoilt
 
     def _spoilt(self, planes: Pixels, spoil: Spoiler) -> Pixels:
