@@ -65,7 +65,7 @@ class Case:
             scores, _, flagged = monitor.bundle.scorer.judge(rows := monitor.engine.rows(pixels), 0.01)
             found: Arrays = {"rows": rows, "scores": scores, "flagged": flagged}
             if (kind, split) == ("full", "novel") and (masks := self.sets.path(self.name, "masks")).exists():
-                maps = heat_maps(monitor.engine, monitor.bundle.scorer, pixels, rows, flagged)
+                maps = heat_maps(monitor.engine, monitor.bundle.scorer, pixels.__getitem__, rows, flagged)
                 pairs = zip(maps, files, strict=True)
                 found["hits"] = np.array([bool(m and _in_mask(m.heat, masks / f"{f.stem}.png")) for m, f in pairs])
             return found

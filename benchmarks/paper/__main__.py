@@ -25,12 +25,12 @@ def cell(ours: Sequence[float], theirs: float, tolerance: float = TOLERANCE) -> 
 
 def main() -> None:
     arguments = with_seeds(parser_for(__doc__)).parse_args()
-    runs = runs_from(arguments, "paper-1m")
+    runs, default_runs = runs_from(arguments, "paper-1m"), runs_from(arguments)
     rows, widest = [], 0.0
     for column, (normal, ood) in enumerate(published.COLUMNS):
         theirs = [published.TABLE_1[name][column] for name in METHODS]
         ours = [[score.auroc(run, normal, ood) for run in runs] for score in METHODS.values()]
-        default = [run.figure(normal, ood).auroc.value for run in runs_from(arguments)]
+        default = [run.figure(normal, ood).auroc.value for run in default_runs]
         rows.append([f"{title(normal)}: {title(ood)}", *map(cell, ours, theirs), cell(default, max(theirs[1:]), 0)])
         widest = max(widest, *(max(seeds) - min(seeds) for seeds in (*ours, default)))
     reached = [

@@ -60,7 +60,7 @@ def _draw(monitor: Monitor, name: str, picture: Image.Image) -> Explanation:
     pixels = recipe.pixels_of(picture)[None]
     (verdict,) = monitor.judge([name], pixels)
     rows = np.array([list(verdict.statistics.values())], np.float32)
-    (found,) = heat_maps(monitor.engine, scorer, pixels, rows, np.array([verdict.is_ood]))
+    (found,) = heat_maps(monitor.engine, scorer, pixels.__getitem__, rows, np.array([verdict.is_ood]))
     rows_height = 0.24 * len(scorer.statistics) + 0.9
     figure = Figure(figsize=(10, 3.5 + rows_height), layout="constrained")
     grid = figure.add_gridspec(2, height_ratios=[2.6, rows_height])

@@ -17,10 +17,14 @@ class Spectra(NamedTuple):
     most: Tensor
 
 
+def block_cosines(side: int, device: torch.device) -> Tensor:
+    """`cosines` for each of JPEG's blocks along a side."""
+    return torch.kron(torch.eye(side // JPEG_BLOCK, device=device), cosines(JPEG_BLOCK, device))
+
+
 def spectra_of(tiles: Tensor) -> Spectra:
     across = TILE_SIDE // JPEG_BLOCK
-    basis = torch.kron(torch.eye(across, device=tiles.device), cosines(JPEG_BLOCK, tiles.device))
-    energies = both_ways(tiles.float() - 128, basis).square().flatten(2)
+    energies = both_ways(tiles.float() - 128, block_cosines(TILE_SIDE, tiles.device)).square().flatten(2)
     shape = (-1, across, JPEG_BLOCK, across, JPEG_BLOCK)
     usual, most = energies.mean(dim=1).view(shape).mean(dim=(1, 3)), energies.amax(dim=1).view(shape).amax(dim=(1, 3))
     return Spectra(usual.flatten(1), most.flatten(1))

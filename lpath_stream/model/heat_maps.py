@@ -1,5 +1,6 @@
 """Where images are odd, each by the view that finds it oddest."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +22,11 @@ class HeatMap(NamedTuple):
 
 
 def heat_maps(
-    engine: Engine, scorer: Scorer, pixels: Pixels, rows: NDArray[np.float32], wanted: NDArray[np.bool_]
+    engine: Engine,
+    scorer: Scorer,
+    pixels_at: Callable[[list[int]], Pixels],
+    rows: NDArray[np.float32],
+    wanted: NDArray[np.bool_],
 ) -> list[HeatMap | None]:
     """None for an image that is not `wanted`, and where no view that finds it odd can tell where."""
     maps: list[HeatMap | None] = [None] * len(rows)
@@ -32,6 +37,6 @@ def heat_maps(
         if view := next((view for view in views if view in engine.mapped_groups), None):
             by_view.setdefault(view, []).append(index)
     for view, indices in by_view.items():
-        for index, heat in zip(indices, engine.heat_maps(pixels[indices], view), strict=True):
+        for index, heat in zip(indices, engine.heat_maps(pixels_at(indices), view), strict=True):
             maps[index] = HeatMap(view, heat)
     return maps

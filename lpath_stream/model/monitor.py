@@ -117,7 +117,8 @@ class Monitor:
         rows = self.engine.rows(pixels)
         scores, p_values, is_ood = scorer.judge(rows, scorer.rate_for_single_images(self.false_alarm_rate))
         columns = (scores.tolist(), p_values.tolist(), is_ood.tolist(), scorer.reasons(rows, is_ood))
-        regions = [found and found.region for found in heat_maps(self.engine, scorer, pixels, rows, is_ood)]
+        maps = heat_maps(self.engine, scorer, pixels.__getitem__, rows, is_ood)
+        regions = [found and found.region for found in maps]
         return [
             Verdict(name, score, p, flagged, list(reasons), dict(zip(scorer.statistics, row, strict=True)), region)
             for name, row, region, score, p, flagged, reasons in zip(ids, rows.tolist(), regions, *columns, strict=True)

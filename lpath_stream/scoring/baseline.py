@@ -7,15 +7,13 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from lpath_stream.scoring.rows import Floats
+from lpath_stream.scoring.rows import ROUNDING, Floats
 from lpath_stream.scoring.standardizing import LEAST_SPREAD
 from lpath_stream.stored import stored_as
 
 RANGE_SHARES = (0.005, 0.05, 0.5, 0.95, 0.995)
 # A shift of all images shows at the first, and a few strange ones among normal ones at the second.
 SIDE_SHARES = (0.2, 0.0004)
-# Float32 statistics differ by less than this between devices, and a tied value must not cross a limit for it.
-MARGIN = 1e-4
 MEANS = ("mean_red", "mean_green", "mean_blue")
 
 
@@ -33,12 +31,12 @@ class Baseline:
     def fit(cls, rows: NDArray[np.float32], statistics: list[str]) -> Self:
         values = signals(rows, statistics)
         limits = np.quantile(values, [[share, 1 - share] for share in SIDE_SHARES], axis=1, method="nearest")
-        limits += [[-MARGIN], [MARGIN]]
+        limits += [[-ROUNDING], [ROUNDING]]  # so that a tied value crosses none on another device
         shuffled = np.random.default_rng(0).permutation(values.T)
         steps = np.median(np.abs(shuffled - np.roll(shuffled, 1, axis=0)), axis=0)
         beyond = crossings(values, limits).sum(axis=1).reshape(limits.shape).astype(np.float64)
         ranges = np.quantile(rows.astype(np.float64), RANGE_SHARES, axis=0)
-        return cls(ranges, limits, beyond, np.where(steps > MARGIN, steps, np.inf))
+        return cls(ranges, limits, beyond, np.where(steps > ROUNDING, steps, np.inf))
 
     @property
     def centre(self) -> Floats:

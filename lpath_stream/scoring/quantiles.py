@@ -6,13 +6,11 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from lpath_stream.scoring.rows import Floats
+from lpath_stream.scoring.rows import ROUNDING, Floats
 from lpath_stream.stored import stored_as
 
 KNOTS = 33
 TAIL_KNOTS = 10  # a tail's slope is taken over this many, since the last few are noisy
-# Float32 statistics differ by less than this between devices; a column's map may be no steeper.
-LEAST_GAP = 1e-4
 
 
 @stored_as("knots targets")
@@ -26,9 +24,9 @@ class QuantileMap:
         reach = ndtri(1 - 1 / (len(rows) + 1))
         targets = np.linspace(-reach, reach, KNOTS)
         knots = np.quantile(rows, ndtr(targets), axis=0, method="weibull").T
-        # Tied quantiles, as of a constant column, are moved apart around the median.
+        # Tied quantiles, as of a constant column, are moved apart around the median: no map may magnify rounding.
         middle = KNOTS // 2
-        steps = np.maximum(np.diff(knots, axis=1), LEAST_GAP).cumsum(axis=1)
+        steps = np.maximum(np.diff(knots, axis=1), ROUNDING).cumsum(axis=1)
         spaced = np.pad(steps, ((0, 0), (1, 0)))
         return cls(spaced - spaced[:, [middle]] + knots[:, [middle]], targets)
 

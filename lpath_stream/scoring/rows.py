@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 
 Floats: TypeAlias = NDArray[np.float64]
 
+ROUNDING = 1e-4  # float32 statistics differ by less than this between devices
+
 _any_order = ContextVar("any_order", default=False)
 
 

@@ -9,12 +9,10 @@ from numpy.typing import NDArray
 from lpath_stream.scoring.baseline import Baseline
 from lpath_stream.scoring.calibration import Calibration
 from lpath_stream.scoring.reasons import Wording
-from lpath_stream.scoring.rows import Floats
+from lpath_stream.scoring.rows import ROUNDING, Floats
 from lpath_stream.scoring.scorer import CalibrationRows, Scorer, columns_of
 from lpath_stream.scoring.tail import Tail
 from lpath_stream.scoring.view import View, ViewDetector, ViewSpec
-
-ROUNDING = 1e-4  # two engines' statistics differ by less
 
 
 class Reference(NamedTuple):

@@ -2,10 +2,9 @@
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from itertools import compress, groupby
+from itertools import groupby
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lpath_stream.errors import ImageError
 from lpath_stream.incidents.fleet import CameraFleet
@@ -123,9 +122,14 @@ class Processor:
         read_at, has_cameras = done.batch.read_at, isinstance(tests, CameraFleet)
         waiting = self.accepts(tests, first.partition, read_at) if isinstance(tests, CameraFleet) else []
         images, changes = Judge(monitor, tests, rules).follow(entries, images, read_at, waiting)
-        # A camera's verdict is not the network's, so no heat map would explain it.
         decoded = [outcome for _, outcome in entries if isinstance(outcome, Decoded)]
-        maps = _heat_maps(monitor, decoded, images.rows, images.verdicts.is_ood & (not has_cameras))
+        maps = heat_maps(
+            monitor.engine,
+            monitor.bundle.scorer,
+            lambda indices: pixels_of((decoded[index] for index in indices), monitor.bundle.recipe),
+            images.rows,
+            images.verdicts.is_ood & (not has_cameras),  # a camera's verdict is not the network's, so it has no map
+        )
         turning_points = _turning_points(entries, changes)
         sizes = [outcome.size for outcome in decoded]
         subjects = Subjects(images, monitor.bundle.recipe, values, sizes, maps, turning_points.values())
@@ -192,15 +196,6 @@ class Processor:
     def _state(self, writer: OutputWriter, partition: int, next_offset: int) -> list[Output]:
         outputs = self.states.outputs(partition, next_offset, writer.room_in(self.config.topics.state))
         return list(map(writer.checked, outputs))
-
-
-def _heat_maps(
-    monitor: Monitor, images: list[Decoded], rows: NDArray[np.float32], wanted: NDArray[np.bool_]
-) -> list[HeatMap | None]:
-    """Only the pixels of the wanted images are copied."""
-    pixels = pixels_of(compress(images, wanted), monitor.bundle.recipe)
-    found = iter(heat_maps(monitor.engine, monitor.bundle.scorer, pixels, rows[wanted], wanted[wanted]))
-    return [next(found) if is_wanted else None for is_wanted in wanted.tolist()]
 
 
 def _turning_points(entries: Entries, changes: list[IncidentChange]) -> dict[int, int]:

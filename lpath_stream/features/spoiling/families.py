@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn.functional import affine_grid, grid_sample, interpolate
 
 from lpath_stream.features.spoiling.draws import between, lines, normal, region
-from lpath_stream.features.traits import cosines
+from lpath_stream.features.tile_spectra import block_cosines
 from lpath_stream.images.tiles import JPEG_BLOCK
 
 Spoiler: TypeAlias = Callable[[Tensor, Generator], Tensor]
@@ -151,9 +151,8 @@ def _quantised(planes: Tensor, rng: Generator) -> Tensor:
     step = between(planes, rng, 16, 80)
     if rng.random() < 0.4:
         return (planes / step).floor() * step
-    blocks = planes.shape[3] // JPEG_BLOCK
-    basis = torch.kron(torch.eye(blocks), cosines(JPEG_BLOCK, planes.device))
-    frequency = (torch.arange(JPEG_BLOCK) / JPEG_BLOCK).repeat(blocks)
+    basis = block_cosines(planes.shape[3], planes.device)
+    frequency = (torch.arange(JPEG_BLOCK) / JPEG_BLOCK).repeat(len(basis) // JPEG_BLOCK)
     step = step * (0.4 + 2 * (frequency[:, None] + frequency))
     luma = planes.mean(dim=1, keepdim=True)
     parts = ((luma, step), (planes - luma, 1.5 * step))
