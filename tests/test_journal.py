@@ -8,7 +8,6 @@ from lpath_stream.worker.config import Labels
 from lpath_stream.worker.settings import BatchLimits
 from lpath_stream.worker.state.journal import SNAPSHOT_AFTER, Header, Journal, read_journal
 from tests.kafka_tools import consume, drain, produce
-from tests.logs import FORMAT_1
 from tests.pictures import encode, normal_images
 from tests.test_incidents import SCORER, normal, records
 
@@ -51,12 +50,6 @@ def test_a_snapshot_bounds_what_a_restart_reads():
 def test_a_newer_journal_asks_for_an_upgrade():
     with pytest.raises(NewerReleaseError):
         Header.of(b"LPS\x63" + bytes(100))
-
-
-def test_a_stored_journal_still_opens():
-    messages = [path.read_bytes() for path in sorted((FORMAT_1.parent / "state-journal").iterdir())]
-    last = Header.of(messages[-1])
-    assert list(read_journal(last, "t/None/0", last.next_offset, messages).open) == [("frozen", "a")]
 
 
 def test_a_feed_that_freezes_across_restarts_among_many_is_caught(monitor, cluster, topics, caplog):

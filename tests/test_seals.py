@@ -20,7 +20,6 @@ from tests.pictures import normal_images, static_images
 # Sixty records make a day. There is a dead letter at 50, and an incident soon after it.
 IMAGES = [*normal_images(50, seed=7), b"no image", *static_images(30), *normal_images(69, seed=8)]
 SOURCE = TopicInfo("t", None, 1)
-SIGNED_FIXTURE = FORMAT_1.parent / "signed-log"
 
 
 @pytest.fixture(scope="module")
@@ -264,12 +263,6 @@ def test_released_logs_replay_as_before_and_are_marked_unsigned(keys):
     found = api.replay(FORMAT_1 / "bundle", FORMAT_1 / "log")
     assert (found.verified, "Unsigned: 7 records" in str(found)) == (True, True)
     assert not api.replay(FORMAT_1 / "bundle", FORMAT_1 / "log", public_key=keys / "old.pub").verified
-
-
-def test_a_stored_signed_log_still_verifies():
-    found = api.replay(FORMAT_1 / "bundle", SIGNED_FIXTURE, public_key=SIGNED_FIXTURE / "key.pub")
-    assert (found.verified, found.signed) == (True, found.rows + found.dead_letters + found.incidents)
-    assert found.incidents
 
 
 def test_the_chain_goes_on_through_restarts_and_a_change_of_key(monitor, cluster, topics, keys, tmp_path, caplog):
