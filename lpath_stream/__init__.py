@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from lpath_stream.scoring.reasons import Reason
     from lpath_stream.worker.service import Worker
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Alert",
     "Backtest",

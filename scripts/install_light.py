@@ -12,7 +12,17 @@ from collections.abc import Sequence
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-LEFT_OUT = ("confluent-kafka", "imagecodecs", "jinja2", "matplotlib", "onnx", "pyod", "scikit-learn", "torch")
+LEFT_OUT = (
+    "confluent-kafka",
+    "huggingface-hub",
+    "imagecodecs",
+    "jinja2",
+    "matplotlib",
+    "onnx",
+    "pyod",
+    "scikit-learn",
+    "torch",
+)
 # Parts of the wheels that nothing here loads: a fifth of the whole.
 UNUSED = (
     "numpy/**/tests",

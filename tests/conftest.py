@@ -15,6 +15,8 @@ from lpath_stream.kafka.local.jars import KafkaUnavailableError, find_kafka
 from lpath_stream.kafka.topic_admin import TopicAdmin
 from lpath_stream.log.topic_names import Topics
 from lpath_stream.machine import usable_cores
+from lpath_stream.model.fitting.profiles import PROFILES
+from tests.networks import tiny_mobilenet
 from tests.pictures import normal_images
 from tests.programs import program
 from tests.shared_broker import shared_broker
@@ -22,6 +24,9 @@ from tests.shared_broker import shared_broker
 pytest.register_assert_rewrite("tests.kafka_tools")
 for name in [name for name in os.environ if name.startswith("LPATH_")]:
     del os.environ[name]
+
+# The real network would take a minute for each fit. Tests that need one name it.
+PROFILES["default"].settings["embedding"] = "none"
 
 # They go first, or one process would still be at them when the others are done.
 SLOWEST_FILES = ("delivery", "security", "chaos", "demo", "stream_commands", "continuity", "worker", "operations")
@@ -69,7 +74,8 @@ def bundle(shared_folder):
     path = shared_folder / "bundle"
     with FileLock(path.with_suffix(".lock")):
         if not path.exists():
-            lpath_stream.fit(normal_images(600), epochs=2, device="cpu").save(path)
+            network = tiny_mobilenet(shared_folder / "network")
+            lpath_stream.fit(normal_images(600), epochs=2, embedding=network, device="cpu").save(path)
     return path
 
 

@@ -29,7 +29,7 @@ spec: # without replicas, which scaling.yaml sets
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: worker
-          image: lpath-stream:0.1.0
+          image: lpath-stream:0.2.0
           args: [run, /bundles/live] # a link, which is pointed at a new bundle to take it into use
           envFrom:
             - configMapRef: {name: lpath-stream}

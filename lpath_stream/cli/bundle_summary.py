@@ -11,7 +11,7 @@ BLIND_BELOW = 0.2
 def bundle_summary(bundle: dict[str, Any]) -> str:
     facts = [f"{label:<14}{value}" for label, value in _facts(bundle).items()]
     fit, advice = bundle["fit"], [line for text in advice_for(bundle) for line in ("", text)]
-    tables = [*_faults(fit), *advice, *_suspects(fit), *_misfits(fit["misfits"])]
+    tables = [*_faults(fit), *advice, *_suspects(fit), *_misfits(bundle)]
     return "\n".join(map(plain, [*facts, *tables]))
 
 
@@ -46,7 +46,7 @@ def _facts(bundle: dict[str, Any]) -> dict[str, str]:
         **_refit(bundle),
         "input": _input(bundle["recipe"]),
         "network": _network(bundle["features"]),
-        **({"embedding": f"{embedding['name']}, at {_embedded(bundle['recipe'])}"} if embedding else {}),
+        **({"embedding": f"{embedding['name']}, at {_embedded(embedding, bundle['recipe'])}"} if embedding else {}),
         "views": ", ".join(f"{view['name']} ({view['detector']})" for view in bundle["views"]),
         "fitted on": fit["source"] or "images in memory",
         "images": f"{images['train']:,} trained, {images['validation']:,} validated, "
@@ -79,8 +79,8 @@ def _cross_fitted(bundle: dict[str, Any]) -> dict[str, str]:
     return facts | ({"false alarms": estimate} if bundle["rate_is_estimate"] else {})
 
 
-def _embedded(recipe: dict[str, Any]) -> str:
-    return f"{recipe['patches']:,} patches a picture" if "patches" in recipe else f"{recipe['embedding_size']} px"
+def _embedded(embedding: dict[str, Any], recipe: dict[str, Any]) -> str:
+    return f"{recipe['patches']:,} patches a picture" if "patches" in recipe else f"{embedding['size']} px"
 
 
 def _cameras(bundle: dict[str, Any]) -> dict[str, str]:
@@ -108,7 +108,7 @@ def _refit(bundle: dict[str, Any]) -> dict[str, str]:
 
 
 def _input(recipe: dict[str, Any]) -> str:
-    tiles = f", luma at {recipe['plane_size']} px and tiles at full resolution" if recipe["tiles"] else ""
+    tiles = ", and tiles at full resolution" if recipe["tiles"] else ""
     kind = "grey" if recipe["channels"] == 1 else "colour"
     depth = f", {recipe['bit_depth']} bits of 16-bit images" if recipe["bit_depth"] else ""
     if "white_level" in recipe:
@@ -147,6 +147,14 @@ def _suspects(fit: dict[str, Any]) -> list[str]:
     return ["", heading, *(f"  {name}" for name in suspects)]
 
 
-def _misfits(misfits: list[dict[str, Any]]) -> list[str]:
-    heading = "The fitted images that look most out of place. Remove any that is not normal, and fit again:"
-    return ["", heading, *(f"  {entry['score']:>6.1f}  {entry['id']}  {entry['reason']}" for entry in misfits)]
+def _misfits(bundle: dict[str, Any]) -> list[str]:
+    """The oddest normal images set the threshold, so removing them would void the range that was stated."""
+    misfits, calibrated = bundle["fit"]["misfits"], bundle["calibration_images"]
+    without = bundle["false_alarm_rate"] + len(misfits) / (calibrated + 1)
+    return [
+        "",
+        "The fitted images that look most out of place. Remove only those that should raise an alert, and fit again:",
+        *(f"  {entry['score']:>6.1f}  {entry['id']}  {entry['reason']}" for entry in misfits),
+        "Keep those that are odd but normal: the stream will have their like, and the range above counts on them. "
+        f"If all {len(misfits)} are normal and you remove them, expect {min(without, 1):.1%} false alarms, or more.",
+    ]

@@ -37,7 +37,7 @@ from lpath_stream.setting_types import Choice
 from lpath_stream.settings import with_defaults
 
 Place: TypeAlias = str | os.PathLike[str]
-LISTED = ("id", "key", "source", "model_id", "score", "p_value", "is_ood", "reasons")
+LISTED = ("id", "key", "source", "model_id", "score", "p_value", "is_ood", "cause", "reasons")
 
 
 def read_log(log_dir: Place | None = None, data_set: DataSet = FEATURES, **keywords: Any) -> pa.Table:
@@ -70,8 +70,9 @@ def replay(
     def tell_alerts(part: Part, alerts: NDArray[np.bool_] | None) -> None:
         if on_alert and alerts is not None:
             rows = part.rows.filter(alerts)
-            for row, time in zip(rows.select(LISTED).to_pylist(), integers(rows, "timestamp").tolist(), strict=True):
-                fields = {name: json_safe(value) for name, value in row.items()}
+            listed = rows.select([name for name in LISTED if name in rows.column_names]).to_pylist()
+            for row, time in zip(listed, integers(rows, "timestamp").tolist(), strict=True):
+                fields = {name: json_safe(row.get(name)) for name in LISTED}
                 on_alert(fields | {"timestamp": time_text(time if time >= 0 else None)})
 
     settings = with_defaults("replay", REPLAY, keywords)

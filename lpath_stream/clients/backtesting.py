@@ -76,8 +76,8 @@ def backtest(
         entries = [
             (Origin("", None, 0, at, None, None, None, {}, SOURCE, False), outcome) for at, (_, outcome) in batch
         ]
-        rows = measure(monitor, [outcome for _, outcome in entries]).rows
-        images, changes = judge.follow(entries, score_by_bundle(monitor, entries, rows), 0, [])
+        measured = measure(monitor, [outcome for _, outcome in entries])
+        images, changes = judge.follow(entries, score_by_bundle(monitor, entries, measured), 0, [])
         found.images, found.unreadable = found.images + len(images), found.unreadable + len(batch) - len(images)
         found.alerts += int(images.verdicts.is_ood.sum())
         found.learning += sum(images.optional.get("is_learning", ()))

@@ -96,7 +96,7 @@ def _from_sources(monitor: Monitor, sources: dict[bool, Source | None]) -> Label
     for is_real, source in sources.items():
         images = iter(()) if source is None else _pixels(monitor, source, "real" if is_real else "fine")
         while batch := list(islice(images, BATCH_SIZE)):
-            rows.append(monitor.engine.rows(np.array([pixels for _, pixels in batch])))
+            rows.append(monitor.measure(np.array([pixels for _, pixels in batch]))[0])
             for name, pixels in batch:
                 keys.append(key_for(pixels.tobytes()))
                 labels.append(is_real)

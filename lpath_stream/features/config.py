@@ -11,6 +11,8 @@ OBJECTIVES = ("standard", "typical", "mmd", "typical+mmd")
 NORMS = ("lp+lq", "l2")
 LEARNT_LATENT = 32
 STATISTICS_VERSION = 2
+MOBILENET = "mobilenetv4"
+LOGGED_EMBEDDING_LENGTH = 64
 
 
 @stored_as("channels size width latent decoder objective decoder_sigma", optional="linear_latent")
@@ -79,6 +81,11 @@ class FeatureConfig:
         return {"l2": 2.0} if self.norms == "l2" else {"lp": self.p, "lq": self.q}
 
     @property
+    def has_mobilenet(self) -> bool:
+        """Then the feature pass also gives the embedding that is logged, after the statistics."""
+        return self.embedding is not None and self.embedding.model_type == MOBILENET
+
+    @property
     def is_heavy(self) -> bool:
-        """An embedding or a categorical decoder takes megabytes an image."""
-        return self.embedding is not None or self.network.decoder == "categorical"
+        """A large embedding or a categorical decoder takes many megabytes an image."""
+        return (self.embedding is not None and not self.has_mobilenet) or self.network.decoder == "categorical"

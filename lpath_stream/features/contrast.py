@@ -1,80 +1,123 @@
-"""A statistic that is learnt by telling the normal images from spoilt copies of them.
+"""Statistics that are learnt by telling the normal images from corrupted copies of them.
 
-A distance spends its false alarms on every odd normal image. This spends them on those that look spoilt.
+A distance spends its false alarms on every odd normal image. These spend them on those that look corrupted.
 """
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import softplus
+from torch.nn.functional import cross_entropy
 
-from lpath_stream.features.distances import Distance
-from lpath_stream.features.spoiling.copies import Copier
-from lpath_stream.images.recipe import Pixels
+from lpath_stream.features.distances import LEAST_SPREAD, Distance
 
-UNITS, BATCH_SIZE = 96, 128
-IMAGES_A_STEP, ENOUGH_STEPS, MOST_STEPS, MOST_STEPS_AN_IMAGE = 4, 300, 3000, 5
-LEARNING_RATE, WEIGHT_DECAY = 0.01, 0.1
-LEAST_SPREAD = 0.02
-JITTER = 8.0  # noise of so many standard errors keeps a few images from being learnt by heart
+FOLDS = 5
+BATCH_SIZE, WARM_UP_STEPS, WEIGHT_DECAY = 256, 20, 0.1
+UNITS, LEARNING_RATE = 96, 0.005
+IMAGES_A_STEP, LEAST_STEPS, MOST_STEPS = 6, 400, 1500
+# Noise of so many standard errors, up to one standard deviation, keeps a few images from being memorised.
+JITTER = 22.0
+MIXING = 0.3
 
 
-class Spoilt(NamedTuple):
+class Examples(NamedTuple):
+    """The normal images, in order, and then their copies."""
+
     vectors: Tensor
-    sources: Tensor  # the normal image that each was made from
+    labels: Tensor  # 0 for a normal image, and for a copy the number of its corruption
+    sources: Tensor  # the normal image that each is, or was made from
+    priors: Tensor  # of each corruption: see `Corruption.prior`
+
+    @property
+    def normal(self) -> Tensor:
+        return self.vectors[: int((self.labels == 0).sum())]
+
+    def held_out(self, folds: Tensor) -> Iterator[Tensor]:
+        """Which examples each fold holds. A copy is in its source's fold, or it would give that image away."""
+        groups = (torch.unique(folds, return_inverse=True)[1] % FOLDS)[self.sources]
+        return (groups == group for group in groups.unique())
 
 
-class Contrast(Distance):
-    """The log odds that an image is a spoilt one, by a network of one hidden layer."""
+class Learnt(Distance):
+    def cross_learn(self, examples: Examples, folds: Tensor) -> Tensor:
+        """Learns from all, and gives each normal image's statistics as learnt from the other folds."""
+        raise NotImplementedError
+
+
+class Contrast(Learnt):
+    """The log odds that an image is a corrupted one, by a network of one hidden layer."""
 
     mean: Tensor
     inner: Tensor
     bias: Tensor
     outer: Tensor
 
-    def __init__(self, spoil: Callable[[Copier, Pixels], Pixels]) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.spoil = spoil
         for name in ("mean", "inner", "bias", "outer"):
             self.register_buffer(name, torch.empty(0))
 
     def forward(self, vectors: Tensor) -> Tensor:
-        return _odds(vectors - self.mean, self.inner, self.bias, self.outer)
+        return log_odds(vectors - self.mean, self.inner, self.bias, self.outer[:, None])[:, 0]
 
-    def cross_learn(self, vectors: Tensor, folds: Tensor, spoilt: Spoilt) -> Tensor:
-        """Takes the mean of a network for each half of the folds, and gives each image's odds by the other half's."""
-        both = torch.cat([vectors.float(), spoilt.vectors])
-        self.mean, spread = both.mean(dim=0), both.std(dim=0).clamp_min(LEAST_SPREAD)
-        normal, copies = torch.split(both.sub_(self.mean).div_(spread), [len(vectors), len(spoilt.vectors)])
-        odds, halves, networks = torch.empty(len(vectors)), torch.unique(folds, return_inverse=True)[1] % 2, []
-        for half in (0, 1):
-            networks.append(_learn(normal[halves != half], copies[halves[spoilt.sources] != half], seed=half))
-            odds[halves == half] = _odds(normal[halves == half], *networks[-1])
-        inner, self.bias, outer = (torch.cat(parts, dim=-1) for parts in zip(*networks, strict=True))
-        self.inner, self.outer = inner / spread[:, None], outer / 2
-        return odds
+    def cross_learn(self, examples: Examples, folds: Tensor) -> Tensor:
+        self.mean, spread = examples.vectors.mean(dim=0), examples.vectors.std(dim=0).clamp_min(LEAST_SPREAD)
+        standard = examples._replace(vectors=(examples.vectors - self.mean).div_(spread))
+        count = len(examples.normal)
+        steps = min(max(count // IMAGES_A_STEP, LEAST_STEPS), MOST_STEPS)
+        training = Training(UNITS, steps, LEARNING_RATE, min(JITTER / count**0.5, 1), MIXING, normal_share=0.5)
+        (inner, self.bias, outer), odds = training.cross_learn(standard, folds)
+        self.inner, self.outer = inner / spread[:, None], outer[:, 0]
+        return odds[:, 0]
 
 
-@torch.enable_grad()
-def _learn(normal: Tensor, spoilt: Tensor, seed: int) -> list[Tensor]:
-    generator, (count, length) = torch.Generator().manual_seed(seed), normal.shape
-    inner = torch.randn(length, UNITS, generator=generator) / length**0.5
-    weights = [tensor.requires_grad_() for tensor in (inner, torch.zeros(UNITS), torch.zeros(UNITS))]
-    optimizer = torch.optim.AdamW(weights, weight_decay=WEIGHT_DECAY, fused=True)
-    steps = min(max(count // IMAGES_A_STEP, ENOUGH_STEPS), MOST_STEPS, MOST_STEPS_AN_IMAGE * count)
-    draws = [torch.randint(len(side), (steps, BATCH_SIZE), generator=generator) for side in (normal, spoilt)]
-    signs = torch.tensor([1.0, -1.0]).repeat_interleave(BATCH_SIZE)
-    noise = JITTER / count**0.5 * normal.std(dim=0) * torch.randn(2 * BATCH_SIZE, length, generator=generator)
-    for step, (normal_ones, spoilt_ones) in enumerate(zip(*draws, strict=True)):
-        optimizer.param_groups[0]["lr"] = LEARNING_RATE * (1 - step / steps)
-        optimizer.zero_grad()
-        batch = torch.cat([normal[normal_ones], spoilt[spoilt_ones]]) + noise.roll(step, 0)
-        softplus(signs * _odds(batch, *weights)).mean().backward()  # type: ignore[no-untyped-call]
-        optimizer.step()
-    return [tensor.detach() for tensor in weights]
+class Training(NamedTuple):
+    """Of a network of one hidden layer, which gives the log odds of each corruption against a normal image."""
+
+    units: int
+    steps: int
+    rate: float
+    jitter: float | Tensor  # the noise added to each input, in standard deviations of the normal images
+    mixing: float  # how much of another normal image's deviation is added
+    normal_share: float  # of each batch
+
+    def cross_learn(self, examples: Examples, folds: Tensor) -> tuple[list[Tensor], Tensor]:
+        """The weights that all examples give, and each normal image's odds by the other folds."""
+        normal = examples.normal
+        odds = torch.empty(len(normal), int(examples.labels.max()))
+        for held_out in examples.held_out(folds):
+            unseen = held_out[: len(normal)]
+            odds[unseen] = log_odds(normal[unseen], *self._learn(examples, ~held_out))
+        return self._learn(examples, torch.ones_like(held_out)), odds
+
+    @torch.enable_grad()
+    def _learn(self, examples: Examples, used: Tensor) -> list[Tensor]:
+        generator, (vectors, labels, *_) = torch.Generator().manual_seed(0), examples
+        length, normal_count = vectors.shape[1], int(self.normal_share * BATCH_SIZE)
+        inner = torch.randn(length, self.units, generator=generator) / length**0.5
+        weights = [inner, torch.zeros(self.units), torch.zeros(self.units, int(labels.max()))]
+        optimizer = torch.optim.AdamW(
+            [part.requires_grad_() for part in weights], weight_decay=WEIGHT_DECAY, fused=True
+        )
+
+        def drawn(is_candidate: Tensor, count: int) -> Tensor:
+            candidates = (is_candidate & used).nonzero()[:, 0]
+            return candidates[torch.randint(len(candidates), (self.steps, count), generator=generator)]
+
+        batches = torch.cat([drawn(labels == 0, normal_count), drawn(labels > 0, BATCH_SIZE - normal_count)], dim=1)
+        # Each step takes the next window of one long draw, which costs far less than a draw of its own.
+        others = examples.normal[drawn(labels == 0, BATCH_SIZE).flatten()[: self.steps + BATCH_SIZE]]
+        noise = self.jitter * others.std(dim=0) * torch.randn(others.shape, generator=generator)
+        noise += self.mixing * (others - others.mean(dim=0))
+        for step, batch in enumerate(batches):
+            optimizer.param_groups[0]["lr"] = self.rate * min((step + 1) / WARM_UP_STEPS, 1) * (1 - step / self.steps)
+            optimizer.zero_grad()
+            odds = log_odds(vectors[batch].add_(noise[step : step + BATCH_SIZE]), *weights)
+            cross_entropy(torch.nn.functional.pad(odds, (1, 0)), labels[batch]).backward()  # type: ignore[no-untyped-call]
+            optimizer.step()
+        return [part.detach() for part in weights]
 
 
-def _odds(vectors: Tensor, inner: Tensor, bias: Tensor, outer: Tensor) -> Tensor:
-    return (torch.addmm(bias, vectors, inner).relu() @ outer[:, None])[:, 0]
+def log_odds(vectors: Tensor, inner: Tensor, bias: Tensor, outer: Tensor) -> Tensor:
+    return torch.addmm(bias, vectors, inner).relu() @ outer

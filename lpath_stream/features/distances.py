@@ -1,6 +1,7 @@
 """Statistics that measure a vector against those of the normal images. Each gives a log distance."""
 
 import math
+import warnings
 
 import torch
 from torch import Tensor, nn
@@ -16,6 +17,11 @@ STRANGEST_PATCHES, STRANGEST_CELLS = 0.01, 2
 # Each cell borrows this much of its covariance from the others.
 POOLING = 0.3
 VECTORS_AT_ONCE = 1024
+LEAST_SPREAD = 0.02  # of one number of a vector; standardising must not magnify rounding
+# A cluster's covariance borrows from the common one, as if so many of its vectors had that.
+CLUSTER_SIZE, MOST_CLUSTERS, COMMON_VECTORS = 500, 8, 300
+# The linear VAE's latents, and its decoder's variance in units of the vectors' mean variance.
+LINEAR_LATENTS, DECODER_VARIANCE = 128, 30
 
 
 class Distance(nn.Module):
@@ -52,10 +58,65 @@ class MahalanobisDistance(Distance):
         covariance = torch.cov(vectors.T).double().reshape(vectors.shape[1], -1)
         identity = torch.eye(len(covariance), dtype=torch.float64)
         shrunk = (1 - SHRINKAGE) * covariance + (SHRINKAGE * covariance.diagonal().mean() + LEAST_VARIANCE) * identity
-        self.mean, self.whitener = vectors.mean(dim=0), _whitener(shrunk)
+        self.mean, self.whitener = vectors.mean(dim=0), whitener_of(shrunk)
 
     def forward(self, vectors: Tensor) -> Tensor:
         return log_root(((vectors - self.mean) @ self.whitener).square().mean(dim=1))
+
+
+class MixtureDistance(Distance):
+    """The Mahalanobis distance from the nearest of a few clusters, for vectors whose numbers have different units."""
+
+    centres: Tensor  # (clusters, 1, length), whitened
+    mean: Tensor
+    whiteners: Tensor  # (clusters, length, length)
+
+    def __init__(self) -> None:
+        super().__init__()
+        for name in ("centres", "mean", "whiteners"):
+            self.register_buffer(name, torch.empty(0))
+
+    def fit(self, vectors: Tensor) -> None:
+        self.mean, spread = vectors.mean(dim=0), vectors.std(dim=0).clamp_min(LEAST_SPREAD)
+        standard = (vectors - self.mean) / spread
+        common, centres, whiteners = standard.T @ standard / len(standard), [], []
+        for members in _clusters(standard, min(max(len(standard) // CLUSTER_SIZE, 1), MOST_CLUSTERS)):
+            deviations = members - members.mean(dim=0)
+            covariance = (deviations.T @ deviations + COMMON_VECTORS * common) / (len(members) + COMMON_VECTORS)
+            whitener = whitener_of(covariance + SHRINKAGE * torch.eye(len(spread)))
+            centres.append(members.mean(dim=0, keepdim=True) @ whitener)
+            whiteners.append(whitener / spread[:, None])
+        self.centres, self.whiteners = torch.stack(centres), torch.stack(whiteners)
+
+    def forward(self, vectors: Tensor) -> Tensor:
+        return log_root(((vectors - self.mean) @ self.whiteners - self.centres).square().mean(dim=2).amin(dim=0))
+
+
+class LinearResidual(Distance):
+    """The paper's u, in a linear VAE: the share of a vector's deviation from the mean that the VAE doesn't explain.
+
+    Its other statistics, the latents' norms, grow with how typical of its class an image is, and not with how new.
+    """
+
+    mean: Tensor
+    axes: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.empty(0))
+        self.register_buffer("axes", torch.empty(0))
+
+    def fit(self, vectors: Tensor) -> None:
+        self.mean = vectors.mean(dim=0)
+        deviations = vectors - self.mean
+        variances, axes = torch.linalg.eigh(deviations.T @ deviations / len(vectors))
+        kept = variances[-LINEAR_LATENTS:].clamp_min(0)
+        noise = DECODER_VARIANCE * variances.mean() + LEAST_VARIANCE
+        self.axes = (axes[:, -LINEAR_LATENTS:] * (kept / (kept + noise)).sqrt()).contiguous()
+
+    def forward(self, vectors: Tensor) -> Tensor:
+        deviations = vectors - self.mean
+        return 1 - (deviations @ self.axes).square().sum(dim=1) / (deviations.square().sum(dim=1) + LEAST_SQUARE)
 
 
 class CellDistance(MahalanobisDistance):
@@ -66,7 +127,7 @@ class CellDistance(MahalanobisDistance):
         deviations = (vectors - vectors.mean(dim=0)).transpose(0, 1)
         by_cell = deviations.mT @ deviations / len(vectors)
         pooled = (1 - POOLING) * by_cell + POOLING * by_cell.mean(dim=0) + LEAST_SQUARE * torch.eye(vectors.shape[2])
-        self.mean, self.whitener = vectors.mean(dim=0).float(), _whitener(pooled)
+        self.mean, self.whitener = vectors.mean(dim=0).float(), whitener_of(pooled)
 
     def by_place(self, vectors: Tensor) -> Tensor:
         return ((vectors - self.mean).transpose(0, 1) @ self.whitener).square().mean(dim=2).T
@@ -76,13 +137,13 @@ class CellDistance(MahalanobisDistance):
 
 
 class NearestDistance(Distance):
-    """From a vector's direction to the nearest normal one. Of an image's patches, the strangest few count."""
+    """From a vector's direction to the nearest normal ones. Of an image's patches, the strangest few count."""
 
     bank: Tensor
 
-    def __init__(self, most: int) -> None:
+    def __init__(self, most: int, neighbours: int = 1) -> None:
         super().__init__()
-        self._most = most
+        self._most, self._neighbours = most, neighbours
         self.register_buffer("bank", torch.empty(0))
 
     def fit(self, vectors: Tensor) -> None:
@@ -91,7 +152,10 @@ class NearestDistance(Distance):
         self.bank = normalize(vectors[chosen].float(), dim=1)
 
     def by_place(self, vectors: Tensor) -> Tensor:
-        return 2 - 2 * (normalize(vectors, dim=-1) @ self.bank.T).amax(dim=-1)
+        cosines = normalize(vectors, dim=-1) @ self.bank.T
+        if self._neighbours == 1:
+            return 2 - 2 * cosines.amax(dim=-1)
+        return 2 - 2 * cosines.topk(min(self._neighbours, len(self.bank)), dim=-1).values.mean(dim=-1)
 
     def forward(self, vectors: Tensor) -> Tensor:
         squares = self.by_place(vectors)
@@ -100,7 +164,15 @@ class NearestDistance(Distance):
         return log_root(squares)
 
 
-def _whitener(covariance: Tensor) -> Tensor:
+def _clusters(vectors: Tensor, count: int) -> list[Tensor]:
+    from sklearn.cluster import KMeans  # only `fit` needs it
+
+    with warnings.catch_warnings(action="ignore"):  # of fewer distinct vectors than clusters
+        labels = torch.tensor(KMeans(count, n_init=1, max_iter=20, random_state=0).fit_predict(vectors.numpy()))
+    return [vectors[labels == label] for label in labels.unique()]
+
+
+def whitener_of(covariance: Tensor) -> Tensor:
     identity = torch.eye(covariance.shape[-1], dtype=covariance.dtype)
     inverse: Tensor = torch.linalg.solve_triangular(torch.linalg.cholesky(covariance), identity, upper=False)
     return inverse.mT.float().contiguous()

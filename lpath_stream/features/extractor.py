@@ -10,10 +10,11 @@ import torch
 from numpy.random import RandomState
 from torch import Tensor, nn
 
-from lpath_stream.features.config import FeatureConfig
+from lpath_stream.features.config import LOGGED_EMBEDDING_LENGTH, FeatureConfig
 from lpath_stream.features.group import Inputs, distances_of, group_named, wording
 from lpath_stream.features.norms import Columns
 from lpath_stream.features.pretrained.embedding import Embedding
+from lpath_stream.features.pretrained.mobilenet import MobileNet
 from lpath_stream.features.pretrained.tiling import tokens_of
 from lpath_stream.features.vae.building import vae_of
 from lpath_stream.features.vae.network import to_images
@@ -32,7 +33,7 @@ class Extractor(nn.Module):
         self.names, self.groups = list(wording(config)), [group_named(name) for name in config.groups]
         with torch.random.fork_rng(devices=[]):  # initial weights must not use up the caller's seed
             self.vaes = {role: vae_of(network) for role, network in config.networks.items()}
-            self.embedding = config.embedding and Embedding(config.embedding, part_of(weights, "embedding"))
+            self.embedding = _pretrained(recipe, config, part_of(weights, "embedding"))
         self.distances = distances_of(config)
         for name, module in {**self.vaes, **self.distances}.items():
             self.add_module(name, module)
@@ -42,17 +43,23 @@ class Extractor(nn.Module):
         self.register_buffer("draw", torch.tensor(RandomState(0).standard_normal(config.network.latent)).float())
         self.eval().requires_grad_(False)
 
+    @property
+    def width(self) -> int:
+        return len(self.names) + (LOGGED_EMBEDDING_LENGTH if self.config.has_mobilenet else 0)
+
     def forward(self, pixels: Tensor) -> Tensor:
-        """uint8 (B, recipe.length) to float32 (B, statistics)."""
-        columns = self.measure(pixels)
+        """uint8 (B, recipe.length) to float32 (B, width): the statistics, and then the embedding that is logged."""
+        inputs = self.inputs(pixels)
+        columns = self._measure(inputs, self.config.groups)
         columns |= {name: distance(columns[name]) for name, distance in self.distances.items()}
-        return torch.stack([columns[name] for name in self.names], dim=1)
+        blocks = [column if column.ndim == 2 else column[:, None] for column in columns.values()]
+        if isinstance(self.embedding, MobileNet):
+            blocks.append(self.embedding.embedding(inputs.feature_maps()))
+        return torch.cat(blocks, dim=1)
 
     def measure(self, pixels: Tensor, only: str | None = None) -> Columns:
-        """Each statistic, or those of the group that has `only`. In the place of a distance, its vectors."""
-        inputs = self.inputs(pixels)
-        groups = [group for group in self.groups if only is None or only in group.words(self.config)]
-        return {name: column for group in groups for name, column in group.measure(inputs).items()}
+        """Each statistic, or those of the group `only`. In the place of a distance, its vectors."""
+        return self._measure(self.inputs(pixels), [only] if only else self.config.groups)
 
     def inputs(self, pixels: Tensor) -> Inputs:
         parts, vae = self.recipe.parts(pixels), self.vaes["main"]
@@ -60,4 +67,18 @@ class Extractor(nn.Module):
         hidden, embedding = vae.encoder(images), cast(Embedding, self.embedding)
         embed, tokens = cache(lambda: embedding(parts.large)), cache(lambda: tokens_of(embedding, parts))
         latents = (*vae.posterior(images, hidden), self.draw)
-        return Inputs(self.config, parts, planes, images, self.vaes, hidden, *latents, embed, tokens, self.distances)
+        # A bundle has one pretrained model, and its groups ask only for what that kind gives.
+        pretrained = (embed, tokens, embed)
+        return Inputs(self.config, parts, planes, images, self.vaes, hidden, *latents, *pretrained, self.distances)
+
+    def _measure(self, inputs: Inputs, groups: list[str]) -> Columns:
+        columns = {name: column for group in groups for name, column in group_named(group).measure(inputs).items()}
+        return {name: columns[name] for name in self.names if name in columns}
+
+
+def _pretrained(recipe: Recipe, config: FeatureConfig, weights: Weights) -> MobileNet | Embedding | None:
+    if config.embedding is None:
+        return None
+    if config.has_mobilenet:
+        return MobileNet(config.embedding, weights, recipe.embedding_size)
+    return Embedding(config.embedding, weights)

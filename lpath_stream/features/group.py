@@ -12,7 +12,9 @@ from torch import Tensor
 from lpath_stream.features.config import FeatureConfig
 from lpath_stream.features.distances import Distance
 from lpath_stream.features.norms import Columns
+from lpath_stream.features.pretrained.mobilenet import FeatureMaps, channel_moments
 from lpath_stream.features.pretrained.tiling import Tokens
+from lpath_stream.features.spoiling.copies import Corruption
 from lpath_stream.features.tile_spectra import Spectra, spectra_of
 from lpath_stream.features.traits import traits_of
 from lpath_stream.features.vae.network import VAE
@@ -38,11 +40,18 @@ class Inputs:
     draw: Tensor  # from N(0, I); the same for every image, so that no verdict is left to chance
     embed: Callable[[], tuple[Tensor, Tensor]]  # a vector for each image, and one for each patch
     tokens: Callable[[], Tokens]  # the same of `parts.patches`, at several depths
+    feature_maps: Callable[[], FeatureMaps]  # of `parts.large`, by the small pretrained network
     distances: dict[str, Distance]
 
     @cached_property
     def traits(self) -> Tensor:
         return traits_of(self.planes)
+
+    @cached_property
+    def style(self) -> Tensor:
+        """The traits, and the moments of all but the last stage of the small pretrained network, if there is one."""
+        stages = self.feature_maps().stages[:-1] if self.config.has_mobilenet else []
+        return torch.cat([self.traits, *(moment for stage in stages for moment in channel_moments(stage))], dim=1)
 
     @cached_property
     def tile_spectra(self) -> Spectra:
@@ -67,11 +76,13 @@ class Inputs:
 @dataclass(frozen=True)
 class Group:
     words: Callable[[FeatureConfig], Words]
-    measure: Callable[[Inputs], Columns]  # the forward pass; for one of `distances`, the vectors that it is taken of
+    # The forward pass. For one of `distances` it gives the vectors, from which that may make several statistics.
+    measure: Callable[[Inputs], Columns]
     needs: str = "picture"  # of the recipe's `Parts`
     distances: dict[str, Callable[[], Distance]] = field(default_factory=dict)  # fitted on the normal images
     heat_map: Callable[[Inputs], Iterable[Tensor]] | None = None  # (H, W) an image; 0 is normal, and 1 plainly odd
     blank_limits: Callable[[FeatureConfig], dict[str, float]] = lambda config: {}  # a blank frame is at or below all
+    corruptions: Callable[[FeatureConfig], list[Corruption]] = lambda config: []  # that its distances learn from
     uses_vae: bool = False  # then it flatters the images that the VAE was trained on
 
 

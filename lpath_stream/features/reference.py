@@ -1,4 +1,4 @@
-"""Fits the statistics that are distances from the normal images."""
+"""Fits the statistics that are distances from the normal images, or are learnt from corrupted copies of them."""
 
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
@@ -8,9 +8,9 @@ import torch
 from numpy.typing import NDArray
 
 from lpath_stream.features.config import FeatureConfig
-from lpath_stream.features.contrast import Contrast, Spoilt
+from lpath_stream.features.contrast import Examples, Learnt
 from lpath_stream.features.engines.torch_engine import TorchEngine
-from lpath_stream.features.group import distances_of
+from lpath_stream.features.group import distances_of, group_named
 from lpath_stream.features.norms import Columns
 from lpath_stream.features.spoiling.copies import Copier
 from lpath_stream.features.vae.building import Indices
@@ -18,20 +18,18 @@ from lpath_stream.features.weights import Weights, weights_of
 from lpath_stream.images.recipe import Pixels
 from lpath_stream.stored import under
 
-LEAST_COPIES_OF_ONE, MOST_COPIES_OF_ONE, ENOUGH_COPIES, MOST_COPIES = 3, 20, 3000, 40_000
-
 
 class FittedReference(NamedTuple):
     weights: Weights
     rows: NDArray[np.float32]
 
 
-def measure_reference(engine: TorchEngine, batches: Iterable[Pixels], count: int) -> Columns:
-    """Each statistic of `count` images; in the place of a distance, the vectors that it is taken of."""
+def measure_reference(engine: TorchEngine, batches: Iterable[Pixels], count: int, only: str | None = None) -> Columns:
+    """Each statistic of `count` images, or those of one group; in the place of a distance, its vectors."""
     columns: Columns = {}
     filled = 0
     for batch in batches:
-        for measured in engine.measure(batch):
+        for measured in engine.measure(batch, only):
             for name, values in measured.items():
                 halved = values.ndim > 2  # a vector for each place: there may be a gigabyte of them
                 if name not in columns:
@@ -41,17 +39,26 @@ def measure_reference(engine: TorchEngine, batches: Iterable[Pixels], count: int
     return columns
 
 
-def measure_spoilt(
-    engine: TorchEngine, copier: Copier, read: Callable[[Indices], Iterable[Pixels]], count: int
-) -> dict[str, Spoilt]:
-    """For each `Contrast`, the vectors of spoilt copies of the `count` images that `read` gives."""
-    copies = min(max(LEAST_COPIES_OF_ONE * count, min(MOST_COPIES_OF_ONE * count, ENOUGH_COPIES)), MOST_COPIES)
-    sources, found = np.arange(copies) % count, {}
-    for name, distance in distances_of(engine.config).items():
-        if isinstance(distance, Contrast):
-            batches = (distance.spoil(copier, batch) for batch in read(sources))
-            vectors = [columns[name] for batch in batches for columns in engine.measure(batch, only=name)]
-            found[name] = Spoilt(torch.cat(vectors), torch.tensor(sources))
+def measure_examples(
+    engine: TorchEngine, copier: Copier, read: Callable[[Indices], Iterable[Pixels]], measured: Columns
+) -> dict[str, Examples]:
+    """For each statistic that is learnt, the `measured` images and their corrupted copies. `read` gives their pixels."""
+    count, found = len(next(iter(measured.values()))), {}
+    for name in engine.config.groups:
+        group = group_named(name)
+        if not (corruptions := group.corruptions(engine.config)):
+            continue
+        sources = [np.resize(copier.rng.permutation(count), kind.copies_of(count)) for kind in corruptions]
+        corrupt = copier.with_tiles if group.needs == "tiles" else copier.with_picture
+        batches = (
+            corrupt(batch, kind.apply) for kind, at in zip(corruptions, sources, strict=True) for batch in read(at)
+        )
+        copies = measure_reference(engine, batches, sum(map(len, sources)), only=name)
+        labels = torch.tensor(np.repeat(np.arange(len(sources) + 1), [count, *map(len, sources)]))
+        origins = torch.tensor(np.concatenate([np.arange(count), *sources]))
+        priors = torch.tensor([kind.prior for kind in corruptions], dtype=torch.float32)
+        for key in group.distances:
+            found[key] = Examples(torch.cat([measured[key], copies.pop(key)]), labels, origins, priors)
     return found
 
 
@@ -60,7 +67,7 @@ def fit_reference(
     measured: Columns,
     folds: NDArray[np.int64],
     kept: NDArray[np.bool_] | None = None,
-    spoilt: Mapping[str, Spoilt] | None = None,
+    examples: Mapping[str, Examples] | None = None,
 ) -> FittedReference:
     """On the images that are `kept`, or on all. An image's distances in `rows` are from the other folds."""
     chosen = slice(None) if kept is None else torch.tensor(kept)
@@ -70,10 +77,10 @@ def fit_reference(
         if (distance := distances.get(name)) is None:
             columns.append(values[chosen])
             continue
-        if isinstance(distance, Contrast):
-            assert spoilt is not None
-            columns.append(distance.cross_learn(values, torch.tensor(folds), spoilt[name])[chosen])
+        if isinstance(distance, Learnt):
+            assert examples is not None
+            columns.append(distance.cross_learn(examples[name], torch.tensor(folds))[chosen])
         else:
             columns.append(distance.cross_fit(values[chosen], torch.tensor(folds)[chosen]))
         weights |= under(name, weights_of(distance))
-    return FittedReference(weights, torch.stack(columns, dim=1).numpy())
+    return FittedReference(weights, torch.column_stack(columns).numpy())

@@ -98,6 +98,7 @@ FAULTS: dict[str, Fault] = {
     "occlusion": _occlusion,
     "hflip": lambda picture, rng: ImageOps.mirror(picture),
     "vflip": lambda picture, rng: ImageOps.flip(picture),
+    "rotated": lambda picture, rng: picture.rotate(int(rng.choice((90, 270))), expand=True),
     "swapped-channels": _swapped_channels,
     "dead-channel": _dead_channel,
     "blank": _blank,
@@ -106,4 +107,3 @@ FAULTS: dict[str, Fault] = {
     "zoom": lambda picture, rng: _moved(picture, zoom=1.15),
     "scratch": _scratch,
 }
-COLOUR_FAULTS = ("swapped-channels", "dead-channel")

@@ -15,7 +15,7 @@ from lpath_stream.images.levels import Levels, Rules
 from lpath_stream.images.looks import LOOK_BYTES, LOOK_NEEDS, look_of
 from lpath_stream.images.patch_grid import GRID_BYTES, PATCH_SIDE, gridded
 from lpath_stream.images.resampling import Reduced, luma_of, resampled, triangle
-from lpath_stream.images.tiles import TILE_SIDE, TILES_A_SIDE, tiles_in, tiles_of
+from lpath_stream.images.tiles import TILE_SIDE, USUAL_TILES_A_SIDE, tiles_in, tiles_of
 from lpath_stream.stored import stored_as
 
 # All the parts of one image, end to end, or a batch of such rows: one array is one copy to a GPU.
@@ -42,7 +42,8 @@ class Parts(NamedTuple, Generic[Array]):
 
 
 @stored_as(
-    "size channels tiles plane_size embedding_size bit_depth version", optional="look patches black_level white_level"
+    "size channels tiles plane_size embedding_size bit_depth version",
+    optional="look patches black_level white_level tiles_a_side picture_from_large",
 )
 @dataclass(frozen=True)
 class Recipe:
@@ -57,6 +58,8 @@ class Recipe:
     patches: int = 0
     black_level: float | None = None  # these two take the place of every rule for images that are not of 8 bits
     white_level: float | None = None
+    tiles_a_side: int = USUAL_TILES_A_SIDE
+    picture_from_large: bool = False  # the VAE's input is reduced from the embedding's, which spares a second pass
 
     @cached_property
     def rules(self) -> Rules:
@@ -77,7 +80,7 @@ class Recipe:
     def shapes(self) -> list[tuple[int, int, int]]:
         return [
             (self.size, self.size, self.channels),
-            (TILES_A_SIDE**2 if self.tiles else 0, TILE_SIDE, TILE_SIDE),
+            (self.tiles_a_side**2 if self.tiles else 0, TILE_SIDE, TILE_SIDE),
             (self.plane_size, self.plane_size, 1),
             (self.embedding_size, self.embedding_size, 3),
             (GRID_BYTES if self.patches else 0, 1, 1),
@@ -99,6 +102,8 @@ class Recipe:
         return self.pixels_of(self.decode(image))
 
     def pixels_of(self, picture: Image.Image) -> Pixels:
+        if self.picture_from_large:
+            return self._through_large(picture)
         is_large = self.version > 1 and min(picture.size) > self.plane_size >= max(self.size, LEAST_REDUCED_SIDE)
         small, texture = self._from_luma(picture) if is_large else self._from_colour(picture)
         mode = "L" if self.channels == 1 else "RGB"
@@ -111,6 +116,10 @@ class Recipe:
             parts.append(look_of(picture).tobytes())
         return np.frombuffer(b"".join(parts), np.uint8)
 
+    def picture_of(self, large: Image.Image) -> Image.Image:
+        """The VAE's input, where it is made from the embedding's."""
+        return _resize(large, self.size, Image.Resampling.BILINEAR).convert("L" if self.channels == 1 else "RGB")
+
     def looks(self, batch: Pixels) -> Pixels:
         return batch[:, self.length - LOOK_BYTES * self.look :]
 
@@ -121,9 +130,18 @@ class Recipe:
             start += math.prod(shape)
         return Parts(*parts)
 
+    def _through_large(self, picture: Image.Image) -> Pixels:
+        large = _resize(picture, self.embedding_size, Image.Resampling.BILINEAR)
+        parts = [self.picture_of(large).tobytes()]
+        if self.tiles:
+            parts.append(tiles_of(picture, self.tiles_a_side).tobytes())
+        if self.plane_size:
+            parts.append(resampled(luma_of(large), large.size, (self.plane_size, self.plane_size), triangle).tobytes())
+        return np.frombuffer(b"".join([*parts, large.convert("RGB").tobytes()]), np.uint8)
+
     def _from_colour(self, picture: Image.Image) -> tuple[Image.Image, list[bytes]]:
         """The network's input, and then the tiles and the plane."""
-        texture = [tiles_of(picture).tobytes()] if self.tiles else []
+        texture = [tiles_of(picture, self.tiles_a_side).tobytes()] if self.tiles else []
         if self.plane_size:
             plane = _resize(picture, self.plane_size, Image.Resampling.BILINEAR)
             texture.append(plane.convert("L").tobytes())
@@ -135,7 +153,10 @@ class Recipe:
         # Reducing a large photo takes a quarter as long as decoding it, so it is done once.
         reduced, extent = Reduced.of(picture, self.plane_size, self.plane_size)
         luma = luma_of(reduced)
-        texture = [(tiles_in(luma) if reduced is picture else tiles_of(picture)).tobytes()] if self.tiles else []
+        texture = []
+        if self.tiles:
+            a_side = self.tiles_a_side
+            texture.append((tiles_in(luma, a_side) if reduced is picture else tiles_of(picture, a_side)).tobytes())
         texture.append(resampled(luma, extent, (self.plane_size, self.plane_size), triangle).tobytes())
         return reduced.resize((self.size, self.size), Image.Resampling.BILINEAR, (0, 0, *extent), UNSEEN_GAP), texture
 

@@ -4,10 +4,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lpath_stream.errors import ImageError
+from lpath_stream.fault_names import CLASSIFIERS, MISFIT, OTHER
 from lpath_stream.incidents.cusum import Evidence
 from lpath_stream.incidents.events import P_VALUE_TESTS
 from lpath_stream.scoring.baseline import MEANS
-from lpath_stream.scoring.reasons import MAX_REASONS, Reason
+from lpath_stream.scoring.causes import likeliest_faults
+from lpath_stream.scoring.reasons import MAX_REASONS, Reason, distinct
 from lpath_stream.scoring.scorer import Scorer
 from lpath_stream.wording import duration
 
@@ -21,6 +23,7 @@ RESTARTED = Reason(VIEW, "records", "low", "not repaired, but forgotten: a bundl
 SENDS_AGAIN = Reason(VIEW, "records", "high", "frames are coming again")
 ACCEPTED = Reason(VIEW, "accepted", "high", "an operator accepted the present look as normal")
 EXCUSED = Reason(VIEW, "accepted", "high", "an operator accepted that it has stopped sending")
+OTHER_IMAGES = Reason(VIEW, "statistics", "high", "the images differ from the normal ones, in no way that has a name")
 UNUSUAL_IMAGES = Reason(VIEW, "p_value", "low", "more unusual images than normal")
 
 
@@ -49,11 +52,21 @@ def drifted(scorer: Scorer, row: NDArray[np.float32], lacking: Evidence, thresho
     tests = len(P_VALUE_TESTS)
     by_signals = lacking[tests:].reshape(scorer.baseline.limits.shape).min(axis=0)  # (sides, signals)
     nearest = np.argsort(by_signals, axis=None, kind="stable")[: (by_signals < threshold / 2).sum()]
-    reasons = [_moved(scorer, *divmod(event, by_signals.shape[1])) for event in nearest.tolist()]
-    if lacking[:tests].min() > 0:
-        return _distinct(reasons)
-    # The images may be odd in no one statistic. The last of them is one of the unusual ones.
-    return (*_distinct([*reasons, *scorer.reasons(row[None], np.array([True]))[0]]), UNUSUAL_IMAGES)
+    moved = [_moved(scorer, *divmod(event, by_signals.shape[1])) for event in nearest.tolist()]
+    (last,) = scorer.diagnose(row[None], np.array([True]))
+    if lacking[:tests].min() <= 0:  # then the images may be odd in no one statistic, and the last is an unusual one
+        reasons = [*_telling(moved, scorer, row), *last.reasons] if last.cause == OTHER else [*last.reasons]
+        return (*distinct(reasons)[:MAX_REASONS], UNUSUAL_IMAGES)
+    reasons = _telling(moved, scorer, row) if last.cause == OTHER else [*last.reasons]
+    return tuple(distinct(reasons)[:MAX_REASONS]) or (OTHER_IMAGES,)
+
+
+def _telling(moved: list[Reason], scorer: Scorer, row: NDArray[np.float32]) -> list[Reason]:
+    """Any change moves the odds of many faults. Only the last image's likeliest is worth naming, and comes first."""
+    faults = likeliest_faults(dict(zip(scorer.statistics, row.tolist(), strict=True)))
+    likeliest = [(reason.statistic, reason.direction) for *_, reason in faults[:1]]
+    named = [reason for reason in moved if (reason.statistic, reason.direction) in likeliest]
+    return named + [reason for reason in moved if not reason.statistic.startswith((*CLASSIFIERS.values(), MISFIT))]
 
 
 def _moved(scorer: Scorer, side: int, signal: int) -> Reason:
@@ -64,10 +77,3 @@ def _moved(scorer: Scorer, side: int, signal: int) -> Reason:
     name = MEANS[signal - len(scorer.statistics)]
     text = f"{('less', 'more')[side]} {name.removeprefix('mean_')} against the other colours than normal"
     return Reason(scorer.view_of(name), name, direction, text)
-
-
-def _distinct(reasons: list[Reason]) -> tuple[Reason, ...]:
-    by_statistic: dict[str, Reason] = {}
-    for reason in reasons:
-        by_statistic.setdefault(reason.statistic, reason)
-    return tuple(by_statistic.values())[:MAX_REASONS]

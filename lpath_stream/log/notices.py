@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
+from lpath_stream.fault_names import OTHER
 from lpath_stream.images.regions import Region
 from lpath_stream.log.messages import bytes_from_json, check_version
 from lpath_stream.log.schema import REASON_FIELDS, REGION_FIELDS
@@ -34,11 +35,13 @@ class Alert(Notice):
     p_value: float
     region: Region | None = None
     address: str | None = None  # of an image that was fetched
+    cause: str = OTHER  # a fault's name, "new-content" or "other"
 
     def __str__(self) -> str:
         key = self.message["key"]
         name = "base64:" + key["base64"] if isinstance(key, dict) else key or "-"
-        return self._line(f"{name}  {self.address + '  ' if self.address else ''}p={self.p_value:.2g} ")
+        address = f"{self.address}  " if self.address else ""
+        return self._line(f"{name}  {address}p={self.p_value:.2g}  [{self.cause}]")
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,7 @@ def parse_notice(content: bytes | None) -> Alert | Incident | None:
             return Incident(*common, message["incident_id"], message["state"], message["kind"])
         region = Region(*(float(box[part]) for part in REGION_FIELDS)) if (box := message.get("region")) else None
         address = str(message["address"]) if message.get("address") else None
-        return Alert(*common, float(message["score"]), float(message["p_value"]), region, address)
+        cause = str(message.get("cause") or OTHER)
+        return Alert(*common, float(message["score"]), float(message["p_value"]), region, address, cause)
     except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError):
         return None

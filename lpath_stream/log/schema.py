@@ -14,7 +14,7 @@ EVIDENCE: Final = "evidence"
 # What replay verifies. Evidence is apart, so that it can be deleted.
 DATA_SETS: tuple[DataSet, ...] = (FEATURES, DEAD_LETTERS, INCIDENTS)
 PREVIEWS = ("thumbnail", "heat_map")
-BULKY_COLUMNS = ("headers", "reasons", "region", "seal", *PREVIEWS)  # and of no use in learning from a log
+BULKY_COLUMNS = ("headers", "reasons", "region", "embedding", "seal", *PREVIEWS)  # and of no use in learning from a log
 
 COMMON = [
     ("schema_version", pa.int32()),
@@ -53,6 +53,8 @@ OPTIONAL_COLUMNS: dict[DataSet, pa.Schema] = {
             ("bundle_score", pa.float64()),
             ("look", pa.binary()),
             ("region", REGION),
+            ("cause", pa.string()),
+            ("embedding", pa.binary()),
             *ARRIVAL,
             SEAL,
         ]

@@ -11,7 +11,7 @@ from lpath_stream.scoring.reasons import Reason
 from lpath_stream.scoring.scorer import Verdicts
 from lpath_stream.stored import to_stored
 
-IN_ALERTS = ("region", "address", "unscored_images")  # of the optional columns
+IN_ALERTS = ("cause", "region", "address", "unscored_images")  # of the optional columns
 
 
 @dataclass(frozen=True)

@@ -34,11 +34,17 @@ from lpath_stream.scoring.scorer import CalibrationRows, Scorer, SourceNorm
 from lpath_stream.scoring.view import View, ViewSpec
 from lpath_stream.stored import T, from_stored, part_of, stored_as, to_stored, under
 
+BLIND_WITHOUT_NETWORK = (
+    "Without the pretrained network, the bundle is nearly blind to new kinds of object in photos, and sees less of "
+    "other cameras and turned pictures. To add it, fit again where huggingface.co can be reached, or give "
+    "--embedding a folder that holds it."
+)
+
 
 @stored_as(
     "source images scenes seed device best_epoch validation_losses stopped_early faults misfits seconds fitted_at "
     "version",
-    optional="is_fixed_camera cross_fitted",
+    optional="is_fixed_camera cross_fitted likeness",
 )
 @dataclass(frozen=True)
 class FitReport:
@@ -57,6 +63,7 @@ class FitReport:
     version: str
     is_fixed_camera: bool = False  # the images look like one's, and the profile is not for that
     cross_fitted: dict[str, Any] | None = None  # how many images were `fitted` and `calibrated` on, and the `suspects`
+    likeness: float | None = None  # the mean cosine between two images' embeddings
 
 
 @stored_as("parent lineage rows first last")
@@ -95,6 +102,11 @@ class Bundle:
         ancestors = (step.lineage for step in (self.recalibration, self.refit) if step)
         return [self.model_id, *max(ancestors, key=len, default=[])]
 
+    @property
+    def blind_spot(self) -> str | None:
+        """What a bundle of the profile `default` misses, if it lacks the pretrained network."""
+        return BLIND_WITHOUT_NETWORK if self.profile == "default" and not self.features.has_mobilenet else None
+
     def save(self, folder: str | os.PathLike[str], overwrite: bool = False) -> None:
         bundle_files.write_files(Path(folder), self._files, overwrite, self._format_version)
 
@@ -120,6 +132,8 @@ class Bundle:
             "true_rate_range": list(self.scorer.calibration.true_rate_range(rate)),
             "rate_is_estimate": not self.scorer.calibration.proves(rate),
             "statistics": self.scorer.statistics,
+            "calibration_images": len(self.scorer.calibration.scores),
+            "blind_spot": self.blind_spot,
             **({"known_cameras": len(known.motions)} if known else {}),
             "fit": to_stored(self.report),
         }
@@ -127,6 +141,8 @@ class Bundle:
     @property
     def _format_version(self) -> int:
         """The oldest that holds it, so that a fleet can be upgraded one worker at a time."""
+        if "faults" in self.features.groups:
+            return 3
         is_new = self.recipe.version > 1 or self.recipe.look or self.report.is_fixed_camera or self.report.cross_fitted
         return 2 if is_new or self.refit else 1
 

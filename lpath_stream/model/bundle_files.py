@@ -10,7 +10,7 @@ from pathlib import Path
 from lpath_stream.durable import sync_folder, write_durably
 from lpath_stream.errors import BundleError, NewerReleaseError, UsageError
 
-FORMAT_VERSION = 2  # the newest that can be read
+FORMAT_VERSION = 3  # the newest that can be read
 MANIFEST = "manifest.json"
 # These decide every verdict, and make up the model id. The fit report holds the time and a path.
 MODEL_FILES = ("model.json", "network.safetensors", "scoring.safetensors")

@@ -21,7 +21,7 @@ def engines_for(bundle: Bundle, device: str) -> Iterator[Engine]:
         from lpath_stream.features.engines.onnx_engine import OnnxEngine
 
         try:
-            engine = OnnxEngine(graphs, partial(_in_torch, bundle, "cpu"))
+            engine = OnnxEngine(graphs, partial(_in_torch, bundle, "cpu"), bundle.features.has_mobilenet)
             cause = "it gets a probe image wrong"
             engine.rows(bundle.probes.pixels)
         except Exception as error:  # its errors have no common class
@@ -44,7 +44,7 @@ def first_that_agrees(bundle: Bundle, engines: Iterable[Engine]) -> Engine:
         columns = (probes.worst_column(engine.rows(probes.pixels)) for probes in batches)
         if (column := next((column for column in columns if column is not None), None)) is None:
             return engine
-        statistic = bundle.scorer.statistics[column]
+        statistic = bundle.scorer.statistics[column] if column < len(bundle.scorer.statistics) else "embedding"
     raise LPathError(
         f"On {engine.device} the network doesn't give the {statistic} that the bundle expects of its probe images, "
         "so its verdicts can't be trusted. Try another --device, or install the locked versions of torch and NumPy."
@@ -55,7 +55,7 @@ def _in_torch(bundle: Bundle, device: str, tuned: bool = True) -> Engine:
     if not find_spec("torch"):
         raise UsageError(
             "This needs torch, which the light install leaves out. That runs a bundle only on a CPU, and only if it "
-            f"has an ONNX graph: one that this release fitted without an embedding. Use {FULL_INSTALL}."
+            f"has an ONNX graph: one of any profile but `inspection` and `semantic`, and not of the first release. Use {FULL_INSTALL}."
         )
     from lpath_stream.features.engines.torch_engine import TorchEngine
 

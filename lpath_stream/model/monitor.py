@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Self, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lpath_stream.errors import ImageError, ImageErrorCode, UsageError
 from lpath_stream.features.engines import Engine
@@ -19,6 +20,7 @@ from lpath_stream.scoring.reasons import Reason
 from lpath_stream.stored import stored_as
 
 DEFAULT_BATCH_SIZE = 256
+EMBEDDING_SCALE = 127  # the embedding has length 1
 AnyBundle: TypeAlias = "Monitor | Bundle | str | os.PathLike[str]"
 
 
@@ -31,6 +33,8 @@ class Verdict:
     reasons: list[Reason]
     statistics: dict[str, float] = field(repr=False)
     region: Region | None = None  # where a flagged image is oddest, if a view that flagged it can tell
+    cause: str | None = None  # of a flagged image: a fault's name, "new-content" or "other"
+    embedding: bytes | None = field(default=None, repr=False)  # signed bytes, as they are logged
 
 
 @stored_as("id error message")
@@ -111,17 +115,32 @@ class Monitor:
                 batch = []
         yield from self._in_order(batch)
 
+    def measure(self, pixels: Pixels) -> tuple[NDArray[np.float32], NDArray[np.int8]]:
+        """Each image's statistics, and its embedding as it is logged. That is empty if the bundle gives none."""
+        rows, embeddings = np.split(self.engine.rows(pixels), [len(self.bundle.scorer.statistics)], axis=1)
+        return np.ascontiguousarray(rows), np.rint(EMBEDDING_SCALE * np.nan_to_num(embeddings)).astype(np.int8)
+
     def judge(self, ids: list[str], pixels: Pixels) -> list[Verdict]:
         """For images that have been through the bundle's recipe."""
         scorer = self.bundle.scorer
-        rows = self.engine.rows(pixels)
+        rows, embeddings = self.measure(pixels)
         scores, p_values, is_ood = scorer.judge(rows, scorer.rate_for_single_images(self.false_alarm_rate))
-        columns = (scores.tolist(), p_values.tolist(), is_ood.tolist(), scorer.reasons(rows, is_ood))
         maps = heat_maps(self.engine, scorer, pixels.__getitem__, rows, is_ood)
-        regions = [found and found.region for found in maps]
         return [
-            Verdict(name, score, p, flagged, list(reasons), dict(zip(scorer.statistics, row, strict=True)), region)
-            for name, row, region, score, p, flagged, reasons in zip(ids, rows.tolist(), regions, *columns, strict=True)
+            Verdict(
+                id=name,
+                score=float(scores[index]),
+                p_value=float(p_values[index]),
+                is_ood=bool(is_ood[index]),
+                reasons=list(diagnosis.reasons),
+                statistics=dict(zip(scorer.statistics, rows[index].tolist(), strict=True)),
+                region=heat_map.region if heat_map else None,
+                cause=diagnosis.cause,
+                embedding=embeddings[index].tobytes() or None,
+            )
+            for index, (name, diagnosis, heat_map) in enumerate(
+                zip(ids, scorer.diagnose(rows, is_ood), maps, strict=True)
+            )
         ]
 
     def _in_order(self, batch: list[tuple[str, Pixels] | Unreadable]) -> list[Verdict | Unreadable]:

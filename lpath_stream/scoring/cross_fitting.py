@@ -30,14 +30,19 @@ class CrossRows(NamedTuple):
     trained: NDArray[np.bool_]  # (rows, statistics): the values that a network gave for an image that it was trained on
 
 
-def cross_fit_scorer(wording: Wording, specs: list[ViewSpec], given: CrossRows, blanks: dict[str, float]) -> Scorer:
+def cross_fit_scorer(
+    wording: Wording, specs: list[ViewSpec], given: CrossRows, blanks: dict[str, float], extrapolates: bool
+) -> Scorer:
     """A network can't be trained anew for each fold. In place of the values that it flatters, others stand in."""
     statistics, views, scores = list(wording), [], []
     for spec in specs:
         fair = np.asarray(~given.trained[:, [statistics.index(name) for name in spec.statistics]].any(axis=1))
         rows = columns_of(given.rows[fair], statistics, spec.statistics)
         # A lead is a sum of log distances, each from other folds. Student's t allows for their scaling by itself.
-        detector, gaussian = ViewDetector.fit(spec, rows), spec.weight == 1 and given.calibrates.sum() < LEAST_WITH_TAIL
+        detector, gaussian = (
+            ViewDetector.fit(spec, rows),
+            extrapolates and spec.weight == 1 and given.calibrates.sum() < LEAST_WITH_TAIL,
+        )
         unseen = detector.score(rows) if gaussian else unseen_scores(spec, rows, given.folds[fair])
         unseen = unseen[given.calibrates[fair]]
         views.append(View(**vars(detector), spec=spec, tail=Tail.predictive(unseen, bool(gaussian))))
@@ -46,7 +51,7 @@ def cross_fit_scorer(wording: Wording, specs: list[ViewSpec], given: CrossRows, 
     rows = np.stack([_with_stand_ins(values[fair], fair) for values, fair in by_statistic], axis=1)
     baseline = Baseline.fit(rows.astype(np.float32), statistics)
     scorer = Scorer(statistics, wording, views, Calibration(np.empty(0)), blanks, baseline)
-    calibration = Calibration(np.sort(scorer.fuse(scores)), extrapolates=True)
+    calibration = Calibration(np.sort(scorer.fuse(scores)), extrapolates)
     kept = CalibrationRows(rows.astype(np.float32), np.array(scores))
     return replace(scorer, calibration=calibration, calibration_rows=kept)
 

@@ -1,6 +1,7 @@
 """Why a row was flagged, in words."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import TypeAlias
@@ -31,21 +32,30 @@ class Reason:
     text: str
 
 
-def reasons_for(views: Sequence[View], rows: Sequence[Floats], wording: Wording) -> list[tuple[Reason, ...]]:
+def reasons_for(
+    views: Sequence[View], rows: Sequence[Floats], surprises: Floats, wording: Wording
+) -> list[list[Reason]]:
     """The reasons for each row, strongest first but for the vague ones. `rows` holds each view's own columns."""
     explained, by_view = [], cache(lambda index: _explain_view(views[index], rows[index], wording))
-    for row, named in enumerate(notable_views(views, rows)):
-        by_statistic: dict[str, Reason] = {}  # two views may share one
+    for row, named in enumerate(notable_views(views, surprises)):
         named.sort(key=lambda index: views[index].spec.is_vague)
-        for reason in (reason for index in named for reason in by_view(index)[row]):
-            by_statistic.setdefault(reason.statistic, reason)
-        explained.append(tuple(by_statistic.values())[:MAX_REASONS])
+        explained.append(distinct(reason for index in named for reason in by_view(index)[row]))
     return explained
 
 
-def notable_views(views: Sequence[View], rows: Sequence[Floats]) -> list[list[int]]:
-    """For each row, the strongest view and then the others that find it odd."""
-    surprises = np.stack([view.surprise(columns) for view, columns in zip(views, rows, strict=True)], axis=1)
+def distinct(reasons: Iterable[Reason]) -> list[Reason]:
+    """Two views may share a statistic, and two statistics their first words, as in "blurrier, with less detail"."""
+    kept, seen = [], set[str]()
+    for reason in reasons:
+        keys = {reason.statistic, re.split(",| than ", reason.text)[0]}
+        if seen.isdisjoint(keys):
+            kept.append(reason)
+            seen |= keys
+    return kept
+
+
+def notable_views(views: Sequence[View], surprises: Floats) -> list[list[int]]:
+    """For each row of `surprises`, the strongest view and then the others that find it odd."""
     orders = np.argsort(-surprises - np.log([view.spec.weight for view in views]), kind="stable")
     return [
         [strongest, *(index for index in others if surprise[index] > NOTABLE_SURPRISE)]

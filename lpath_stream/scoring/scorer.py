@@ -11,10 +11,12 @@ from numpy.typing import NDArray
 
 from lpath_stream.cameras.known import KnownLooks
 from lpath_stream.errors import UsageError
+from lpath_stream.fault_names import BLANK, CLASSIFIERS, OTHER
 from lpath_stream.scoring.baseline import Baseline
 from lpath_stream.scoring.calibration import Calibration, images_needed
+from lpath_stream.scoring.causes import Diagnosis, diagnosis_of
 from lpath_stream.scoring.fine_images import FineImages
-from lpath_stream.scoring.reasons import MAX_REASONS, Reason, Wording, blank, not_finite, notable_views, reasons_for
+from lpath_stream.scoring.reasons import MAX_REASONS, Wording, blank, not_finite, notable_views, reasons_for
 from lpath_stream.scoring.rows import Floats, sum_columns
 from lpath_stream.scoring.view import MARKED, View
 from lpath_stream.stored import stored_as
@@ -100,7 +102,7 @@ class Scorer:
         total = sum(view.spec.weight for view in self.views)
         terms = np.array(
             [
-                view.tail.surprise(scores) + math.log(view.spec.weight / total)
+                view.evidence(scores) + math.log(view.spec.weight / total)
                 for view, scores in zip(self.views, view_scores, strict=True)
             ]
         )
@@ -122,32 +124,41 @@ class Scorer:
                 p_values[indices[source]] = self.by_source[source].calibration.p_values(scores[indices[source]])
         return Verdicts(scores, p_values, (p_values <= rate) | (scores == MAX_SCORE))
 
-    def reasons(self, rows: NDArray[np.float32], is_ood: NDArray[np.bool_]) -> list[tuple[Reason, ...]]:
-        """None for a normal row, and at least one for a flagged row."""
-        reasons: list[tuple[Reason, ...]] = [()] * len(rows)
+    def diagnose(self, rows: NDArray[np.float32], is_ood: NDArray[np.bool_]) -> list[Diagnosis]:
+        """A flagged row gets a cause and at least one reason, and a normal row neither."""
+        found = [Diagnosis()] * len(rows)
         finite = np.isfinite(rows).all(axis=1)
-        flagged = np.flatnonzero(is_ood & finite)
-        if len(flagged):
-            explained = reasons_for(self.views, self._by_view(rows[flagged]), self.wording)
-            for index, found in zip(flagged, explained, strict=True):
-                reasons[index] = found
+        if len(flagged := np.flatnonzero(is_ood & finite)):
+            surprises, names = self._surprises(rows[flagged]), [view.spec.name for view in self.views]
+            explained = reasons_for(self.views, self._by_view(rows[flagged]), surprises, self.wording)
+            for index, by_view, reasons in zip(flagged, surprises.tolist(), explained, strict=True):
+                values = dict(zip(self.statistics, rows[index].tolist(), strict=True))
+                found[index] = diagnosis_of(values, dict(zip(names, by_view, strict=True)), reasons)
         for index in np.flatnonzero(self._is_blank(rows)):
             first = next(iter(self.blank_limits))
-            reasons[index] = (blank(self.view_of(first), first),)
+            found[index] = Diagnosis(BLANK, (blank(self.view_of(first), first),))
         for index in np.flatnonzero(~finite):
             broken = [self.statistics[column] for column in np.flatnonzero(~np.isfinite(rows[index]))]
-            reasons[index] = tuple(not_finite(self.view_of(name), name) for name in broken[:MAX_REASONS])
-        return reasons
+            found[index] = Diagnosis(OTHER, tuple(not_finite(self.view_of(n), n) for n in broken[:MAX_REASONS]))
+        return found
 
     def odd_views(self, rows: NDArray[np.float32]) -> list[list[str]]:
         """The views that find each row odd, strongest first. A blank or broken row has none."""
         count = sum(view.spec.name != MARKED for view in self.views)  # that one comes last, and is a mix of the others
         by_rule = self._is_blank(rows) | ~np.isfinite(rows).all(axis=1)
-        found = iter([] if by_rule.all() else notable_views(self.views[:count], self._by_view(rows[~by_rule])[:count]))
+        surprises = np.empty((0, count)) if by_rule.all() else self._surprises(rows[~by_rule])[:, :count]
+        found = iter(notable_views(self.views[:count], surprises))
         return [[] if ruled else [self.views[index].spec.name for index in next(found)] for ruled in by_rule]
 
     def view_of(self, statistic: str) -> str:
-        return next((view.spec.name for view in self.views if statistic in view.spec.statistics), "none")
+        """A classifier's odds of each fault belong to the view that scores their total."""
+        scored = next((total for total in CLASSIFIERS.values() if statistic.startswith(total)), statistic)
+        return next((view.spec.name for view in self.views if scored in view.spec.statistics), "none")
+
+    def _surprises(self, rows: NDArray[np.float32]) -> Floats:
+        """(rows, views)."""
+        by_view = zip(self.views, self._by_view(rows), strict=True)
+        return np.stack([view.surprise(columns) for view, columns in by_view], axis=1)
 
     def _by_view(self, rows: NDArray[np.float32]) -> list[Floats]:
         return [columns_of(rows, self.statistics, view.spec.statistics) for view in self.views]

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
+
 from lpath_stream.errors import NewerReleaseError
 from lpath_stream.scoring.detectors import DETECTORS, Detector, detector_named
 from lpath_stream.scoring.quantiles import QuantileMap
@@ -14,10 +16,11 @@ from lpath_stream.scoring.whitening import Whitening
 from lpath_stream.stored import from_stored, part_of, stored_as, to_stored, under
 
 SCALERS: dict[str, type[QuantileMap | Standardizer]] = {"quantiles": QuantileMap, "standard": Standardizer}
+GATE, GATE_SLOPE = 5.0, 2.0  # the surprise at a p-value of 0.7%, and how much more each nat below it counts
 MARKED = "marked"  # the view that `refit` makes of the images marked real
 
 
-@stored_as("name scaling detector statistics whitening weight", optional="is_vague")
+@stored_as("name scaling detector statistics whitening weight", optional="is_vague is_gated")
 @dataclass(frozen=True)
 class ViewSpec:
     name: str
@@ -27,6 +30,7 @@ class ViewSpec:
     whitening: str = "zca"
     weight: float = 1.0  # its share of the false alarms, against the other views' weights
     is_vague: bool = False  # it tells that a picture is wrong, and not how
+    is_gated: bool = False  # it counts in full only near an alert, so that its noise hides no other view's weak signal
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,11 @@ class View(ViewDetector):
 
     def surprise(self, rows: Floats) -> Floats:
         return self.tail.surprise(self.score(rows))
+
+    def evidence(self, scores: Floats) -> Floats:
+        """The surprise of its scores, as the fused score counts it."""
+        surprise = self.tail.surprise(scores)
+        return surprise + GATE_SLOPE * np.minimum(surprise - GATE, 0) if self.spec.is_gated else surprise
 
     def arrays(self) -> dict[str, Floats]:
         parts = {"scaling": self.scaling, "whitening": self.whitening, "detector": self.detector, "tail": self.tail}

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from lpath_stream.fault_names import OTHER
 from lpath_stream.images.recipe import Pixels, Recipe
 from lpath_stream.incidents.fleet import Frames, Tests, reasons_of, verdicts_of
 from lpath_stream.incidents.partition import IncidentChange, Interruption, PartitionIncidents
@@ -21,18 +22,20 @@ Entries: TypeAlias = list[tuple[Origin, Outcome]]
 
 
 class Measured(NamedTuple):
-    """Outcomes, and the rows of those that are images."""
+    """Outcomes, and the rows and embeddings of those that are images."""
 
     outcomes: list[Outcome]
     rows: NDArray[np.float32]
+    embeddings: NDArray[np.int8]
 
     @classmethod
     def joined(cls, parts: list[Self]) -> Self:
-        return cls([it for part in parts for it in part.outcomes], np.concatenate([part.rows for part in parts]))
+        outcomes, rows, embeddings = zip(*parts, strict=True)
+        return cls([it for part in outcomes for it in part], np.concatenate(rows), np.concatenate(embeddings))
 
 
 def measure(monitor: Monitor, outcomes: list[Outcome]) -> Measured:
-    return Measured(outcomes, monitor.engine.rows(pixels_of(outcomes, monitor.bundle.recipe)))
+    return Measured(outcomes, *monitor.measure(pixels_of(outcomes, monitor.bundle.recipe)))
 
 
 def pixels_of(outcomes: Iterable[Outcome], recipe: Recipe) -> Pixels:
@@ -40,13 +43,17 @@ def pixels_of(outcomes: Iterable[Outcome], recipe: Recipe) -> Pixels:
     return np.frombuffer(content, np.uint8).reshape(-1, recipe.length)
 
 
-def score_by_bundle(monitor: Monitor, entries: Entries, rows: NDArray[np.float32]) -> Scored:
-    scorer, rate = monitor.bundle.scorer, monitor.false_alarm_rate
+def score_by_bundle(monitor: Monitor, entries: Entries, measured: Measured) -> Scored:
+    scorer, rate, rows = monitor.bundle.scorer, monitor.false_alarm_rate, measured.rows
     origins = [origin for origin, outcome in entries if isinstance(outcome, Decoded)]
     digests = [outcome.image_sha256 for _, outcome in entries if isinstance(outcome, Decoded)]
     verdicts = scorer.judge(rows, rate, [origin.source for origin in origins])
-    reasons = scorer.reasons(rows, verdicts.is_ood & (scorer.known_looks is None))
-    return Scored(origins, digests, scorer.statistics, rows, verdicts, reasons, rate, [{}] * len(origins))
+    diagnoses = scorer.diagnose(rows, verdicts.is_ood & (scorer.known_looks is None))
+    reasons = [found.reasons for found in diagnoses]
+    optional: dict[str, list[Any]] = {"cause": [found.cause for found in diagnoses]}
+    if measured.embeddings.shape[1]:
+        optional["embedding"] = [embedding.tobytes() for embedding in measured.embeddings]
+    return Scored(origins, digests, scorer.statistics, rows, verdicts, reasons, rate, [{}] * len(origins), optional)
 
 
 class Judge(NamedTuple):
@@ -69,6 +76,7 @@ class Judge(NamedTuple):
         frames = Frames(by_record, images.false_alarm_rate, observed_at)
         seen, changes = self.tests.observe(records, frames, bundle.scorer.known_looks, self.rules, waiting)
         optional: dict[str, list[Any]] = {
+            "cause": [OTHER if frame.is_ood else None for frame in seen],  # its incident names the kind
             "is_learning": [frame.is_learning for frame in seen],
             "bundle_score": images.verdicts.scores.tolist(),
             "look": [look.tobytes() for look in looks],

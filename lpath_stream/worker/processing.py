@@ -69,7 +69,7 @@ class Processor:
         linked = zip(batch.records, batch.previous_offsets, measured.outcomes, strict=True)
         entries = [(origin_of(record, previous, topic_id, labels), outcome) for record, previous, outcome in linked]
         with self.metrics.timing("score"):
-            images = score_by_bundle(monitor, entries, measured.rows)
+            images = score_by_bundle(monitor, entries, measured)
         paired = zip(batch.records, measured.outcomes, strict=True)
         value_of = self.config.messages.value_of
         values = [found.arrival.kept or value_of(record) for record, found in paired if isinstance(found, Decoded)]

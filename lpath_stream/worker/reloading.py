@@ -19,7 +19,7 @@ class Reloader:
         self._monitor, self._place, self._metrics = monitor, place, metrics
         self._seen = place.stamps if place else None
         self._looked_at = time.monotonic()
-        metrics.set_model(monitor.model_id, monitor.false_alarm_rate)
+        self._announce(monitor)
 
     def current(self) -> Monitor:
         if self._place and time.monotonic() - self._looked_at >= LOOK_SECONDS:
@@ -29,12 +29,17 @@ class Reloader:
             self._looked_at = time.monotonic()
         return self._monitor
 
+    def _announce(self, monitor: Monitor) -> None:
+        self._metrics.set_model(monitor.model_id, monitor.false_alarm_rate)
+        if blind_spot := monitor.bundle.blind_spot:
+            log.warning(blind_spot, model_id=monitor.model_id)
+
     def _load(self, place: BundlePlace) -> None:
         old = self._monitor
         try:
             if (bundle := Bundle.load(place.path)).model_id != old.model_id:
                 self._monitor = new = Monitor(bundle, old.device, place.false_alarm_rate)
-                self._metrics.set_model(new.model_id, new.false_alarm_rate)
+                self._announce(new)
                 log.info("A new bundle is live", model_id=new.model_id, was=old.model_id, rate=new.false_alarm_rate)
         except Exception as error:  # whatever is wrong with it, the old one is known to work
             log.error(

@@ -93,4 +93,4 @@ def _load_monitor(settings: Settings) -> api.Monitor:
 def _verdict_fields(verdict: api.Verdict) -> dict[str, Any]:
     fields = {"id": verdict.id, "score": verdict.score, "p_value": verdict.p_value, "is_ood": verdict.is_ood}
     region = {"region": to_stored(verdict.region)} if verdict.region else {}
-    return fields | {"reasons": [to_stored(reason) for reason in verdict.reasons]} | region
+    return fields | {"cause": verdict.cause, "reasons": [to_stored(reason) for reason in verdict.reasons]} | region

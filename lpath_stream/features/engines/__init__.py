@@ -23,7 +23,7 @@ class Engine(Protocol):
         """The groups of statistics that can tell where an image is odd."""
 
     def rows(self, pixels: Pixels) -> NDArray[np.float32]:
-        """(images, statistics). No row depends on another."""
+        """(images, statistics), and then the embedding if the bundle logs one. No row depends on another."""
 
     def heat_maps(self, pixels: Pixels, group: str) -> list[NDArray[np.float32]]:
         """For each image, a grid over the whole of it. 0 is normal, and 1 or more is plainly odd."""

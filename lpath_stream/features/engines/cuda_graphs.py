@@ -17,22 +17,26 @@ class GraphedPass:
     """A batch runs on the smallest graph that holds it. Rows don't mix, so stale padding is harmless."""
 
     def __init__(
-        self, function: Callable[[Tensor], Tensor], image_shape: tuple[int, ...], device: torch.device
+        self,
+        function: Callable[[Tensor], Tensor],
+        image_shape: tuple[int, ...],
+        device: torch.device,
+        sizes: tuple[int, ...],
     ) -> None:
         self._device = device
         self._graphs: dict[int, tuple[torch.cuda.CUDAGraph, Tensor]] = {}
-        largest = GRAPH_BATCH_SIZES[-1]
+        largest = sizes[-1]
         with torch.cuda.device(device):
             self._host_pixels = torch.zeros((largest, *image_shape), dtype=torch.uint8, pin_memory=True)
             self._pixels = self._host_pixels.to(device)
-            for size in GRAPH_BATCH_SIZES:
+            for size in sizes:
                 self._graphs[size] = _capture(function, self._pixels[:size])
             row_shape = self._graphs[largest][1].shape
             self._host_rows = torch.zeros(row_shape, dtype=torch.float32, pin_memory=True)
 
     def __call__(self, pixels: Pixels) -> NDArray[np.float32]:
         count = len(pixels)
-        graph, rows = self._graphs[next(size for size in GRAPH_BATCH_SIZES if size >= count)]
+        graph, rows = self._graphs[next(size for size in self._graphs if size >= count)]
         self._host_pixels.numpy()[:count] = pixels
         with torch.cuda.device(self._device):
             self._pixels[:count].copy_(self._host_pixels[:count], non_blocking=True)

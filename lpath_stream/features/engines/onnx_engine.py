@@ -17,17 +17,18 @@ from lpath_stream.stored import part_of
 
 CHUNK_BYTES = 64 * 3072  # of pixels: the activations of more fall out of the cache
 LEAST_CHUNK_SIZE = 32  # each of a graph's hundreds of operators has a cost of its own
+MOBILENET_CHUNK_SIZE = 16
 FATAL = 4  # it would print past our log, and it raises its errors too
 
 
 class OnnxEngine:
     device = "cpu"
 
-    def __init__(self, graphs: dict[str, NDArray[Any]], in_torch: Callable[[], Engine]) -> None:
+    def __init__(self, graphs: dict[str, NDArray[Any]], in_torch: Callable[[], Engine], has_mobilenet: bool) -> None:
         """`in_torch` does what only `explain` needs."""
         self._rows, self._in_torch = _session(graphs[ROWS]), in_torch
         self.mapped_groups = {group: _session(graph) for group, graph in part_of(graphs, HEAT_MAPS).items()}
-        self._threads = thread_count()
+        self._threads, self._has_mobilenet = thread_count(), has_mobilenet
 
     def rows(self, pixels: Pixels) -> NDArray[np.float32]:
         return self._run(self._rows, pixels)
@@ -41,7 +42,7 @@ class OnnxEngine:
     def _run(self, session: onnxruntime.InferenceSession, pixels: Pixels) -> NDArray[np.float32]:
         if not len(pixels):
             return self._run(session, np.zeros((1, session.get_inputs()[0].shape[1]), np.uint8))[:0]
-        size = max(LEAST_CHUNK_SIZE, CHUNK_BYTES // pixels.shape[1])
+        size = MOBILENET_CHUNK_SIZE if self._has_mobilenet else max(LEAST_CHUNK_SIZE, CHUNK_BYTES // pixels.shape[1])
         chunks = [pixels[start : start + size] for start in range(0, len(pixels), size)]
         # A chunk for each thread: the operators are too small to share among threads.
         each = self._pool.map if min(len(chunks), self._threads) > 1 else map

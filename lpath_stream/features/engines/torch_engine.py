@@ -27,7 +27,9 @@ log = get_logger(__name__)
 
 # On a CPU, the activations of a larger batch fall out of the cache.
 CHUNK_SIZES = {"cpu": 128, "mps": 256, "cuda": GRAPH_BATCH_SIZES[-1]}
-# An embedding or a categorical decoder takes megabytes an image, and gains nothing from a CUDA graph.
+# The small pretrained network takes about 3 MB an image.
+MOBILENET_CHUNK_SIZES = {"cpu": 32, "mps": 128, "cuda": 256}
+# A large embedding or a categorical decoder takes megabytes an image, and gains nothing from a CUDA graph.
 HEAVY_CHUNK_SIZES = {"cpu": 4, "mps": 16, "cuda": 32}
 SIZE_STEP = 8  # kernels are generated anew for each size of batch, which takes longer than a few spare images
 # A graph's buffers serve one batch at a time, and the precision and a capture concern the whole process.
@@ -49,7 +51,9 @@ class TorchEngine:
         groups = zip(config.groups, self._extractor.groups, strict=True)
         self.mapped_groups = {name: group.heat_map for name, group in groups if group.heat_map}
         self._heavy = config.is_heavy
-        self._chunk_size = (HEAVY_CHUNK_SIZES if self._heavy else CHUNK_SIZES)[self.device.type]
+        sizes = HEAVY_CHUNK_SIZES if self._heavy else MOBILENET_CHUNK_SIZES if config.has_mobilenet else CHUNK_SIZES
+        self._chunk_size = sizes[self.device.type]
+        self._graph_sizes = tuple(size for size in GRAPH_BATCH_SIZES if size <= sizes["cuda"])
         self._lock = _CUDA_LOCK if self.device.type == "cuda" else threading.Lock()
 
     @property
@@ -60,10 +64,10 @@ class TorchEngine:
     def batch_sizes(self) -> tuple[int, ...]:
         """Each has a graph of its own, with kernels that were chosen for that size."""
         with self._lock:  # the first use captures them
-            return GRAPH_BATCH_SIZES if self.uses_cuda_graphs else ()
+            return self._graph_sizes if self.uses_cuda_graphs else ()
 
     def rows(self, pixels: Pixels) -> NDArray[np.float32]:
-        rows = np.empty((len(pixels), len(self._extractor.names)), np.float32)
+        rows = np.empty((len(pixels), self._extractor.width), np.float32)
         start = 0
         with self._lock:
             while len(chunk := pixels[start : start + self._chunk_size]):
@@ -82,7 +86,7 @@ class TorchEngine:
             chunk = torch.tensor(pixels[start : start + self._chunk_size], device=self.device)
             with self._inference():
                 columns = self._extractor.measure(chunk, only)
-            yield {name: columns[name].cpu() for name in self._extractor.names if name in columns}
+            yield {name: column.cpu() for name, column in columns.items()}
 
     def heat_maps(self, pixels: Pixels, group: str) -> list[NDArray[np.float32]]:
         return self._each_image(self.mapped_groups[group], pixels)
@@ -109,7 +113,7 @@ class TorchEngine:
         if self.device.type != "cuda" or self._heavy or not self.tuned:
             return self._eager
         try:
-            return GraphedPass(self._on_device, (self._extractor.recipe.length,), self.device)
+            return GraphedPass(self._on_device, (self._extractor.recipe.length,), self.device, self._graph_sizes)
         except RuntimeError as error:
             log.warning("CUDA graphs can't be captured; small batches will be slower", cause=str(error))
             return self._eager

@@ -1,11 +1,13 @@
-"""How much more a picture's traits are like those of damaged copies of the normal images than like their own."""
+"""How much more a picture's style is like that of damaged copies of the normal images than like their own."""
 
 from lpath_stream.features.contrast import Contrast
 from lpath_stream.features.group import Group
+from lpath_stream.features.spoiling.copies import Corruption
 from lpath_stream.features.spoiling.families import damaged
 
 GROUP = Group(
     lambda config: {"damage_odds": ("more like a damaged picture", "less like a damaged picture")},
-    lambda inputs: {"damage_odds": inputs.traits},
-    distances={"damage_odds": lambda: Contrast(lambda copier, pixels: copier.with_picture(pixels, damaged))},
+    lambda inputs: {"damage_odds": inputs.style},
+    distances={"damage_odds": Contrast},
+    corruptions=lambda config: [Corruption(damaged, least=4000, most=20_000)],
 )

@@ -5,7 +5,6 @@ import torch
 from lpath_stream.features.contrast import Contrast
 from lpath_stream.features.group import Group, Inputs
 from lpath_stream.features.norms import Columns
-from lpath_stream.features.spoiling.families import damaged_finely
 from lpath_stream.features.tile_spectra import LEAST_ENERGY, softness
 
 WORDS = {"grain_odds": ("more like a picture with damaged pixels", "less like a picture with damaged pixels")}
@@ -21,5 +20,5 @@ GROUP = Group(
     lambda config: WORDS,
     measure,
     "tiles",
-    {"grain_odds": lambda: Contrast(lambda copier, pixels: copier.with_tiles(pixels, damaged_finely))},
+    {"grain_odds": Contrast},
 )

@@ -4,12 +4,11 @@ import torch
 
 from lpath_stream.features.contrast import Contrast
 from lpath_stream.features.group import Group
-from lpath_stream.features.spoiling.families import turned
 
 LARGE_SHAPES = 32  # the first latents
 GROUP = Group(
     lambda config: {"turned_odds": ("more like a mirrored or turned picture", "more like an upright picture")},
     lambda inputs: {"turned_odds": torch.cat([inputs.hidden, inputs.mean[:, :LARGE_SHAPES], inputs.traits], dim=1)},
-    distances={"turned_odds": lambda: Contrast(lambda copier, pixels: copier.with_picture(pixels, turned))},
+    distances={"turned_odds": Contrast},
     uses_vae=True,
 )

@@ -2,7 +2,6 @@
 
 import json
 import math
-from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -14,6 +13,7 @@ from torch.nn.functional import interpolate, normalize
 
 from lpath_stream.errors import UsageError
 from lpath_stream.features.config import EmbeddingConfig
+from lpath_stream.features.pretrained.hub import model_folder
 from lpath_stream.features.vae.network import to_images
 from lpath_stream.features.weights import Weights
 from lpath_stream.images.patch_grid import PATCH_SIDE
@@ -82,7 +82,7 @@ class Embedding(nn.Module):
 def fetch_embedding(name: str, size: int) -> tuple[EmbeddingConfig, Weights]:
     """From a folder, or else from the model hub. All that it returns goes into the bundle."""
     _transformers()
-    folder = Path(name) if Path(name).is_dir() else _download(name)
+    folder = model_folder(name, FILES)
     try:
         settings, preprocessing = (json.loads((folder / file).read_bytes()) for file in FILES[:2])
         tensors = safetensors.torch.load_file(folder / FILES[2])
@@ -95,24 +95,6 @@ def fetch_embedding(name: str, size: int) -> tuple[EmbeddingConfig, Weights]:
     weights = {key: (value.float() if value.is_floating_point() else value).numpy() for key, value in tensors.items()}
     Embedding(config, weights)  # a mismatch shows now, and not after the training
     return config, weights
-
-
-def _download(name: str) -> Path:
-    from huggingface_hub import hf_hub_download
-
-    try:
-        # File by file, since a mirror of the hub may not list a repository. The first one settles the commit.
-        folder = Path(hf_hub_download(name, FILES[0])).parent
-        for file in FILES[1:]:
-            hf_hub_download(name, file, revision=folder.name)
-        return folder
-    except Exception as error:  # the hub's client raises those of its HTTP library too
-        cause = str(error).strip().partition("\n")[0]
-        raise UsageError(
-            f"The embedding {name!r} is no folder, and can't be had from the model hub ({cause}). "
-            f"Check the name and the network. Or copy its {', '.join(FILES)} into a folder, from "
-            "a machine that reaches huggingface.co, and give that folder as --embedding."
-        ) from error
 
 
 def _model_class(name: str, model_type: str) -> Any:

@@ -1,4 +1,4 @@
-"""Spoils one part of a recipe's pixels, and leaves the others."""
+"""Corrupts one part of a recipe's pixels, and leaves the others."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -13,27 +13,56 @@ from lpath_stream.images.recipe import Pixels, Recipe
 from lpath_stream.images.resaving import Saver
 from lpath_stream.images.tiles import TILE_SIDE
 
-ALIKE = 12  # images that are spoilt in one form
+ALIKE = 6  # images that are corrupted in one form
+MOST_COPIES_OF_ONE = 30
+SAVED_SHARE = 0.5
+
+
+class Corruption(NamedTuple):
+    """One kind, and how many copies a set gets of it: one an image, within these bounds."""
+
+    apply: Spoiler
+    least: int
+    most: int
+    prior: float = 0.0  # added to its log odds in those of any fault, so it gets more or fewer of the false alarms
+
+    def copies_of(self, images: int) -> int:
+        return min(max(images, self.least), self.most, MOST_COPIES_OF_ONE * images)
 
 
 class Copier(NamedTuple):
+    """A fault comes before the encoder, which changes what is left of it. So copies are saved as the set's files were."""
+
     recipe: Recipe
-    savers: Sequence[Saver]  # as the set's own files were saved
+    savers: Sequence[Saver]
     rng: Generator
 
     def with_picture(self, pixels: Pixels, spoil: Spoiler) -> Pixels:
-        picture = self.recipe.parts(spoilt := pixels.copy()).picture.transpose(0, 3, 1, 2)
-        picture[:] = self._spoilt(picture, spoil)
-        return spoilt
+        """The largest picture is corrupted, and the VAE's input is made from that as the recipe makes it."""
+        parts = self.recipe.parts(copies := pixels.copy())
+        if not self.recipe.picture_from_large:
+            parts.picture[:] = self._corrupted(parts.picture.transpose(0, 3, 1, 2), spoil).transpose(0, 2, 3, 1)
+            return copies
+        planes = self._corrupted(parts.large[..., : self.recipe.channels].transpose(0, 3, 1, 2), spoil)
+        for index, values in enumerate(planes.transpose(0, 2, 3, 1)):
+            large = Image.fromarray(values.squeeze())
+            if self.rng.random() < SAVED_SHARE:  # the encoder leaves no trace in a photo that is reduced by much
+                large = self._saved(large)
+            parts.large[index] = np.atleast_3d(large)
+            parts.picture[index] = np.atleast_3d(self.recipe.picture_of(large))
+        return copies
 
     def with_tiles(self, pixels: Pixels, spoil: Spoiler) -> Pixels:
-        """A fault comes before the encoder, which changes what is left of it at this scale."""
-        tiles = self.recipe.parts(spoilt := pixels.copy()).tiles
-        for index, stack in enumerate(self._spoilt(tiles, spoil)):
-            save = self.savers[int(self.rng.integers(len(self.savers)))]
-            tiles[index] = np.asarray(save(Image.fromarray(stack.reshape(-1, TILE_SIDE)))).reshape(stack.shape)
-        return spoilt
+        tiles = self.recipe.parts(copies := pixels.copy()).tiles
+        for index, stack in enumerate(self._corrupted(tiles, spoil)):
+            tiles[index] = np.asarray(self._saved(Image.fromarray(stack.reshape(-1, TILE_SIDE)))).reshape(stack.shape)
+        return copies
 
-    def _spoilt(self, planes: Pixels, spoil: Spoiler) -> Pixels:
-        spoilt = torch.cat([spoil(few, self.rng) for few in torch.split(torch.tensor(planes).float(), ALIKE)])
-        return spoilt.round().clamp(0, 255).byte().numpy()
+    def _saved(self, picture: Image.Image) -> Image.Image:
+        return self.savers[int(self.rng.integers(len(self.savers)))](picture)
+
+    def _corrupted(self, planes: Pixels, spoil: Spoiler) -> Pixels:
+        batches = torch.split(torch.tensor(planes), ALIKE)
+        return torch.cat(
+            [spoil(few.float().contiguous(), self.rng).round().clamp(0, 255).byte() for few in batches]
+        ).numpy()

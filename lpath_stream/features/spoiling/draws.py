@@ -46,3 +46,7 @@ def between(planes: Tensor, rng: Generator, low: float, high: float) -> Tensor:
 
 def normal(rng: Generator, *shape: int) -> Tensor:
     return torch.tensor(rng.standard_normal(shape, np.float32))
+
+
+def uniform(rng: Generator, low: float, high: float, *shape: int) -> Tensor:
+    return torch.tensor(rng.uniform(low, high, shape).astype(np.float32))

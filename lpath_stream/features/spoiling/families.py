@@ -24,18 +24,9 @@ def damaged(planes: Tensor, rng: Generator) -> Tensor:
     return _either_way(FAMILIES[rng.integers(len(FAMILIES))], planes, rng)
 
 
-def damaged_finely(tiles: Tensor, rng: Generator) -> Tensor:
-    """For tiles, which come as the channels: what shows in a few pixels."""
-    if rng.random() < 1 / 3:
-        return _either_way(_filtered, tiles, rng)
-    family = (_noisy, _noisy, _quantised, _displaced)[rng.integers(4)]
-    return _either_way(family, tiles.flatten(0, 1)[:, None], rng).reshape(tiles.shape)
-
-
-def turned(planes: Tensor, rng: Generator) -> Tensor:
-    """Mirrored, upside down, or on its side."""
-    flipped = planes.flip([(2,), (3,), (2, 3)][rng.choice(3, p=(0.4, 0.4, 0.2))])
-    return flipped.mT if rng.random() < 0.2 else flipped
+def damaged_finely(planes: Tensor, rng: Generator) -> Tensor:
+    """What shows in a few pixels, and has no name."""
+    return _either_way((_quantised, _displaced, _displaced)[rng.integers(3)], planes, rng)
 
 
 def _either_way(family: Spoiler, planes: Tensor, rng: Generator) -> Tensor:

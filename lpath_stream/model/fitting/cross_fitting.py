@@ -9,7 +9,8 @@ from lpath_stream.errors import LPathError, UsageError
 from lpath_stream.features.config import FeatureConfig
 from lpath_stream.features.engines.torch_engine import TorchEngine
 from lpath_stream.features.group import blank_limits, group_named, wording
-from lpath_stream.features.reference import fit_reference, measure_reference
+from lpath_stream.features.reference import fit_reference, measure_examples, measure_reference
+from lpath_stream.features.spoiling.copies import Copier
 from lpath_stream.features.weights import Weights
 from lpath_stream.loggers import get_logger
 from lpath_stream.model.fitting.misfits import list_misfits
@@ -27,8 +28,8 @@ log = get_logger(__name__)
 LEAST_SCENES, FOLDS = 8, 10
 # The VAE is trained once, so its views are fitted and calibrated on scenes that are kept from it.
 KEPT_FROM_VAE, LEAST_KEPT_FROM_VAE = 0.25, 4
-# An embedding is slow, and all the vectors of the reference images are in memory at once.
-MOST_IMAGES, MOST_PATCHES = 2000, 300_000
+# All the vectors of the reference images are in memory at once, and a large embedding is slow.
+MOST_IMAGES, MOST_SLOW_IMAGES, MOST_PATCHES = 10_000, 2000, 300_000
 
 
 class Calibrated(NamedTuple):
@@ -39,7 +40,7 @@ class Calibrated(NamedTuple):
     cross_fitted: dict[str, Any] | None = None  # how many images were `fitted` and `calibrated` on, and the `suspects`
 
 
-def cross_split(scene_of: Indices, rate: float, seed: int, patches: int) -> Splits:
+def cross_split(scene_of: Indices, rate: float, seed: int, patches: int, is_slow: bool) -> Splits:
     """`calibration` is one image of each scene, and reaches past `reference` only as far as the rate needs."""
     images = np.random.default_rng(seed).permutation(np.flatnonzero(scene_of != BETWEEN_SCENES))
     sizes = np.bincount(scene_of[images])
@@ -51,7 +52,7 @@ def cross_split(scene_of: Indices, rate: float, seed: int, patches: int) -> Spli
     # A scene that recurs is always fitted on. Judged by the others, it would look like a defect.
     firsts, recurs = np.unique(scene_of[images], return_index=True)[1], recurring(sizes)
     always, one_a_scene = images[firsts[recurs]], np.random.default_rng(seed).permutation(images[firsts[~recurs]])
-    most = min(MOST_IMAGES, MOST_PATCHES // max(patches, 1))
+    most = min(MOST_SLOW_IMAGES if is_slow else MOST_IMAGES, MOST_PATCHES // max(patches, 1))
     reference = np.concatenate([always, one_a_scene, np.delete(images, firsts)])[:most]
     calibration = one_a_scene[: max(most - len(always), images_needed(rate))]
     validation = calibration[: max(LEAST_KEPT_FROM_VAE, int(KEPT_FROM_VAE * len(calibration)))]
@@ -74,10 +75,13 @@ def cross_calibrate(
     log.info("Taking the statistics of each image", images=len(splits.reference))
     unfitted = TorchEngine(store.recipe, features, weights, device)
     measured = measure_reference(unfitted, store.batches(splits.reference, "statistics"), len(splits.reference))
-    words, views = wording(features), plan.views(features, len(splits.train))
+    words, views = wording(features), plan.views(features)
+
+    copier = Copier(store.recipe, store.originals.savers(), np.random.default_rng(plan.settings.seed))
+    examples = measure_examples(unfitted, copier, lambda at: store.batches(splits.reference[at], "copies"), measured)
 
     log.info("Judging each image by the others")
-    distances, first_rows = fit_reference(features, measured, splits.folds)
+    distances, first_rows = fit_reference(features, measured, splits.folds, examples=examples)
     leads = [view for view in views if view.name in plan.leads]
     given = _cross_rows(features, splits, splits.reference, first_rows, splits.folds)
     scenes, rows = scene_of[splits.reference], first_rows
@@ -85,15 +89,17 @@ def cross_calibrate(
     if suspects.any():
         log.info("Fitting again without the images that look like defects", suspects=int(suspects.sum()))
         distances, rows = fit_reference(features, measured, splits.folds, ~suspects)
-    del measured
+    del measured, examples
 
     engine = TorchEngine(store.recipe, features, weights | distances, device)
     further = splits.calibration[~np.isin(splits.calibration, splits.reference)]
-    rows = np.concatenate([rows, *(engine.rows(batch) for batch in store.batches(further, "calibrating"))])
+    rows = np.concatenate(
+        [rows, *(engine.rows(batch)[:, : len(words)] for batch in store.batches(further, "calibrating"))]
+    )
     images = np.append(splits.reference[~suspects], further)
     folds = np.append(splits.folds[~suspects], np.arange(len(further)) % FOLDS)
     given = _cross_rows(features, splits, images, rows, folds)
-    scorer = cross_fit_scorer(words, views, given, blank_limits(features) if plan.flags_blanks else {})
+    scorer = cross_fit_scorer(words, views, given, blank_limits(features), extrapolates=bool(plan.leads))
 
     ids = [store.ids[index] for index in (*images, *splits.reference[suspects])]
     rows = np.concatenate([rows, first_rows[suspects]])

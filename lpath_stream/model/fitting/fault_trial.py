@@ -9,9 +9,10 @@ from PIL import Image
 from tqdm import tqdm
 
 from lpath_stream.errors import ImageError
+from lpath_stream.fault_names import COLOUR_FAULTS
 from lpath_stream.features.engines import Engine
 from lpath_stream.images.decode import ImageLike, decode
-from lpath_stream.images.faults import COLOUR_FAULTS, FAULTS
+from lpath_stream.images.faults import FAULTS
 from lpath_stream.images.recipe import Pixels, Recipe
 from lpath_stream.images.resaving import saver_like
 from lpath_stream.model.fitting.known_cameras import flagged_after
@@ -36,7 +37,8 @@ class FaultTrial:
         rng = np.random.default_rng(seed)
         caught: Counter[str] = Counter()
         tried = pixels_spent = 0
-        chosen = images[: MAX_SLOW_IMAGES if self.recipe.embedding_size or self.recipe.look else MAX_IMAGES]
+        is_slow = self.recipe.look or (self.recipe.embedding_size and not self.recipe.picture_from_large)
+        chosen = images[: MAX_SLOW_IMAGES if is_slow else MAX_IMAGES]
         if self.recipe.patches:
             chosen = chosen[: max(LEAST_PATCHED_IMAGES, MAX_PATCHES // self.recipe.patches)]
         for image in tqdm(chosen, "trying faults", unit=" images", leave=False, disable=None, delay=1):

@@ -14,8 +14,8 @@ LISTED = 10
 
 def list_misfits(scorer: Scorer, ids: Sequence[str], rows: NDArray[np.float32], scores: Floats) -> list[dict[str, Any]]:
     worst = np.argsort(-scores, kind="stable")[:LISTED]
-    reasons = scorer.reasons(rows[worst], np.ones(len(worst), bool))
+    diagnoses = scorer.diagnose(rows[worst], np.ones(len(worst), bool))
     return [
-        {"id": ids[index], "score": float(scores[index]), "reason": found[0].text}
-        for index, found in zip(worst, reasons, strict=True)
+        {"id": ids[index], "score": float(scores[index]), "reason": found.reasons[0].text}
+        for index, found in zip(worst, diagnoses, strict=True)
     ]

@@ -53,7 +53,7 @@ class PixelStore:
     def __init__(self, file: IO[bytes], plan: Plan, originals: Originals) -> None:
         self._file, self._plan = file, plan
         # Whether the set is grey is known only at its end, so all of it is stored in colour.
-        self._stored = plan.recipe(has_large_images=True)
+        self._stored = plan.recipe()
         self._has_colour = False
         self._bit_depth: int | None = None  # of the 16-bit images so far
         self.ids: list[str] = []
@@ -130,14 +130,15 @@ class PixelStore:
 
     def _settle_recipe(self, images: Iterator[_Decoded]) -> Iterator[_Decoded]:
         """The first images tell whether the set has large ones, and how many patches suit it."""
-        first, has_large = [], False
+        first, longest = [], 0
+        enough = max(min(SIZES) + 1, self._stored.embedding_size if self._stored.picture_from_large else 0)
         for item, picture in islice(images, SIZES_LOOKED_AT):
             first.append(_Decoded(item, picture.copy()))  # a source may reuse its array
-            has_large = has_large or max(picture.size) > min(SIZES)
-            if has_large and (len(first) >= AREAS_LOOKED_AT or not self._stored.patches):
+            longest = max(longest, *picture.size)
+            if longest >= enough and (len(first) >= AREAS_LOOKED_AT or not self._stored.patches):
                 break
         areas = [picture.width * picture.height for _, picture in first]
-        self._stored = self._plan.recipe(has_large, float(np.median(areas or [0])))
+        self._stored = self._plan.recipe(longest, float(np.median(areas or [0])))
         return chain(first, images)
 
     def _read(self, indices: Indices, length: int) -> Pixels:

@@ -1,24 +1,26 @@
 """A profile and the user's settings, to a recipe, a network and views."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from lpath_stream.errors import UsageError
-from lpath_stream.features.config import STATISTICS_VERSION, EmbeddingConfig, FeatureConfig, NetworkConfig
+from lpath_stream.features.config import SIZES, STATISTICS_VERSION, EmbeddingConfig, FeatureConfig, NetworkConfig
 from lpath_stream.features.group import group_named
 from lpath_stream.features.vae.building import TrainingData, with_chosen_latent
 from lpath_stream.features.vae.training import steps_an_epoch
 from lpath_stream.images.patch_grid import patches_for
 from lpath_stream.images.recipe import Recipe
-from lpath_stream.model.fitting.profiles import PROFILES, Method
+from lpath_stream.images.tiles import JPEG_BLOCK
+from lpath_stream.model.fitting.profiles import CONTENT_VIEWS, NO_EMBEDDING, PHOTO_WEIGHTS, PROFILES, Method
 from lpath_stream.model.fitting.settings import FIT, REPLACEABLE, FitSettings
 from lpath_stream.model.fitting.splits import DEFAULT_RATE
 from lpath_stream.scoring.view import ViewSpec
 from lpath_stream.settings import parse_keywords
 
 PLANE_SIZE = 128
-IMAGES_TO_TRUST, LEAST_TRUST = 2000, 0.1
+TILES_A_SIDE = 8  # where a classifier reads them
 # These see what the network's input loses. Images of 32 px or less lose nothing, and go without them.
 LARGE_IMAGE_PARTS = ("tiles", "plane")
 
@@ -48,7 +50,21 @@ class Plan:
         for applies, keys, cure in plan._conditions():
             if not applies and (idle := given.keys() & keys.split()):
                 raise UsageError(f"The setting {min(idle)} would have no effect. Leave it out, or choose {cure}.")
-        return plan
+        if settings.embedding == NO_EMBEDDING and plan.leads:
+            raise UsageError(f"The profile {name!r} needs an embedding. Leave that setting out, or choose 'default'.")
+        if "objects" in methods and settings.embedding_size < PLANE_SIZE:  # the other inputs are reduced from it
+            raise UsageError(f"The profile {name!r} needs an embedding_size of {PLANE_SIZE} or more.")
+        return plan.without_embedding() if settings.embedding == NO_EMBEDDING else plan
+
+    def without_embedding(self) -> Self:
+        methods = {
+            view: how for view, how in self.methods.items() if how.statistics or group_named(view).needs != "large"
+        }
+        return replace(self, settings=replace(self.settings, embedding=None), methods=methods)
+
+    @property
+    def is_cross_fitted(self) -> bool:
+        return PROFILES[self.settings.profile].is_cross_fitted
 
     @property
     def watches_cameras(self) -> bool:
@@ -60,17 +76,23 @@ class Plan:
 
     @property
     def flags_blanks(self) -> bool:
-        """A camera's night may be black."""
-        return "levels" in self.methods and not self.watches_cameras
+        """The paper's profiles are its method alone, and a camera's night may be black."""
+        return len(self.methods) > 1 and not self.watches_cameras
 
-    def recipe(self, has_large_images: bool, area: float = 0) -> Recipe:
-        """`area` is that of a usual image, in pixels."""
-        needs = set(self._groups(has_large_images).values())
+    def recipe(self, longest_side: float = math.inf, area: float = 0) -> Recipe:
+        """For a set with such a longest side, and such a usual area, in pixels."""
+        needs = set(self._groups(longest_side > min(SIZES)).values())
         embedding_size = self.settings.embedding_size * ("large" in needs)
+        has_mobilenet = "objects" in self.methods
+        if has_mobilenet and longest_side < embedding_size:  # so that copies are corrupted at the images' own scale
+            least = max(longest_side, self.settings.input_size)
+            embedding_size = min(embedding_size, JPEG_BLOCK * math.ceil(least / JPEG_BLOCK))
         tiles, plane_size = "tiles" in needs, PLANE_SIZE * ("plane" in needs)
         patches = (self.settings.patches or patches_for(area)) * ("patches" in needs)
         size, look = self.settings.input_size, self.watches_cameras
         recipe = Recipe(size, 3, tiles, plane_size, embedding_size, look=look, patches=patches)
+        recipe = replace(recipe, picture_from_large=has_mobilenet)
+        recipe = replace(recipe, tiles_a_side=TILES_A_SIDE) if tiles and "pixels" in self.methods else recipe
         return replace(recipe, black_level=self.settings.black_level, white_level=self.settings.white_level)
 
     def features(self, recipe: Recipe, embedding: EmbeddingConfig | None, data: TrainingData) -> FeatureConfig:
@@ -93,22 +115,20 @@ class Plan:
         steps = PROFILES[self.settings.profile].steps
         return self.settings.epochs or (steps and round(steps / steps_an_epoch(data)))
 
-    def views(self, features: FeatureConfig, trained_on: int) -> list[ViewSpec]:
+    def views(self, features: FeatureConfig) -> list[ViewSpec]:
         """Leads count alike. Any other view is then a guard, whose p-value is divided by the false-alarm rate.
 
         So a guard starts to count where it alone would raise an alert, and its noise below that hides nothing.
         """
         specs, rate = [], self.settings.false_alarm_rate or DEFAULT_RATE
-        of_vae = {name for g in map(group_named, features.groups) if g.uses_vae for name in g.words(features)}
-        # A network flatters the few images that it was trained on. New ones then look odd, and raise the threshold.
-        trust = min(max(trained_on / IMAGES_TO_TRUST, LEAST_TRUST), 1) if features.network.linear_latent else 1
+        sees_photos = features.has_mobilenet and "pixels" in features.groups
         for view, method in self.methods.items():
             if method.statistics or view in features.groups:
-                names = list(method.statistics or group_named(view).words(features))
-                weight = (1.0 if view in self.leads else rate) if self.leads else method.weight
-                weight *= trust if of_vae.intersection(names) else 1
+                names = list(method.statistics or method.scored or group_named(view).words(features))
+                weight = PHOTO_WEIGHTS[view] if sees_photos else method.weight
+                weight = (1.0 if view in self.leads else rate) if self.leads else weight
                 steps = (method.scaling, method.detector, names, method.whitening)
-                specs.append(ViewSpec(view, *steps, weight, method.is_vague))
+                specs.append(ViewSpec(view, *steps, weight, method.is_vague, sees_photos and view not in CONTENT_VIEWS))
         return specs
 
     def _groups(self, has_large_images: bool) -> dict[str, str]:
@@ -118,9 +138,12 @@ class Plan:
         return {name: part for name, part in needs.items() if has_large_images or part not in LARGE_IMAGE_PARTS}
 
     def _conditions(self) -> list[tuple[bool, str, str]]:
+        has_sized_input = (
+            bool(self.methods.keys() & {"semantic", "objects"}) and self.settings.embedding != NO_EMBEDDING
+        )
         return [
-            (bool(self.leads), "embedding", "the profile 'semantic' or 'inspection'"),
-            ("semantic" in self.methods, "embedding_size", "the profile 'semantic'"),
+            (self.is_cross_fitted, "embedding", "the profile 'default', 'semantic' or 'inspection'"),
+            (has_sized_input, "embedding_size", "the profile 'default' or 'semantic', with an embedding"),
             ("defects" in self.methods, "patches", "the profile 'inspection'"),
             ("path" in self.methods, "residual_latent norms norm_p norm_q", "another profile"),
             (self.settings.decoder == "gaussian", "decoder_sigma", "the decoder 'gaussian'"),

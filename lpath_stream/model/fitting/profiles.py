@@ -3,6 +3,9 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+SMALL_NETWORK = "timm/mobilenetv4_conv_small.e2400_r224_in1k"  # Apache-2.0
+NO_EMBEDDING = "none"
+
 
 class Method(NamedTuple):
     scaling: str
@@ -11,14 +14,16 @@ class Method(NamedTuple):
     weight: float = 1.0
     statistics: tuple[str, ...] = ()  # of other views; left out, the view is a group of statistics
     is_vague: bool = False
+    scored: tuple[str, ...] = ()  # of its group's statistics, where the others only serve to name a cause
 
 
 class Profile(NamedTuple):
     methods: dict[str, Method]  # by view
     settings: Mapping[str, object] = {}  # where they differ from the defaults of `FitSettings`
     watches_cameras: bool = False  # then each source is also judged against its own past
-    # The views that it is for. With these it is cross-fitted, and has no weights: see `Plan.views`.
+    # The views that it is for. With these it has no weights, and extrapolates to any rate: see `Plan.views`.
     leads: tuple[str, ...] = ()
+    is_cross_fitted: bool = False  # then every image calibrates it, and not only those held out
     has_linear_path: bool = True
     steps: int | None = None  # of training, where `epochs` is left out; None for the trainer's own plan
 
@@ -43,24 +48,28 @@ _GUARDS = {
     "spots": _distance(2),
     "levels": _density(0.5),
 }
-_LUMA = tuple(f"log_{scale}_detail_{norm}" for scale in ("fine", "medium", "coarse") for norm in ("lp", "l2"))
 _DEFAULT = {
-    "path": _density(1),
-    "shapes": _distance(0.5),
-    "detail": _density(1),
-    # Strange shapes are usual in a busy picture, and not in a plain one.
-    "pattern": Method("standard", "gmm", "zca", 2, (*_LUMA, "log_hidden_distance")),
-    "sharpness": _GUARDS["sharpness"]._replace(weight=1.5),
-    "structure": _distance(1)._replace(is_vague=True),
-    "damage": _distance(4)._replace(is_vague=True),
-    "orientation": _distance(3)._replace(is_vague=True),
-    "native": _density(2),
-    "focus": _distance(5),
-    "grain": _distance(2)._replace(is_vague=True),
-    "spots": _distance(3),
-    "lines": Method("standard", "mahalanobis", "zca", 0.5),
-    "levels": _density(0.5),
+    "objects": _distance(4),
+    "style": _distance(8),
+    "faults": _distance(6)._replace(scored=("fault_odds",)),
+    "pixels": _distance(4)._replace(scored=("pixel_odds",)),
+    "damage": _distance(5)._replace(is_vague=True),
+    "spots": _distance(1),
+    "path": _density(0.3),
+    "levels": _density(0.2),
 }
+# In pictures of over 32 px the pretrained network tells objects well, and `objects` gets the most false alarms.
+PHOTO_WEIGHTS = {
+    "objects": 8.0,
+    "style": 2.5,
+    "faults": 7.0,
+    "pixels": 4.0,
+    "damage": 0.7,
+    "spots": 0.5,
+    "path": 0.2,
+    "levels": 0.2,
+}
+CONTENT_VIEWS = ("objects", "style")  # the others are then gated
 _PAPER = {"path": Method("quantiles", "copod")}
 # The paper names no exponents. With the network alone to go by, it also pays to train for longer.
 _PAPER_NORMS, _PAPER_STEPS = {"norm_p": 1.0, "norm_q": 4.0}, 3000
@@ -69,11 +78,12 @@ _PAPER_NORMS, _PAPER_STEPS = {"norm_p": 1.0, "norm_q": 4.0}, 3000
 def _embedded(leads: tuple[str, ...], guards: tuple[str, ...] = ()) -> Profile:
     """Views of distances in a pretrained embedding."""
     methods = _GUARDS | dict.fromkeys((*leads, *guards), _distance())
-    return Profile(methods, _CONVOLUTIONAL | {"embedding": "facebook/dinov2-small"}, leads=leads, has_linear_path=False)
+    settings = _CONVOLUTIONAL | {"embedding": "facebook/dinov2-small"}
+    return Profile(methods, settings, leads=leads, is_cross_fitted=True, has_linear_path=False)
 
 
 PROFILES = {
-    "default": Profile(_DEFAULT),
+    "default": Profile(_DEFAULT, {"embedding": SMALL_NETWORK, "embedding_size": 144}, is_cross_fitted=True),
     "semantic": _embedded(leads=("semantic", "patches")),
     "inspection": _embedded(leads=("defects",), guards=("content",)),
     # A camera's frames are all alike, and yet each is an observation. Its own past tells more than the network.

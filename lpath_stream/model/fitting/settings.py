@@ -41,7 +41,9 @@ class FitSettings:
     scaling: str | None = expert(None, Choice(SCALINGS), "NAME", "of each statistic, in the views that model a density")
     whitening: str | None = expert(None, Choice(WHITENINGS), "NAME", "of those views")
     detector: str | None = expert(None, Choice(REPLACEABLE), "NAME", "of those views")
-    embedding: str | None = expert(None, kind.path_text, "MODEL", "a pretrained model: a folder, or a name on the hub")
+    embedding: str | None = expert(
+        None, kind.path_text, "MODEL", "a pretrained model: a folder, a name on the hub, or none"
+    )
     embedding_size: int = expert(224, Number(int, 32, 1024), "PX", "the side of the embedding's input")
     patches: int | None = expert(
         None, Number(int, 16, 16_384), "N", "for inspection: to a picture (default: by its size)"

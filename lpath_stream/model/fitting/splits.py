@@ -52,6 +52,28 @@ def choose_rate(scenes: int, images: int, asked: float | None) -> float:
     )
 
 
+def cross_rate(scene_of: Indices, asked: float | None) -> float:
+    """Where every scene calibrates, but for those that recur."""
+    sizes = np.bincount(scene_of[scene_of != BETWEEN_SCENES])
+    scenes, images = len(sizes), len(scene_of)
+    calibrating = scenes - int(recurring(sizes).sum()) if scenes else 0
+    wanted = images_needed(asked) if asked else 0
+    enough_to_fit = images >= LEAST_IMAGES and scenes >= LEAST_SCENES
+    if enough_to_fit and calibrating >= wanted:
+        return asked or max(DEFAULT_RATE, lowest_rate(calibrating))
+    if asked is None:
+        what = "Fitting"
+        cure = f"Add images; {images_needed(DEFAULT_RATE)} are enough for a false-alarm rate of {DEFAULT_RATE:g}"
+    else:
+        what = f"A false-alarm rate of {asked:g}"
+        higher = f", or ask for a rate of {lowest_rate(calibrating):g} or more" if enough_to_fit else ""
+        cure = f"Add {max(wanted - calibrating, LEAST_IMAGES - images, LEAST_SCENES - scenes)} more{higher}"
+    raise UsageError(
+        f"{what} needs at least {max(LEAST_IMAGES, wanted)} distinct images, and found {scenes}. "
+        f"{cure}.{about_scenes(scenes, images)}"
+    )
+
+
 def _images_short(scenes: int, images: int, calibrating: int) -> int:
     least_scenes = max(LEAST_SCENES, math.ceil(calibrating * 3 / 2), calibrating + LEAST_SCENES // 2)
     return max(max(LEAST_IMAGES, 2 * calibrating) - images, least_scenes - scenes)

@@ -14,14 +14,15 @@ import numpy as np
 from lpath_stream import __version__
 from lpath_stream.cameras.known import looks_like_fixed_camera
 from lpath_stream.errors import LPathError, UsageError
-from lpath_stream.features.config import FeatureConfig
+from lpath_stream.features.config import LOGGED_EMBEDDING_LENGTH, EmbeddingConfig, FeatureConfig
 from lpath_stream.features.devices import choose_device
 from lpath_stream.features.engines.onnx_export import export_graphs
 from lpath_stream.features.engines.torch_engine import TorchEngine
-from lpath_stream.features.group import blank_limits, wording
+from lpath_stream.features.group import wording
+from lpath_stream.features.pretrained.checkpoints import fetch_mobilenet
 from lpath_stream.features.pretrained.embedding import fetch_embedding
-from lpath_stream.features.reference import fit_reference, measure_reference, measure_spoilt
-from lpath_stream.features.spoiling.copies import Copier
+from lpath_stream.features.pretrained.hub import HubError
+from lpath_stream.features.reference import fit_reference, measure_reference
 from lpath_stream.features.vae.building import TrainingData
 from lpath_stream.features.vae.training import Trained, train
 from lpath_stream.features.weights import Weights
@@ -30,8 +31,9 @@ from lpath_stream.images.sources.items import NamedSource
 from lpath_stream.images.sources.memory import can_be_read_again, is_held
 from lpath_stream.images.sources.reading import Item, Source, read_source
 from lpath_stream.loggers import get_logger
-from lpath_stream.model.bundle import Bundle, FitReport
+from lpath_stream.model.bundle import BLIND_WITHOUT_NETWORK, Bundle, FitReport
 from lpath_stream.model.fitting.cross_fitting import LEAST_SCENES, Calibrated, cross_calibrate, cross_split
+from lpath_stream.model.fitting.data_set_roots import refuse_data_set_root
 from lpath_stream.model.fitting.fault_trial import FaultTrial
 from lpath_stream.model.fitting.known_cameras import fit_known_looks
 from lpath_stream.model.fitting.level_survey import settle_levels
@@ -48,6 +50,7 @@ from lpath_stream.model.fitting.splits import (
     Splits,
     about_scenes,
     choose_rate,
+    cross_rate,
     split,
 )
 from lpath_stream.model.monitor import Monitor
@@ -58,18 +61,19 @@ from lpath_stream.stored import under
 
 log = get_logger(__name__)
 
+LIKENESS_IMAGES = 100
+
 
 def fit(source: Source, profile: str = "default", false_alarm_rate: float | None = None, **keywords: Any) -> Monitor:
     started = time.monotonic()
     plan = Plan.of({"profile": profile, "false_alarm_rate": false_alarm_rate, **keywords})
     settings, seed, device = plan.settings, plan.settings.seed, str(choose_device(plan.settings.device))
     images_needed(settings.false_alarm_rate or DEFAULT_RATE)  # before the images are read, which may take long
+    refuse_data_set_root(source)
     items = read_source(source, every=settings.every)
     path = os.fspath(source) if isinstance(source, str | os.PathLike) else None
     path = source.name if isinstance(source, NamedSource) else shown(path) if path and is_remote(path) else path
-    name = settings.embedding
-    embedding, weights = (None, {}) if name is None else fetch_embedding(name, settings.embedding_size)
-    weights = under("embedding", weights)
+    plan, embedding, weights = _pretrained(plan, is_chosen=keywords.get("embedding") is not None)
     with tempfile.TemporaryFile(prefix="lpath-stream-") as file:
         store = _store(file, plan, source, items)
         log.info("Read the images", distinct=len(store), **store.left_out)
@@ -82,17 +86,20 @@ def fit(source: Source, profile: str = "default", false_alarm_rate: float | None
         elif plan.leads:  # which extrapolate to any rate
             rate = settings.false_alarm_rate or DEFAULT_RATE
         else:
-            rate = _settle_rate(scenes, len(store), settings.false_alarm_rate, _camera_hint(store))
+            rate = _settle_rate(plan, scene_of, _camera_hint(store))
         patches = store.recipe.patches
-        splits = cross_split(scene_of, rate, seed, patches) if plan.leads else split(scene_of, rate, seed, Limits())
+        if plan.is_cross_fitted:
+            splits = cross_split(scene_of, rate, seed, patches, is_slow=bool(plan.leads))
+        else:
+            splits = split(scene_of, rate, seed, Limits())
         data = TrainingData(store.pictures, splits.train, splits.validation)
         features = plan.features(store.recipe, embedding, data)
         trained = _train(features, data, plan.epochs(data), seed, device)
         for role, result in trained.items():
             weights |= under(role, result.weights)
-        calibrate = partial(cross_calibrate, scene_of=scene_of) if plan.leads else _calibrate
+        calibrate = partial(cross_calibrate, scene_of=scene_of) if plan.is_cross_fitted else _calibrate
         weights, engine, scorer, misfits, cross_fitted = calibrate(plan, features, weights, store, splits, device)
-        tried = scorer
+        tried, likeness = scorer, _likeness(engine, store, splits.calibration) if features.has_mobilenet else None
         if plan.watches_cameras:
             rate, seen = settings.false_alarm_rate or DEFAULT_RATE, order[~np.isin(order, splits.held_out)]
             tried, scorer = (replace(scorer, known_looks=fit_known_looks(store, images)) for images in (seen, order))
@@ -116,11 +123,26 @@ def fit(source: Source, profile: str = "default", false_alarm_rate: float | None
         version=__version__,
         is_fixed_camera=bool(_camera_hint(store)) and not patches,  # parts on a line look like one, too
         cross_fitted=cross_fitted,
+        likeness=likeness,
     )
     weights |= export_graphs(store.recipe, features, weights)
     pixels = probe_pixels(store.recipe)
     probes = Probes(pixels, TorchEngine(store.recipe, features, weights, "cpu", tuned=False).rows(pixels))
     return Monitor(Bundle(settings.profile, rate, store.recipe, features, weights, scorer, probes, report), device)
+
+
+def _pretrained(plan: Plan, is_chosen: bool) -> tuple[Plan, EmbeddingConfig | None, Weights]:
+    """The plan goes on without its profile's own small network, if that can't be downloaded."""
+    if (name := plan.settings.embedding) is None:
+        return plan, None, {}
+    try:
+        embedding, weights = (fetch_embedding if plan.leads else fetch_mobilenet)(name, plan.settings.embedding_size)
+    except HubError as error:
+        if is_chosen or plan.leads:
+            raise
+        log.warning(BLIND_WITHOUT_NETWORK, cause=str(error))
+        return plan.without_embedding(), None, {}
+    return plan, embedding, under("embedding", weights)
 
 
 def _store(file: IO[bytes], plan: Plan, source: Source, items: Iterator[Item]) -> PixelStore:
@@ -145,20 +167,27 @@ def _find_scenes(store: PixelStore, order: Indices) -> Indices:
     return find_scenes(store.pictures, order)
 
 
+def _likeness(engine: TorchEngine, store: PixelStore, images: Indices) -> float:
+    rows = np.concatenate([engine.rows(batch) for batch in store.batches(images[:LIKENESS_IMAGES], "comparing")])
+    return round(float(np.square(rows[:, -LOGGED_EMBEDDING_LENGTH:].mean(axis=0)).sum()), 3)
+
+
 def _camera_hint(store: PixelStore) -> str:
     is_fixed = bool(store.first_looks) and looks_like_fixed_camera(np.array(store.first_looks))
     return " These images look like a fixed camera's: try --profile camera." * is_fixed
 
 
-def _settle_rate(scenes: int, images: int, asked: float | None, hint: str) -> float:
+def _settle_rate(plan: Plan, scene_of: Indices, hint: str) -> float:
+    scenes, images, asked = int(scene_of.max(initial=-1)) + 1, len(scene_of), plan.settings.false_alarm_rate
     try:
-        rate = choose_rate(scenes, images, asked)
+        rate = cross_rate(scene_of, asked) if plan.is_cross_fitted else choose_rate(scenes, images, asked)
     except UsageError as error:
         hint += f" The profiles inspection and semantic fit from {LEAST_SCENES} images." * (scenes >= LEAST_SCENES)
         raise UsageError(f"{error}{hint}") from None
     if asked is None and rate != DEFAULT_RATE:
+        needed = images_needed(DEFAULT_RATE) * (1 if plan.is_cross_fitted else 2)
         log.warning(
-            f"These images can't keep a false-alarm rate of 1%, which needs {2 * images_needed(DEFAULT_RATE)}. "
+            f"These images can't keep a false-alarm rate of 1%, which needs {needed}. "
             f"Using the nearest that they can keep: {rate:.2%}.{about_scenes(scenes, images)}"
         )
     return rate
@@ -183,16 +212,14 @@ def _calibrate(
     unfitted = TorchEngine(recipe, features, weights, device)
     count = len(splits.reference)
     measured = measure_reference(unfitted, store.batches(splits.reference, "statistics"), count)
-    copier = Copier(recipe, store.originals.savers(), np.random.default_rng(plan.settings.seed))
-    spoilt = measure_spoilt(unfitted, copier, lambda at: store.batches(splits.reference[at], "spoiling"), count)
-    distances, reference = fit_reference(features, measured, splits.folds, spoilt=spoilt)
+    distances, reference = fit_reference(features, measured, splits.folds)
     engine = TorchEngine(recipe, features, weights | distances, device)
     held_out = np.concatenate([engine.rows(batch) for batch in store.batches(splits.calibration, "calibrating")])
     rows = np.concatenate([reference, held_out])
     if not np.isfinite(rows).all():
         raise LPathError("The trained network gives numbers that are not finite. Try another seed or device.")
-    views, blank = plan.views(features, len(splits.train)), blank_limits(features) if plan.flags_blanks else {}
-    scorer, scores = fit_scorer(wording(features), views, Reference(reference, splits.folds), held_out, blank)
+    views = plan.views(features)
+    scorer, scores = fit_scorer(wording(features), views, Reference(reference, splits.folds), held_out)
     ids = [store.ids[index] for index in (*splits.reference, *splits.calibration)]
     misfits = list_misfits(scorer, ids, rows, np.append(scores, scorer.scores(held_out)))
     return Calibrated(weights | distances, engine, scorer, misfits)

@@ -1,0 +1,1 @@
+"""`default` on ordinary photos, beside the script that a team could write itself."""

@@ -1,0 +1,35 @@
+"""The faults that a verdict can name as its cause, in plain words, and the statistics that give their odds."""
+
+NEW_CONTENT, BLANK, OTHER = "new-content", "blank", "other"
+CLASSIFIERS = {"faults": "fault_odds", "pixels": "pixel_odds"}  # by view: the log odds of any of its faults
+MISFIT = "log_fault_misfit"
+FAULT_WORDS = {
+    "dark": "darker",
+    "glare": "more washed out by glare",
+    "occlusion": "more covered up",
+    "blur": "blurrier",
+    "noise": "noisier",
+    "compression": "more compressed",
+    "hflip": "more like a mirrored picture",
+    "vflip": "more like an upside-down picture",
+    "rotated": "more like a picture on its side",
+    "swapped-channels": "more like a picture with red and blue swapped",
+    "dead-channel": "more like a picture with a dead colour channel",
+    OTHER: "more like a picture with damaged pixels",
+}
+# A verdict's first reason, where `FAULT_WORDS` would sound less sure than the verdict is.
+PLAIN_WORDS = {
+    "glare": "washed out by glare",
+    "occlusion": "a part of the picture is covered",
+    "hflip": "mirrored",
+    "vflip": "upside down",
+    "rotated": "turned on its side",
+    "swapped-channels": "red and blue are swapped",
+    "dead-channel": "a colour channel is dead",
+}
+COLOUR_FAULTS = ("swapped-channels", "dead-channel")
+
+
+def odds_column(classifier: str, fault: str) -> str:
+    """Such as `fault_odds_dead_channel`, for the classifier whose odds of any fault are `fault_odds`."""
+    return f"{classifier}_{fault.replace('-', '_')}"

@@ -1,0 +1,26 @@
+"""What an image shows, by the last layers of the small pretrained network."""
+
+from torch.nn.functional import normalize
+
+from lpath_stream.features.distances import LinearResidual, NearestDistance
+from lpath_stream.features.group import Group, Inputs
+from lpath_stream.features.norms import Columns
+from lpath_stream.features.pretrained.mobilenet import channel_peaks
+
+WORDS = {
+    "object_residual": ("less familiar things in the picture", "more familiar things in the picture"),
+    "log_object_gap": ("less familiar things in the picture", "more familiar things in the picture"),
+}
+
+
+def measure(inputs: Inputs) -> Columns:
+    stages, head = inputs.feature_maps()
+    return {"object_residual": normalize(head, dim=1), "log_object_gap": channel_peaks(stages[-1])}
+
+
+GROUP = Group(
+    lambda config: WORDS,
+    measure,
+    "large",
+    {"object_residual": LinearResidual, "log_object_gap": lambda: NearestDistance(most=2048, neighbours=5)},
+)

@@ -1,0 +1,54 @@
+"""A MobileNetV4 checkpoint of timm's, to what a bundle holds of it."""
+
+import json
+
+import numpy as np
+import safetensors.torch
+import torch
+from numpy.typing import NDArray
+from safetensors import SafetensorError
+
+from lpath_stream.errors import UsageError
+from lpath_stream.features.config import LOGGED_EMBEDDING_LENGTH, MOBILENET, EmbeddingConfig
+from lpath_stream.features.pretrained.hub import model_folder
+from lpath_stream.features.pretrained.mobilenet import MobileNet
+from lpath_stream.features.weights import Weights
+
+FILES = ("config.json", "model.safetensors")
+ARCHITECTURE = "mobilenetv4_conv_small"
+
+
+def fetch_mobilenet(name: str, size: int) -> tuple[EmbeddingConfig, Weights]:
+    folder = model_folder(name, FILES)
+    try:
+        settings = json.loads((folder / FILES[0]).read_bytes())
+        if not str(kind := settings.get("architecture") or settings.get("model_type")).startswith(ARCHITECTURE):
+            raise ValueError(f"it is of the kind {kind!r}")
+        scaling = (settings["pretrained_cfg"]["mean"], settings["pretrained_cfg"]["std"])
+        config = EmbeddingConfig(name, MOBILENET, {}, size, *scaling)
+        tensors = safetensors.torch.load_file(folder / FILES[1])
+        weights: Weights = {key: value.float().numpy() for key, value in tensors.items() if value.is_floating_point()}
+        weights.pop("classifier.bias", None)
+        classes = weights.pop("classifier.weight", np.empty((0, len(weights["conv_head.weight"]))))
+        weights["axes"] = _embedding_axes(classes.astype(np.float64))
+        # A mismatch shows now, and not after the training.
+        MobileNet(config, weights, size)(torch.zeros(1, size, size, 3, dtype=torch.uint8))
+    except (OSError, ValueError, KeyError, TypeError, AttributeError, RuntimeError, SafetensorError) as error:
+        raise UsageError(
+            f"The embedding {name!r} can't be used ({error}). The profile default takes a {ARCHITECTURE} of timm's, "
+            f"with {' and '.join(FILES)}, or none. A DINOv2, a ViT or a ResNet is for --profile semantic."
+        ) from error
+    return config, weights
+
+
+def _embedding_axes(classes: NDArray[np.float64]) -> NDArray[np.float32]:
+    """The directions in which the classifier's classes differ most, filled up with random ones if it has few.
+
+    They don't depend on the fitted images, whose own axes would lose just what is new. So every bundle with
+    these weights logs the same embedding.
+    """
+    filling = 1e-4 * np.random.RandomState(0).standard_normal((LOGGED_EMBEDDING_LENGTH, classes.shape[1]))
+    deviations = classes - classes.sum(axis=0) / max(len(classes), 1)
+    axes = np.linalg.svd(np.vstack([deviations, filling]), full_matrices=False)[2][:LOGGED_EMBEDDING_LENGTH]
+    signs = np.sign(axes @ filling[0])  # which LAPACK leaves to chance
+    return np.ascontiguousarray(axes.T * signs, np.float32)
