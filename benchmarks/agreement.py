@@ -22,7 +22,8 @@ def compare(monitor: Monitor, messages: list[bytes]) -> tuple[int, int]:
     """The plain way's alerts, and the images on which the two ways differ."""
     bundle = monitor.bundle
     eager = TorchEngine(bundle.recipe, bundle.features, bundle.weights, "cpu", tuned=False)
-    rows = eager.rows(np.array([bundle.recipe.pixels(Image.open(io.BytesIO(message))) for message in messages]))
+    pixels = np.array([bundle.recipe.pixels(Image.open(io.BytesIO(message))) for message in messages])
+    rows, _ = Monitor(bundle, engine=eager).measure(pixels)
     plain = bundle.scorer.judge(rows, monitor.false_alarm_rate).is_ood
     return int(plain.sum()), int((plain != [verdict.is_ood for verdict in monitor.score(messages)]).sum())
 

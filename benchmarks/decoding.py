@@ -46,7 +46,7 @@ def full_hd_frames(sets: Sets, across: int) -> list[bytes]:
 
 def row(name: str, profile: str, messages: list[bytes]) -> list[str]:
     size = Image.open(io.BytesIO(messages[0])).size
-    recipe = Plan.of({"profile": profile}).recipe(has_large_images=max(size) > 32)
+    recipe = Plan.of({"profile": profile}).recipe(max(size))
     contenders: list[Callable[[bytes], object]] = [recipe.pixels, strong_decode]
     if "JPEG" in name:
         contenders.append(partial(decode_jpeg, min_height=recipe.decode(messages[0]).height))
@@ -80,7 +80,7 @@ def main() -> None:
     cases += [("1080p JPEG", "camera", full_hd_frames(sets, across)) for across in (4, 1)]
     columns = ["input", "profile", "µs an image", "times the strong script's decoding", "times libjpeg-turbo"]
     print_table("Decoding", columns, (row(*case) for case in cases))
-    print("\n" + fresh_decoder(Plan.of({}).recipe(has_large_images=True), usual["227 px JPEG"][0]))
+    print("\n" + fresh_decoder(Plan.of({}).recipe(), usual["227 px JPEG"][0]))
 
 
 if __name__ == "__main__":

@@ -32,8 +32,9 @@ CASES = {
         Case("eurosat", "novel", 0.85),
         Case("bricks", "novel", 0.85),
         Case("solar", "novel", 0.85),
+        Case("aliens", "novel"),
         Case("cifar10", "svhn", 0.99, 0.95),
-        Case("cifar10", "cifar100", 0.60),
+        Case("cifar10", "cifar100", 0.80),
         Case("cifar10", "blur", caught=0.8),
         Case("cifar10", "noise", caught=0.8),
         Case("cifar10", "compression", caught=0.8),
@@ -83,12 +84,15 @@ class Run:
 
     def pictures(self, normal: str, what: str) -> list[Image.Image]:
         most = SUBSETS[self.profile][1]
+        is_default = self.profile == "default"  # whose weights were chosen on the images that are left out here
         if what == "novel":
-            return self.sets.pictures(normal, what, most)
+            return [p for at, p in enumerate(self.sets.pictures(normal, what, most)) if at % 3 or not is_default]
+        if what == "cifar100" and is_default:
+            return self.sets.pictures(what, "test", 4000)
         if what != "normal" and what not in FAULTS:
             return self.sets.pictures(what, "test", most)
         most = {"blank": BLANKS, "normal": most, "hflip": most, "vflip": most}.get(what, most or FAULTY)
-        pictures = self.sets.pictures(normal, "normal" if normal in REAL_SETS else "test", most)
+        pictures = self.sets.pictures(normal, "normal" if normal in (*REAL_SETS, "aliens") else "test", most)
         rng = np.random.default_rng(0)
         return pictures if what == "normal" else [FAULTS[what](picture, rng) for picture in pictures]
 
@@ -117,6 +121,7 @@ def results(runs: list[Run], cases: list[Case]) -> Iterator[list[str]]:
             f"{title(case.normal)}: {title(case.ood)}",
             over_seeds(aurocs, ".3f") if len(runs) > 1 else f"{found[0].auroc:.3f}",
             over_seeds(caught, ".2f") if len(runs) > 1 else f"{found[0].caught:.2f}",
+            f"{np.mean([run.scored(case.normal, case.ood)['flagged'].mean() for run in runs]):.2f}",
             f"`{best}` {views[best].auroc.value:.3f}",
             ", ".join(notes),
         ]
@@ -158,7 +163,7 @@ def main() -> None:
     arguments = parser.parse_args()
     runs = runs_from(arguments, arguments.profile)
     cases = [case for case in CASES[arguments.profile] if case.normal in (arguments.only or [case.normal])]
-    columns = ["normal: OOD", "AUROC", "caught at 1%", "best view", "target"]
+    columns = ["normal: OOD", "AUROC", "caught at 1%", "flagged", "best view", "target"]
     print_table(f"`{arguments.profile}`", columns, list(results(runs, cases)))
     columns = ["fitted on", "images", "rate set", "normal images flagged", "blank frames caught"]
     print_table("The bundles", columns, list(bundles(runs, list(dict.fromkeys(case.normal for case in cases)))))

@@ -62,7 +62,7 @@ class Case:
         def score() -> Arrays:
             monitor, files = self.monitor(kind), self.files(split)
             pixels = np.array([monitor.bundle.recipe.pixels(file) for file in files])
-            scores, _, flagged = monitor.bundle.scorer.judge(rows := monitor.engine.rows(pixels), 0.01)
+            scores, _, flagged = monitor.bundle.scorer.judge(rows := monitor.measure(pixels)[0], 0.01)
             found: Arrays = {"rows": rows, "scores": scores, "flagged": flagged}
             if (kind, split) == ("full", "novel") and (masks := self.sets.path(self.name, "masks")).exists():
                 maps = heat_maps(monitor.engine, monitor.bundle.scorer, pixels.__getitem__, rows, flagged)
@@ -170,7 +170,7 @@ def speed_row(case: Case, python: Path | None) -> list[str]:
 
 def _cpu_seconds(monitor: Monitor, file: Path) -> float:
     started = time.process_time()
-    monitor.bundle.scorer.judge(monitor.engine.rows(monitor.bundle.recipe.pixels(file)[None]), 0.01)
+    monitor.bundle.scorer.judge(monitor.measure(monitor.bundle.recipe.pixels(file)[None])[0], 0.01)
     return time.process_time() - started
 
 

@@ -53,13 +53,14 @@ SHAPES = {
 
 def scored_rows(monitor: Monitor, source: Path) -> pa.Table:
     scorer, rate = monitor.bundle.scorer, monitor.false_alarm_rate
-    rows = np.array([list(verdict.statistics.values()) for verdict in monitor.score(source)], np.float32)
+    scored = monitor.score(source)
+    rows = np.array([list(verdict.statistics.values()) for verdict in scored], np.float32)
     verdicts, count = scorer.judge(rows, rate), len(rows)
     origins = [Origin("images", None, 0, 0, None, 0, b"camera", {}, None, False)] * count
     digests = [os.urandom(32).hex() for _ in rows]
-    images = Scored(
-        origins, digests, scorer.statistics, rows, verdicts, scorer.reasons(rows, verdicts.is_ood), rate, [{}] * count
-    )
+    reasons = [found.reasons for found in scorer.diagnose(rows, verdicts.is_ood)]
+    optional = {name: [getattr(verdict, name) for verdict in scored] for name in ("cause", "embedding")}
+    images = Scored(origins, digests, scorer.statistics, rows, verdicts, reasons, rate, [{}] * count, optional)
     return feature_table(Author("group", monitor.model_id), [PartitionRows(images, describe_tests(0, IncidentRules()))])
 
 

@@ -60,7 +60,8 @@ def faults_of(monitor: Monitor, files: list[bytes]) -> list[str]:
         f"\nAgainst eager PyTorch on the CPU, which flags {theirs.sum():,} of {len(pixels):,} images: "
         f"{moved} verdicts differ, and the statistics by at most {np.abs(found - expected).max():.0e}."
     )
-    problems = [] if column is None else [f"{bundle.scorer.statistics[column]} differs from the CPU's"]
+    names = dict(enumerate(bundle.scorer.statistics))
+    problems = [] if column is None else [f"{names.get(column, 'the embedding')} differs from the CPU's"]
     problems += [f"{moved} verdicts differ from the CPU's"] * (moved > ON_THE_THRESHOLD * len(pixels))
     if isinstance(engine, TorchEngine):
         wants_graphs = engine.device.type == "cuda" and not bundle.features.is_heavy

@@ -163,7 +163,8 @@ def _calibrated(scorer: Scorer, rows: Rows) -> Scorer:
 
 
 def _rows(run: Run, pictures: NDArray[np.uint8]) -> Rows:
-    return monitor_of(run, "cifar10").engine.rows(pictures.reshape(len(pictures), -1))
+    monitor = monitor_of(run, "cifar10")
+    return monitor.measure(np.array([*map(monitor.bundle.recipe.pixels, pictures)]))[0]
 
 
 def main() -> None:

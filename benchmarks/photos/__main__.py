@@ -48,7 +48,7 @@ class Trial:
             rng = np.random.default_rng(0)
             return [saver_like(image)(FAULTS[what](decode(image), rng)) for image in self.images("normal")]
         if what == WITHHELD:
-            return sorted(self.photos.glob(f"normal/{self.withheld}/*.jpg"))
+            return [*sorted(self.photos.glob(f"normal/{self.withheld}/*.jpg"))]
         return [path for path in sorted(self.photos.glob(f"{what}/*/*.jpg")) if path.parent.name != self.withheld]
 
     def ours(self, what: str) -> dict[str, NDArray[Any]]:

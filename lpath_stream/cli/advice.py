@@ -23,6 +23,7 @@ def advice_for(bundle: dict[str, Any]) -> list[str]:
     if "scratch" in missed and shows_one_thing and bundle["recipe"]["tiles"]:
         advice.append(
             f"This bundle caught {faults['scratch']['caught']} of {faults['scratch']['tried']} scratches. "
-            "Its images all look like one kind of part or surface. To find small defects in those, --profile inspection would serve better."
+            "Its images all look like one kind of part or surface. "
+            "To find small defects in those, --profile inspection would serve better."
         )
     return advice

@@ -169,7 +169,7 @@ def _clusters(vectors: Tensor, count: int) -> list[Tensor]:
 
     with warnings.catch_warnings(action="ignore"):  # of fewer distinct vectors than clusters
         labels = torch.tensor(KMeans(count, n_init=1, max_iter=20, random_state=0).fit_predict(vectors.numpy()))
-    return [vectors[labels == label] for label in labels.unique()]
+    return [vectors[labels == label] for label in set(labels.tolist())]
 
 
 def whitener_of(covariance: Tensor) -> Tensor:

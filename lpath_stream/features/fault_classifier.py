@@ -53,7 +53,7 @@ class FaultClassifier(Learnt):
         self.directions = discriminant.without(torch.zeros_like(held_out))[1] / scale[:, None]
         inputs = examples._replace(vectors=self._inputs(unseen, examples.vectors))
         self.centre, self.spread = inputs.normal.mean(dim=0), inputs.normal.std(dim=0).clamp_min(2 * LEAST_SPREAD)
-        jitter = torch.full_like(self.centre, TRAINING.jitter)
+        jitter = torch.ones_like(self.centre) * TRAINING.jitter
         jitter[: -self._exact].clamp_min_(min(JITTER / len(examples.normal) ** 0.5, MOST_JITTER))
         compressed = inputs._replace(vectors=self._compressed(inputs.vectors))
         (self.inner, self.bias, self.outer), odds = TRAINING._replace(jitter=jitter).cross_learn(compressed, folds)

@@ -42,7 +42,7 @@ def measure_reference(engine: TorchEngine, batches: Iterable[Pixels], count: int
 def measure_examples(
     engine: TorchEngine, copier: Copier, read: Callable[[Indices], Iterable[Pixels]], measured: Columns
 ) -> dict[str, Examples]:
-    """For each statistic that is learnt, the `measured` images and their corrupted copies. `read` gives their pixels."""
+    """For each learnt statistic, the `measured` images and their corrupted copies. `read` gives their pixels."""
     count, found = len(next(iter(measured.values()))), {}
     for name in engine.config.groups:
         group = group_named(name)

@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lpath_stream.incidents.cusum import FULL_WEIGHT, Evidence, are_changes, running_sums, sums_after_change
-from lpath_stream.incidents.events import Events, upper_bound
+from lpath_stream.incidents.events import Events
 from lpath_stream.incidents.sample_weight import CAUTION, end_blocks, left_in_block
 from lpath_stream.incidents.source_memory import Memories
+from lpath_stream.scoring.baseline import upper_bound
 from lpath_stream.scoring.rows import Floats
 
 LEARNING_IMAGES = 200

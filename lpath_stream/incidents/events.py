@@ -6,10 +6,9 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import betaincinv
 
 from lpath_stream.incidents.cusum import Evidence, evidence_of, in_whole_numbers
-from lpath_stream.scoring.baseline import Baseline, crossings
+from lpath_stream.scoring.baseline import Baseline, crossings, upper_bound
 from lpath_stream.scoring.calibration import Calibration
 from lpath_stream.scoring.rows import Floats
 
@@ -24,8 +23,6 @@ P_VALUE_TESTS = np.array(
 )
 # A signal's test waits for its event's odds to grow so much, to at least this share. Half of that it ignores.
 ODDS_RATIO, LEAST_CHANGED = 3, 0.08
-# The chance that the calibration images understate one event's frequency by more than is allowed for.
-DOUBT = 1e-4
 
 
 @dataclass(frozen=True)
@@ -72,9 +69,3 @@ class Events:
         evidence = evidence_of(usual, np.maximum(ODDS_RATIO * usual / (1 + (ODDS_RATIO - 1) * usual), LEAST_CHANGED))
         evidence[1, is_hopeless] = evidence[0, is_hopeless]
         return evidence
-
-
-def upper_bound(hits: Floats, count: float) -> Floats:
-    """Clopper and Pearson's. With the plain frequency, a bundle that erred low would drift into an incident."""
-    bound: Floats = betaincinv(hits + 1, np.maximum(count - hits, 1e-3), 1 - DOUBT)
-    return bound

@@ -55,7 +55,8 @@ def _in_torch(bundle: Bundle, device: str, tuned: bool = True) -> Engine:
     if not find_spec("torch"):
         raise UsageError(
             "This needs torch, which the light install leaves out. That runs a bundle only on a CPU, and only if it "
-            f"has an ONNX graph: one of any profile but `inspection` and `semantic`, and not of the first release. Use {FULL_INSTALL}."
+            "has an ONNX graph: one of any profile but `inspection` and `semantic`, "
+            f"and not of the first release. Use {FULL_INSTALL}."
         )
     from lpath_stream.features.engines.torch_engine import TorchEngine
 

@@ -1,11 +1,12 @@
 """What normal rows look like, one statistic at a time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import betaincinv
 
 from lpath_stream.scoring.rows import ROUNDING, Floats
 from lpath_stream.scoring.standardizing import LEAST_SPREAD
@@ -14,6 +15,8 @@ from lpath_stream.stored import stored_as
 RANGE_SHARES = (0.005, 0.05, 0.5, 0.95, 0.995)
 # A shift of all images shows at the first, and a few strange ones among normal ones at the second.
 SIDE_SHARES = (0.2, 0.0004)
+# The chance that the calibration images understate one event's frequency by more than is allowed for.
+DOUBT = 1e-4
 MEANS = ("mean_red", "mean_green", "mean_blue")
 
 
@@ -38,6 +41,17 @@ class Baseline:
         ranges = np.quantile(rows.astype(np.float64), RANGE_SHARES, axis=0)
         return cls(ranges, limits, beyond, np.where(steps > ROUNDING, steps, np.inf))
 
+    def worth(self, images: Floats, count: int) -> Self:
+        """Where its `count` rows tell only as much as so many `images` would: (low and high, statistics).
+
+        The drift test then allows for as many crossings as it would with that few.
+        """
+        shares = np.ones(self.beyond.shape[1:])
+        shares[:, : images.shape[1]] = np.minimum(images / count, 1)
+        bounds = upper_bound(np.arange(count + 1.0), count)
+        allowed = np.searchsorted(bounds, upper_bound(self.beyond * shares, count * shares)).clip(max=count)
+        return replace(self, beyond=np.where(shares < 1, allowed, self.beyond))
+
     @property
     def centre(self) -> Floats:
         return np.asarray(self.ranges[2])
@@ -46,6 +60,12 @@ class Baseline:
     def spread(self) -> Floats:
         """Each statistic's standard deviation, were it Gaussian."""
         return np.asarray(np.maximum((self.ranges[3] - self.ranges[1]) / 3.29, LEAST_SPREAD))
+
+
+def upper_bound(hits: Floats, count: float | Floats) -> Floats:
+    """Clopper and Pearson's. With the plain frequency, a bundle that erred low would drift into an incident."""
+    bound: Floats = betaincinv(hits + 1, np.maximum(count - hits, 1e-3), 1 - DOUBT)
+    return bound
 
 
 def crossings(signals: Floats, limits: Floats) -> NDArray[np.bool_]:

@@ -15,10 +15,11 @@ CONTENT_WORDS = {
     "content": "new content: things that the normal images don't show",
 }
 # All of these are natural logarithms.
-SUSPECT_SURPRISE = 3.0  # of a classifier's view: a p-value of 5%
 LEAST_ODDS, LEAST_LEAD = 0.0, 0.5  # of a fault against none, and against the next fault
-OBJECTS_LEAD = 0.5  # a new object also looks a little like several faults
-SUSPECT_OBJECTS = 1.5  # a p-value of 22%
+# New content looks a little like several faults. So a classifier's view must be about as surprised as the views of
+# content, or very surprised.
+CONTENT_LEAD, LEAST_SURPRISE, SURE_SURPRISE = 0.5, 2.5, 6.0
+SURE_OF_DAMAGE = 7.5
 
 
 class Diagnosis(NamedTuple):
@@ -58,11 +59,15 @@ def _named_fault(values: Mapping[str, float], surprises: Mapping[str, float]) ->
         return None
     (odds, fault, reason), (next_odds, *_), *_ = likeliest_faults(values)
     is_clear = odds > LEAST_ODDS and odds - next_odds > LEAST_LEAD
-    stands_out = surprises[reason.view] > max(SUSPECT_SURPRISE, surprises.get("objects", 0) - OBJECTS_LEAD)
+    content = max(surprises.get(view, 0) for view in CONTENT_WORDS)
+    stands_out = surprises[reason.view] > min(max(content - CONTENT_LEAD, LEAST_SURPRISE), SURE_SURPRISE)
     return Diagnosis(fault, (reason,)) if is_clear and stands_out else None
 
 
 def _is_new_content(values: Mapping[str, float], surprises: Mapping[str, float]) -> bool:
-    """Another camera's pictures look damaged too. But they are like no corrupted copy, and their objects are odd."""
-    least = SUSPECT_OBJECTS if values[MISFIT] > 0 else NOTABLE_SURPRISE
-    return surprises["damage"] < NOTABLE_SURPRISE or surprises.get("objects", 0) > least
+    """Another camera's pictures look a little damaged, but their style is odder still.
+
+    Very different pictures look very damaged. But their objects are odd, and they are like no corrupted copy.
+    """
+    is_damaged = surprises["damage"] > min(max(surprises["style"], NOTABLE_SURPRISE), SURE_OF_DAMAGE)
+    return not is_damaged or (surprises.get("objects", 0) > NOTABLE_SURPRISE and values[MISFIT] > 0)

@@ -17,7 +17,7 @@ from lpath_stream.images.tiles import JPEG_BLOCK, TILE_SIDE
 
 COPIES = 1500
 CORRUPTIONS = {
-    "blur": Corruption(tiles.blur, COPIES, COPIES),
+    "blur": Corruption(tiles.blur, COPIES, COPIES, prior=-1.5),  # `focus` ranks blur better; this names it
     "noise": Corruption(tiles.noise, COPIES, COPIES, prior=1),
     "compression": Corruption(tiles.compression, COPIES, COPIES, prior=1.5),
     "other": Corruption(tiles.other, COPIES, COPIES, prior=-1),

@@ -31,7 +31,7 @@ class Corruption(NamedTuple):
 
 
 class Copier(NamedTuple):
-    """A fault comes before the encoder, which changes what is left of it. So copies are saved as the set's files were."""
+    """An encoder changes what is left of a fault, so copies are saved as the set's files were."""
 
     recipe: Recipe
     savers: Sequence[Saver]
@@ -48,8 +48,8 @@ class Copier(NamedTuple):
             large = Image.fromarray(values.squeeze())
             if self.rng.random() < SAVED_SHARE:  # the encoder leaves no trace in a photo that is reduced by much
                 large = self._saved(large)
-            parts.large[index] = np.atleast_3d(large)
-            parts.picture[index] = np.atleast_3d(self.recipe.picture_of(large))
+            parts.large[index] = np.atleast_3d(np.asarray(large))
+            parts.picture[index] = np.atleast_3d(np.asarray(self.recipe.picture_of(large)))
         return copies
 
     def with_tiles(self, pixels: Pixels, spoil: Spoiler) -> Pixels:

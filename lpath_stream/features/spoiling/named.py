@@ -1,6 +1,7 @@
 """Synthetic faults that have a name, each in many strengths and forms, from which a classifier learns to name them.
 
-They are written apart from those of the fault table, which tests the result. Each takes planes (B, C, H, W) from 0 to 255.
+They are written apart from those of the fault table, which tests the result.
+Each takes planes (B, C, H, W) from 0 to 255.
 """
 
 import io
@@ -42,8 +43,8 @@ def occlusion(planes: Tensor, rng: Generator) -> Tensor:
         covered = (down.mT & across).float()
     else:
         covered = ((1 - _squared_distances(planes, rng, 0.22, 0.4)) * between(planes, rng, 3, 30)).clamp(0, 1)
-    fill = uniform(rng, 0, 255, count, int(rng.choice((1, channels))), 1, 1) * rng.choice((0, 0, 0.1, 0.8))
-    return planes + covered * (fill - planes)
+    fill = uniform(rng, 0, 255, count, int(rng.choice((1, channels))), 1, 1) * float(rng.choice((0, 0, 0.1, 0.8)))
+    return torch.add(planes, covered * (fill - planes))
 
 
 def blur(planes: Tensor, rng: Generator, least: float = 0.6) -> Tensor:
@@ -105,4 +106,4 @@ def _squared_distances(planes: Tensor, rng: Generator, least: float, most: float
     count, _, side, _ = planes.shape
     middles, radii = uniform(rng, 0.15, 0.85, 2, count, 1, 1, 1), uniform(rng, least, most, 2, count, 1, 1, 1)
     down, across = (((torch.arange(side) + 0.5) / side - middles) / radii).square()
-    return down.mT + across
+    return torch.add(down.mT, across)

@@ -1,5 +1,6 @@
 """Every image both fits the views and calibrates them. The few that are plainly not normal are left out."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,8 +8,9 @@ from numpy.typing import NDArray
 
 from lpath_stream.errors import LPathError, UsageError
 from lpath_stream.features.config import FeatureConfig
+from lpath_stream.features.contrast import Learnt
 from lpath_stream.features.engines.torch_engine import TorchEngine
-from lpath_stream.features.group import blank_limits, group_named, wording
+from lpath_stream.features.group import blank_limits, distances_of, group_named, wording
 from lpath_stream.features.reference import fit_reference, measure_examples, measure_reference
 from lpath_stream.features.spoiling.copies import Copier
 from lpath_stream.features.weights import Weights
@@ -21,6 +23,7 @@ from lpath_stream.model.fitting.similarity import Indices
 from lpath_stream.model.fitting.splits import Splits, about_scenes, recurring
 from lpath_stream.scoring.calibration import images_needed
 from lpath_stream.scoring.cross_fitting import CrossRows, cross_fit_scorer, find_suspects
+from lpath_stream.scoring.rows import Floats
 from lpath_stream.scoring.scorer import Scorer
 
 log = get_logger(__name__)
@@ -30,6 +33,7 @@ LEAST_SCENES, FOLDS = 8, 10
 KEPT_FROM_VAE, LEAST_KEPT_FROM_VAE = 0.25, 4
 # All the vectors of the reference images are in memory at once, and a large embedding is slow.
 MOST_IMAGES, MOST_SLOW_IMAGES, MOST_PATCHES = 10_000, 2000, 300_000
+WORTH_FROM_OTHER_MODELS = 30  # images; the drift test then ignores a shift of about one standard deviation
 
 
 class Calibrated(NamedTuple):
@@ -100,12 +104,27 @@ def cross_calibrate(
     folds = np.append(splits.folds[~suspects], np.arange(len(further)) % FOLDS)
     given = _cross_rows(features, splits, images, rows, folds)
     scorer = cross_fit_scorer(words, views, given, blank_limits(features), extrapolates=bool(plan.leads))
+    calibrated = int(given.calibrates.sum())
+    scorer = replace(scorer, baseline=scorer.baseline.worth(_images_worth(features, given), calibrated))
 
     ids = [store.ids[index] for index in (*images, *splits.reference[suspects])]
     rows = np.concatenate([rows, first_rows[suspects]])
-    counts = {"fitted": len(images) - len(further), "calibrated": int(given.calibrates.sum())}
+    counts = {"fitted": len(images) - len(further), "calibrated": calibrated}
     misfits = list_misfits(scorer, ids, rows, scorer.scores(rows))
     return Calibrated(weights | distances, engine, scorer, misfits, counts | {"suspects": ids[len(images) :]})
+
+
+def _images_worth(features: FeatureConfig, given: CrossRows) -> Floats:
+    """How many fresh images the calibration rows are worth, for the low and the high end of each statistic.
+
+    They come from models of the other folds. The bundle's own distances are a little lower, and its odds a little off.
+    """
+    images = np.tile((~given.trained[given.calibrates]).sum(axis=0), (2, 1)).astype(np.float64)
+    for name, distance in distances_of(features).items():
+        columns = [statistic.startswith(name) for statistic in wording(features)]
+        ends = slice(2 if isinstance(distance, Learnt) else 1)
+        images[ends, columns] = np.minimum(images[ends, columns], WORTH_FROM_OTHER_MODELS)
+    return images
 
 
 def _cross_rows(

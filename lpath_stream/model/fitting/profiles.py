@@ -49,10 +49,11 @@ _GUARDS = {
     "levels": _density(0.5),
 }
 _DEFAULT = {
-    "objects": _distance(4),
+    "objects": _distance(4.5),
     "style": _distance(8),
     "faults": _distance(6)._replace(scored=("fault_odds",)),
     "pixels": _distance(4)._replace(scored=("pixel_odds",)),
+    "focus": _distance(3),
     "damage": _distance(5)._replace(is_vague=True),
     "spots": _distance(1),
     "path": _density(0.3),
@@ -61,13 +62,14 @@ _DEFAULT = {
 # In pictures of over 32 px the pretrained network tells objects well, and `objects` gets the most false alarms.
 PHOTO_WEIGHTS = {
     "objects": 8.0,
-    "style": 2.5,
+    "style": 3.0,
     "faults": 7.0,
-    "pixels": 4.0,
-    "damage": 0.7,
+    "pixels": 3.5,
+    "focus": 2.0,
+    "damage": 1.0,
     "spots": 0.5,
-    "path": 0.2,
-    "levels": 0.2,
+    "path": 0.4,
+    "levels": 0.4,
 }
 CONTENT_VIEWS = ("objects", "style")  # the others are then gated
 _PAPER = {"path": Method("quantiles", "copod")}
