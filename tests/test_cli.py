@@ -21,16 +21,16 @@ def test_fit_shows_progress_names_a_broken_file_and_prints_the_rate(cli, normal,
     status, out, err = cli("fit", normal, "--out", tmp_path / "new/bundle", "--epochs", 1, "--false-alarm-rate", 0.05)
     events = [json.loads(line) for line in err.splitlines()]
     assert status == 0
-    assert "5% set; this bundle's true rate is 0.27% to 14.6%" in out
+    assert "5% set; this bundle's true rate is 1.38% to 10.1%" in out
     assert any("validation_loss" in event for event in events)
     assert any("broken.jpg" in event["event"] and event["level"] == "warning" for event in events)
     described = json.loads(cli("inspect", tmp_path / "new/bundle", "--json").out)
     assert described["fit"]["images"] == {
         "blank": 0,
         "similar": 0,
-        "train": 33,
-        "validation": 8,
-        "calibration": 19,
+        "train": 45,
+        "validation": 15,
+        "calibration": 0,
         "duplicates": 0,
         "unreadable": 1,
     }
@@ -42,7 +42,7 @@ def test_score_prints_a_line_an_image_in_order(cli, bundle, tmp_path):
     status, out, _ = cli("score", bundle, folder, "--batch-size", 2)
     good, bad, odd = map(json.loads, out.splitlines())
     assert status == 0
-    assert list(good) == ["id", "score", "p_value", "is_ood", "reasons"]
+    assert list(good) == ["id", "score", "p_value", "is_ood", "cause", "reasons"]
     assert (bad["id"], bad["error"]) == (str(folder / "0001.png"), "empty")
     assert odd["is_ood"]
     assert list(odd["reasons"][0]) == ["view", "statistic", "direction", "text"]
@@ -75,7 +75,7 @@ def test_evaluate(cli, bundle, normal, tmp_path):
         ("fit normal --out normal", "something other than a bundle"),
         ("fit normal --out new --profile best", "default, semantic, "),
         ("fit normal --out new --device tpu", "'tpu' is not available"),
-        ("fit normal --out new --false-alarm-rate 0.01", "at least 198 distinct images"),
+        ("fit normal --out new --false-alarm-rate 0.01", "at least 99 distinct images"),
         ("score normal normal", "no bundle at"),
         ("score BUNDLE normal --false-alarm-rate 0.0001", "9,999 calibration images"),
         ("replay BUNDLE", "needs a log"),

@@ -1,3 +1,4 @@
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -13,11 +14,12 @@ from lpath_stream.features.engines.torch_engine import TorchEngine
 from lpath_stream.features.engines.tuning import fold_batch_norm
 from lpath_stream.features.extractor import Extractor
 from lpath_stream.features.groups import native
+from lpath_stream.model.probes import TOLERANCE
 from tests.devices import GPUS, needs_cuda
 from tests.pictures import normal_images, static_images
 
 IMAGES = np.concatenate([normal_images(70, seed=1), static_images(5), np.zeros((1, 32, 32, 3), np.uint8)])
-PIXELS = IMAGES.reshape(len(IMAGES), -1)
+PIXELS = np.tile(IMAGES.reshape(len(IMAGES), -1), 2)  # the VAE's input, and the pretrained network's
 
 
 def plain(monitor):
@@ -42,7 +44,7 @@ def plain_vae(monitor):
 def test_the_tuned_pass_agrees_with_the_plain_network(monitor, device, count):
     expected = plain(monitor)(torch.tensor(PIXELS)).numpy()
     chosen = np.arange(count) % len(PIXELS)
-    np.testing.assert_allclose(engine_of(monitor, device).rows(PIXELS[chosen]), expected[chosen], atol=1e-4)
+    np.testing.assert_allclose(engine_of(monitor, device).rows(PIXELS[chosen]), expected[chosen], atol=TOLERANCE)
 
 
 @needs_cuda
@@ -96,8 +98,8 @@ def test_each_column_is_what_its_name_says(monitor, plain_vae):
     for index, colour in enumerate(["red", "green", "blue"]):
         expected |= {f"mean_{colour}": image[..., index].mean(), f"spread_{colour}": image[..., index].std()}
 
-    found = monitor.score(IMAGES[0])[0].statistics
-    assert found.keys() - expected.keys() == {"log_hidden_distance", "structure_distance", "damage_odds", "turned_odds"}
+    with_detail = Monitor.load(Path(__file__).parent / "fixtures/format-2/bundles/small-images")
+    found = with_detail.score(IMAGES[0])[0].statistics | monitor.score(IMAGES[0])[0].statistics
     assert {name: found[name] for name in expected} == pytest.approx(expected, abs=2e-4)
 
 
@@ -180,7 +182,7 @@ def test_running_out_of_memory_halves_the_batch_and_changes_no_verdict(monitor, 
     expected = [verdict.score for verdict in monitor.score(images)]
     with_room_for(20)
     assert [verdict.score for verdict in monitor.score(images)] == pytest.approx(expected, rel=1e-3)
-    assert sizes == [56, 25, 12, 12, 12, 12, 2]
+    assert sizes == [32, 16, 16, 16, 2]
     with_room_for(0)
     with pytest.raises(LPathError, match="no memory for even one image"):
         monitor.score(images)

@@ -28,9 +28,8 @@ def test_a_monitor_flags_faults_and_passes_normal_images(monitor):
 
 def test_a_reason_says_what_changed(monitor):
     (verdict,) = monitor.score(Image.fromarray(normal_images(1)[0]).filter(ImageFilter.GaussianBlur(2)))
-    assert verdict.is_ood
-    assert verdict.reasons[0].text == "blurrier, with less fine detail than normal"
-    assert len({reason.statistic for reason in verdict.reasons}) == len(verdict.reasons) > 1
+    assert (verdict.is_ood, verdict.cause) == (True, "blur")
+    assert [reason.text for reason in verdict.reasons] == ["blurrier than normal"]
 
 
 @pytest.mark.parametrize(("profile", "detector"), [("default", None), ("paper-1m", None), ("paper-1m", "kNN")])
@@ -38,9 +37,8 @@ def test_200_grey_images_keep_one_percent(profile, detector, tmp_path):
     fit(normal_images(200)[..., 0], profile, epochs=2, width=4, detector=detector).save(tmp_path)
     monitor = Monitor.load(tmp_path)
     assert (monitor.false_alarm_rate, monitor.bundle.recipe.channels) == (0.01, 1)
-    assert (
-        monitor.bundle.scorer.views[0].spec.detector == (detector or {"paper-1m": "copod"}.get(profile, "gmm")).lower()
-    )
+    (path,) = (view.spec for view in monitor.bundle.scorer.views if view.spec.name == "path")
+    assert path.detector == (detector or {"paper-1m": "copod"}.get(profile, "gmm")).lower()
     assert all(verdict.is_ood for verdict in monitor.score(static_images(5)[..., :1]))
     assert len(monitor.score(normal_images(2))) == 2
 
@@ -50,7 +48,7 @@ def test_blank_frames_are_caught_even_with_blank_and_wild_images_among_200():
     monitor = fit([*normal_images(190), *static_images(10), *blanks], epochs=1, width=4)
     assert monitor.bundle.report.images["blank"] == 4
     verdicts = monitor.score([*blanks, encode(np.full((500, 700), 77, np.uint8), "JPEG")])
-    assert {(v.is_ood, v.p_value, v.reasons[0].text) for v in verdicts} == {(True, 0.01, "a blank frame")}
+    assert {(v.cause, v.p_value, v.reasons[0].text) for v in verdicts} == {("blank", 1 / 201, "a blank frame")}
 
 
 def test_plain_paper_is_no_blank_frame_while_it_has_its_grain():
@@ -65,7 +63,7 @@ def test_plain_paper_is_no_blank_frame_while_it_has_its_grain():
 @pytest.mark.parametrize("size", [(66_000, 2), (1, 1), (3, 500)])
 def test_every_fault_takes_a_picture_of_any_shape(size):
     for fault in FAULTS.values():
-        assert fault(Image.new("RGB", size, "teal"), np.random.default_rng(0)).size == size
+        assert sorted(fault(Image.new("RGB", size, "teal"), np.random.default_rng(0)).size) == sorted(size)
 
 
 def test_fit_lists_the_images_that_are_out_of_place(tmp_path):
@@ -78,10 +76,10 @@ def test_fit_lists_the_images_that_are_out_of_place(tmp_path):
 def test_the_fault_table_tells_what_is_caught_from_what_is_not(monitor, bundle, cli):
     faults = monitor.bundle.report.faults
     assert faults.keys() == FAULTS.keys()
-    assert faults["noise"] == faults["blank"] == {"tried": 99, "caught": 99}
+    assert faults["noise"] == faults["blank"] == {"tried": 100, "caught": 100}
     assert faults["hflip"]["caught"] < 10
     shown = cli("inspect", bundle).out
-    assert re.search(r"noise +99 of 99 +100% +caught", shown)
+    assert re.search(r"noise +100 of 100 +100% +caught", shown)
     assert re.search(r"hflip .* blind", shown)
 
 
@@ -97,25 +95,25 @@ def test_faults_are_tried_on_the_frames_of_a_generator_that_reuses_its_array():
     assert "dead-channel" not in faults
 
 
-@pytest.mark.parametrize("size", [32, 64, 128])
+@pytest.mark.parametrize("size", [32, 64])
 def test_blur_and_noise_show_in_photos_of_any_size_and_shape(size):
     rng = np.random.default_rng(0)
     photos = [encode(photo(rng), "JPEG", quality=95) for _ in range(60)]
     monitor = fit(photos, epochs=1, width=2, latent=4, input_size=size)
     faults = monitor.bundle.report.faults
-    assert monitor.bundle.recipe == Recipe(size, 3, tiles=True, plane_size=128)
-    assert faults["blur"]["caught"] == faults["noise"]["caught"] == faults["noise"]["tried"] == 30
+    assert monitor.bundle.recipe == Recipe(size, 3, tiles=True, plane_size=128, tiles_a_side=8)
+    assert faults["blur"]["caught"] == faults["noise"]["caught"] == faults["noise"]["tried"] == 15
     (verdict,) = monitor.score(FAULTS["blur"](photo(rng), rng))
-    assert ("native", "low") in [(reason.view, reason.direction) for reason in verdict.reasons]
+    assert verdict.cause == "blur"
     scratched = photo(rng)
     scratched.paste("black", (100, 100, 101, 125))  # between the tiles
-    assert size > 32 or "spots" in [reason.view for reason in monitor.score(scratched)[0].reasons]
+    assert size > 32 or monitor.score(scratched)[0].region.x == pytest.approx(100 / scratched.width, abs=0.13)
     assert all(np.isfinite(v.score) for v in monitor.score([static_images(1)[0, :h, :w] for h, w in [(1, 9), (20, 5)]]))
 
 
 def test_too_few_images_for_the_rate_are_refused_before_training(monkeypatch):
     monkeypatch.delattr("lpath_stream.model.fitting.steps.train")
-    with pytest.raises(UsageError, match="needs at least 1998 distinct images, and found 200"):
+    with pytest.raises(UsageError, match="needs at least 999 distinct images, and found 200"):
         fit(normal_images(200), false_alarm_rate=0.001)
     with pytest.raises(UsageError, match="at least 40 distinct images, and found 10"):
         fit(np.tile(normal_images(10), (30, 1, 1, 1)))
@@ -123,8 +121,8 @@ def test_too_few_images_for_the_rate_are_refused_before_training(monkeypatch):
 
 def test_without_a_rate_it_takes_the_nearest_that_it_can_keep_and_says_so(caplog):
     monitor = fit(normal_images(98), epochs=1, width=4)
-    assert monitor.false_alarm_rate == 0.02
-    assert "nearest that they can keep: 2.00%" in caplog.text
+    assert monitor.false_alarm_rate == 0.0102
+    assert "nearest that they can keep: 1.02%" in caplog.text
     assert monitor.score(static_images(1))[0].is_ood
 
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lpath_stream.incidents import events, sample_weight
+from lpath_stream.incidents import sample_weight
 from lpath_stream.incidents.partition import PartitionIncidents
 from lpath_stream.incidents.partition_pieces import pieces_of
 from lpath_stream.incidents.rules import IncidentRules
@@ -95,7 +95,7 @@ def test_a_small_calibration_keeps_the_rate_only_because_its_error_is_allowed_fo
         return found
 
     assert false_incidents() == 0
-    monkeypatch.setattr(events, "DOUBT", 0.5)
+    monkeypatch.setattr("lpath_stream.scoring.baseline.DOUBT", 0.5)
     assert false_incidents() > 5
 
 

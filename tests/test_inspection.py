@@ -205,12 +205,14 @@ def test_a_region_is_the_area_round_the_peak_and_a_flat_map_has_none():
 
 
 def test_fit_names_the_profile_that_sees_what_the_bundle_misses(inspector):
-    def advice(bundle, fault, caught):
-        described = bundle.describe()
+    def advice(bundle, fault, caught, likeness=None):
+        described = bundle.describe() | {"blind_spot": None}
         described["fit"]["faults"] = {fault: {"tried": 10, "caught": caught}}
+        described["fit"] |= {"likeness": likeness} if likeness else {}
         return " ".join(advice_for(described))
 
     default, paper = (api.Bundle.load(FORMAT_1 / "bundles" / name) for name in ("default", "paper-1m"))
-    assert "--profile inspection" in advice(default, "scratch", 2)
+    assert "--profile inspection" in advice(default, "scratch", 2, likeness=0.9)
+    assert advice(default, "scratch", 2, likeness=0.3) == ""  # as of photos
     assert "misses blur. --profile default" in advice(paper, "blur", 2)
-    assert advice(default, "scratch", 9) == advice(inspector.bundle, "scratch", 2) == ""
+    assert advice(default, "scratch", 9, likeness=0.9) == advice(inspector.bundle, "scratch", 2) == ""

@@ -105,7 +105,7 @@ def test_the_bundle_keeps_the_levels_so_a_cold_frame_stays_cold(cli, tmp_path):
     folder, bundle = write_folder(tmp_path / "thermal", THERMAL[..., 0]), tmp_path / "bundle"
     status, out, err = cli("fit", folder, "--out", bundle, "--epochs", 1, "--width", 2, "--device", "cpu")
     assert (status, "black at 29000 and white at 30000" in out, "Skipped" in err) == (0, True, False)
-    assert json.loads((bundle / "manifest.json").read_text())["format_version"] == 2
+    assert json.loads((bundle / "manifest.json").read_text())["format_version"] == 3
     usual, cold = Monitor.load(bundle, device="cpu").score([THERMAL[0], THERMAL[0] - 900])
     assert usual.statistics["mean_grey"] == pytest.approx(SHARES[0].mean(), abs=0.01)
     assert (cold.is_ood, cold.statistics["mean_grey"] < 0.02) == (True, True)

@@ -28,7 +28,8 @@ def test_it_agrees_with_torch_in_batches_of_any_size_and_on_any_threads(bundle, 
     limit_threads(3)
     assert_agrees_with_torch(Monitor(bundle, "cpu"), images)
     assert_agrees_with_torch(monitor, images[:1])
-    assert monitor.engine.rows(np.zeros((0, 3072), np.uint8)).shape == (0, len(monitor.bundle.scorer.statistics))
+    nothing = monitor.measure(np.zeros((0, monitor.bundle.recipe.length), np.uint8))
+    assert [part.shape for part in nothing] == [(0, len(monitor.bundle.scorer.statistics)), (0, 64)]
 
 
 @pytest.mark.parametrize("profile", ["default", "paper-2m", "elbo"])

@@ -53,7 +53,7 @@ def test_quantile_map_makes_skewed_columns_normal():
 def test_a_row_gets_the_same_verdict_alone_in_any_batch_and_among_copies(scorer, row, size):
     def verdict(rows, index):
         verdicts = scorer.judge(rows, 0.01)
-        return *(column[index] for column in verdicts), scorer.reasons(rows, verdicts.is_ood)[index]
+        return *(column[index] for column in verdicts), scorer.diagnose(rows, verdicts.is_ood)[index].reasons
 
     alone = verdict(row[None], 0)
     batch = skewed_rows(size, size)
@@ -73,7 +73,7 @@ def test_a_statistic_that_is_not_finite_never_passes_as_normal(scorer, column, v
     assert is_ood.tolist() == [True, False]
     assert np.isfinite(scores).all()
     assert p_values[0] == 1 / 200
-    (reason,) = scorer.reasons(rows, is_ood)[0]
+    (reason,) = scorer.diagnose(rows, is_ood)[0].reasons
     assert (reason.statistic, reason.direction) == (NAMES[column], "not_finite")
 
 
@@ -88,7 +88,7 @@ def test_one_view_alone_raises_an_alert_and_is_named_first():
     rows = np.ones((1, 6), np.float32)
     rows[0, 4] = -50
     is_ood = scorer.judge(rows, 0.01).is_ood
-    reason = scorer.reasons(rows, is_ood)[0][0]
+    reason = scorer.diagnose(rows, is_ood)[0].reasons[0]
     assert is_ood[0]
     assert vars(reason) == {"view": "second", "statistic": "e", "direction": "low", "text": "less e than normal"}
 
@@ -138,7 +138,7 @@ def test_a_one_sided_view_flags_only_high_values():
     rows = np.array([[-50] * 6, [1, 50, 1, 1, 1, 1]], np.float32)
     is_ood = scorer.judge(rows, 0.01).is_ood
     assert is_ood.tolist() == [False, True]
-    assert scorer.reasons(rows, is_ood)[1][0].text == "more b than normal"
+    assert scorer.diagnose(rows, is_ood)[1].reasons[0].text == "more b than normal"
 
 
 def test_a_blank_frame_is_caught_though_a_calibration_image_lies_further_out():
@@ -148,7 +148,7 @@ def test_a_blank_frame_is_caught_though_a_calibration_image_lies_further_out():
     scorer = fitted_on("fused", skewed_rows(400, 0), held_out, blank_limits={"d": 0, "e": 0})
     _, p_values, is_ood = scorer.judge(rows, 0.01)
     assert (p_values[0], is_ood.tolist()) == (0.01, [True, False])
-    assert [reason.text for reason in scorer.reasons(rows, is_ood)[0]] == ["a blank frame"]
+    assert [reason.text for reason in scorer.diagnose(rows, is_ood)[0].reasons] == ["a blank frame"]
 
 
 def test_p_value_counts_the_calibration_scores_at_or_above():

@@ -227,7 +227,8 @@ def test_a_late_row_hides_no_removal_before_it(monitor, replay, keys, tmp_path):
 
 
 def test_old_days_may_be_deleted_but_not_the_chosen_ones(monitor, replay, keys, tmp_path):
-    log = store(tmp_path / "log", signed_outputs(monitor, keys / "old", late=[63, 66]))
+    images = [*IMAGES[:63], b"no image", *IMAGES[64:]]  # so that two links in a row belong to the first day
+    log = store(tmp_path / "log", signed_outputs(monitor, keys / "old", images, late=[63, 66]))
     for folder in log.glob("*/date=1970-01-01"):
         shutil.rmtree(folder)
     found = replay(log, since="1970-01-02")
@@ -253,7 +254,7 @@ def test_it_survives_compaction_by_another_tool(replay, log):
 
 
 def test_split_and_shortened_outputs_are_sealed_as_they_are_sent(monitor, replay, keys, tmp_path):
-    outputs = signed_outputs(monitor, keys / "old", IMAGES[45:60], sources=["k" * 4000], max_bytes=9000)
+    outputs = signed_outputs(monitor, keys / "old", IMAGES[45:60], sources=["k" * 4000], max_bytes=10_000)
     log = store(tmp_path / "log", outputs)
     assert any(api.read_log(log)["truncated"].to_pylist())
     assert replay(log).verified

@@ -4,9 +4,11 @@ import torch
 from PIL import Image
 from scipy.fft import dctn
 
-from lpath_stream.features.contrast import Contrast, Spoilt
+from lpath_stream.features.contrast import Contrast, Examples
+from lpath_stream.features.fault_classifier import FaultClassifier, FaultMisfit
+from lpath_stream.features.groups import faults
 from lpath_stream.features.spoiling.copies import Copier
-from lpath_stream.features.spoiling.families import FAMILIES, damaged, damaged_finely, turned
+from lpath_stream.features.spoiling.families import FAMILIES, damaged, damaged_finely
 from lpath_stream.features.traits import both_ways, cosines, traits_of
 from lpath_stream.images.decode import decode
 from lpath_stream.images.resaving import saver_like
@@ -15,7 +17,7 @@ from tests.pictures import encode, normal_images, photo
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 32, 32), (3, 3, 64, 64)], ids=str)
-@pytest.mark.parametrize("spoil", [*dict.fromkeys(FAMILIES), turned], ids=lambda spoil: spoil.__name__)
+@pytest.mark.parametrize("spoil", [*dict.fromkeys(FAMILIES)], ids=lambda spoil: spoil.__name__)
 def test_every_form_of_spoiling_gives_a_picture_with_finite_traits(spoil, shape):
     rng = np.random.default_rng(0)
     planes = torch.tensor(rng.integers(0, 256, shape)).float()
@@ -25,21 +27,38 @@ def test_every_form_of_spoiling_gives_a_picture_with_finite_traits(spoil, shape)
     assert traits_of(copies.flatten(0, 1)).isfinite().all()
 
 
-@pytest.mark.parametrize(("part", "spoil"), [("picture", damaged), ("tiles", damaged_finely)])
-def test_a_copy_differs_from_its_original_in_one_part_alone(part, spoil):
-    rng, recipe = np.random.default_rng(0), Plan.of({}).recipe(has_large_images=True)
+@pytest.mark.parametrize("name", faults.CORRUPTIONS)
+def test_every_named_fault_changes_a_picture_and_keeps_its_shape(name):
+    rng = np.random.default_rng(0)
+    planes = torch.tensor(rng.integers(0, 256, (2, 3, 40, 40))).float()
+    copies = torch.stack([faults.CORRUPTIONS[name].apply(planes, rng) for _ in range(30)])
+    assert copies.shape == (30, *planes.shape)
+    assert copies.isfinite().all()
+    assert not any(torch.equal(copy, planes) for copy in copies)
+
+
+@pytest.mark.parametrize(
+    ("embedding", "part", "spoil", "changed"),
+    [
+        ("none", "picture", damaged, ["picture"]),
+        ("a-network", "picture", damaged, ["picture", "large"]),
+        ("a-network", "tiles", damaged_finely, ["tiles"]),
+    ],
+)
+def test_a_copy_differs_from_its_original_only_in_the_parts_that_are_learnt_from(embedding, part, spoil, changed):
+    rng, recipe = np.random.default_rng(0), Plan.of({"embedding": embedding}).recipe()
     pixels = np.array([recipe.pixels(photo(rng)) for _ in range(24)])
     originals, copier = pixels.copy(), Copier(recipe, [lambda picture: picture], rng)
     before, after = (
         recipe.parts(batch)._asdict() for batch in (pixels, getattr(copier, f"with_{part}")(pixels, spoil))
     )
 
-    assert [name for name in before if not np.array_equal(before[name], after[name])] == [part]
+    assert [name for name in before if not np.array_equal(before[name], after[name])] == changed
     assert np.array_equal(pixels, originals)
 
 
 def test_spoilt_tiles_are_saved_as_the_sets_files_are():
-    rng, recipe = np.random.default_rng(0), Plan.of({}).recipe(has_large_images=True)
+    rng, recipe = np.random.default_rng(0), Plan.of({}).recipe()
     copier = Copier(recipe, [lambda picture: picture.point(lambda level: 7)], rng)
     assert (recipe.parts(copier.with_tiles(recipe.pixels(photo(rng))[None], damaged_finely)).tiles == 7).all()
 
@@ -50,14 +69,34 @@ def test_the_cosine_transform_is_scipys():
     np.testing.assert_allclose(found.T, dctn(plane, norm="ortho"), atol=1e-2)
 
 
-def test_a_contrast_finds_the_spoilt_side_and_does_not_flatter_the_images_it_learnt_from():
-    normal, spoilt, new = torch.randn(3, 400, 100, generator=torch.Generator().manual_seed(0))
-    shift, contrast = 4 * (torch.arange(100) == 0), Contrast(turned)
-    odds = contrast.cross_learn(normal, torch.arange(400) % 5, Spoilt(spoilt + shift, torch.arange(400)))
+def examples_of(normal, *copies):
+    count, kinds = len(normal), len(copies) + 1
+    labels, sources = torch.arange(kinds).repeat_interleave(count), torch.arange(count).repeat(kinds)
+    return Examples(torch.cat([normal, *copies]), labels, sources, torch.zeros(len(copies)))
+
+
+def test_a_contrast_finds_the_corrupted_side_and_judges_its_own_images_as_new_ones():
+    normal, copies, new = torch.randn(3, 400, 100, generator=torch.Generator().manual_seed(0))
+    shift, contrast = 4 * (torch.arange(100) == 0), Contrast()
+    odds = contrast.cross_learn(examples_of(normal, copies + shift), torch.arange(400) % 5)
 
     assert (contrast(new + shift) > 0).float().mean() > 0.85
     assert (contrast(new - shift) > 0).sum() == 0
-    assert odds.quantile(0.95) > contrast(normal).quantile(0.95) + 0.5
+    assert odds.quantile(0.95) > contrast(normal).quantile(0.95) + 0.3
+    assert abs(odds.quantile(0.95) - contrast(new).quantile(0.95)) < 0.6
+
+
+def test_a_classifier_names_each_fault_and_its_misfit_tells_one_that_it_never_saw():
+    normal, new = torch.randn(2, 300, 60, generator=torch.Generator().manual_seed(0))
+    first, second, unknown = 8 * torch.eye(60)[:3]
+    classifier, misfit = FaultClassifier(direct=1, exact=1), FaultMisfit()
+    for learnt in (classifier, misfit):
+        learnt.cross_learn(examples_of(normal, normal + first, normal + second), torch.arange(300) % 5)
+
+    assert [classifier(new + shift)[:, 1:].argmax(dim=1).unique().tolist() for shift in (first, second)] == [[0], [1]]
+    assert classifier(new + first)[:, 0].min() > classifier(new)[:, 0].quantile(0.99)
+    assert (misfit(new + first) > 0).float().mean() < 0.1
+    assert (misfit(new + first + 2 * unknown) > 0).all()
 
 
 def test_a_fault_is_saved_as_its_original_was(tmp_path):

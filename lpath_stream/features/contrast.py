@@ -83,13 +83,19 @@ class Training(NamedTuple):
     normal_share: float  # of each batch
 
     def cross_learn(self, examples: Examples, folds: Tensor) -> tuple[list[Tensor], Tensor]:
-        """The weights that all examples give, and each normal image's odds by the other folds."""
-        normal = examples.normal
-        odds = torch.empty(len(normal), int(examples.labels.max()))
+        """The mean of the folds' networks, as one; and each normal image's odds by the network that never saw it.
+
+        A further network, trained on all, would have an offset of its own. Where the normal images are much alike,
+        that alone could put all of them past the threshold.
+        """
+        normal, networks = examples.normal, []
+        odds = torch.empty(len(normal), len(examples.priors))
         for held_out in examples.held_out(folds):
+            networks.append(self._learn(examples, ~held_out))
             unseen = held_out[: len(normal)]
-            odds[unseen] = log_odds(normal[unseen], *self._learn(examples, ~held_out))
-        return self._learn(examples, torch.ones_like(held_out)), odds
+            odds[unseen] = log_odds(normal[unseen], *networks[-1])
+        inners, biases, outers = zip(*networks, strict=True)
+        return [torch.cat(inners, dim=1), torch.cat(biases), torch.cat(outers) / len(networks)], odds
 
     @torch.enable_grad()
     def _learn(self, examples: Examples, used: Tensor) -> list[Tensor]:

@@ -109,7 +109,8 @@ class LinearResidual(Distance):
     def fit(self, vectors: Tensor) -> None:
         self.mean = vectors.mean(dim=0)
         deviations = vectors - self.mean
-        variances, axes = torch.linalg.eigh(deviations.T @ deviations / len(vectors))
+        covariance = (deviations.T @ deviations / len(vectors)).double()  # in float32, few vectors can give NaN
+        variances, axes = (part.float() for part in torch.linalg.eigh(covariance))
         kept = variances[-LINEAR_LATENTS:].clamp_min(0)
         noise = DECODER_VARIANCE * variances.mean() + LEAST_VARIANCE
         self.axes = (axes[:, -LINEAR_LATENTS:] * (kept / (kept + noise)).sqrt()).contiguous()

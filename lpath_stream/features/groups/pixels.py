@@ -1,5 +1,6 @@
 """Which fault the pixels have, by tiles at the image's own resolution. Reducing a photo erases these faults."""
 
+import math
 from itertools import pairwise
 
 import torch
@@ -25,11 +26,13 @@ CORRUPTIONS = {
 WORDS = {
     "pixel_odds": ("more like a picture with faulty pixels", "less like a picture with faulty pixels"),
     **{odds_column("pixel_odds", name): (FAULT_WORDS[name], f"less sign of {name}") for name in CORRUPTIONS},
+    "log_grain": ("more fine detail", "less fine detail"),
 }
 # The share of blocks in which a pattern has these energies shows which patterns an encoder has rounded to nothing.
 PRESENT_ENERGIES, LEAST_SHARE = (8, 200), 0.02
 RINGS = (0, 1.5, 3, 4.5, 6.5, 10)  # bounds, in half waves a block
 SHRINKAGE = 0.03
+BLANK_MARGIN = 0.01  # above rounding, and below one pixel that is one level off
 
 
 def measure(inputs: Inputs) -> Columns:
@@ -37,7 +40,10 @@ def measure(inputs: Inputs) -> Columns:
     usual = energies.mean(dim=1)
     shares = [(energies / (energies + energy)).mean(dim=1) + LEAST_SHARE for energy in PRESENT_ENERGIES]
     patterns = [part[:, 1:].log() for part in (usual + LEAST_ENERGY, energies.amax(dim=1) + 1, *shares)]
-    return {"pixel_odds": torch.cat([*patterns, *_extreme_blocks(energies), softness(usual).log()[:, None]], dim=1)}
+    return {
+        "pixel_odds": torch.cat([*patterns, *_extreme_blocks(energies), softness(usual).log()[:, None]], dim=1),
+        "log_grain": (usual[:, 1:].sum(dim=1) + LEAST_ENERGY).log(),
+    }
 
 
 def _block_energies(planes: Tensor) -> Tensor:
@@ -66,5 +72,7 @@ GROUP = Group(
     measure,
     "tiles",
     {"pixel_odds": lambda: FaultClassifier(direct=1, exact=1, shrinkage=SHRINKAGE)},
+    # Plain paper is flat once it is reduced, but its tiles are not.
+    blank_limits=lambda config: {"log_grain": math.log(LEAST_ENERGY) + BLANK_MARGIN},
     corruptions=lambda config: list(CORRUPTIONS.values()),
 )

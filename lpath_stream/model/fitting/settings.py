@@ -44,7 +44,9 @@ class FitSettings:
     embedding: str | None = expert(
         None, kind.path_text, "MODEL", "a pretrained model: a folder, a name on the hub, or none"
     )
-    embedding_size: int = expert(224, Number(int, 32, 1024), "PX", "the side of the embedding's input")
+    embedding_size: int = expert(
+        224, Number(int, 32, 1024), "PX", "the side of the embedding's input, which is 144 in the profile default"
+    )
     patches: int | None = expert(
         None, Number(int, 16, 16_384), "N", "for inspection: to a picture (default: by its size)"
     )
