@@ -8,6 +8,7 @@ import pytest
 from filelock import FileLock
 
 import lpath_stream
+from benchmarks.untrained_mobilenet import untrained_mobilenet
 from lpath_stream.cli.main import main
 from lpath_stream.features.threads import limit_threads
 from lpath_stream.kafka.cluster import Cluster
@@ -16,7 +17,6 @@ from lpath_stream.kafka.topic_admin import TopicAdmin
 from lpath_stream.log.topic_names import Topics
 from lpath_stream.machine import usable_cores
 from lpath_stream.model.fitting.profiles import PROFILES
-from tests.networks import tiny_mobilenet
 from tests.pictures import normal_images
 from tests.programs import program
 from tests.shared_broker import shared_broker
@@ -74,7 +74,7 @@ def bundle(shared_folder):
     path = shared_folder / "bundle"
     with FileLock(path.with_suffix(".lock")):
         if not path.exists():
-            network = tiny_mobilenet(shared_folder / "network")
+            network = untrained_mobilenet(shared_folder / "network", narrowing=8, most_blocks=2)
             lpath_stream.fit(normal_images(600), epochs=2, embedding=network, device="cpu").save(path)
     return path
 

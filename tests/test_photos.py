@@ -12,6 +12,7 @@ import pytest
 from PIL import Image
 from sklearn.datasets import load_sample_image
 
+from benchmarks.untrained_mobilenet import untrained_mobilenet
 from lpath_stream import Bundle, Monitor, UsageError, fit
 from lpath_stream.cli.bundle_summary import bundle_summary
 from lpath_stream.features.pretrained.hub import HubError
@@ -20,7 +21,6 @@ from lpath_stream.model.fitting.profiles import SMALL_NETWORK
 from lpath_stream.worker.health.metrics import Metrics
 from lpath_stream.worker.reloading import Reloader
 from tests.logs import FORMAT_1
-from tests.networks import tiny_mobilenet
 from tests.pictures import encode, normal_images, write_folder
 
 SIDE = 128
@@ -98,7 +98,7 @@ def test_the_worker_warns_only_of_a_bundle_without_the_network(monitor, caplog):
     ids=["weights", "no-config", "other-kind"],
 )
 def test_a_network_that_was_asked_for_and_is_unusable_is_an_error(tmp_path, damage, message):
-    network = tiny_mobilenet(tmp_path)
+    network = untrained_mobilenet(tmp_path, narrowing=8)
     damage(tmp_path)
     with pytest.raises(UsageError, match=message):
         fit(normal_images(40), embedding=network)

@@ -16,6 +16,7 @@ from benchmarks.figures import print_table
 from benchmarks.gpu_check.feature_pass import faults_of, print_speeds
 from benchmarks.gpu_check.inputs import LARGE, MEDIUM, SMALL, Input, untrained_embedding
 from benchmarks.gpu_check.pipeline import COLUMNS, measure_pipeline
+from benchmarks.untrained_mobilenet import untrained_mobilenet
 from lpath_stream import LPathError, Monitor, fit
 from lpath_stream.cli.commands.stream import SWITCH_SECONDS
 from lpath_stream.cli.logging_setup import set_up_logging
@@ -40,7 +41,8 @@ def run_tests(device: torch.device) -> list[str]:
 @cache
 def fitted(profile: str, kind: Input, count: int, device: str) -> Monitor:
     with tempfile.TemporaryDirectory() as folder:
-        embedding = untrained_embedding(Path(folder)) if PROFILES[profile].leads else None
+        untrained = untrained_embedding if PROFILES[profile].leads else untrained_mobilenet
+        embedding = untrained(Path(folder)) if PROFILES[profile].is_cross_fitted else None
         limit_threads(usable_cores())
         return fit(kind.files(count, seed=0), profile, epochs=1, device=device, independent=True, embedding=embedding)
 

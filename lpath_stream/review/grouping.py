@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from lpath_stream.audit.columns import statistics_of
+from lpath_stream.fault_names import NEW_CONTENT, OTHER
 from lpath_stream.scoring.rows import Floats
 from lpath_stream.scoring.scorer import Scorer
 
@@ -32,7 +33,10 @@ class Grouper:
             keys = [(source, reasons[0]["statistic"] if reasons else None) for source, reasons in pairs]
         else:
             names = " ".join(scorer.statistics)
-            keys = [(names, index) for index in self._patterns_of(alerts, scorer)]
+            causes = alerts["cause"].to_pylist() if "cause" in alerts.column_names else [None] * len(alerts)
+            # A fault that has a name is one group, whatever else its pictures have in common.
+            pairs = zip(causes, self._patterns_of(alerts, scorer), strict=True)
+            keys = [(names, index) if cause in (None, OTHER, NEW_CONTENT) else cause for cause, index in pairs]
         return [self._numbers.setdefault(key, len(self._numbers)) for key in keys]
 
     def _patterns_of(self, alerts: pa.Table, scorer: Scorer) -> list[int]:
