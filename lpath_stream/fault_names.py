@@ -30,6 +30,11 @@ PLAIN_WORDS = {
 COLOUR_FAULTS = ("swapped-channels", "dead-channel")
 
 
+def only_names_a_fault(statistic: str) -> bool:
+    """Any change moves the odds of many faults, so they would mislead where statistics are shown."""
+    return statistic == MISFIT or statistic.startswith(tuple(f"{total}_" for total in CLASSIFIERS.values()))
+
+
 def odds_column(classifier: str, fault: str) -> str:
     """Such as `fault_odds_dead_channel`, for the classifier whose odds of any fault are `fault_odds`."""
     return f"{classifier}_{fault.replace('-', '_')}"

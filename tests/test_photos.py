@@ -13,14 +13,15 @@ from PIL import Image
 from sklearn.datasets import load_sample_image
 
 from benchmarks.untrained_mobilenet import untrained_mobilenet
-from lpath_stream import Bundle, Monitor, UsageError, fit
+from lpath_stream import Bundle, Monitor, UsageError, fit, read_log
 from lpath_stream.cli.bundle_summary import bundle_summary
 from lpath_stream.features.pretrained.hub import HubError
 from lpath_stream.images.faults import FAULTS
+from lpath_stream.log.notices import parse_notice
 from lpath_stream.model.fitting.profiles import SMALL_NETWORK
 from lpath_stream.worker.health.metrics import Metrics
 from lpath_stream.worker.reloading import Reloader
-from tests.logs import FORMAT_1
+from tests.logs import FORMAT_1, outputs_for, store
 from tests.pictures import encode, normal_images, write_folder
 
 SIDE = 128
@@ -131,3 +132,15 @@ def test_classes_that_are_named_like_splits_are_no_data_set_root(tmp_path):
 def test_every_image_calibrates_and_the_summary_says_what_removing_the_misfits_would_cost(monitor):
     assert len(monitor.bundle.scorer.calibration.scores) == monitor.bundle.report.scenes > 590
     assert "If all 10 are normal and you remove them, expect 2.7% false" in bundle_summary(monitor.bundle.describe())
+
+
+def test_alerts_and_rows_carry_the_cause_and_rows_the_embedding(monitor, tmp_path):
+    images = [*normal_images(3, seed=4), *normal_images(2, seed=5) // 4]
+    outputs, verdicts = outputs_for(monitor, images), monitor.score(images)
+    rows = read_log(store(tmp_path / "log", outputs)).sort_by("offset")
+    alerts = [parse_notice(output.value) for output in outputs if output.topic == "t.alerts"]
+
+    assert rows["cause"].to_pylist() == [None] * 3 + ["dark"] * 2
+    assert rows["embedding"].to_pylist() == [verdict.embedding for verdict in verdicts]
+    assert [(alert.cause, "embedding" in alert.message) for alert in alerts] == [("dark", False)] * 2
+    assert str(alerts[0]).endswith("[dark] darker than normal")

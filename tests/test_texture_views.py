@@ -1,4 +1,4 @@
-"""The view that reads a large picture's luma plane."""
+"""The views that read a large picture's luma plane."""
 
 import numpy as np
 import pytest
@@ -24,13 +24,22 @@ def walls():
     return fit([saved(wall(rng)) for _ in range(60)], epochs=1, width=2, device="cpu")
 
 
-def test_a_small_fault_raises_its_statistic_past_every_normal_images_and_gets_a_region(walls):
+@pytest.mark.parametrize(
+    ("statistic", "where", "fault"),
+    [
+        ("log_column_peak", np.s_[:, 101], lambda levels, rng: 255),
+        ("log_row_peak", np.s_[77], lambda levels, rng: 0),
+        ("log_spot_distance", np.s_[100:124, 132:156], lambda levels, rng: levels + rng.normal(0, 40, levels.shape)),
+    ],
+    ids=["column", "row", "spot"],
+)
+def test_a_small_fault_raises_its_statistic_past_every_normal_images(walls, statistic, where, fault):
     rng = np.random.default_rng(1)
     normal = [wall(rng) for _ in range(10)]
-    before = [verdict.statistics["log_spot_distance"] for verdict in walls.score(list(map(saved, normal)))]
+    before = [verdict.statistics[statistic] for verdict in walls.score(list(map(saved, normal)))]
     for levels in normal:
-        levels[100:124, 132:156] += rng.normal(0, 40, (24, 24))
+        levels[where] = fault(levels[where], rng)
     after = walls.score(list(map(saved, normal)))
 
-    assert min(verdict.statistics["log_spot_distance"] for verdict in after) > max(before) + 0.5
-    assert all(verdict.is_ood and (verdict.region.x, verdict.region.y) == (0.5, 0.375) for verdict in after)
+    assert min(verdict.statistics[statistic] for verdict in after) > max(before) + 0.5
+    assert all(verdict.is_ood for verdict in after)

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from lpath_stream.errors import ImageError, UsageError
+from lpath_stream.fault_names import only_names_a_fault
 from lpath_stream.images.previews import spread_heat
 from lpath_stream.images.regions import Region
 from lpath_stream.images.sources.reading import Source, read_source
@@ -61,7 +62,7 @@ def _draw(monitor: Monitor, name: str, picture: Image.Image) -> Explanation:
     (verdict,) = monitor.judge([name], pixels)
     rows = np.array([list(verdict.statistics.values())], np.float32)
     (found,) = heat_maps(monitor.engine, scorer, pixels.__getitem__, rows, np.array([verdict.is_ood]))
-    rows_height = 0.24 * len(scorer.statistics) + 0.9
+    rows_height = 0.24 * len(_shown(verdict)) + 0.9
     figure = Figure(figsize=(10, 3.5 + rows_height), layout="constrained")
     grid = figure.add_gridspec(2, height_ratios=[2.6, rows_height])
     top, bottom = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
@@ -97,9 +98,15 @@ def _draw_region(axes: Any, region: Region) -> None:
     axes.add_patch(Rectangle(corner, region.width, region.height, transform=axes.transAxes, fill=False, color=ALARM))
 
 
+def _shown(verdict: Verdict) -> list[str]:
+    named = {reason.statistic for reason in verdict.reasons}
+    return [name for name in verdict.statistics if name in named or not only_names_a_fault(name)]
+
+
 def _draw_statistics(axes: Any, scorer: Scorer, verdict: Verdict) -> None:
-    low, inner_low, middle, inner_high, high = scorer.baseline.ranges
-    values, places = np.array(list(verdict.statistics.values())), np.arange(len(middle))
+    names = _shown(verdict)
+    low, inner_low, middle, inner_high, high = scorer.baseline.ranges[:, [*map(scorer.statistics.index, names)]]
+    values, places = np.array([verdict.statistics[name] for name in names]), np.arange(len(names))
 
     def scaled(values: Any) -> Any:
         half_width = np.maximum(np.where(values > middle, high - middle, middle - low), 1e-4)
@@ -111,7 +118,7 @@ def _draw_statistics(axes: Any, scorer: Scorer, verdict: Verdict) -> None:
     axes.scatter(
         found, places, c=[ALARM if abs(position) > 1 else INK for position in found], s=24, zorder=3, clip_on=False
     )
-    for place, (name, position) in enumerate(zip(scorer.statistics, found, strict=True)):
+    for place, (name, position) in enumerate(zip(names, found, strict=True)):
         if abs(position) > 1:
             words = scorer.wording[name]["high" if position > 0 else "low"]
             axes.text(
@@ -123,7 +130,7 @@ def _draw_statistics(axes: Any, scorer: Scorer, verdict: Verdict) -> None:
                 va="center",
                 ha="right" if position > 0 else "left",
             )
-    axes.set_yticks(places, scorer.statistics, size=8)
+    axes.set_yticks(places, names, size=8)
     axes.set_xticks([-REACH, -1, 0, 1, REACH], ["far lower", "0.5%", "median", "99.5%", "far higher"], size=8)
     axes.set(xlim=(-REACH - 0.1, REACH + 0.1), ylim=(len(places) - 0.5, -0.5))
     numbers = axes.secondary_yaxis("right")

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lpath_stream.errors import ImageError
-from lpath_stream.fault_names import CLASSIFIERS, MISFIT, OTHER
+from lpath_stream.fault_names import OTHER, only_names_a_fault
 from lpath_stream.incidents.cusum import Evidence
 from lpath_stream.incidents.events import P_VALUE_TESTS
 from lpath_stream.scoring.baseline import MEANS
@@ -66,7 +66,7 @@ def _telling(moved: list[Reason], scorer: Scorer, row: NDArray[np.float32]) -> l
     faults = likeliest_faults(dict(zip(scorer.statistics, row.tolist(), strict=True)))
     likeliest = [(reason.statistic, reason.direction) for *_, reason in faults[:1]]
     named = [reason for reason in moved if (reason.statistic, reason.direction) in likeliest]
-    return named + [reason for reason in moved if not reason.statistic.startswith((*CLASSIFIERS.values(), MISFIT))]
+    return named + [reason for reason in moved if not only_names_a_fault(reason.statistic)]
 
 
 def _moved(scorer: Scorer, side: int, signal: int) -> Reason:

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from lpath_stream.audit.report.digest import Digest
+from lpath_stream.fault_names import only_names_a_fault
 
 BLUE, AMBER, RED, GREY = "#2f6fa7", "#ffa000", "#c62828", "#52606d"
 MOVED_STATISTICS = 10
@@ -35,7 +36,7 @@ def draw_charts(digest: Digest) -> dict[str, str]:
         return shares
 
     charts = {"alerts": _alert_rate(edges, share("alerts"), share("expected"), digest)}
-    shifts = {name: share(name) for name in digest.wording if name in sums}
+    shifts = {name: share(name) for name in digest.wording if name in sums and not only_names_a_fault(name)}
     if moved := sorted(shifts, key=lambda name: -np.nansum(np.square(shifts[name][places]) * sums["images"])):
         charts["statistics"] = _shifts(edges, {name: shifts[name] for name in moved[:MOVED_STATISTICS]})
     return charts

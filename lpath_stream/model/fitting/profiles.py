@@ -56,6 +56,7 @@ _DEFAULT = {
     "focus": _distance(3),
     "damage": _distance(5)._replace(is_vague=True),
     "spots": _distance(1),
+    "lines": Method("standard", "mahalanobis", "zca", 0.5),
     "path": _density(0.3),
     "levels": _density(0.2),
 }
@@ -68,6 +69,7 @@ PHOTO_WEIGHTS = {
     "focus": 2.0,
     "damage": 1.0,
     "spots": 0.5,
+    "lines": 0.5,
     "path": 0.4,
     "levels": 0.4,
 }
