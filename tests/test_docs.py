@@ -10,7 +10,7 @@ import pytest
 from tests.pictures import normal_images, static_images, write_folder
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page, language):
@@ -22,7 +22,8 @@ def blocks(page, language):
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     """With the folders that the examples name. Training is cut short, and nothing else."""
-    write_folder(tmp_path / "normal-images", normal_images(200))
+    for name in ("photos", "normal-images"):
+        write_folder(tmp_path / name, normal_images(200))
     write_folder(tmp_path / "new-images", [*normal_images(10, seed=1), *static_images(20)])
     monkeypatch.setattr("lpath_stream.features.vae.training.STEPS_FROM_OPTIMUM", 24)
     monkeypatch.chdir(tmp_path)
