@@ -228,11 +228,11 @@ def test_a_late_row_hides_no_removal_before_it(monitor, replay, keys, tmp_path):
 
 def test_old_days_may_be_deleted_but_not_the_chosen_ones(monitor, replay, keys, tmp_path):
     images = [*IMAGES[:63], b"no image", *IMAGES[64:]]  # so that two links in a row belong to the first day
-    log = store(tmp_path / "log", signed_outputs(monitor, keys / "old", images, late=[63, 66]))
+    log = store(tmp_path / "log", signed_outputs(monitor, keys / "old", images, late=[63, 64]))
     for folder in log.glob("*/date=1970-01-01"):
         shutil.rmtree(folder)
     found = replay(log, since="1970-01-02")
-    assert (found.verified, found.signed_reach[0]["first"]) == (True, "t/0/64")  # 63 went with its day
+    assert (found.verified, found.signed_reach[0]["first"]) == (True, "t/0/65")  # 63 and 64 went with their day
     rewrite(log, "features", lambda row: [row] * (row["offset"] not in range(112, 126)))
     assert "t/0/126" in faults(replay(log, since="1970-01-02", until="1970-01-03"))
 
