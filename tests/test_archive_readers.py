@@ -34,7 +34,7 @@ def test_the_documented_queries_run(outputs, tmp_path, monkeypatch):
         duckdb.sql(query).fetchall() for query in re.findall(r"```sql\n(.*?)```", PAGE, re.DOTALL)
     )
     assert sum(images for _, _, images, _ in rates) == 109
-    assert reasons[0][1] >= 20
+    assert reasons[0][2] >= 20
     assert sorted(incident[:2] for incident in incidents) == [("drift", "a"), ("drift", "b")]
 
 
