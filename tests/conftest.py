@@ -10,6 +10,8 @@ from filelock import FileLock
 import lpath_stream
 from benchmarks.untrained_mobilenet import untrained_mobilenet
 from lpath_stream.cli.main import main
+from lpath_stream.features import contrast, fault_classifier
+from lpath_stream.features.spoiling import copies
 from lpath_stream.features.threads import limit_threads
 from lpath_stream.kafka.cluster import Cluster
 from lpath_stream.kafka.local.jars import KafkaUnavailableError, find_kafka
@@ -27,6 +29,9 @@ for name in [name for name in os.environ if name.startswith("LPATH_")]:
 
 # The real network would take a minute for each fit. Tests that need one name it.
 PROFILES["default"].settings["embedding"] = "none"
+# Most of a small fit is spent on corrupted copies. These images are simple enough for less.
+fault_classifier.TRAINING = fault_classifier.TRAINING._replace(steps=250)
+contrast.LEAST_STEPS, copies.MOST_COPIES_OF_ONE = 250, 3
 
 # They go first, or one process would still be at them when the others are done.
 SLOWEST_FILES = ("delivery", "security", "chaos", "demo", "stream_commands", "continuity", "worker", "operations")
@@ -75,7 +80,8 @@ def bundle(shared_folder):
     with FileLock(path.with_suffix(".lock")):
         if not path.exists():
             network = untrained_mobilenet(shared_folder / "network", narrowing=8, most_blocks=2)
-            lpath_stream.fit(normal_images(600), epochs=2, embedding=network, device="cpu").save(path)
+            settings = {"embedding": network, "embedding_size": 128, "epochs": 2, "device": "cpu"}
+            lpath_stream.fit(normal_images(600), **settings).save(path)
     return path
 
 
