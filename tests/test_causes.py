@@ -3,9 +3,12 @@
 import numpy as np
 import pytest
 
+from lpath_stream.incidents.causes import drifted
+from lpath_stream.incidents.events import P_VALUE_TESTS
 from lpath_stream.scoring.baseline import Baseline, upper_bound
 from lpath_stream.scoring.causes import diagnosis_of
 from lpath_stream.scoring.reasons import Reason, distinct
+from tests.pictures import normal_images
 
 QUIET = dict.fromkeys(("objects", "style", "faults", "pixels", "damage"), 1.0)
 SOUND = dict.fromkeys(("fault_odds_dark", "fault_odds_glare", "fault_odds_noise", "pixel_odds_noise"), -6.0)
@@ -68,3 +71,14 @@ def test_a_baseline_allows_for_as_many_crossings_as_the_images_that_it_is_worth(
     as_if_few = upper_bound(baseline.beyond[:, 0, 0] / 4, 100)
     assert upper_bound(doubted.beyond[:, 0, 0], 400) == pytest.approx(as_if_few, abs=0.005)
     assert (doubted.beyond != baseline.beyond).sum() == 2
+
+
+def test_drift_in_a_statistic_is_not_blamed_on_the_cause_of_a_normal_last_image(monitor):
+    scorer = monitor.bundle.scorer
+    rows = np.float32([[*v.statistics.values()] for v in monitor.score(normal_images(30, seed=6)) if v.p_value > 0.05])
+    by_signals = np.full(scorer.baseline.limits.shape, 100)
+    by_signals[0, 1, scorer.statistics.index("mean_red")] = 0
+    lacking = np.append([100] * len(P_VALUE_TESTS), by_signals)
+
+    assert "new-content" in [found.cause for found in scorer.diagnose(rows, np.ones(len(rows), bool))]
+    assert {drifted(scorer, row, lacking, 100)[0].text for row in rows} == {"brighter in red than normal"}

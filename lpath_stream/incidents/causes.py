@@ -15,6 +15,7 @@ from lpath_stream.wording import duration
 
 VIEW = "stream"
 MAX_CURE_CHARACTERS = 500
+TELLING_RATE = 0.01
 DEAD_LETTERS = Reason(VIEW, "dead_letters", "high", "many records are no readable image")
 FORGOTTEN = Reason(VIEW, "records", "low", "the source is no longer tracked")
 DISPLACED = Reason(VIEW, "records", "low", "not repaired, but forgotten: its partition has too many cameras")
@@ -53,12 +54,15 @@ def drifted(scorer: Scorer, row: NDArray[np.float32], lacking: Evidence, thresho
     by_signals = lacking[tests:].reshape(scorer.baseline.limits.shape).min(axis=0)  # (sides, signals)
     nearest = np.argsort(by_signals, axis=None, kind="stable")[: (by_signals < threshold / 2).sum()]
     moved = [_moved(scorer, *divmod(event, by_signals.shape[1])) for event in nearest.tolist()]
-    (last,) = scorer.diagnose(row[None], np.array([True]))
-    if lacking[:tests].min() <= 0:  # then the images may be odd in no one statistic, and the last is an unusual one
-        reasons = [*_telling(moved, scorer, row), *last.reasons] if last.cause == OTHER else [*last.reasons]
-        return (*distinct(reasons)[:MAX_REASONS], UNUSUAL_IMAGES)
-    reasons = _telling(moved, scorer, row) if last.cause == OTHER else [*last.reasons]
-    return tuple(distinct(reasons)[:MAX_REASONS]) or (OTHER_IMAGES,)
+    # Where the p-values set it off, the images may be odd in no one statistic, and the last is an unusual one.
+    # Otherwise the last may look normal, and its cause would be a guess.
+    by_p_values = lacking[:tests].min() <= 0
+    (last,) = scorer.diagnose(row[None], by_p_values | scorer.judge(row[None], TELLING_RATE).is_ood)
+    if last.cause in (None, OTHER):
+        reasons = distinct([*_telling(moved, scorer, row), *(last.reasons if by_p_values else ())])[:MAX_REASONS]
+    else:
+        reasons = list(last.reasons)
+    return (*reasons, UNUSUAL_IMAGES) if by_p_values else tuple(reasons) or (OTHER_IMAGES,)
 
 
 def _telling(moved: list[Reason], scorer: Scorer, row: NDArray[np.float32]) -> list[Reason]:
