@@ -41,7 +41,7 @@ class Examples(NamedTuple):
 
 class Learnt(Distance):
     def cross_learn(self, examples: Examples, folds: Tensor) -> Tensor:
-        """Learns from all, and gives each normal image's statistics as learnt from the other folds."""
+        """Fits itself, and gives each normal image's statistics as learnt from the other folds."""
         raise NotImplementedError
 
 

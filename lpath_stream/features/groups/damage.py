@@ -9,5 +9,5 @@ GROUP = Group(
     lambda config: {"damage_odds": ("more like a damaged picture", "less like a damaged picture")},
     lambda inputs: {"damage_odds": inputs.style},
     distances={"damage_odds": Contrast},
-    corruptions=lambda config: [Corruption(damaged, least=4000, most=20_000)],
+    corruptions=lambda config: [Corruption(damaged, least=4000, most=10_000)],
 )

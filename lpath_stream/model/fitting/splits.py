@@ -36,20 +36,9 @@ class Splits:
 
 
 def choose_rate(scenes: int, images: int, asked: float | None) -> float:
-    enough_to_fit = images >= LEAST_IMAGES and scenes >= LEAST_SCENES
-    most = _most_calibrating(scenes, images)
-    if enough_to_fit and (asked is None or most >= images_needed(asked)):
-        return asked or max(DEFAULT_RATE, lowest_rate(most))
-    if asked is None:
-        what, needed = "Fitting", LEAST_IMAGES
-        cure = f"Add images; {2 * images_needed(DEFAULT_RATE)} are enough for a false-alarm rate of {DEFAULT_RATE:g}"
-    else:
-        what, needed = f"A false-alarm rate of {asked:g}", max(LEAST_IMAGES, 2 * images_needed(asked))
-        higher = f", or ask for a rate of {lowest_rate(most):g} or more" if enough_to_fit else ""
-        cure = f"Add {_images_short(scenes, images, images_needed(asked))} more{higher}"
-    raise UsageError(
-        f"{what} needs at least {needed} distinct images, and found {scenes}. {cure}.{about_scenes(scenes, images)}"
-    )
+    """Where the calibration images are held out."""
+    short = _images_short(scenes, images, images_needed(asked or DEFAULT_RATE))
+    return _rate_kept(scenes, images, asked, _most_calibrating(scenes, images), short, one_in=2)
 
 
 def cross_rate(scene_of: Indices, asked: float | None) -> float:
@@ -57,20 +46,25 @@ def cross_rate(scene_of: Indices, asked: float | None) -> float:
     sizes = np.bincount(scene_of[scene_of != BETWEEN_SCENES])
     scenes, images = len(sizes), len(scene_of)
     calibrating = scenes - int(recurring(sizes).sum()) if scenes else 0
-    wanted = images_needed(asked) if asked else 0
+    short = max(images_needed(asked or DEFAULT_RATE) - calibrating, LEAST_IMAGES - images, LEAST_SCENES - scenes)
+    return _rate_kept(scenes, images, asked, calibrating, short, one_in=1)
+
+
+def _rate_kept(scenes: int, images: int, asked: float | None, calibrating: int, short: int, one_in: int) -> float:
+    """One image in `one_in` may calibrate, and `short` more would keep the rate that is asked for."""
     enough_to_fit = images >= LEAST_IMAGES and scenes >= LEAST_SCENES
-    if enough_to_fit and calibrating >= wanted:
+    if enough_to_fit and (asked is None or calibrating >= images_needed(asked)):
         return asked or max(DEFAULT_RATE, lowest_rate(calibrating))
+    enough = one_in * images_needed(asked or DEFAULT_RATE)
     if asked is None:
-        what = "Fitting"
-        cure = f"Add images; {images_needed(DEFAULT_RATE)} are enough for a false-alarm rate of {DEFAULT_RATE:g}"
+        what, needed = "Fitting", LEAST_IMAGES
+        cure = f"Add images; {enough} are enough for a false-alarm rate of {DEFAULT_RATE:g}"
     else:
-        what = f"A false-alarm rate of {asked:g}"
+        what, needed = f"A false-alarm rate of {asked:g}", max(LEAST_IMAGES, enough)
         higher = f", or ask for a rate of {lowest_rate(calibrating):g} or more" if enough_to_fit else ""
-        cure = f"Add {max(wanted - calibrating, LEAST_IMAGES - images, LEAST_SCENES - scenes)} more{higher}"
+        cure = f"Add {short} more{higher}"
     raise UsageError(
-        f"{what} needs at least {max(LEAST_IMAGES, wanted)} distinct images, and found {scenes}. "
-        f"{cure}.{about_scenes(scenes, images)}"
+        f"{what} needs at least {needed} distinct images, and found {scenes}. {cure}.{about_scenes(scenes, images)}"
     )
 
 
