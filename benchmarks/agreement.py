@@ -12,7 +12,7 @@ from benchmarks.sets import Sets, parser_for
 from benchmarks.speed.inputs import Input
 from lpath_stream import Monitor
 from lpath_stream.features.engines.torch_engine import TorchEngine
-from lpath_stream.images.faults import FAULTS
+from lpath_stream.inputs.faults import FAULTS
 
 ALLOWED = 0.02
 FAULTY = {"32 px PNG": 5000, "227 px JPEG": 80, "2 MP JPEG": 30}
@@ -21,8 +21,8 @@ FAULTY = {"32 px PNG": 5000, "227 px JPEG": 80, "2 MP JPEG": 30}
 def compare(monitor: Monitor, messages: list[bytes]) -> tuple[int, int]:
     """The plain way's alerts, and the images on which the two ways differ."""
     bundle = monitor.bundle
-    eager = TorchEngine(bundle.recipe, bundle.features, bundle.weights, "cpu", tuned=False)
-    pixels = np.array([bundle.recipe.pixels(Image.open(io.BytesIO(message))) for message in messages])
+    eager = TorchEngine(bundle.preprocessing, bundle.features, bundle.weights, "cpu", tuned=False)
+    pixels = np.array([bundle.preprocessing.pixels(Image.open(io.BytesIO(message))) for message in messages])
     rows, _ = Monitor(bundle, engine=eager).measure(pixels)
     plain = bundle.scorer.judge(rows, monitor.false_alarm_rate).is_ood
     return int(plain.sum()), int((plain != [verdict.is_ood for verdict in monitor.score(messages)]).sum())

@@ -16,7 +16,6 @@ from PIL import Image
 
 import lpath_stream as api
 from benchmarks.figures import print_table
-from lpath_stream.cameras.camera import Camera
 from lpath_stream.demo.cameras import frames
 from lpath_stream.features.threads import limit_threads
 from lpath_stream.kafka.cluster import Cluster
@@ -24,6 +23,7 @@ from lpath_stream.kafka.local.broker import LocalBroker
 from lpath_stream.kafka.producers import StreamProducer
 from lpath_stream.kafka.topic_admin import TopicAdmin
 from lpath_stream.kafka.topic_reader import TopicReader
+from lpath_stream.stream.detectors.camera.camera import Camera
 
 FLEETS, FRAMES_EACH = (100, 10_000), 3
 HEADINGS = ["cameras", "watched", "frames a second", "state written a frame", "memory a camera", "taking over"]
@@ -36,14 +36,16 @@ def jpeg(frame: Image.Image) -> bytes:
 
 def full_camera_bytes(monitor: api.Monitor) -> int:
     """All that one camera has allocated, once its memory is full."""
-    recipe, known = monitor.bundle.recipe, monitor.bundle.scorer.known_looks
+    preprocessing, known = monitor.bundle.preprocessing, monitor.bundle.scorer.known_cameras
     assert known
-    looks = recipe.looks(np.array([recipe.pixels_of(frame) for frame in islice(frames("garden"), 400)]))
+    descriptors = preprocessing.descriptors(
+        np.array([preprocessing.pixels_of(frame) for frame in islice(frames("garden"), 400)])
+    )
 
     def watched() -> Camera:
         camera = Camera()
-        for look in looks:
-            camera.observe(look, 0, known, 0.01)
+        for descriptor in descriptors:
+            camera.observe(descriptor, 0, known, 0.01)
         camera.changed_pieces()
         return camera
 

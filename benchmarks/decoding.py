@@ -18,8 +18,8 @@ from benchmarks.messages import encode
 from benchmarks.sets import Sets, parser_for
 from benchmarks.speed.inputs import BACKLOGS, Input
 from benchmarks.speed.strong_decoding import decode as strong_decode
-from lpath_stream.images.recipe import Recipe
-from lpath_stream.machine import keep_freed_memory
+from lpath_stream.common.machine import keep_freed_memory
+from lpath_stream.inputs.preprocessing import Preprocessing
 from lpath_stream.model.fitting.plan import Plan
 
 TURNS, TURN_BYTES = 15, 500_000
@@ -28,8 +28,8 @@ FULL_HD, FRAMES, CAMERA_QUALITY = (1920, 1080), 4, 85
 DECODER = """
 import sys, time
 import lpath_stream.worker.decoding.process
-from lpath_stream.images.recipe import Recipe
-from lpath_stream.machine import resident_bytes
+from lpath_stream.inputs.preprocessing import Recipe
+from lpath_stream.common.machine import resident_bytes
 {recipe!r}.pixels(sys.stdin.buffer.read())
 print(time.process_time(), resident_bytes())
 """
@@ -46,10 +46,10 @@ def full_hd_frames(sets: Sets, across: int) -> list[bytes]:
 
 def row(name: str, profile: str, messages: list[bytes]) -> list[str]:
     size = Image.open(io.BytesIO(messages[0])).size
-    recipe = Plan.of({"profile": profile}).recipe(max(size))
-    contenders: list[Callable[[bytes], object]] = [recipe.pixels, strong_decode]
+    preprocessing = Plan.of({"profile": profile}).preprocessing(max(size))
+    contenders: list[Callable[[bytes], object]] = [preprocessing.pixels, strong_decode]
     if "JPEG" in name:
-        contenders.append(partial(decode_jpeg, min_height=recipe.decode(messages[0]).height))
+        contenders.append(partial(decode_jpeg, min_height=preprocessing.decode(messages[0]).height))
     mean_bytes = statistics.mean(map(len, messages))
     turn = list(islice(messages, max(FRAMES, int(TURN_BYTES / mean_bytes))))
     seconds = np.array([[_seconds_each(contender, turn) for contender in contenders] for _ in range(TURNS)])
@@ -58,8 +58,8 @@ def row(name: str, profile: str, messages: list[bytes]) -> list[str]:
     return [f"{name}, {mean_bytes / 1000:.0f} KB", f"`{profile}`", microseconds, *[*ratios, ""][:2]]
 
 
-def fresh_decoder(recipe: Recipe, content: bytes) -> str:
-    program = DECODER.format(recipe=recipe)
+def fresh_decoder(preprocessing: Preprocessing, content: bytes) -> str:
+    program = DECODER.format(preprocessing=preprocessing)
     seconds, resident = map(float, subprocess.check_output([sys.executable, "-c", program], input=content).split())
     return f"A new decoder takes {seconds:.2f} CPU-seconds to its first pixels, and holds {resident / 2**20:.0f} MiB."
 
@@ -80,7 +80,7 @@ def main() -> None:
     cases += [("1080p JPEG", "camera", full_hd_frames(sets, across)) for across in (4, 1)]
     columns = ["input", "profile", "µs an image", "times the strong script's decoding", "times libjpeg-turbo"]
     print_table("Decoding", columns, (row(*case) for case in cases))
-    print("\n" + fresh_decoder(Plan.of({}).recipe(), usual["227 px JPEG"][0]))
+    print("\n" + fresh_decoder(Plan.of({}).preprocessing(), usual["227 px JPEG"][0]))
 
 
 if __name__ == "__main__":

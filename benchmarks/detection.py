@@ -15,8 +15,8 @@ from benchmarks.figures import Estimate, Figure, figure, print_table, view_figur
 from benchmarks.sets import REAL_SETS, Sets, parser_for, title
 from lpath_stream import Monitor, fit
 from lpath_stream.cli.logging_setup import set_up_logging
-from lpath_stream.images.faults import FAULTS
-from lpath_stream.machine import keep_freed_memory
+from lpath_stream.common.machine import keep_freed_memory
+from lpath_stream.inputs.faults import FAULTS
 from lpath_stream.scoring.rows import Floats
 
 

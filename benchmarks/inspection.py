@@ -16,10 +16,10 @@ from benchmarks.peers.environments import Arrays, with_anomalib
 from benchmarks.sets import Sets, parser_for
 from lpath_stream import Monitor, fit
 from lpath_stream.cli.logging_setup import set_up_logging
+from lpath_stream.common.machine import keep_freed_memory
 from lpath_stream.features.threads import limit_threads
-from lpath_stream.images.decode import decode
-from lpath_stream.images.previews import spread_heat
-from lpath_stream.machine import keep_freed_memory
+from lpath_stream.inputs.decode import decode
+from lpath_stream.inputs.previews import spread_heat
 from lpath_stream.model.heat_maps import heat_maps
 
 SETS = ("bottle", "aliens", "solar", "bricks", "kolektor", "tile")
@@ -61,7 +61,7 @@ class Case:
     def scored(self, kind: str, split: str) -> Arrays:
         def score() -> Arrays:
             monitor, files = self.monitor(kind), self.files(split)
-            pixels = np.array([monitor.bundle.recipe.pixels(file) for file in files])
+            pixels = np.array([monitor.bundle.preprocessing.pixels(file) for file in files])
             scores, _, flagged = monitor.bundle.scorer.judge(rows := monitor.measure(pixels)[0], 0.01)
             found: Arrays = {"rows": rows, "scores": scores, "flagged": flagged}
             if (kind, split) == ("full", "novel") and (masks := self.sets.path(self.name, "masks")).exists():
@@ -170,7 +170,7 @@ def speed_row(case: Case, python: Path | None) -> list[str]:
 
 def _cpu_seconds(monitor: Monitor, file: Path) -> float:
     started = time.process_time()
-    monitor.bundle.scorer.judge(monitor.measure(monitor.bundle.recipe.pixels(file)[None])[0], 0.01)
+    monitor.bundle.scorer.judge(monitor.measure(monitor.bundle.preprocessing.pixels(file)[None])[0], 0.01)
     return time.process_time() - started
 
 

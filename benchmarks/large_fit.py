@@ -28,7 +28,7 @@ def measure(count: int, folder: Path) -> list[str]:
     lpath("fit", folder, "--out", bundle, "--epochs", 1)
     fitting, peak = time.monotonic() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024
     stored, monitor = sum(file.stat().st_size for file in bundle.iterdir()), Monitor.load(bundle, device="cpu")
-    pixels = rng.integers(0, 256, (BATCH, monitor.bundle.recipe.length), dtype=np.uint8)
+    pixels = rng.integers(0, 256, (BATCH, monitor.bundle.preprocessing.length), dtype=np.uint8)
     scoring = seconds(lambda: monitor.bundle.scorer.judge(monitor.measure(pixels)[0], 0.01)) / BATCH
     return [f"{count:,}", f"{fitting:.0f}", f"{peak / 1e9:.2f}", f"{stored / 1e6:.1f}", f"{scoring * 1e6:.0f}"]
 

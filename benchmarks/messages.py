@@ -5,9 +5,9 @@ from pathlib import Path
 
 from PIL import Image
 
-from lpath_stream.clients.image_messages import message_of
-from lpath_stream.images.sources.reading import read_source
+from lpath_stream.inputs.sources.reading import read_source
 from lpath_stream.kafka.cluster import MAX_MESSAGE_BYTES
+from lpath_stream.operations.image_messages import message_of
 
 
 def encoded_images(source: Path) -> list[bytes]:

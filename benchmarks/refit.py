@@ -42,7 +42,9 @@ class Case:
     def rows(self, split: str) -> NDArray[np.float32]:
         def measure() -> dict[str, NDArray[np.float32]]:
             monitor = Monitor(self.bundle())
-            return {"rows": monitor.measure(np.array([*map(monitor.bundle.recipe.pixels, self.files(split))]))[0]}
+            return {
+                "rows": monitor.measure(np.array([*map(monitor.bundle.preprocessing.pixels, self.files(split))]))[0]
+            }
 
         return cached(self.folder / f"{self.profile}-{self.name}-{split}.npz", measure)["rows"]
 

@@ -20,10 +20,9 @@ import pyarrow as pa
 
 from benchmarks.figures import print_table
 from lpath_stream import Monitor
-from lpath_stream.audit.archive.checkpoint import Checkpoint
-from lpath_stream.audit.archive.stores import open_store
-from lpath_stream.audit.archive.writer import as_parquet
-from lpath_stream.incidents.rules import IncidentRules
+from lpath_stream.log.archive.checkpoint import Checkpoint
+from lpath_stream.log.archive.stores import open_store
+from lpath_stream.log.archive.writer import as_parquet
 from lpath_stream.log.incident_tests import describe_tests, stream_name
 from lpath_stream.log.messages import Author, Origin
 from lpath_stream.log.row_digests import row_digests
@@ -32,6 +31,7 @@ from lpath_stream.log.scored import Scored
 from lpath_stream.log.seals import DAY_MS, MARK_BYTES, Chain
 from lpath_stream.log.segments import PartitionRows, feature_table
 from lpath_stream.log.signing import load_signing_key, make_keys
+from lpath_stream.stream.rules import IncidentRules
 
 PARTITIONS = 5
 

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from lpath_stream.images.decode import ImageLike, decode
-from lpath_stream.images.sources.reading import read_source
+from lpath_stream.inputs.decode import ImageLike, decode
+from lpath_stream.inputs.sources.reading import read_source
 
 TITLES = {
     "cifar10": "CIFAR-10",

@@ -12,22 +12,22 @@ from lpath_stream.errors import BundleError, ImageError, LPathError, NewerReleas
 if TYPE_CHECKING:
     from lpath_stream.audit.explanation import Explanation, explain
     from lpath_stream.audit.replay.findings import Findings
-    from lpath_stream.clients.accepting import accept
-    from lpath_stream.clients.alerts import read_alerts
-    from lpath_stream.clients.archiving import archive
-    from lpath_stream.clients.auditing import read_labels, read_log, recalibrate, replay, report
-    from lpath_stream.clients.backtesting import Backtest, BacktestIncident, backtest
-    from lpath_stream.clients.checkup.diagnosis import Check, Diagnosis
-    from lpath_stream.clients.checkup.doctor import doctor
-    from lpath_stream.clients.fitting import fit
-    from lpath_stream.clients.refitting import refit
-    from lpath_stream.clients.sending import Sent, send
-    from lpath_stream.images.regions import Region
+    from lpath_stream.audit.service import read_labels, read_log, recalibrate, replay, report
+    from lpath_stream.inputs.regions import Region
     from lpath_stream.log.labels import Label
     from lpath_stream.log.notices import Alert, Incident
     from lpath_stream.model.bundle import Bundle
     from lpath_stream.model.evaluation import evaluate
     from lpath_stream.model.monitor import Monitor, Unreadable, Verdict
+    from lpath_stream.operations.accept import accept
+    from lpath_stream.operations.alerts import read_alerts
+    from lpath_stream.operations.archive import archive
+    from lpath_stream.operations.backtest import Backtest, BacktestIncident, backtest
+    from lpath_stream.operations.doctor.diagnosis import Check, Diagnosis
+    from lpath_stream.operations.doctor.doctor import doctor
+    from lpath_stream.operations.fit import fit
+    from lpath_stream.operations.send import Sent, send
+    from lpath_stream.review.refit import refit
     from lpath_stream.review.service import Review
     from lpath_stream.scoring.reasons import Reason
     from lpath_stream.worker.service import Worker
@@ -78,17 +78,17 @@ __all__ = [
 _HOMES = {
     "audit.explanation": "Explanation explain",
     "audit.replay.findings": "Findings",
-    "clients.accepting": "accept",
-    "clients.alerts": "read_alerts",
-    "clients.archiving": "archive",
-    "clients.auditing": "read_labels read_log recalibrate replay report",
-    "clients.backtesting": "Backtest BacktestIncident backtest",
-    "clients.checkup.diagnosis": "Check Diagnosis",
-    "clients.checkup.doctor": "doctor",
-    "clients.fitting": "fit",
-    "clients.refitting": "refit",
-    "clients.sending": "Sent send",
-    "images.regions": "Region",
+    "operations.accept": "accept",
+    "operations.alerts": "read_alerts",
+    "operations.archive": "archive",
+    "audit.service": "read_labels read_log recalibrate replay report",
+    "operations.backtest": "Backtest BacktestIncident backtest",
+    "operations.doctor.diagnosis": "Check Diagnosis",
+    "operations.doctor.doctor": "doctor",
+    "operations.fit": "fit",
+    "review.refit": "refit",
+    "operations.send": "Sent send",
+    "inputs.regions": "Region",
     "log.labels": "Label",
     "log.notices": "Alert Incident",
     "model.bundle": "Bundle",

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from lpath_stream.cli.commands.table import COMMANDS, COMMON_OPTIONS
 from lpath_stream.kafka.settings import CONNECTION
-from lpath_stream.settings import Option
+from lpath_stream.settings.options import Option
 
 INTRODUCTION = """# Settings
 

@@ -10,14 +10,14 @@ from filelock import FileLock
 import lpath_stream
 from benchmarks.untrained_mobilenet import untrained_mobilenet
 from lpath_stream.cli.main import main
+from lpath_stream.common.machine import usable_cores
 from lpath_stream.features import contrast, fault_classifier
-from lpath_stream.features.spoiling import copies
+from lpath_stream.features.corruptions import copies
 from lpath_stream.features.threads import limit_threads
 from lpath_stream.kafka.cluster import Cluster
 from lpath_stream.kafka.local.jars import KafkaUnavailableError, find_kafka
 from lpath_stream.kafka.topic_admin import TopicAdmin
 from lpath_stream.log.topic_names import Topics
-from lpath_stream.machine import usable_cores
 from lpath_stream.model.fitting.profiles import PROFILES
 from tests.pictures import normal_images
 from tests.programs import program

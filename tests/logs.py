@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from lpath_stream.audit.archive.writer import Archive
+from lpath_stream.inputs.messages.message_format import MessageFormat
 from lpath_stream.kafka.topic_admin import TopicInfo
+from lpath_stream.log.archive.writer import Archive
 from lpath_stream.log.schema import SCHEMAS
 from lpath_stream.log.topic_names import Topics
-from lpath_stream.messages.message_format import MessageFormat
 from lpath_stream.worker.batch_reader import Batch
 from lpath_stream.worker.config import Labels, WorkerConfig
 from lpath_stream.worker.decoding.process import Job, PreviewJob
@@ -35,7 +35,9 @@ def outputs_for(
     topics, source = Topics("t"), TopicInfo("t", None, 1)
     config = WorkerConfig(topics, "g", labels=Labels(("h",), "key" if sources else None), **settings)
     checked = CheckedTopics(source, dict.fromkeys([*topics.outputs, topics.evidence], max_bytes))
-    decoder = SimpleNamespace(previews=lambda recipe, wanted: PreviewJob(recipe, MessageFormat(), wanted, 600).run())
+    decoder = SimpleNamespace(
+        previews=lambda preprocessing, wanted: PreviewJob(preprocessing, MessageFormat(), wanted, 600).run()
+    )
     illustrator = Illustrator(config, decoder, Metrics())
     processor = Processor(
         config,
@@ -61,7 +63,7 @@ def outputs_for(
     outputs = []
     for start in range(0, len(records), batch_size):
         chunk = records[start : start + batch_size]
-        job = Job(monitor.bundle.recipe, MessageFormat(), [record.value for record in chunk], 600, 0)
+        job = Job(monitor.bundle.preprocessing, MessageFormat(), [record.value for record in chunk], 600, 0)
         batch = Batch(chunk, [record.offset - 1 if record.offset else None for record in chunk], None)
         outputs += processor.process(monitor, batch, processor.measure(monitor, job.run())).outputs
     return outputs

@@ -11,7 +11,7 @@ import pytest
 from moto.server import ThreadedMotoServer
 
 from lpath_stream import LPathError, Monitor
-from lpath_stream.audit.archive.writer import Archive
+from lpath_stream.log.archive.writer import Archive
 from tests.logs import FORMAT_1, outputs_for, store
 from tests.pictures import normal_images, static_images
 

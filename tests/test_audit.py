@@ -9,10 +9,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from lpath_stream import LPathError, Monitor
-from lpath_stream.audit.archive import stores
-from lpath_stream.audit.archive import writer as archiving
-from lpath_stream.audit.archive.writer import Archive
 from lpath_stream.audit.replay import ordering
+from lpath_stream.log.archive import stores
+from lpath_stream.log.archive import writer as archiving
+from lpath_stream.log.archive.writer import Archive
 from lpath_stream.log.segments import decode_message
 from lpath_stream.worker.state.partitions import decode_state
 from tests.logs import FORMAT_1, outputs_for, rewrite, store

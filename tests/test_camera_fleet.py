@@ -7,12 +7,12 @@ from functools import cache
 import numpy as np
 import pytest
 
-from lpath_stream.incidents import fleet as fleets
-from lpath_stream.incidents.fleet import CameraFleet, Frames
-from lpath_stream.incidents.fleet_pieces import changed_pieces, restore_cameras
-from lpath_stream.incidents.partition import Interruption
-from lpath_stream.incidents.rules import IncidentRules
-from lpath_stream.incidents.source_tests import Records
+from lpath_stream.stream import fleet as fleets
+from lpath_stream.stream.fleet import CameraFleet, Frames
+from lpath_stream.stream.fleet_pieces import changed_pieces, restore_cameras
+from lpath_stream.stream.partition import Interruption
+from lpath_stream.stream.rules import IncidentRules
+from lpath_stream.stream.source_tests import Records
 from tests.camera_streams import camera_monitor, jpegs, told
 
 SECOND, HOUR, DAY = 1000, 3_600_000, 86_400_000
@@ -21,18 +21,18 @@ RULES = IncidentRules()
 
 
 @cache
-def looks():
-    recipe = camera_monitor().bundle.recipe
-    return recipe.looks(np.array([recipe.pixels(frame) for frame in jpegs("pagoda", 96, 48)]))
+def descriptors():
+    preprocessing = camera_monitor().bundle.preprocessing
+    return preprocessing.descriptors(np.array([preprocessing.pixels(frame) for frame in jpegs("pagoda", 96, 48)]))
 
 
 def feed(fleet, arrivals):
     """Each is a source, its timestamp and the worker's clock. Returns the changes, each at its own offset."""
-    changes, known = [], camera_monitor().bundle.scorer.known_looks
+    changes, known = [], camera_monitor().bundle.scorer.known_cameras
     for source, stamp, wall in arrivals:
         offset, seen = fleet.next_offset, fleet.cameras.get(source)
         records = Records(np.array([offset]), np.array([stamp]), [source], np.ones(1, bool), None, np.zeros(1), None)
-        frames = Frames({0: looks()[seen.arrivals.records % 48 if seen else 0]}, 0.01, wall)
+        frames = Frames({0: descriptors()[seen.arrivals.records % 48 if seen else 0]}, 0.01, wall)
         changes += [
             c._replace(at=offset) for c in fleet.observe(records, frames, known, IncidentRules(frozen_after=0), [])[1]
         ]

@@ -81,7 +81,7 @@ def test_accept_makes_a_moved_camera_normal_on_the_running_worker(bundles, cli, 
         assert (status, "CLOSED" in out, "moved of a: an operator accepted" in out) == (0, True, True)
         api.send(jpegs("pagoda", 108, 40, knock), key="a", **kafka_settings)
         assert told(api.accept(source="a", **kafka_settings)) == [("a", "accepted", "closed")]
-        monkeypatch.setattr("lpath_stream.clients.accepting.ANSWER_SECONDS", 0.5)
+        monkeypatch.setattr("lpath_stream.operations.accept.ANSWER_SECONDS", 0.5)
         status, _, err = cli("accept", "--source", "misspelt")
         assert (status, "spelled as in the incident" in err, worker.totals["incidents"]) == (1, True, 1)
     assert_replays(bundles, kafka_settings, 3)

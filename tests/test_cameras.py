@@ -10,16 +10,16 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageFilter
 
-from lpath_stream.cameras.camera import Camera
-from lpath_stream.cameras.known import KnownLooks, looks_like_fixed_camera
 from lpath_stream.demo.cameras import FRAMES_A_DAY, frames, knock, smear
 from lpath_stream.errors import NewerReleaseError
-from lpath_stream.images.looks import LOOK_BYTES, look_of
+from lpath_stream.inputs.descriptors import DESCRIPTOR_BYTES, descriptor_of
+from lpath_stream.stream.detectors.camera.camera import Camera
+from lpath_stream.stream.detectors.camera.known import KnownCameras, looks_like_fixed_camera
 
 RATE = 0.01
 FITTED = 2 * FRAMES_A_DAY
 MORNING = 3 * FRAMES_A_DAY - 8
-NOTHING_KNOWN = KnownLooks.fit(np.zeros((0, LOOK_BYTES), np.uint8))
+NOTHING_KNOWN = KnownCameras.fit(np.zeros((0, DESCRIPTOR_BYTES), np.uint8))
 
 
 @cache
@@ -29,12 +29,12 @@ def pictures(camera="pagoda", count=5 * FRAMES_A_DAY):
 
 @cache
 def healthy():
-    return looks(pictures())
+    return descriptors(pictures())
 
 
 @cache
 def known():
-    return KnownLooks.fit(healthy()[:FITTED])
+    return KnownCameras.fit(healthy()[:FITTED])
 
 
 @cache
@@ -50,16 +50,16 @@ def camera():
     return Camera.from_pieces(morning_pieces())
 
 
-def looks(images):
-    return np.array([look_of(image) for image in images])
+def descriptors(images):
+    return np.array([descriptor_of(image) for image in images])
 
 
 def spoiled(spoil, start=0, count=14):
-    return looks(map(spoil, pictures()[MORNING + start :][:count]))
+    return descriptors(map(spoil, pictures()[MORNING + start :][:count]))
 
 
-def watch(camera, stream, known_looks=None, rate=RATE):
-    return [camera.observe(look, 0.0, known_looks or known(), rate) for look in stream]
+def watch(camera, stream, known_cameras=None, rate=RATE):
+    return [camera.observe(descriptor, 0.0, known_cameras or known(), rate) for descriptor in stream]
 
 
 def changes(observations):
@@ -104,18 +104,18 @@ def with_clock(image, second):
 def still_room(count=150):
     rng, room = np.random.default_rng(0), np.asarray(pictures()[0])
     noisy = (room + rng.integers(-2, 3, (*room.shape[:2], 1)) for _ in range(count))
-    return looks(encoded(Image.fromarray(pixels.clip(0, 255).astype(np.uint8)), 85) for pixels in noisy)
+    return descriptors(encoded(Image.fromarray(pixels.clip(0, 255).astype(np.uint8)), 85) for pixels in noisy)
 
 
 @pytest.mark.parametrize("size", [(1, 1), (8, 8), (90, 700), (1920, 1080)])
 def test_a_picture_of_any_size_has_a_look_that_can_be_watched(camera, size):
-    look = look_of(pictures()[0].resize(size))
-    assert (look.dtype, look.shape) == (np.uint8, (LOOK_BYTES,))
-    assert 0 <= watch(camera, [look])[0].p_value <= 1
+    descriptor = descriptor_of(pictures()[0].resize(size))
+    assert (descriptor.dtype, descriptor.shape) == (np.uint8, (DESCRIPTOR_BYTES,))
+    assert 0 <= watch(camera, [descriptor])[0].p_value <= 1
 
 
 def test_a_known_camera_is_watched_at_once_and_its_dusks_open_nothing():
-    seen = watch(Camera(), healthy()[FITTED:], KnownLooks.from_arrays(known().arrays()))
+    seen = watch(Camera(), healthy()[FITTED:], KnownCameras.from_arrays(known().arrays()))
     assert not any(one.is_learning for one in seen)
     assert changes(seen) == []
 
@@ -128,7 +128,7 @@ def test_the_share_flagged_follows_the_rate():
 
 def test_an_unseen_camera_learns_unflagged_and_is_then_watched():
     garden = pictures("garden", 112)
-    seen = watch(Camera(), looks([*garden[:100], *map(knock, garden[100:])]))
+    seen = watch(Camera(), descriptors([*garden[:100], *map(knock, garden[100:])]))
     assert seen[0].is_learning
     assert not any(one.is_ood for one in seen if one.is_learning)
     assert changes(seen) == [("moved", True)]
@@ -136,14 +136,14 @@ def test_an_unseen_camera_learns_unflagged_and_is_then_watched():
 
 @pytest.mark.parametrize("start", [-50, 150], ids=["by day", "by night"])
 def test_a_camera_that_learned_in_one_light_opens_nothing_in_the_other(start):
-    stream = looks(islice(frames("lake", start + 400, frames_a_day=400), 220))
+    stream = descriptors(islice(frames("lake", start + 400, frames_a_day=400), 220))
     assert changes(watch(Camera(), stream, NOTHING_KNOWN)) == []
 
 
 def test_cameras_fitted_together_are_told_apart():
-    garden = looks(pictures("garden", 112)[:FITTED])
-    in_turn = np.stack([healthy()[:FITTED], garden], axis=1).reshape(-1, LOOK_BYTES)
-    both = KnownLooks.fit(in_turn)
+    garden = descriptors(pictures("garden", 112)[:FITTED])
+    in_turn = np.stack([healthy()[:FITTED], garden], axis=1).reshape(-1, DESCRIPTOR_BYTES)
+    both = KnownCameras.fit(in_turn)
     assert len(both.by_key) == 2
     assert changes(watch(Camera(), [*healthy()[:3], *spoiled(knock)], both)) == [("moved", True)]
 
@@ -151,7 +151,7 @@ def test_cameras_fitted_together_are_told_apart():
 def test_only_a_steady_view_looks_like_a_fixed_camera():
     corners = np.random.default_rng(0).integers(0, 100, (40, 2)).tolist()
     assert looks_like_fixed_camera(healthy()[:FITTED])
-    assert not looks_like_fixed_camera(looks(pictures()[0].crop((x, y, x + 90, y + 90)) for x, y in corners))
+    assert not looks_like_fixed_camera(descriptors(pictures()[0].crop((x, y, x + 90, y + 90)) for x, y in corners))
 
 
 @pytest.mark.parametrize(
@@ -184,13 +184,13 @@ def test_a_lasting_change_of_no_other_kind_is_drift():
     watch(camera, still_room()[:100], NOTHING_KNOWN)
     rng, room = np.random.default_rng(0), np.asarray(pictures()[0])
     tiles = room.reshape(6, 32, 8, 32, 3)[:, ::-1, :, ::-1].reshape(room.shape)  # the same light, other things
-    stream = looks(Image.fromarray(tiles ^ rng.integers(0, 2, tiles.shape, np.uint8)) for _ in range(20))
+    stream = descriptors(Image.fromarray(tiles ^ rng.integers(0, 2, tiles.shape, np.uint8)) for _ in range(20))
     endless = np.tile(stream, (8, 1))
     assert "drift" in dict(changes(watch(camera, endless, NOTHING_KNOWN)))
 
 
 def test_a_growing_fault_does_not_teach_itself(camera):
-    stream = looks(knock(image, 0.06 * step / 50) for step, image in enumerate(pictures()[MORNING:][:50]))
+    stream = descriptors(knock(image, 0.06 * step / 50) for step, image in enumerate(pictures()[MORNING:][:50]))
     assert changes(watch(camera, stream)) == [("moved", True)]
 
 
@@ -252,7 +252,7 @@ def test_an_accepted_freeze_does_not_open_again(camera):
     ids=["as it was", "with a running clock", "re-encoded"],
 )
 def test_a_frozen_picture_opens_and_closes(camera, show):
-    frozen = looks(show(pictures()[MORNING], step) for step in range(25))
+    frozen = descriptors(show(pictures()[MORNING], step) for step in range(25))
     assert changes(watch(camera, [*frozen, *healthy()[MORNING + 4 :][:8]])) == [("frozen", True), ("frozen", False)]
 
 
@@ -264,15 +264,15 @@ def test_a_still_room_is_not_frozen_even_with_four_of_each_frame():
 def test_something_passing_close_in_video_opens_nothing():
     camera = Camera()
     watch(camera, still_room()[:100], NOTHING_KNOWN)
-    seen = watch(camera, looks(cover(pictures()[0], (4 * step, 0, 4 * step + 128, 192)) for step in range(30)))
+    seen = watch(camera, descriptors(cover(pictures()[0], (4 * step, 0, 4 * step + 128, 192)) for step in range(30)))
     assert any(one.is_ood for one in seen)
     assert changes(seen) == []
 
 
 def test_a_jump_in_the_bundles_score_flags_a_frame_whatever_its_scale(camera):
     stream = healthy()[MORNING:]
-    for step, look in enumerate(stream[:70]):
-        camera.observe(look, 5000.0 + step % 7, known(), RATE)
+    for step, descriptor in enumerate(stream[:70]):
+        camera.observe(descriptor, 5000.0 + step % 7, known(), RATE)
     seen = camera.observe(stream[70], 5100.0, known(), RATE)
     assert [reason.statistic for reason in seen.reasons] == ["bundle_score"]
 
@@ -280,8 +280,8 @@ def test_a_jump_in_the_bundles_score_flags_a_frame_whatever_its_scale(camera):
 def test_a_camera_restored_at_every_frame_goes_on_as_one_that_never_stopped():
     stream = [*healthy()[MORNING - 56 : MORNING], *spoiled(knock), *healthy()[MORNING + 14 :][:10]]
     steady, restored, pieces = Camera(), Camera(), {}
-    for look in stream:
-        assert watch(restored, [look]) == watch(steady, [look])
+    for descriptor in stream:
+        assert watch(restored, [descriptor]) == watch(steady, [descriptor])
         written = restored.changed_pieces()
         assert len(written) <= 4
         assert len(written[0]) <= 2048
@@ -313,8 +313,8 @@ def test_pieces_of_a_newer_release_ask_for_an_upgrade():
 
 
 def test_a_camera_takes_at_most_256_kb():
-    stream, known_looks, camera = healthy()[FITTED:], known(), Camera()
-    watch(camera, stream, known_looks)
+    stream, known_cameras, camera = healthy()[FITTED:], known(), Camera()
+    watch(camera, stream, known_cameras)
     pieces = camera.changed_pieces()
     tracemalloc.start()
     copies = [Camera.from_pieces(pieces) for _ in range(4)]

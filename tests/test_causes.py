@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from lpath_stream.incidents.causes import drifted
-from lpath_stream.incidents.events import P_VALUE_TESTS
 from lpath_stream.scoring.baseline import Baseline, upper_bound
 from lpath_stream.scoring.causes import diagnosis_of
 from lpath_stream.scoring.reasons import Reason, distinct
+from lpath_stream.stream.causes import drifted
+from lpath_stream.stream.events import P_VALUE_TESTS
 from tests.pictures import normal_images
 
 QUIET = dict.fromkeys(("objects", "style", "faults", "pixels", "damage"), 1.0)

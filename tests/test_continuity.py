@@ -11,14 +11,14 @@ from kafka import OffsetAndMetadata, TopicPartition
 from kafka.errors import KafkaError, KafkaTimeoutError
 
 from lpath_stream import LPathError, UsageError
-from lpath_stream.audit.archive.writer import Archive
-from lpath_stream.clients.archiving import archive_topics
 from lpath_stream.kafka.client_fixes import current_topic_id
 from lpath_stream.kafka.consumer import Commit, TopicChangedError
 from lpath_stream.kafka.failures import BrokerError
 from lpath_stream.kafka.topic_admin import TopicAdmin, printed_id
 from lpath_stream.kafka.topic_reader import TopicReader
+from lpath_stream.log.archive.writer import Archive
 from lpath_stream.log.topic_names import Topics
+from lpath_stream.operations.archive import archive_topics
 from lpath_stream.worker.batch_reader import BatchReader
 from lpath_stream.worker.config import WorkerConfig
 from lpath_stream.worker.loop import run_worker

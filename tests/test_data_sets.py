@@ -15,10 +15,10 @@ from PIL import Image
 from torch.utils.data import DataLoader, TensorDataset
 
 from lpath_stream import ImageError, UsageError
-from lpath_stream.clients.image_messages import message_of
-from lpath_stream.images.arrays import npy_from_array
-from lpath_stream.images.decode import decode
-from lpath_stream.images.sources.reading import Item, natural_key, read_source
+from lpath_stream.inputs.arrays import npy_from_array
+from lpath_stream.inputs.decode import decode
+from lpath_stream.inputs.sources.reading import Item, natural_key, read_source
+from lpath_stream.operations.image_messages import message_of
 from tests.pictures import encode, normal_images, write_folder
 
 IMAGES = normal_images(3)
@@ -131,7 +131,7 @@ def test_a_tar_that_is_cut_anywhere_says_so_after_its_whole_images(tmp_path):
 
 
 def test_a_bad_file_in_an_archive_spoils_no_other(tmp_path, monkeypatch):
-    monkeypatch.setattr("lpath_stream.images.limits.MAX_BYTES", 10_000)
+    monkeypatch.setattr("lpath_stream.inputs.limits.MAX_BYTES", 10_000)
     files = {"a.png": bytes(20_000), "b.zip": b"PK", "c.npy": b"nonsense", "d.png": ENCODED[0]}
     assert codes(archive(tmp_path / "x.zip", files)) == ["too_large", "unreadable_file", "bad_array", None]
 

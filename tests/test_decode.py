@@ -13,10 +13,10 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from lpath_stream import ImageError
-from lpath_stream.images.arrays import npy_from_array
-from lpath_stream.images.decode import FORMATS
-from lpath_stream.images.formats.plain_png import plain_png
-from lpath_stream.images.recipe import Recipe
+from lpath_stream.inputs.arrays import npy_from_array
+from lpath_stream.inputs.decode import FORMATS
+from lpath_stream.inputs.formats.plain_png import plain_png
+from lpath_stream.inputs.preprocessing import Preprocessing
 from tests.pictures import encode, normal_images
 
 PICTURE = normal_images(1)[0]
@@ -24,11 +24,11 @@ PNG = encode(PICTURE)
 
 
 def in_colour(image):
-    return Recipe(32, 3).pixels(image).reshape(32, 32, 3)
+    return Preprocessing(32, 3).pixels(image).reshape(32, 32, 3)
 
 
 def in_grey(image):
-    return Recipe(32, 1).pixels(image).reshape(32, 32, 1)
+    return Preprocessing(32, 1).pixels(image).reshape(32, 32, 1)
 
 
 def as_json(text):
@@ -142,7 +142,7 @@ def test_deep_colour_keeps_its_low_bits(write, white):
 
 def test_a_dark_image_is_not_brightened_where_the_depth_is_known():
     dark = np.full((32, 32), 4095, np.uint16)
-    assert [Recipe(32, 1, bit_depth=bits).pixels(dark)[0] for bits in (10, 12, 14, 16)] == [255, 255, 64, 16]
+    assert [Preprocessing(32, 1, bit_depth=bits).pixels(dark)[0] for bits in (10, 12, 14, 16)] == [255, 255, 64, 16]
     assert in_grey(b"P5 32 32 32767 " + np.full((32, 32), 1024, ">u2").tobytes())[0, 0] == 8
 
 
@@ -189,7 +189,7 @@ def test_a_file_that_is_cut_short_is_corrupt(format, share):
 
 def test_a_fifty_megapixel_photo_passes():
     photo = encode(Image.new("RGB", (8688, 5792), (10, 120, 240)), "JPEG")
-    assert np.abs(Recipe(32, 3, tiles=True).pixels(photo)[:3].astype(int) - (10, 120, 240)).max() <= 2
+    assert np.abs(Preprocessing(32, 3, tiles=True).pixels(photo)[:3].astype(int) - (10, 120, 240)).max() <= 2
 
 
 def test_a_bomb_is_refused_before_its_pixels_are_allocated(monkeypatch):
@@ -247,8 +247,8 @@ def test_damaged_bytes_give_pixels_or_an_image_error(form, changes):
 
 def test_tiles_are_the_luma_at_full_resolution_on_jpegs_grid():
     luma = np.random.default_rng(0).integers(0, 256, (300, 1000), dtype=np.uint8)
-    recipe = Recipe(32, 3, tiles=True)
-    (tiles,) = recipe.parts(recipe.pixels(encode(luma))[None]).tiles
+    preprocessing = Preprocessing(32, 3, tiles=True)
+    (tiles,) = preprocessing.parts(preprocessing.pixels(encode(luma))[None]).tiles
     expected = [luma[y : y + 16, x : x + 16] for y in (24, 104, 176, 248) for x in (112, 360, 616, 864)]
     np.testing.assert_array_equal(tiles, expected)
 

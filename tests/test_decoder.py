@@ -13,16 +13,16 @@ import pytest
 from PIL import Image
 
 from lpath_stream import ImageError, LPathError
-from lpath_stream.images.previews import THUMBNAIL
-from lpath_stream.images.recipe import Recipe
-from lpath_stream.messages.message_format import MessageFormat
+from lpath_stream.inputs.messages.message_format import MessageFormat
+from lpath_stream.inputs.preprocessing import Preprocessing
+from lpath_stream.inputs.previews import THUMBNAIL
 from lpath_stream.worker.decoding import decoder, memory
 from lpath_stream.worker.decoding.pool import DecoderPool
 from lpath_stream.worker.health.metrics import Metrics
 from tests.kafka_tools import assert_each_once, drain, mixed_values, produce
 from tests.pictures import encode, normal_images
 
-RECIPE = Recipe(32, 3)
+PREPROCESSING = Preprocessing(32, 3)
 GOOD = encode(normal_images(1)[0])
 SEGFAULT, HANG, NO_MEMORY = "ctypes.string_at(0)", "all(itertools.repeat(1))", "bytes(2**60)"
 KILL = "signal.raise_signal(signal.SIGKILL)"
@@ -50,7 +50,7 @@ def decode(values):
     with closing(decoder.Decoder(MessageFormat())) as decoding:
         outcomes = []
         while len(outcomes) < len(values):
-            outcomes += decoding.decode(RECIPE, values[len(outcomes) :])
+            outcomes += decoding.decode(PREPROCESSING, values[len(outcomes) :])
         return outcomes
 
 
@@ -59,7 +59,7 @@ def test_an_image_that_ends_the_decoder_is_the_only_one_blamed(sabotage, monkeyp
     monkeypatch.setattr(decoder, "MAX_PIXELS", 1)
     sabotage(act)
     before, poison, after = decode([GOOD, b"poison", GOOD])
-    assert before.pixels == after.pixels == RECIPE.pixels(GOOD).tobytes()
+    assert before.pixels == after.pixels == PREPROCESSING.pixels(GOOD).tobytes()
     assert poison.code == "decoder_crashed"
     assert cause in poison.message
 
@@ -74,13 +74,13 @@ def test_a_decoder_that_dies_on_good_images_blames_none(sabotage, act, cure):
 
 def test_a_bug_of_ours_blames_no_image():
     with closing(decoder.Decoder(MessageFormat())) as decoding, pytest.raises(LPathError, match="no fault of an image"):
-        decoding.decode(Recipe("32", 3), [GOOD])
+        decoding.decode(Preprocessing("32", 3), [GOOD])
 
 
 def test_a_bug_that_one_record_sets_off_makes_it_a_dead_letter(monkeypatch):
     prelude = """
 import sys; sys.path[:] = sys.argv[1:]
-from lpath_stream.messages.message_format import MessageFormat
+from lpath_stream.inputs.messages.message_format import MessageFormat
 MessageFormat.image_of = lambda self, content: 1 / 0 if content == b"poison" else content
 """
     monkeypatch.setattr(decoder, "PROGRAM", prelude + decoder.PROGRAM)
@@ -91,10 +91,10 @@ MessageFormat.image_of = lambda self, content: 1 / 0 if content == b"poison" els
 def test_a_decoder_that_was_killed_from_outside_is_replaced():
     others = psutil.Process().children()
     with closing(decoder.Decoder(MessageFormat())) as decoding:
-        first = decoding.decode(RECIPE, [GOOD])
+        first = decoding.decode(PREPROCESSING, [GOOD])
         (child,) = set(psutil.Process().children()) - set(others)
         os.kill(child.pid, signal.SIGKILL)
-        assert decoding.decode(RECIPE, [GOOD]) == first
+        assert decoding.decode(PREPROCESSING, [GOOD]) == first
     assert set(psutil.Process().children()) <= set(others)
 
 
@@ -153,9 +153,9 @@ def test_no_format_takes_more_memory_than_there_is_or_is_called_damaged_for_that
         decoder.Decoder, "close", lambda self: (self._child and peaks.append(peak_of(self._child)), close(self))
     )
     with closing(decoder.Decoder(MessageFormat())) as decoding:
-        for value, refused in zip(large, decoding.decode(RECIPE, large), strict=True):
+        for value, refused in zip(large, decoding.decode(PREPROCESSING, large), strict=True):
             assert (refused.code, "120 MiB of memory" in refused.message) == ("too_large", True), (value[:12], refused)
-        good, cut = decoding.decode(RECIPE, [GOOD, GOOD[:200]])
+        good, cut = decoding.decode(PREPROCESSING, [GOOD, GOOD[:200]])
     assert (good.size, cut.code) == ((32, 32), "corrupt_image")
     assert 60 * MIB < max(peaks) < (120 + 30) * MIB  # with the libraries' code, which the kernel can drop
 
@@ -163,19 +163,19 @@ def test_no_format_takes_more_memory_than_there_is_or_is_called_damaged_for_that
 @pytest.mark.parametrize("settings", [{}, {"lossless": True}, {"exif": b"Exif"}])
 def test_a_webps_size_is_checked_before_it_is_opened(monkeypatch, settings):
     Image.new("RGB", (300, 200)).save(file := io.BytesIO(), "WEBP", **settings)
-    monkeypatch.setattr("lpath_stream.images.limits.MAX_PIXELS", 1000)
+    monkeypatch.setattr("lpath_stream.inputs.limits.MAX_PIXELS", 1000)
     monkeypatch.delattr(Image, "open")
     with pytest.raises(ImageError, match="300 x 200 pixels"):
-        RECIPE.pixels(file.getvalue())
+        PREPROCESSING.pixels(file.getvalue())
 
 
 def test_an_image_too_large_for_one_decoders_share_gets_the_memory_of_all(room):
     room(450)
     values = [GOOD, blank_webp(3500), GOOD, blank_webp(8900)]
     with closing(DecoderPool(2, MessageFormat(), Metrics())) as pool:
-        *decoded, refused = pool.start(RECIPE, values).outcomes()
-        assert pool.for_previews.previews(RECIPE, [(values[1], THUMBNAIL)])
-    assert [outcome.pixels for outcome in decoded] == [RECIPE.pixels(value).tobytes() for value in values[:3]]
+        *decoded, refused = pool.start(PREPROCESSING, values).outcomes()
+        assert pool.for_previews.previews(PREPROCESSING, [(values[1], THUMBNAIL)])
+    assert [outcome.pixels for outcome in decoded] == [PREPROCESSING.pixels(value).tobytes() for value in values[:3]]
     assert refused.code == "too_large"
 
 
@@ -183,9 +183,9 @@ def test_a_large_batch_comes_in_small_shares_in_order_until_its_time_is_up(monke
     monkeypatch.setattr("lpath_stream.worker.decoding.pool.MOST_SHARE_BYTES", 50_000)
     images = normal_images(200)
     with closing(DecoderPool(2, MessageFormat(), Metrics())) as pool:
-        shares = list(pool.start(RECIPE, values := list(map(encode, images))).shares())
+        shares = list(pool.start(PREPROCESSING, values := list(map(encode, images))).shares())
         monkeypatch.setattr("lpath_stream.worker.decoding.pool.BATCH_SECONDS", 0.0001)
-        hurried = pool.start(RECIPE, values).outcomes()
+        hurried = pool.start(PREPROCESSING, values).outcomes()
 
     assert max(map(len, shares)) < 20
     assert [outcome.pixels for share in shares for outcome in share] == [image.tobytes() for image in images]

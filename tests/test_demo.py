@@ -15,9 +15,9 @@ import pytest
 from PIL import Image
 
 import lpath_stream as api
-from lpath_stream.clients.archiving import archive_topics
 from lpath_stream.demo.story import TOPICS, start_cluster
 from lpath_stream.kafka.producers import StreamProducer
+from lpath_stream.operations.archive import archive_topics
 from lpath_stream.worker.loop import run_worker
 from tests.camera_streams import camera_monitor, jpegs
 from tests.kafka_tools import is_listening

@@ -5,10 +5,10 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from lpath_stream import LPathError, Monitor, UsageError
+from lpath_stream.common.machine import nvidia_driver
 from lpath_stream.features import devices
 from lpath_stream.features.engines.cuda_graphs import GRAPH_BATCH_SIZES
 from lpath_stream.features.engines.torch_engine import TorchEngine
-from lpath_stream.machine import nvidia_driver
 
 
 class Tf32(TorchFunctionMode):
@@ -35,7 +35,7 @@ def test_tf32_that_stays_on_is_refused(function):
 )  # the pretrained network would need too much memory for the last
 def test_the_probes_find_a_fault_in_the_last_row_of_any_one_graph(monitor, monkeypatch, size):
     bundle, probes = monitor.bundle, monitor.bundle.probes
-    engine = TorchEngine(bundle.recipe, bundle.features, bundle.weights, "cpu", tuned=False)
+    engine = TorchEngine(bundle.preprocessing, bundle.features, bundle.weights, "cpu", tuned=False)
 
     def graphed(self, pixels):
         rows = probes.repeated(len(pixels)).rows

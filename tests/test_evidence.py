@@ -10,7 +10,7 @@ from kafka import KafkaProducer
 from PIL import Image
 
 import lpath_stream as api
-from lpath_stream.images.previews import content_of
+from lpath_stream.inputs.previews import content_of
 from lpath_stream.kafka.topic_admin import TopicAdmin
 from lpath_stream.worker.outputs.writer import size_of
 from lpath_stream.worker.pictures.budget import HOUR_MS, Budget

@@ -23,11 +23,11 @@ PIXELS = np.tile(IMAGES.reshape(len(IMAGES), -1), 2)  # the VAE's input, and the
 
 
 def plain(monitor):
-    return Extractor(monitor.bundle.recipe, monitor.bundle.features, monitor.bundle.weights)
+    return Extractor(monitor.bundle.preprocessing, monitor.bundle.features, monitor.bundle.weights)
 
 
 def engine_of(monitor, device):
-    return TorchEngine(monitor.bundle.recipe, monitor.bundle.features, monitor.bundle.weights, device)
+    return TorchEngine(monitor.bundle.preprocessing, monitor.bundle.features, monitor.bundle.weights, device)
 
 
 def log_norm(vector, order):

@@ -16,14 +16,14 @@ import trustme
 
 from lpath_stream import ImageError, UsageError
 from lpath_stream.errors import UnreachableError
-from lpath_stream.fetching import fetcher, folders
-from lpath_stream.fetching.addresses import shown
-from lpath_stream.fetching.fetcher import Fetcher
-from lpath_stream.fetching.rules import FetchRules
-from lpath_stream.images.arrays import npy_from_array
-from lpath_stream.images.recipe import Recipe
-from lpath_stream.images.sources.reading import natural_key, read_source
-from lpath_stream.messages.message_format import MessageFormat
+from lpath_stream.inputs.arrays import npy_from_array
+from lpath_stream.inputs.fetching import fetcher, folders
+from lpath_stream.inputs.fetching.addresses import shown
+from lpath_stream.inputs.fetching.fetcher import Fetcher
+from lpath_stream.inputs.fetching.rules import FetchRules
+from lpath_stream.inputs.messages.message_format import MessageFormat
+from lpath_stream.inputs.preprocessing import Preprocessing
+from lpath_stream.inputs.sources.reading import natural_key, read_source
 from tests.pictures import encode, normal_images
 from tests.stores import gcs_bucket, point_s3_at, s3_bucket
 from tests.web_server import web_server
@@ -261,7 +261,9 @@ def test_a_prefix_is_a_source_like_a_folder(store, monkeypatch):
             read_source(f"{bucket}/night/")
     names = ["9", "10.png", "z/stack.npy#0", "z/stack.npy#1"]
     assert [item.id for item in items] == [f"{bucket}/day/{name}" for name in names]
-    np.testing.assert_array_equal([Recipe(32, 3).pixels(item.image()) for item in items], np.reshape(PICTURES, (4, -1)))
+    np.testing.assert_array_equal(
+        [Preprocessing(32, 3).pixels(item.image()) for item in items], np.reshape(PICTURES, (4, -1))
+    )
 
 
 def test_the_command_line_scores_a_url_and_prints_no_signature(cli, bundle):

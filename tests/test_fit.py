@@ -8,9 +8,9 @@ import pytest
 from PIL import Image, ImageFilter
 
 from lpath_stream import ImageError, Monitor, Unreadable, UsageError, evaluate, fit
-from lpath_stream.images.faults import FAULTS
-from lpath_stream.images.recipe import Recipe
-from lpath_stream.images.sources.reading import read_source
+from lpath_stream.inputs.faults import FAULTS
+from lpath_stream.inputs.preprocessing import Preprocessing
+from lpath_stream.inputs.sources.reading import read_source
 from lpath_stream.model.evaluation import separation
 from lpath_stream.model.fitting.originals import Originals
 from lpath_stream.model.fitting.pixel_store import PixelStore
@@ -36,7 +36,7 @@ def test_a_reason_says_what_changed(monitor):
 def test_200_grey_images_keep_one_percent(profile, detector, tmp_path):
     fit(normal_images(200)[..., 0], profile, epochs=2, width=4, detector=detector).save(tmp_path)
     monitor = Monitor.load(tmp_path)
-    assert (monitor.false_alarm_rate, monitor.bundle.recipe.channels) == (0.01, 1)
+    assert (monitor.false_alarm_rate, monitor.bundle.preprocessing.channels) == (0.01, 1)
     (path,) = (view.spec for view in monitor.bundle.scorer.views if view.spec.name == "path")
     assert path.detector == (detector or {"paper-1m": "copod"}.get(profile, "gmm")).lower()
     assert all(verdict.is_ood for verdict in monitor.score(static_images(5)[..., :1]))
@@ -101,7 +101,7 @@ def test_blur_and_noise_show_in_photos_of_any_size_and_shape(size):
     photos = [encode(photo(rng), "JPEG", quality=95) for _ in range(60)]
     monitor = fit(photos, epochs=1, width=2, latent=4, input_size=size)
     faults = monitor.bundle.report.faults
-    assert monitor.bundle.recipe == Recipe(size, 3, tiles=True, plane_size=128, tiles_a_side=8)
+    assert monitor.bundle.preprocessing == Preprocessing(size, 3, tiles=True, plane_size=128, tiles_a_side=8)
     assert faults["blur"]["caught"] == faults["noise"]["caught"] == faults["noise"]["tried"] == 15
     (verdict,) = monitor.score(FAULTS["blur"](photo(rng), rng))
     assert verdict.cause == "blur"
@@ -156,10 +156,10 @@ def test_fit_sees_the_pixels_that_the_worker_will(side, mode):
         store = PixelStore(file, Plan.of({"profile": "semantic"}), Originals())
         store.fill(read_source([*images, b"broken", images[0]]))
         assert (len(store), store.left_out["unreadable"], store.left_out["duplicates"]) == (4, 1, 1)
-        assert store.recipe == Recipe(32, len(mode), side > 32, 128 * (side > 32), 224)
+        assert store.preprocessing == Preprocessing(32, len(mode), side > 32, 128 * (side > 32), 224)
         (batch,) = store.batches(np.array([3, 0]), "")
-        np.testing.assert_array_equal(batch, [store.recipe.pixels(images[i]) for i in (3, 0)])
-        np.testing.assert_array_equal(store.pictures(np.array([3, 0])), store.recipe.parts(batch).picture)
+        np.testing.assert_array_equal(batch, [store.preprocessing.pixels(images[i]) for i in (3, 0)])
+        np.testing.assert_array_equal(store.pictures(np.array([3, 0])), store.preprocessing.parts(batch).picture)
 
 
 def test_score_raises_at_a_bad_image_and_scan_keeps_its_place(monitor):
@@ -182,7 +182,7 @@ def test_fit_finds_a_cameras_bit_depth_though_its_first_images_are_dark():
     images = list(np.rint(normal_images(60)[..., 0] / 255 * 16383).astype(np.uint16))
     images[0] //= 40
     fitted = fit(images, epochs=1, device="cpu")
-    assert fitted.bundle.recipe.bit_depth == 14
+    assert fitted.bundle.preprocessing.bit_depth == 14
     dark, usual = fitted.score([images[1] // 8, images[1]])
     assert dark.statistics["mean_grey"] == pytest.approx(usual.statistics["mean_grey"] / 8, abs=0.005)
     with pytest.raises(UsageError, match=r"uses 14 bits.*bit_depth"):

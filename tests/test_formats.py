@@ -13,18 +13,18 @@ import pytest
 from kafka import KafkaProducer, OffsetAndMetadata, TopicPartition
 
 import lpath_stream as api
-from lpath_stream.audit.archive.writer import Archive
-from lpath_stream.audit.log_sources import log_from_messages
 from lpath_stream.audit.replay.verification import load_scorers, verify
 from lpath_stream.cli.commands.table import COMMANDS, options_of
-from lpath_stream.clients.bookmark import Bookmark
+from lpath_stream.common.stored import from_stored, stored_as, to_stored
 from lpath_stream.kafka.consumer import Partition
 from lpath_stream.kafka.topic_admin import TopicAdmin, TopicInfo
+from lpath_stream.log.archive.writer import Archive
 from lpath_stream.log.notices import parse_notice
+from lpath_stream.log.reader.parts import log_from_messages
 from lpath_stream.log.segments import decode_message
 from lpath_stream.model import bundle_files
 from lpath_stream.model.probes import TOLERANCE
-from lpath_stream.stored import from_stored, stored_as, to_stored
+from lpath_stream.operations.bookmark import Bookmark
 from lpath_stream.worker.state.partitions import decode_state
 from tests.kafka_tools import consume, produce
 from tests.logs import FORMAT_1

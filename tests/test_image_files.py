@@ -15,11 +15,11 @@ import tifffile
 from PIL import Image, ImageCms
 
 from lpath_stream import ImageError
-from lpath_stream.images.arrays import npy_from_array
-from lpath_stream.images.decode import decode, further_pictures, load
-from lpath_stream.images.formats.encoding import encoded
-from lpath_stream.images.recipe import Recipe
-from lpath_stream.images.sources.reading import read_source
+from lpath_stream.inputs.arrays import npy_from_array
+from lpath_stream.inputs.decode import decode, further_pictures, load
+from lpath_stream.inputs.formats.encoding import encoded
+from lpath_stream.inputs.preprocessing import Preprocessing
+from lpath_stream.inputs.sources.reading import read_source
 from lpath_stream.model.fitting.originals import Originals
 from lpath_stream.model.fitting.pixel_store import PixelStore
 from lpath_stream.model.fitting.plan import Plan
@@ -34,7 +34,7 @@ SWAPPED = SRGB.replace(b"rXYZ", b"----").replace(b"bXYZ", b"rXYZ").replace(b"---
 
 
 def shown(image, version=2):
-    return np.asarray(Recipe(32, 3, tiles=True, version=version).decode(image), int)
+    return np.asarray(Preprocessing(32, 3, tiles=True, version=version).decode(image), int)
 
 
 def deep(values, white=65535, dtype=np.uint16):
@@ -243,7 +243,7 @@ def test_the_pictures_after_a_files_first_are_counted(format):
 
 def test_the_decoders_process_imports_no_library_that_png_and_jpeg_dont_need():
     program = (
-        "import sys, lpath_stream.worker.decoding.process; from lpath_stream.images.decode import decode;"
+        "import sys, lpath_stream.worker.decoding.process; from lpath_stream.inputs.decode import decode;"
         f"decode({PNG!r}), decode({JPEGS['baseline']!r});"
         "print({'av', 'imagecodecs', 'pillow_heif', 'pyarrow', 'ssl', 'tifffile'} & set(sys.modules))"
     )

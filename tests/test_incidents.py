@@ -7,15 +7,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lpath_stream.incidents import sample_weight
-from lpath_stream.incidents.partition import PartitionIncidents
-from lpath_stream.incidents.partition_pieces import pieces_of
-from lpath_stream.incidents.rules import IncidentRules
-from lpath_stream.incidents.source_tests import Records
 from lpath_stream.scoring.baseline import Baseline
 from lpath_stream.scoring.calibration import Calibration
 from lpath_stream.scoring.scorer_fitting import Reference, fit_scorer
 from lpath_stream.scoring.view import ViewSpec
+from lpath_stream.stream import sample_weight
+from lpath_stream.stream.partition import PartitionIncidents
+from lpath_stream.stream.partition_pieces import pieces_of
+from lpath_stream.stream.rules import IncidentRules
+from lpath_stream.stream.source_tests import Records
 from lpath_stream.worker.state.journal import Journal, read_journal
 
 NAMES = ["detail", "residual", "mean_red", "mean_green", "mean_blue"]

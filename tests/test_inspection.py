@@ -14,16 +14,16 @@ from PIL import Image, ImageDraw
 import lpath_stream as api
 from lpath_stream.cli.advice import advice_for
 from lpath_stream.cli.bundle_summary import bundle_summary
+from lpath_stream.common.stored import to_stored
 from lpath_stream.features.pretrained import patch_distances
 from lpath_stream.features.pretrained.embedding import Embedding, fetch_embedding
 from lpath_stream.features.pretrained.tiling import tokens_of
-from lpath_stream.images.patch_grid import grid_for, patches_for
-from lpath_stream.images.previews import spread_heat
-from lpath_stream.images.recipe import Recipe
-from lpath_stream.images.regions import Region, hottest_region
+from lpath_stream.inputs.patch_grid import grid_for, patches_for
+from lpath_stream.inputs.preprocessing import Preprocessing
+from lpath_stream.inputs.previews import spread_heat
+from lpath_stream.inputs.regions import Region, hottest_region
 from lpath_stream.log.notices import parse_notice
 from lpath_stream.log.segments import decode_message
-from lpath_stream.stored import to_stored
 from tests.logs import FORMAT_1, outputs_for, store
 from tests.pictures import encode, write_folder
 
@@ -132,7 +132,7 @@ def engines(inspector, embedding):
 @pytest.mark.parametrize("view", ["defects", "spots", "path", "patches", "elbo"])
 def test_each_view_that_draws_a_map_is_hottest_at_the_flaw(inspector, engines, view):
     monitor = engines.get(view, inspector)
-    pixels = np.array([monitor.bundle.recipe.pixels(part(77, flawed)) for flawed in (False, True)])
+    pixels = np.array([monitor.bundle.preprocessing.pixels(part(77, flawed)) for flawed in (False, True)])
     cool, hot = monitor.engine.heat_maps(pixels, view)
     y, x = np.unravel_index(spread_heat(hot, (WIDTH, HEIGHT)).argmax(), (HEIGHT, WIDTH))
     assert (x / WIDTH, y / HEIGHT) == pytest.approx(FLAW, abs=0.1)
@@ -171,11 +171,11 @@ def test_a_grid_keeps_the_aspect_ratio_within_its_budget(size):
 
 
 def test_a_large_frame_is_tiled_at_a_scale_that_keeps_ten_pixels_and_their_place(embedding):
-    recipe, size = Recipe(32, 1, patches=patches_for(2_000_000)), (1600, 1250)
-    pixels = torch.tensor(np.array([recipe.pixels(part(0, flawed, size, radius=5)) for flawed in (False, True)]))
+    preprocessing, size = Preprocessing(32, 1, patches=patches_for(2_000_000)), (1600, 1250)
+    pixels = torch.tensor(np.array([preprocessing.pixels(part(0, flawed, size, radius=5)) for flawed in (False, True)]))
     with torch.no_grad():
         _, patches, ((rows, columns), _) = tokens_of(
-            Embedding(*fetch_embedding(str(embedding), 56)), recipe.parts(pixels)
+            Embedding(*fetch_embedding(str(embedding), 56)), preprocessing.parts(pixels)
         )
     assert 14 * columns / size[0] == pytest.approx(0.5, abs=0.02)
     assert patches[0, 0, : rows * columns].norm(dim=1).min() > 0

@@ -1,9 +1,9 @@
 import pytest
 
 from lpath_stream import NewerReleaseError
-from lpath_stream.incidents.partition import PartitionIncidents
-from lpath_stream.incidents.partition_pieces import pieces_of
-from lpath_stream.incidents.rules import IncidentRules
+from lpath_stream.stream.partition import PartitionIncidents
+from lpath_stream.stream.partition_pieces import pieces_of
+from lpath_stream.stream.rules import IncidentRules
 from lpath_stream.worker.config import Labels
 from lpath_stream.worker.settings import BatchLimits
 from lpath_stream.worker.state.journal import SNAPSHOT_AFTER, Header, Journal, read_journal

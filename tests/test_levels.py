@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from lpath_stream import Monitor, UsageError
-from lpath_stream.images.recipe import Recipe
-from lpath_stream.images.sources.reading import read_source
+from lpath_stream.inputs.preprocessing import Preprocessing
+from lpath_stream.inputs.sources.reading import read_source
 from lpath_stream.model.fitting.level_survey import settle_levels
 from lpath_stream.model.fitting.settings import FitSettings
 from tests.pictures import encode, normal_images, write_folder
@@ -40,9 +40,9 @@ def test_a_narrow_or_unusual_range_is_learnt_and_gives_the_whole_picture(black, 
     images = (black + (white - black) * SHARES).astype(dtype)
     levels = learnt(images)
     assert levels == pytest.approx((black, white))
-    recipe = Recipe(32, 1, black_level=levels[0], white_level=levels[1])
-    np.testing.assert_allclose(recipe.decode(images[0]), 255 * SHARES[0, ..., 0], atol=1)
-    np.testing.assert_array_equal(recipe.decode(GREYS[0]), GREYS[0, ..., 0])
+    preprocessing = Preprocessing(32, 1, black_level=levels[0], white_level=levels[1])
+    np.testing.assert_allclose(preprocessing.decode(images[0]), 255 * SHARES[0, ..., 0], atol=1)
+    np.testing.assert_array_equal(preprocessing.decode(GREYS[0]), GREYS[0, ..., 0])
 
 
 @pytest.mark.parametrize(
@@ -92,13 +92,17 @@ def test_a_setting_overrides_either_level():
 
 def test_alpha_is_not_scaled_by_the_levels():
     image = np.dstack([THERMAL[0]] * 3 + [np.full((32, 32), 255, np.uint16)])
-    picture = Recipe(32, 3, black_level=29_000, white_level=30_000).decode(image)
+    picture = Preprocessing(32, 3, black_level=29_000, white_level=30_000).decode(image)
     np.testing.assert_allclose(picture, 255 * SHARES[0].repeat(3, 2), atol=1)
 
 
 def test_a_narrow_band_is_stretched_only_where_the_bundle_knows_no_scale():
-    recipes = [Recipe(32, 1), Recipe(32, 1, bit_depth=16), Recipe(32, 1, version=1)]
-    assert [np.ptp(recipe.decode(encode(THERMAL[0, ..., 0]))) > 5 for recipe in recipes] == [True, False, False]
+    recipes = [Preprocessing(32, 1), Preprocessing(32, 1, bit_depth=16), Preprocessing(32, 1, version=1)]
+    assert [np.ptp(preprocessing.decode(encode(THERMAL[0, ..., 0]))) > 5 for preprocessing in recipes] == [
+        True,
+        False,
+        False,
+    ]
 
 
 def test_the_bundle_keeps_the_levels_so_a_cold_frame_stays_cold(cli, tmp_path):

@@ -19,7 +19,7 @@ from tests.pictures import encode, normal_images, static_images
 DECODE = """
 import sys
 from lpath_stream import Bundle
-from lpath_stream.messages.message_format import MessageFormat
+from lpath_stream.inputs.messages.message_format import MessageFormat
 from lpath_stream.worker.decoding.decoder import Decoder
 print(type(Decoder(MessageFormat()).decode(Bundle.load(sys.argv[1]).recipe, [sys.stdin.buffer.read()])[0]).__name__)
 """

@@ -1,6 +1,6 @@
 import pytest
 
-from lpath_stream.machine import usable_cores, usable_memory
+from lpath_stream.common.machine import usable_cores, usable_memory
 
 
 @pytest.mark.parametrize(

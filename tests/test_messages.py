@@ -18,11 +18,11 @@ from hypothesis import strategies as st
 
 from lpath_stream import ImageError, LPathError, UsageError
 from lpath_stream.errors import UnreachableError
-from lpath_stream.images.recipe import Recipe
-from lpath_stream.messages.frames import FrameLayout
-from lpath_stream.messages.message_format import PREFIX_HEADER, MessageFormat
-from lpath_stream.messages.registry import Registry
-from lpath_stream.messages.yuv import YuvLayout
+from lpath_stream.inputs.messages.frames import FrameLayout
+from lpath_stream.inputs.messages.message_format import PREFIX_HEADER, MessageFormat
+from lpath_stream.inputs.messages.registry import Registry
+from lpath_stream.inputs.messages.yuv import YuvLayout
+from lpath_stream.inputs.preprocessing import Preprocessing
 from tests.kafka_tools import assert_each_once, produce
 from tests.pictures import encode, normal_images
 from tests.web_server import web_server
@@ -109,7 +109,7 @@ def read():
             format = MessageFormat(
                 kind, field, frame and FrameLayout(*frame), None if kind == "auto" else Registry(url)
             )
-            return Recipe(32, 3).pixels(format.open(value)[1]).reshape(32, 32, 3)
+            return Preprocessing(32, 3).pixels(format.open(value)[1]).reshape(32, 32, 3)
 
         yield pixels
 
@@ -227,13 +227,13 @@ def test_what_is_no_picture_gets_a_stable_code(read, form):
 )
 def test_a_messages_further_images_are_counted(value, kind, field):
     (opened,) = MessageFormat(kind, field).images([SimpleNamespace(value=value, headers=[])])
-    np.testing.assert_array_equal(Recipe(32, 3).pixels(opened.image), PICTURE.ravel())
+    np.testing.assert_array_equal(Preprocessing(32, 3).pixels(opened.image), PICTURE.ravel())
     assert opened.extra_images == 2
 
 
 def test_several_images_are_not_taken_for_one_outside_a_message():
     with pytest.raises(ImageError, match="holds 2 images"):
-        Recipe(32, 3).pixels(as_json([{"image": BASE64}] * 2))
+        Preprocessing(32, 3).pixels(as_json([{"image": BASE64}] * 2))
 
 
 @pytest.mark.parametrize(
@@ -316,13 +316,13 @@ def test_a_refusal_of_one_schema_is_a_dead_letter_and_is_remembered_for_a_while(
         found = format.open_all([avro(1, {"data": PNG})] * 600, may_be_late=False)
         assert {opened.image.code for opened in found} == {"unknown_schema"}
         assert [request.path for request in requests] == ["/schemas/ids/1", "/schemas/types"]
-        monkeypatch.setattr("lpath_stream.messages.remembering.time", SimpleNamespace(monotonic=lambda: 1e12))
+        monkeypatch.setattr("lpath_stream.inputs.messages.remembering.time", SimpleNamespace(monotonic=lambda: 1e12))
         assert format.open(avro(1, {"data": PNG}))[0] == PNG
 
 
 def test_a_limit_on_the_rate_of_requests_is_waited_out(monkeypatch):
     refusals, pauses = [(429, {}, {"Retry-After": "3"}), (429, {})], []
-    monkeypatch.setattr("lpath_stream.messages.registry.time", SimpleNamespace(sleep=pauses.append))
+    monkeypatch.setattr("lpath_stream.inputs.messages.registry.time", SimpleNamespace(sleep=pauses.append))
     with web_server(lambda r: refusals.pop() if refusals else look_up(r)) as (url, _):
         assert MessageFormat("avro", "data", registry=Registry(url)).open(avro(1, {"data": PNG}))[0] == PNG
     assert pauses == [0.25, 3]
@@ -357,7 +357,7 @@ def test_settings_that_cannot_work_are_refused_at_the_start(cli, bundle, flags, 
 
 
 def test_a_missing_extra_is_named(monkeypatch):
-    monkeypatch.setitem(sys.modules, "lpath_stream.messages.avro_records", None)
+    monkeypatch.setitem(sys.modules, "lpath_stream.inputs.messages.avro_records", None)
     with pytest.raises(UsageError, match=r"lpath-stream\[registry\]"):
         MessageFormat("avro").check()
 

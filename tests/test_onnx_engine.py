@@ -13,8 +13,8 @@ from tests.pictures import normal_images, static_images
 
 
 def assert_agrees_with_torch(monitor, images):
-    bundle, pixels = monitor.bundle, np.array([monitor.bundle.recipe.pixels(image) for image in images])
-    eager = TorchEngine(bundle.recipe, bundle.features, bundle.weights, "cpu", tuned=False)
+    bundle, pixels = monitor.bundle, np.array([monitor.bundle.preprocessing.pixels(image) for image in images])
+    eager = TorchEngine(bundle.preprocessing, bundle.features, bundle.weights, "cpu", tuned=False)
     assert isinstance(monitor.engine, OnnxEngine)
     assert monitor.engine.rows(pixels) == pytest.approx(eager.rows(pixels), abs=1e-3, rel=1e-4)
     assert set(monitor.engine.mapped_groups) == set(eager.mapped_groups)
@@ -28,7 +28,7 @@ def test_it_agrees_with_torch_in_batches_of_any_size_and_on_any_threads(bundle, 
     limit_threads(3)
     assert_agrees_with_torch(Monitor(bundle, "cpu"), images)
     assert_agrees_with_torch(monitor, images[:1])
-    nothing = monitor.measure(np.zeros((0, monitor.bundle.recipe.length), np.uint8))
+    nothing = monitor.measure(np.zeros((0, monitor.bundle.preprocessing.length), np.uint8))
     assert [part.shape for part in nothing] == [(0, len(monitor.bundle.scorer.statistics)), (0, 64)]
 
 

@@ -152,7 +152,7 @@ def test_a_new_bundle_goes_live_and_a_bad_one_does_not(cli, monitor, bundle, clu
 
 
 def test_the_webhook_is_retried_and_a_bookmark_loses_nothing(cli, monitor, cluster, topics, tmp_path, monkeypatch):
-    monkeypatch.setattr("lpath_stream.clients.webhook.FIRST_WAIT_SECONDS", 0.01)
+    monkeypatch.setattr("lpath_stream.operations.webhook.FIRST_WAIT_SECONDS", 0.01)
     produce(cluster, topics.input, STATIC, partition=0, key=b"<!channel> & <http://x|y>")
     drain(monitor, cluster, topics, labels=BY_KEY)
     statuses = iter([403, *[503] * 6, 500, 429, 200])

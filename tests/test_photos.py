@@ -16,7 +16,7 @@ from benchmarks.untrained_mobilenet import untrained_mobilenet
 from lpath_stream import Bundle, Monitor, UsageError, fit, read_log
 from lpath_stream.cli.bundle_summary import bundle_summary
 from lpath_stream.features.pretrained.hub import HubError
-from lpath_stream.images.faults import FAULTS
+from lpath_stream.inputs.faults import FAULTS
 from lpath_stream.log.notices import parse_notice
 from lpath_stream.model.fitting.profiles import SMALL_NETWORK
 from lpath_stream.worker.health.metrics import Metrics

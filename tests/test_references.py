@@ -12,9 +12,9 @@ from PIL import Image
 
 import lpath_stream
 from lpath_stream.errors import UnreachableError
-from lpath_stream.fetching.rules import FetchRules
-from lpath_stream.images.recipe import Recipe
-from lpath_stream.messages.message_format import MessageFormat
+from lpath_stream.inputs.fetching.rules import FetchRules
+from lpath_stream.inputs.messages.message_format import MessageFormat
+from lpath_stream.inputs.preprocessing import Preprocessing
 from lpath_stream.worker.batch_reader import FRESH_MS, Batch, Record
 from lpath_stream.worker.decoding.pool import FIRST_REFERENCES, DecoderPool
 from lpath_stream.worker.decoding.process import Job
@@ -26,7 +26,7 @@ from tests.web_server import web_server
 
 OBJECTS = {f"/cam/{index}.png": encode(image) for index, image in enumerate([*normal_images(20, 3), *static_images(2)])}
 PNG, STATIC = OBJECTS["/cam/0.png"], OBJECTS["/cam/21.png"]
-RECIPE = Recipe(32, 3)
+PREPROCESSING = Preprocessing(32, 3)
 
 
 def schema(name):
@@ -86,10 +86,10 @@ def test_a_decoder_hands_back_what_came_before_an_outage_and_keeps_few_bytes():
     with web_server(lambda request: (200, PNG) if request.path == "/a" and len(requests) < 6 else (503, b"")) as served:
         url, requests = served
         format, values = MessageFormat(fetching=FetchRules((url,), concurrency=1)), [f"{url}/a".encode()] * 9
-        assert len(Job(RECIPE, format, values, 60, 0, kept_bytes=2 * len(PNG)).run()) == 3
-        assert [outcome.arrival.kept for outcome in Job(RECIPE, format, values, 60, 0).run()] == [None] * 2
+        assert len(Job(PREPROCESSING, format, values, 60, 0, kept_bytes=2 * len(PNG)).run()) == 3
+        assert [outcome.arrival.kept for outcome in Job(PREPROCESSING, format, values, 60, 0).run()] == [None] * 2
         with pytest.raises(UnreachableError):
-            Job(RECIPE, format, values, 60, 0).run()
+            Job(PREPROCESSING, format, values, 60, 0).run()
 
 
 def test_the_pages_of_a_file_count_as_further_images(monitor, tmp_path):
@@ -107,7 +107,7 @@ def test_a_batch_is_sized_by_the_objects_that_it_names(tmp_path):
     format = MessageFormat(fetching=FetchRules((str(tmp_path),)))
     pool = DecoderPool(1, format, Metrics())
     assert pool.most_records(10 * len(PNG)) == FIRST_REFERENCES
-    pool.learn_sizes(Job(RECIPE, format, [bytes(tmp_path / "a.png")], 60, 0).run())
+    pool.learn_sizes(Job(PREPROCESSING, format, [bytes(tmp_path / "a.png")], 60, 0).run())
     assert pool.most_records(10 * len(PNG)) == 10
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import lpath_stream as api
-from lpath_stream.clients.log_places import InArchive
 from lpath_stream.log.labels import ImageKey, encode_labels
+from lpath_stream.log.reader.places import InArchive
 from tests.camera_streams import camera_monitor
 from tests.logs import FORMAT_1, outputs_for, store
 from tests.pictures import normal_images, static_images, write_folder

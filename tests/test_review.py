@@ -183,7 +183,7 @@ def test_it_follows_a_growing_log_and_says_what_fails(show, monitor, tmp_path, m
         page.says("cut.parquet", "#problems")
         page.says("5 images", "#about")
         with monkeypatch.context() as patch:
-            patch.setattr("lpath_stream.audit.archive.stores.write_durably", Mock(side_effect=OSError("Disk full")))
+            patch.setattr("lpath_stream.log.archive.stores.write_durably", Mock(side_effect=OSError("Disk full")))
             page.press("f")
             page.says("Not saved. Disk full.", "#toast")
         page.press("f")

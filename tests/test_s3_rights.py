@@ -12,7 +12,7 @@ import pytest
 from moto.server import DomainDispatcherApplication, create_backend_app
 from werkzeug.serving import make_server
 
-from lpath_stream.images.sources.reading import read_source
+from lpath_stream.inputs.sources.reading import read_source
 from tests.logs import outputs_for, store
 from tests.pictures import encode, normal_images
 from tests.stores import point_s3_at

@@ -15,13 +15,13 @@ from kafka.errors import SaslAuthenticationFailedError
 from kafka.net.sasl import get_sasl_mechanism
 
 from lpath_stream import Diagnosis, LPathError, UsageError, doctor
-from lpath_stream.clients.checkup.cluster_checks import check_cluster
 from lpath_stream.kafka.client_network import ConnectionFailure
 from lpath_stream.kafka.cluster import Cluster
 from lpath_stream.kafka.connection_failures import explain_failure
 from lpath_stream.kafka.security import Security
 from lpath_stream.kafka.topic_admin import TopicAdmin
 from lpath_stream.log.topic_names import Topics
+from lpath_stream.operations.doctor.cluster_checks import check_cluster
 from lpath_stream.worker.config import WorkerConfig
 from lpath_stream.worker.settings import BatchLimits
 from tests.kafka_tools import assert_each_once, drain, mixed_values, produce, wait_until, written

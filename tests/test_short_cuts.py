@@ -9,18 +9,18 @@ import pytest
 from PIL import Image, ImageCms
 
 from lpath_stream import ImageError
-from lpath_stream.images.decode import decode
-from lpath_stream.images.formats.needs import EVERYTHING, Needs
-from lpath_stream.images.formats.plain_jpeg import plain_jpeg
-from lpath_stream.images.looks import LOOK, look_of
-from lpath_stream.images.recipe import Recipe
-from lpath_stream.images.resampling import Reduced, hamming, luma_of, resampled, triangle
+from lpath_stream.inputs.decode import decode
+from lpath_stream.inputs.descriptors import DESCRIPTOR, descriptor_of
+from lpath_stream.inputs.formats.needs import EVERYTHING, Needs
+from lpath_stream.inputs.formats.plain_jpeg import plain_jpeg
+from lpath_stream.inputs.preprocessing import Preprocessing
+from lpath_stream.inputs.resampling import Reduced, hamming, luma_of, resampled, triangle
 from tests.pictures import encode, photo
 
 PHOTO = photo(np.random.default_rng(0))
 NOISE = Image.fromarray(np.random.default_rng(0).integers(0, 256, (75, 101, 3), dtype=np.uint8))
 JPEG = encode(NOISE, "JPEG")
-DEFAULT, CAMERA = Recipe(32, 3, tiles=True, plane_size=128), Recipe(32, 3, look=True)
+DEFAULT, CAMERA = Preprocessing(32, 3, tiles=True, plane_size=128), Preprocessing(32, 3, has_descriptor=True)
 PROFILE = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
 KINDS = {
     "4:2:0": JPEG,
@@ -110,10 +110,10 @@ def test_the_parts_are_near_those_of_version_1_and_the_tiles_the_same(size):
     assert max(np.abs(new.plane - old.plane).max(), np.abs(new.picture - old.picture).max()) <= 2
 
 
-@pytest.mark.parametrize("recipe", [DEFAULT, CAMERA])
-def test_a_grey_photo_gives_the_same_pixels_in_rgb(recipe):
+@pytest.mark.parametrize("preprocessing", [DEFAULT, CAMERA])
+def test_a_grey_photo_gives_the_same_pixels_in_rgb(preprocessing):
     grey = PHOTO.convert("L")
-    np.testing.assert_array_equal(recipe.pixels(grey), recipe.pixels(grey.convert("RGB")))
+    np.testing.assert_array_equal(preprocessing.pixels(grey), preprocessing.pixels(grey.convert("RGB")))
 
 
 def test_a_large_jpeg_gives_nearly_the_pixels_of_its_png_and_in_version_1_the_same():
@@ -128,7 +128,7 @@ def test_a_large_jpeg_gives_nearly_the_pixels_of_its_png_and_in_version_1_the_sa
 def test_a_large_frame_is_decoded_small_and_looks_like_its_png(size, decoded, options):
     jpeg = encode(NOISE.resize(size), "JPEG", **options)
     picture = CAMERA.decode(jpeg)
-    found, expected = (look_of(frame).view(LOOK) for frame in (picture, by_pillow(jpeg)))
+    found, expected = (descriptor_of(frame).view(DESCRIPTOR) for frame in (picture, by_pillow(jpeg)))
     assert (picture.size, found["side"]) == (decoded, expected["side"])
     for part in ("luma", "colour", "detail"):
         np.testing.assert_allclose(found[part], expected[part], atol=2, rtol=0)

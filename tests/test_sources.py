@@ -13,8 +13,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from lpath_stream import ImageError, UsageError
-from lpath_stream.images.recipe import Recipe
-from lpath_stream.images.sources.reading import read_source
+from lpath_stream.inputs.preprocessing import Preprocessing
+from lpath_stream.inputs.sources.reading import read_source
 from tests.pictures import encode, normal_images
 
 IMAGES = normal_images(5)
@@ -22,8 +22,8 @@ ENCODED = [encode(image) for image in IMAGES]
 
 
 def pixels(source, channels=3):
-    recipe = Recipe(32, channels)
-    return recipe.parts(np.stack([recipe.pixels(item.image()) for item in read_source(source)])).picture
+    preprocessing = Preprocessing(32, channels)
+    return preprocessing.parts(np.stack([preprocessing.pixels(item.image()) for item in read_source(source)])).picture
 
 
 def ids(source):
@@ -129,4 +129,4 @@ def test_a_damaged_container_gives_images_or_image_errors(tmp_path_factory, name
     (path := tmp_path_factory.getbasetemp() / name).write_bytes(content)
     for item in itertools.islice(read_source(path), 10):
         with contextlib.suppress(ImageError):
-            assert len(Recipe(32, 1).pixels(item.image())) == 1024
+            assert len(Preprocessing(32, 1).pixels(item.image())) == 1024

@@ -89,7 +89,7 @@ def test_archive_adds_only_what_is_new(cli, monitor, cluster, topics, tmp_path):
 
 KILL_AT_A_FILE_OPERATION = """
 import itertools, os
-from lpath_stream.audit.archive import checkpoint, writer as archive
+from lpath_stream.log.archive import checkpoint, writer as archive
 archive.MAX_BUFFERED_BYTES, calls = 1, itertools.count()
 def killing(step):
     return lambda *arguments: os.kill(os.getpid(), 9) if next(calls) == {0} else step(*arguments)

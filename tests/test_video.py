@@ -12,12 +12,12 @@ import numpy as np
 import pytest
 
 import lpath_stream as api
-from lpath_stream.clients.image_messages import message_of
-from lpath_stream.images.decode import decode, load
-from lpath_stream.images.sources.live_camera import LiveCamera
-from lpath_stream.images.sources.reading import read_source
+from lpath_stream.inputs.decode import decode, load
+from lpath_stream.inputs.sources.live_camera import LiveCamera
+from lpath_stream.inputs.sources.reading import read_source
 from lpath_stream.kafka.failures import BrokerError
 from lpath_stream.kafka.producers import StreamProducer
+from lpath_stream.operations.image_messages import message_of
 from tests import rtsp_server
 from tests.kafka_tools import consume, wait_until
 from tests.pictures import normal_images
@@ -105,7 +105,7 @@ def test_a_playlist_is_no_video(tmp_path):
 
 
 def test_without_the_extra_a_video_names_it(tmp_path, monkeypatch):
-    monkeypatch.setattr("lpath_stream.images.sources.files.find_spec", lambda name: None)
+    monkeypatch.setattr("lpath_stream.inputs.sources.files.find_spec", lambda name: None)
     (tmp_path / "x.mp4").touch()
     assert "[video]" in next(read_source(tmp_path)).content.message
     with pytest.raises(api.UsageError, match=r"\[video\]"):
@@ -139,7 +139,7 @@ def test_the_bridge_outlasts_the_camera_and_the_broker_and_never_logs_the_passwo
         flush(producer, *limit)
 
     monkeypatch.setattr(StreamProducer, "flush", flush_after_an_outage)
-    monkeypatch.setattr("lpath_stream.clients.bridging.RETRY_SECONDS", 0)
+    monkeypatch.setattr("lpath_stream.operations.bridge.RETRY_SECONDS", 0)
     stop, kafka = threading.Event(), {"bootstrap_servers": cluster.bootstrap_servers}
     with rtsp_server.camera(f"me:{PASSWORD}", hangs_up_after=30) as camera, ThreadPoolExecutor() as threads:
         sending = threads.submit(
@@ -158,7 +158,7 @@ def test_the_bridge_outlasts_the_camera_and_the_broker_and_never_logs_the_passwo
 
 
 def test_a_slow_reader_gets_the_newest_frame_and_no_backlog(monkeypatch, caplog):
-    monkeypatch.setattr("lpath_stream.images.sources.live_camera.LATE_SECONDS", 0)
+    monkeypatch.setattr("lpath_stream.inputs.sources.live_camera.LATE_SECONDS", 0)
     password = "p@ss/w#rd: %41"
     with rtsp_server.camera(f"me:{password}") as camera:
         live = LiveCamera(f"rtsp://me@{camera.place}", password, "door")

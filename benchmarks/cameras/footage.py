@@ -13,11 +13,11 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.cameras.faults import Fault
-from lpath_stream.cameras.camera import Camera
-from lpath_stream.cameras.findings import Observation
-from lpath_stream.cameras.known import KnownLooks
-from lpath_stream.cameras.sketches import Array
-from lpath_stream.images.looks import look_of
+from lpath_stream.inputs.descriptors import descriptor_of
+from lpath_stream.stream.detectors.camera.camera import Camera
+from lpath_stream.stream.detectors.camera.findings import Observation
+from lpath_stream.stream.detectors.camera.known import KnownCameras
+from lpath_stream.stream.detectors.camera.sketches import Array
 
 FITTED, RATE, POINTS = 200, 0.01, 12
 GROWTH = 50  # frames
@@ -27,7 +27,7 @@ _AFTERWARDS = 5  # frames in which a second incident would count against the nam
 
 @dataclass(frozen=True)
 class Run:
-    known: KnownLooks
+    known: KnownCameras
     seen: dict[int, Observation]  # by frame, in the second half
     cameras: dict[int, Camera]  # as they were at each point
     seconds_a_frame: float
@@ -45,10 +45,10 @@ class Footage:
         self.files = sorted(folder.iterdir())
         self.half = len(self.files) // 2
         self.points: list[int] = np.linspace(self.half + 100, len(self.files) - 100, POINTS, dtype=int).tolist()
-        self.looks = np.array([look_of(self.picture(index)) for index in range(len(self.files))])
+        self.descriptors = np.array([descriptor_of(self.picture(index)) for index in range(len(self.files))])
         self.runs = {
-            "fitted": self._run(KnownLooks.fit(self.looks[:FITTED]), FITTED),
-            "never seen": self._run(KnownLooks.fit(self.looks[:0]), self.half),
+            "fitted": self._run(KnownCameras.fit(self.descriptors[:FITTED]), FITTED),
+            "never seen": self._run(KnownCameras.fit(self.descriptors[:0]), self.half),
         }
 
     def picture(self, index: int) -> Image.Image:
@@ -67,7 +67,7 @@ class Footage:
 
     def outcomes(self, fault: Fault, point: int, growth: int) -> dict[str, Outcome]:
         pictures = self.spoiled(fault, point, growth)
-        look_at = cache(lambda _: look_of(next(pictures)))  # the runs share them, and ask in order
+        look_at = cache(lambda _: descriptor_of(next(pictures)))  # the runs share them, and ask in order
         wait = _WAIT_IN_VIDEO if self.is_video else growth - 1 + _WAIT * (2 if fault.kind == "drift" else 1)
         return {
             name: _outcome(deepcopy(run.cameras[point]), run.known, look_at, fault.kind, wait)
@@ -79,25 +79,25 @@ class Footage:
         run, rng = self.runs["fitted"], np.random.default_rng(point)
         camera = deepcopy(run.cameras[point])
         for picture in islice(self.spoiled(first, point), _WAIT):
-            camera.observe(look_of(picture), 0.0, run.known, RATE)
+            camera.observe(descriptor_of(picture), 0.0, run.known, RATE)
         inner, outer = (second, first) if second.kind == "moved" else (first, second)
 
         def look_at(step: int) -> Array:
-            return look_of(outer.spoil(inner.spoil(self.picture(point + _WAIT + step), 1, rng), 1, rng))
+            return descriptor_of(outer.spoil(inner.spoil(self.picture(point + _WAIT + step), 1, rng), 1, rng))
 
         return _outcome(camera, run.known, look_at, second.kind, 2 * _WAIT)
 
-    def _run(self, known: KnownLooks, start: int) -> Run:
+    def _run(self, known: KnownCameras, start: int) -> Run:
         camera, seen, cameras, began = Camera(), {}, {}, time.process_time()
-        for index in range(start, len(self.looks)):
+        for index in range(start, len(self.descriptors)):
             if index in self.points:
                 cameras[index] = deepcopy(camera)
-            seen[index] = camera.observe(self.looks[index], 0.0, known, RATE)
+            seen[index] = camera.observe(self.descriptors[index], 0.0, known, RATE)
         reported = {index: one for index, one in seen.items() if index >= self.half and not one.is_learning}
         return Run(known, reported, cameras, (time.process_time() - began) / len(seen))
 
 
-def _outcome(camera: Camera, known: KnownLooks, look_at: Callable[[int], Array], kind: str, wait: int) -> Outcome:
+def _outcome(camera: Camera, known: KnownCameras, look_at: Callable[[int], Array], kind: str, wait: int) -> Outcome:
     delay, opened = np.inf, list[str]()
     for step in count():
         if step >= (delay + _AFTERWARDS if opened else wait):

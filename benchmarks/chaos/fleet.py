@@ -21,7 +21,7 @@ T = TypeVar("T")
 PATIENCE_SECONDS = 180
 # Imported once, and not by each worker.
 PRELOADED = [child.__name__, "lpath_stream.worker.service", "lpath_stream.features.engines.onnx_engine"]
-PRELOADED += ["lpath_stream.cli.commands.model", "lpath_stream.clients.archiving"]
+PRELOADED += ["lpath_stream.cli.commands.model", "lpath_stream.operations.archive"]
 RUN_FLAGS = (
     *("--threads", "1", "--decoders", "1", "--batch-size", "64", "--source-from", "key"),
     *("--images-between-false-incidents", "100"),  # for many incidents

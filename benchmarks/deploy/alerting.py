@@ -21,7 +21,8 @@ from PIL import Image
 
 import lpath_stream
 from benchmarks.deploy.prometheus import RULES, Prometheus, scraping
-from lpath_stream import LPathError, web
+from lpath_stream import LPathError
+from lpath_stream.common import web
 from lpath_stream.kafka.cluster import Cluster
 from lpath_stream.kafka.local.broker import HOST, LocalBroker, free_port
 from lpath_stream.kafka.topic_admin import TopicAdmin

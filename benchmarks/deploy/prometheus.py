@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
-from lpath_stream import web
+from lpath_stream.common import web
 from lpath_stream.errors import UnreachableError
 from lpath_stream.kafka.local.broker import HOST, free_port
 

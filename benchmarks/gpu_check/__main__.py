@@ -20,9 +20,9 @@ from benchmarks.untrained_mobilenet import untrained_mobilenet
 from lpath_stream import LPathError, Monitor, fit
 from lpath_stream.cli.commands.stream import SWITCH_SECONDS
 from lpath_stream.cli.logging_setup import set_up_logging
+from lpath_stream.common.machine import keep_freed_memory, usable_cores
 from lpath_stream.features.devices import choose_device
 from lpath_stream.features.threads import limit_threads
-from lpath_stream.machine import keep_freed_memory, usable_cores
 from lpath_stream.model.fitting.profiles import PROFILES
 from lpath_stream.worker.config import MOST_DECODERS
 

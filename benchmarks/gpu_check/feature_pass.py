@@ -10,8 +10,8 @@ from benchmarks.figures import print_table
 from lpath_stream import Monitor
 from lpath_stream.features.engines import Engine
 from lpath_stream.features.engines.torch_engine import TorchEngine
-from lpath_stream.images.faults import FAULTS
-from lpath_stream.images.recipe import Pixels
+from lpath_stream.inputs.faults import FAULTS
+from lpath_stream.inputs.preprocessing import Pixels
 from lpath_stream.model.probes import Probes
 
 BATCH_SIZES, HEAVY_BATCH_SIZES = (1, 8, 64, 256, 1024, 4096), (1, 8)
@@ -22,12 +22,12 @@ ON_THE_THRESHOLD = 0.001  # the share of verdicts that rounding may move
 def print_speeds(monitor: Monitor, files: list[bytes], seconds: float) -> None:
     bundle, device = monitor.bundle, monitor.device
     engines: dict[str, Engine] = {
-        name: TorchEngine(bundle.recipe, bundle.features, bundle.weights, device, tuned)
+        name: TorchEngine(bundle.preprocessing, bundle.features, bundle.weights, device, tuned)
         for name, tuned in (("eager PyTorch", False), ("tuned PyTorch", True))
     }
     engines |= {} if isinstance(monitor.engine, TorchEngine) else {"ONNX Runtime": monitor.engine}
     clock, unit = (time.process_time, "CPU-second") if device == "cpu" else (time.perf_counter, "second")
-    pixels = np.array([bundle.recipe.pixels(file) for file in files])
+    pixels = np.array([bundle.preprocessing.pixels(file) for file in files])
     sizes, columns = HEAVY_BATCH_SIZES if bundle.features.is_heavy else BATCH_SIZES, []
     for size in sizes:
         batch, length = pixels[np.arange(size) % len(pixels)], seconds / ROUNDS / len(sizes) / len(engines)
@@ -49,10 +49,10 @@ def _speed(engine: Engine, pixels: Pixels, seconds: float, clock: Callable[[], f
 def faults_of(monitor: Monitor, files: list[bytes]) -> list[str]:
     """What is wrong with the monitor's engine, on these images and on a spoilt copy of each."""
     bundle, engine, rng, faults = monitor.bundle, monitor.engine, np.random.default_rng(0), list(FAULTS.values())
-    pictures = [bundle.recipe.decode(file).copy() for file in files]
+    pictures = [bundle.preprocessing.decode(file).copy() for file in files]
     pictures += [faults[at % len(faults)](picture, rng) for at, picture in enumerate(pictures)]
-    pixels = np.array([bundle.recipe.pixels_of(picture) for picture in pictures])
-    expected = TorchEngine(bundle.recipe, bundle.features, bundle.weights, "cpu", tuned=False).rows(pixels)
+    pixels = np.array([bundle.preprocessing.pixels_of(picture) for picture in pictures])
+    expected = TorchEngine(bundle.preprocessing, bundle.features, bundle.weights, "cpu", tuned=False).rows(pixels)
     found, rate = engine.rows(pixels), bundle.scorer.rate_for_single_images(monitor.false_alarm_rate)
     ours, theirs = (bundle.scorer.judge(rows, rate).is_ood for rows in (found, expected))
     moved, column = int((ours != theirs).sum()), Probes(pixels, expected).worst_column(found)

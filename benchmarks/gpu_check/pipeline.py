@@ -12,12 +12,12 @@ from typing import Any, cast
 import pyarrow.parquet as pq
 
 from lpath_stream import LPathError, Monitor
-from lpath_stream.audit.archive.writer import Archive
+from lpath_stream.common.machine import now_ms
 from lpath_stream.kafka.cluster import MAX_MESSAGE_BYTES
 from lpath_stream.kafka.topic_admin import TopicInfo
+from lpath_stream.log.archive.writer import Archive
 from lpath_stream.log.schema import FEATURES
 from lpath_stream.log.topic_names import Topics
-from lpath_stream.machine import now_ms
 from lpath_stream.worker.batch_reader import Batch
 from lpath_stream.worker.commits import Committer, Output
 from lpath_stream.worker.config import WorkerConfig
@@ -96,8 +96,8 @@ def _backlog(values: list[bytes | None]) -> Iterator[Batch]:
 
 
 def _decoding_alone(monitor: Monitor, pool: DecoderPool, values: list[bytes | None], seconds: float) -> float:
-    started, images, decoding = time.perf_counter(), 0, pool.start(monitor.bundle.recipe, values)
+    started, images, decoding = time.perf_counter(), 0, pool.start(monitor.bundle.preprocessing, values)
     while time.perf_counter() - started < seconds:
-        decoding, earlier = pool.start(monitor.bundle.recipe, values), decoding
+        decoding, earlier = pool.start(monitor.bundle.preprocessing, values), decoding
         images += len(earlier.outcomes())
     return (images + len(decoding.outcomes())) / (time.perf_counter() - started)

@@ -10,8 +10,8 @@ from benchmarks.detection import Run, monitor_of, runs_from, with_seeds
 from benchmarks.figures import print_table
 from benchmarks.gross_faults.faults import KNOWN, LATER, OTHERS, Fault
 from benchmarks.sets import REAL_SETS, parser_for, title
-from lpath_stream.images.decode import decode
-from lpath_stream.images.resaving import saver_like
+from lpath_stream.inputs.decode import decode
+from lpath_stream.inputs.resaving import saver_like
 
 SETS, MOST_IMAGES = ("cifar10", "eurosat", "bricks"), 500
 FAULTS: dict[str, Fault] = KNOWN | LATER | OTHERS | {"none": lambda values, rng: values}

@@ -14,11 +14,11 @@ from benchmarks.figures import print_table
 from benchmarks.incidents.streams import FRAMES, Indices, Pool, clip_of, drift_messages, video
 from benchmarks.peers.environments import in_own_environment
 from benchmarks.sets import Sets, parser_for, stack
-from lpath_stream.incidents import sample_weight
-from lpath_stream.incidents.rules import IncidentRules
 from lpath_stream.scoring.baseline import Baseline
 from lpath_stream.scoring.calibration import Calibration
 from lpath_stream.scoring.scorer import Scorer
+from lpath_stream.stream import sample_weight
+from lpath_stream.stream.rules import IncidentRules
 
 IMAGES, TRIALS, LEAD, FAULT = 5000, 200, 1000, 3000
 DEFAULT = IncidentRules.images_between_false_incidents
@@ -164,7 +164,7 @@ def _calibrated(scorer: Scorer, rows: Rows) -> Scorer:
 
 def _rows(run: Run, pictures: NDArray[np.uint8]) -> Rows:
     monitor = monitor_of(run, "cifar10")
-    return monitor.measure(np.array([*map(monitor.bundle.recipe.pixels, pictures)]))[0]
+    return monitor.measure(np.array([*map(monitor.bundle.preprocessing.pixels, pictures)]))[0]
 
 
 def main() -> None:

@@ -6,10 +6,10 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from lpath_stream.incidents.partition import PartitionIncidents
-from lpath_stream.incidents.rules import IncidentRules
-from lpath_stream.incidents.source_tests import Records
 from lpath_stream.scoring.scorer import Scorer
+from lpath_stream.stream.partition import PartitionIncidents
+from lpath_stream.stream.rules import IncidentRules
+from lpath_stream.stream.source_tests import Records
 
 FRAMES, MOST_SHIFT, NOISE, FLICKER = 30, 3, 1.0, 0.01
 CHUNK = 8192

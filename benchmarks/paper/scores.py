@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from benchmarks.cache import cached
 from benchmarks.detection import Run, monitor_of
 from benchmarks.sets import Sets, stack
+from lpath_stream.common.stored import part_of, under
 from lpath_stream.features.config import NetworkConfig
 from lpath_stream.features.engines.torch_engine import TorchEngine
 from lpath_stream.features.group import wording
@@ -19,7 +20,6 @@ from lpath_stream.model.evaluation import separation
 from lpath_stream.model.fitting.plan import Plan
 from lpath_stream.scoring.rows import Floats
 from lpath_stream.scoring.view import ViewDetector, ViewSpec
-from lpath_stream.stored import part_of, under
 
 VECTORS = {"u": "residual", "v": "latent_mean", "w": "latent_sigma", "s": "decoder_sigma"}
 FLIP_AXES = {"hflip": 2, "vflip": 1}
@@ -55,7 +55,7 @@ class Score:
             if second := config.networks.get("residual"):
                 weights |= under("residual", _second_network(run, normal, second))
             images = _images(run.sets, normal, what)
-            engine = TorchEngine(monitor.bundle.recipe, config, weights, run.device)
+            engine = TorchEngine(monitor.bundle.preprocessing, config, weights, run.device)
             return {"rows": engine.rows(images.reshape(len(images), -1))}
 
         name = f"{monitor.model_id}-{self.group}-{config.residual_latent}-{self.norms}-{what}.npz"

@@ -17,10 +17,10 @@ from benchmarks.figures import print_table
 from benchmarks.photos.script import Script
 from benchmarks.sets import parser_for
 from lpath_stream import Monitor, fit
-from lpath_stream.fault_names import NEW_CONTENT
-from lpath_stream.images.decode import ImageLike, decode
-from lpath_stream.images.faults import FAULTS
-from lpath_stream.images.resaving import saver_like
+from lpath_stream.common.fault_names import NEW_CONTENT
+from lpath_stream.inputs.decode import ImageLike, decode
+from lpath_stream.inputs.faults import FAULTS
+from lpath_stream.inputs.resaving import saver_like
 from lpath_stream.model.evaluation import separation
 
 SHIFTS = {"imagenette": ("new-classes", "textures"), "office": ("caltech", "webcam", "dslr")}

@@ -8,7 +8,7 @@ import onnxruntime
 from numpy.typing import NDArray
 from PIL import Image
 
-from lpath_stream.images.decode import ImageLike, decode
+from lpath_stream.inputs.decode import ImageLike, decode
 
 SIDE, MEAN, SPREAD = 128, (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 

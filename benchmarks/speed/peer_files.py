@@ -18,7 +18,7 @@ class PaperNetwork(nn.Module):
 
     def __init__(self, bundle: Bundle) -> None:
         super().__init__()
-        self.vae = copy.deepcopy(Extractor(bundle.recipe, bundle.features, bundle.weights).vaes["main"])
+        self.vae = copy.deepcopy(Extractor(bundle.preprocessing, bundle.features, bundle.weights).vaes["main"])
         self.eval()
 
     def forward(self, pictures: Tensor) -> Tensor:
@@ -31,8 +31,10 @@ class PaperNetwork(nn.Module):
 
 
 def write_peer_files(monitor: Monitor, training: list[bytes], folder: Path) -> None:
-    recipe, network = monitor.bundle.recipe, PaperNetwork(monitor.bundle)
-    pictures = torch.tensor(recipe.parts(np.array([recipe.pixels(picture) for picture in training])).picture)
+    preprocessing, network = monitor.bundle.preprocessing, PaperNetwork(monitor.bundle)
+    pictures = torch.tensor(
+        preprocessing.parts(np.array([preprocessing.pixels(picture) for picture in training])).picture
+    )
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
         np.save(folder / "rows.npy", torch.cat([network(chunk) for chunk in torch.split(pictures, 256)]).numpy())
         np.save(folder / "pictures.npy", pictures[:256].numpy())

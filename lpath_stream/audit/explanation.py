@@ -13,15 +13,15 @@ from matplotlib.patches import Rectangle
 from numpy.typing import NDArray
 from PIL import Image
 
+from lpath_stream.common.fault_names import only_names_a_fault
+from lpath_stream.common.wording import percent, plain
 from lpath_stream.errors import ImageError, UsageError
-from lpath_stream.fault_names import only_names_a_fault
-from lpath_stream.images.previews import spread_heat
-from lpath_stream.images.regions import Region
-from lpath_stream.images.sources.reading import Source, read_source
+from lpath_stream.inputs.previews import spread_heat
+from lpath_stream.inputs.regions import Region
+from lpath_stream.inputs.sources.reading import Source, read_source
 from lpath_stream.model.heat_maps import heat_maps
 from lpath_stream.model.monitor import AnyBundle, Monitor, Verdict, as_monitor
 from lpath_stream.scoring.scorer import Scorer
-from lpath_stream.wording import percent, plain
 
 INK, ALARM, WIDE, NARROW = "#1f2933", "#c62828", "#dde6ee", "#a9c0d4"
 REACH = 3.0  # in half-widths of the normal range; what lies further out is drawn at the edge
@@ -51,14 +51,14 @@ def explain(monitor: AnyBundle, source: Source, index: int = 0) -> Explanation:
     if index < 0 or (item := next(islice(read_source(source), index, None), None)) is None:
         raise UsageError(f"The source has no image at --index {index}. The first is at 0.")
     try:
-        return _draw(monitor, item.id, monitor.bundle.recipe.decode(item.image()))
+        return _draw(monitor, item.id, monitor.bundle.preprocessing.decode(item.image()))
     except ImageError as error:
         raise ImageError(error.code, f"The image {item.id!r} can't be read: {error}.") from error
 
 
 def _draw(monitor: Monitor, name: str, picture: Image.Image) -> Explanation:
-    recipe, scorer = monitor.bundle.recipe, monitor.bundle.scorer
-    pixels = recipe.pixels_of(picture)[None]
+    preprocessing, scorer = monitor.bundle.preprocessing, monitor.bundle.scorer
+    pixels = preprocessing.pixels_of(picture)[None]
     (verdict,) = monitor.judge([name], pixels)
     rows = np.array([list(verdict.statistics.values())], np.float32)
     (found,) = heat_maps(monitor.engine, scorer, pixels.__getitem__, rows, np.array([verdict.is_ood]))
@@ -71,7 +71,7 @@ def _draw(monitor: Monitor, name: str, picture: Image.Image) -> Explanation:
     panels: dict[str, Any] = {"The image": shown}
     if found:
         panels[f"Where the view {found.view} finds it odd"] = shown.convert("L")
-    panels["What the VAE sees"] = recipe.parts(pixels).picture[0].squeeze()
+    panels["What the VAE sees"] = preprocessing.parts(pixels).picture[0].squeeze()
     panels["Its reconstruction"] = monitor.engine.reconstruct(pixels)[0].squeeze()
     all_axes = top.subplots(1, len(panels))
     for axes, (title, content) in zip(all_axes, panels.items(), strict=True):

@@ -9,13 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from lpath_stream.audit.columns import grouped, integers, statistics_of
-from lpath_stream.audit.log_sources import Log, Part, check_whole
-from lpath_stream.audit.selection import Selection
+from lpath_stream.common.loggers import get_logger
 from lpath_stream.errors import UsageError
+from lpath_stream.log.columns import grouped, integers, statistics_of
 from lpath_stream.log.messages import time_text
+from lpath_stream.log.reader.parts import Log, Part, check_whole
+from lpath_stream.log.reader.selection import Selection
 from lpath_stream.log.schema import FEATURES
-from lpath_stream.loggers import get_logger
 from lpath_stream.model.bundle import Bundle, Recalibration
 from lpath_stream.scoring.baseline import Baseline
 from lpath_stream.scoring.calibration import Calibration, images_needed
@@ -45,7 +45,7 @@ def recalibrated(
     parent: Bundle, entries: Log, selection: Selection, real: set[str], rate: float | None, per_source: bool
 ) -> Bundle:
     """Images whose hash is in `real` are left out. Fine ones stay: with the rest, they are what the stream is."""
-    if parent.scorer.known_looks:
+    if parent.scorer.known_cameras:
         raise UsageError("Cameras calibrate themselves. To make one's new look normal, use `lpath-stream accept`.")
     rate = parent.false_alarm_rate if rate is None else rate
     scorer, needed = parent.scorer, max(LEAST_ROWS, images_needed(rate))

@@ -3,7 +3,7 @@
 from typing import Any
 
 from lpath_stream.cli.advice import CAUGHT_FROM, advice_for
-from lpath_stream.wording import count, percent, plain
+from lpath_stream.common.wording import count, percent, plain
 
 BLIND_BELOW = 0.2
 
@@ -79,8 +79,10 @@ def _cross_fitted(bundle: dict[str, Any]) -> dict[str, str]:
     return facts | ({"false alarms": estimate} if bundle["rate_is_estimate"] else {})
 
 
-def _embedded(embedding: dict[str, Any], recipe: dict[str, Any]) -> str:
-    return f"{recipe['patches']:,} patches a picture" if "patches" in recipe else f"{embedding['size']} px"
+def _embedded(embedding: dict[str, Any], preprocessing: dict[str, Any]) -> str:
+    return (
+        f"{preprocessing['patches']:,} patches a picture" if "patches" in preprocessing else f"{embedding['size']} px"
+    )
 
 
 def _cameras(bundle: dict[str, Any]) -> dict[str, str]:
@@ -107,13 +109,15 @@ def _refit(bundle: dict[str, Any]) -> dict[str, str]:
     return {"refitted": f"from model {refit['parent']}, on {labels}"}
 
 
-def _input(recipe: dict[str, Any]) -> str:
-    tiles = ", and tiles at full resolution" if recipe["tiles"] else ""
-    kind = "grey" if recipe["channels"] == 1 else "colour"
-    depth = f", {recipe['bit_depth']} bits of 16-bit images" if recipe["bit_depth"] else ""
-    if "white_level" in recipe:
-        depth = f", black at {recipe['black_level']:g} and white at {recipe['white_level']:g} unless of 8 bits"
-    return f"{recipe['size']} x {recipe['size']} {kind}{tiles}{depth}; decode recipe {recipe['version']}"
+def _input(preprocessing: dict[str, Any]) -> str:
+    tiles = ", and tiles at full resolution" if preprocessing["tiles"] else ""
+    kind = "grey" if preprocessing["channels"] == 1 else "colour"
+    depth = f", {preprocessing['bit_depth']} bits of 16-bit images" if preprocessing["bit_depth"] else ""
+    if "white_level" in preprocessing:
+        black, white = preprocessing["black_level"], preprocessing["white_level"]
+        depth = f", black at {black:g} and white at {white:g} unless of 8 bits"
+    size, version = preprocessing["size"], preprocessing["version"]
+    return f"{size} x {size} {kind}{tiles}{depth}; preprocessing version {version}"
 
 
 def _kept_loss(fit: dict[str, Any]) -> str:

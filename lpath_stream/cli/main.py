@@ -26,7 +26,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
     # Imported late, so that --help is instant.
     from lpath_stream.cli.logging_setup import set_up_logging, wants_json
-    from lpath_stream.loggers import get_logger
+    from lpath_stream.common.loggers import get_logger
 
     log = get_logger(__name__)
     as_json = wants_json(settings.log_format) and command.name != "demo"  # the demo is for a person to read

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from lpath_stream.wording import count, percent, plain
+from lpath_stream.common.wording import count, percent, plain
 
 
 def print_json(value: Any) -> None:

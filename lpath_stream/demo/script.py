@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from lpath_stream.demo.cameras import FRAMES_A_DAY, frames, knock, smear
-from lpath_stream.images.faults import FAULTS, Fault
+from lpath_stream.inputs.faults import FAULTS, Fault
 
 KNOCKED, SMEARED, NEW = "pagoda", "lake", "garden"
 FITTED_FRAMES, STREAMED_FRAMES = 2 * FRAMES_A_DAY, 110

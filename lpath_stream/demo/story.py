@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from lpath_stream.clients.archiving import archive_topics
-from lpath_stream.clients.auditing import report
+from lpath_stream.audit.service import report
+from lpath_stream.common.wording import count
 from lpath_stream.demo.picture import draw_incidents
 from lpath_stream.demo.script import DEMO_FAULTS, KNOCKED, NEW, SMEARED, streamed, write_frames
 from lpath_stream.demo.streaming import stream_frames
@@ -24,7 +24,7 @@ from lpath_stream.kafka.local.jars import KafkaUnavailableError
 from lpath_stream.kafka.topic_admin import TopicAdmin
 from lpath_stream.log.topic_names import Topics
 from lpath_stream.model.fitting.steps import fit
-from lpath_stream.wording import count
+from lpath_stream.operations.archive import archive_topics
 from lpath_stream.worker.config import Labels, WorkerConfig
 
 TOPICS = Topics("cameras")

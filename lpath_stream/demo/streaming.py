@@ -8,17 +8,17 @@ from contextlib import closing
 from itertools import pairwise
 from pathlib import Path
 
-from lpath_stream.clients.alerts import follow_notices
-from lpath_stream.clients.settings import ALERTS
+from lpath_stream.common.machine import now_ms
 from lpath_stream.demo.script import FAULTS_FROM, FRAME_MS, KNOCKED, SMEARED, STREAMED_FRAMES
 from lpath_stream.errors import LPathError
 from lpath_stream.kafka.cluster import Cluster
 from lpath_stream.kafka.producers import StreamProducer
 from lpath_stream.log.messages import time_text
 from lpath_stream.log.notices import Alert, Incident
-from lpath_stream.machine import now_ms
 from lpath_stream.model.monitor import Monitor
-from lpath_stream.settings import with_defaults
+from lpath_stream.operations.alerts import follow_notices
+from lpath_stream.settings.commands import ALERTS
+from lpath_stream.settings.options import with_defaults
 from lpath_stream.worker.config import WorkerConfig
 from lpath_stream.worker.loop import run_worker
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from lpath_stream.stored import stored_as
+from lpath_stream.common.stored import stored_as
 
 SIZES = (32, 64, 128)
 DECODERS = ("gaussian", "learned-variance", "categorical")

@@ -5,9 +5,9 @@ from contextlib import contextmanager
 
 import torch
 
+from lpath_stream.common.loggers import get_logger
+from lpath_stream.common.machine import nvidia_driver
 from lpath_stream.errors import LPathError, UsageError
-from lpath_stream.loggers import get_logger
-from lpath_stream.machine import nvidia_driver
 
 log = get_logger(__name__)
 

@@ -10,6 +10,7 @@ import torch
 from numpy.random import RandomState
 from torch import Tensor, nn
 
+from lpath_stream.common.stored import part_of
 from lpath_stream.features.config import LOGGED_EMBEDDING_LENGTH, FeatureConfig
 from lpath_stream.features.group import Inputs, distances_of, group_named, wording
 from lpath_stream.features.norms import Columns
@@ -19,21 +20,20 @@ from lpath_stream.features.pretrained.tiling import tokens_of
 from lpath_stream.features.vae.building import vae_of
 from lpath_stream.features.vae.network import to_images
 from lpath_stream.features.weights import Weights, load_weights
-from lpath_stream.images.recipe import Recipe
-from lpath_stream.stored import part_of
+from lpath_stream.inputs.preprocessing import Preprocessing
 
 
 class Extractor(nn.Module):
     draw: Tensor
 
-    def __init__(self, recipe: Recipe, config: FeatureConfig, weights: Weights) -> None:
+    def __init__(self, preprocessing: Preprocessing, config: FeatureConfig, weights: Weights) -> None:
         """Distances that `weights` lacks are left unfitted."""
         super().__init__()
-        self.recipe, self.config = recipe, config
+        self.preprocessing, self.config = preprocessing, config
         self.names, self.groups = list(wording(config)), [group_named(name) for name in config.groups]
         with torch.random.fork_rng(devices=[]):  # initial weights must not use up the caller's seed
             self.vaes = {role: vae_of(network) for role, network in config.networks.items()}
-            self.embedding = _pretrained(recipe, config, part_of(weights, "embedding"))
+            self.embedding = _pretrained(preprocessing, config, part_of(weights, "embedding"))
         self.distances = distances_of(config)
         for name, module in {**self.vaes, **self.distances}.items():
             self.add_module(name, module)
@@ -62,7 +62,7 @@ class Extractor(nn.Module):
         return self._measure(self.inputs(pixels), [only] if only else self.config.groups)
 
     def inputs(self, pixels: Tensor) -> Inputs:
-        parts, vae = self.recipe.parts(pixels), self.vaes["main"]
+        parts, vae = self.preprocessing.parts(pixels), self.vaes["main"]
         planes, images = parts.picture.permute(0, 3, 1, 2).contiguous().float(), to_images(parts.picture)
         hidden, embedding = vae.encoder(images), cast(Embedding, self.embedding)
         embed, tokens = cache(lambda: embedding(parts.large)), cache(lambda: tokens_of(embedding, parts))
@@ -76,9 +76,9 @@ class Extractor(nn.Module):
         return {name: columns[name] for name in self.names if name in columns}
 
 
-def _pretrained(recipe: Recipe, config: FeatureConfig, weights: Weights) -> MobileNet | Embedding | None:
+def _pretrained(preprocessing: Preprocessing, config: FeatureConfig, weights: Weights) -> MobileNet | Embedding | None:
     if config.embedding is None:
         return None
     if config.has_mobilenet:
-        return MobileNet(config.embedding, weights, recipe.embedding_size)
+        return MobileNet(config.embedding, weights, preprocessing.embedding_size)
     return Embedding(config.embedding, weights)

@@ -10,16 +10,16 @@ import torch
 from torch import Tensor
 
 from lpath_stream.features.config import FeatureConfig
+from lpath_stream.features.corruptions.copies import Corruption
 from lpath_stream.features.distances import Distance
 from lpath_stream.features.norms import Columns
 from lpath_stream.features.pretrained.mobilenet import FeatureMaps, channel_moments
 from lpath_stream.features.pretrained.tiling import Tokens
-from lpath_stream.features.spoiling.copies import Corruption
 from lpath_stream.features.tile_spectra import Spectra, spectra_of
 from lpath_stream.features.traits import traits_of
 from lpath_stream.features.vae.network import VAE
-from lpath_stream.images.previews import HOTTEST_ERROR
-from lpath_stream.images.recipe import Parts
+from lpath_stream.inputs.preprocessing import Parts
+from lpath_stream.inputs.previews import HOTTEST_ERROR
 
 # For each statistic, in column order, the words for a high and for a low value.
 Words: TypeAlias = dict[str, tuple[str, str]]

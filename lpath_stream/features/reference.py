@@ -7,16 +7,16 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from lpath_stream.common.stored import under
 from lpath_stream.features.config import FeatureConfig
 from lpath_stream.features.contrast import Examples, Learnt
+from lpath_stream.features.corruptions.copies import Copier
 from lpath_stream.features.engines.torch_engine import TorchEngine
 from lpath_stream.features.group import distances_of, group_named
 from lpath_stream.features.norms import Columns
-from lpath_stream.features.spoiling.copies import Copier
 from lpath_stream.features.vae.building import Indices
 from lpath_stream.features.weights import Weights, weights_of
-from lpath_stream.images.recipe import Pixels
-from lpath_stream.stored import under
+from lpath_stream.inputs.preprocessing import Pixels
 
 
 class FittedReference(NamedTuple):

@@ -3,7 +3,7 @@
 import os
 import sys
 
-from lpath_stream.machine import usable_cores
+from lpath_stream.common.machine import usable_cores
 
 VARIABLE = "OMP_NUM_THREADS"  # torch reads it when it is imported
 

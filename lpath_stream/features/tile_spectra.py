@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from lpath_stream.features.traits import both_ways, cosines
-from lpath_stream.images.tiles import JPEG_BLOCK, TILE_SIDE
+from lpath_stream.inputs.tiles import JPEG_BLOCK, TILE_SIDE
 
 LOW, MIDDLE = (1.5, 3), (5, 8)  # half waves in a block; JPEG leaves little of the highest
 LEAST_ENERGY, LEAST_STRENGTH = 0.08, 0.05  # in grey levels; the first is that of rounding

@@ -2,10 +2,10 @@
 
 from kafka import errors
 
+from lpath_stream.common.wording import plain
 from lpath_stream.errors import LPathError, UnreachableError
 from lpath_stream.kafka.client_network import ConnectionFailure
 from lpath_stream.kafka.security import Security
-from lpath_stream.wording import plain
 
 NOBODY_THERE = ("unable to connect", "DNS Resolution", "Connection timed out", "ECONNREFUSED", "UNREACH")
 

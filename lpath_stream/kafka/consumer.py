@@ -7,6 +7,7 @@ from kafka import OffsetAndMetadata, TopicPartition
 from kafka.errors import NoOffsetForPartitionError, OffsetOutOfRangeError
 from kafka.structs import MemberState
 
+from lpath_stream.common.loggers import get_logger
 from lpath_stream.errors import LPathError
 from lpath_stream.kafka.client_fixes import (
     CooperativeAssignor,
@@ -19,7 +20,6 @@ from lpath_stream.kafka.client_fixes import (
 from lpath_stream.kafka.cluster import Cluster
 from lpath_stream.kafka.failures import our_errors
 from lpath_stream.kafka.topic_admin import TopicInfo, printed_id
-from lpath_stream.loggers import get_logger
 
 log = get_logger(__name__)
 

@@ -16,7 +16,7 @@ from lpath_stream.kafka.failures import our_errors
 from lpath_stream.kafka.topic_admin import TopicAdmin
 
 
-class Inquirer(TopicAdmin):
+class AclChecker(TopicAdmin):
     @our_errors()
     def rights_on(self, topic: str) -> set[str] | None:
         """Such as READ and WRITE, even if it doesn't exist yet. None where the broker doesn't say."""

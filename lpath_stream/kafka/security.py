@@ -14,9 +14,9 @@ from urllib.parse import quote_plus, urlencode
 
 from kafka.net.sasl.oauth import AbstractTokenProvider
 
-from lpath_stream import web
+from lpath_stream.common import web
 from lpath_stream.errors import LPathError, UsageError
-from lpath_stream.text_files import read_secret
+from lpath_stream.settings.text_files import read_secret
 
 RENEW_AT = 0.75  # of a token's life
 

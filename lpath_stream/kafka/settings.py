@@ -3,9 +3,9 @@
 import re
 from typing import Any
 
-from lpath_stream import setting_types as kind
-from lpath_stream.setting_types import Choice
-from lpath_stream.settings import Option, in_section, secret
+from lpath_stream.settings import parsers as kind
+from lpath_stream.settings.options import Option, in_section, secret
+from lpath_stream.settings.parsers import Choice
 
 PROTOCOL_NAMES = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "AWS_MSK_IAM")

@@ -10,11 +10,11 @@ from typing import Any, Self
 from kafka import errors
 from kafka.admin import ConfigResource, ConfigResourceType
 
+from lpath_stream.common.loggers import get_logger
 from lpath_stream.errors import LPathError, did_you_mean
 from lpath_stream.kafka.broker_versions import BrokerVersions
 from lpath_stream.kafka.cluster import CONNECT_SECONDS, MAX_MESSAGE_BYTES, Cluster
 from lpath_stream.kafka.failures import BrokerError, our_errors
-from lpath_stream.loggers import get_logger
 
 log = get_logger(__name__)
 

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, suppress
 from typing import Self
 
+from lpath_stream.common.loggers import get_logger
 from lpath_stream.errors import LPathError, UnreachableError
 from lpath_stream.kafka.cluster import Cluster
 from lpath_stream.kafka.consumer import Consumer, Partition, Record, check_same_topic, resume_at
 from lpath_stream.kafka.failures import BrokerError
 from lpath_stream.kafka.topic_admin import TopicAdmin, TopicInfo
-from lpath_stream.loggers import get_logger
 
 log = get_logger(__name__)
 

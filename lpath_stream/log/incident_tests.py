@@ -1,6 +1,6 @@
 """The field `incident_tests`: all that replay needs to run a partition's tests as the worker did."""
 
-from lpath_stream.incidents.rules import IncidentRules
+from lpath_stream.stream.rules import IncidentRules
 
 
 def stream_name(topic: str, topic_id: str | None, partition: int) -> str:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
+from lpath_stream.common.stored import stored_as, to_stored
 from lpath_stream.errors import NewerReleaseError
 from lpath_stream.log.schema import ORIGIN_FIELDS, SCHEMA_VERSION
-from lpath_stream.stored import stored_as, to_stored
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -18,6 +18,18 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 class Author:
     group: str
     model_id: str
+
+
+class StreamId(NamedTuple):
+    """One partition of an input topic. A topic that is created again has a new id."""
+
+    topic: str
+    topic_id: str | None
+    partition: int
+
+    @property
+    def name(self) -> str:
+        return f"{self.topic}/{self.topic_id}/{self.partition}"
 
 
 class Origin(NamedTuple):

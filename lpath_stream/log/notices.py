@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
-from lpath_stream.fault_names import OTHER
-from lpath_stream.images.regions import Region
+from lpath_stream.common.fault_names import OTHER
+from lpath_stream.common.wording import plain
+from lpath_stream.inputs.regions import Region
 from lpath_stream.log.messages import bytes_from_json, check_version
 from lpath_stream.log.schema import REASON_FIELDS, REGION_FIELDS
 from lpath_stream.scoring.reasons import Reason
-from lpath_stream.wording import plain
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ import json
 from dataclasses import dataclass
 from typing import Self
 
+from lpath_stream.common.stored import stored_as, to_stored
 from lpath_stream.log.messages import to_json
 from lpath_stream.log.schema import SCHEMA_VERSION
-from lpath_stream.stored import stored_as, to_stored
 
 
 @stored_as("source topic_id end_offsets requested_at")

@@ -6,10 +6,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from lpath_stream.common.stored import to_stored
 from lpath_stream.log.messages import Origin
 from lpath_stream.scoring.reasons import Reason
 from lpath_stream.scoring.scorer import Verdicts
-from lpath_stream.stored import to_stored
 
 IN_ALERTS = ("cause", "region", "address", "unscored_images")  # of the optional columns
 

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from lpath_stream.common.stored import to_stored
 from lpath_stream.errors import LPathError
 from lpath_stream.log.messages import Author, check_version, from_json
 from lpath_stream.log.row_digests import row_digests
@@ -25,7 +26,6 @@ from lpath_stream.log.schema import (
 )
 from lpath_stream.log.scored import Scored
 from lpath_stream.log.seals import Chain
-from lpath_stream.stored import to_stored
 
 ZSTD_FROM_ROWS = 100  # below it, Kafka's compression of whole messages does better
 PLACE = ("topic", "partition", "offset")

@@ -12,7 +12,7 @@ import safetensors.numpy
 from numpy.typing import NDArray
 from safetensors import SafetensorError
 
-from lpath_stream.cameras.known import KnownLooks
+from lpath_stream.common.stored import T, from_stored, part_of, stored_as, to_stored, under
 from lpath_stream.errors import NewerReleaseError, UsageError
 from lpath_stream.features.config import (
     DECODERS,
@@ -23,7 +23,7 @@ from lpath_stream.features.config import (
     NetworkConfig,
 )
 from lpath_stream.features.groups import group_names
-from lpath_stream.images.recipe import RECIPE_VERSION, Recipe
+from lpath_stream.inputs.preprocessing import PREPROCESSING_VERSION, Preprocessing
 from lpath_stream.model import bundle_files
 from lpath_stream.model.labelled import LabelledRows, Refit
 from lpath_stream.model.probes import Probes
@@ -32,7 +32,7 @@ from lpath_stream.scoring.calibration import Calibration
 from lpath_stream.scoring.fine_images import FineImages
 from lpath_stream.scoring.scorer import CalibrationRows, Scorer, SourceNorm
 from lpath_stream.scoring.view import View, ViewSpec
-from lpath_stream.stored import T, from_stored, part_of, stored_as, to_stored, under
+from lpath_stream.stream.detectors.camera.known import KnownCameras
 
 BLIND_WITHOUT_NETWORK = (
     "Without the pretrained network, the bundle is nearly blind to new kinds of object in photos, and sees less of "
@@ -82,7 +82,7 @@ class Bundle:
 
     profile: str
     false_alarm_rate: float
-    recipe: Recipe
+    preprocessing: Preprocessing
     features: FeatureConfig
     weights: dict[str, NDArray[np.generic]] = field(repr=False)
     scorer: Scorer = field(repr=False)
@@ -125,7 +125,7 @@ class Bundle:
         return bundle
 
     def describe(self) -> dict[str, Any]:
-        rate, known = self.scorer.rate_for_single_images(self.false_alarm_rate), self.scorer.known_looks
+        rate, known = self.scorer.rate_for_single_images(self.false_alarm_rate), self.scorer.known_cameras
         return {
             "model_id": self.model_id,
             **self._settings(),
@@ -143,14 +143,19 @@ class Bundle:
         """The oldest that holds it, so that a fleet can be upgraded one worker at a time."""
         if "faults" in self.features.groups:
             return 3
-        is_new = self.recipe.version > 1 or self.recipe.look or self.report.is_fixed_camera or self.report.cross_fitted
+        is_new = (
+            self.preprocessing.version > 1
+            or self.preprocessing.has_descriptor
+            or self.report.is_fixed_camera
+            or self.report.cross_fitted
+        )
         return 2 if is_new or self.refit else 1
 
     def _settings(self) -> dict[str, Any]:
         return {
             "profile": self.profile,
             "false_alarm_rate": self.false_alarm_rate,
-            "recipe": to_stored(self.recipe),
+            "recipe": to_stored(self.preprocessing),
             "features": to_stored(self.features),
             "views": [to_stored(view.spec) for view in self.scorer.views],
             "blank_limits": self.scorer.blank_limits,
@@ -165,7 +170,7 @@ class Bundle:
         arrays |= _norm_arrays("", SourceNorm(self.scorer.calibration, self.scorer.baseline))
         for index, norm in enumerate(self.scorer.by_source.values()):
             arrays |= _norm_arrays(f"source.{index}.", norm)
-        arrays |= under("looks", self.scorer.known_looks.arrays()) if self.scorer.known_looks else {}
+        arrays |= under("looks", self.scorer.known_cameras.arrays()) if self.scorer.known_cameras else {}
         parts = {"calibration_rows": self.scorer.calibration_rows, "fine_images": self.scorer.fine_images}
         for name, part in (parts | {"labelled": self.labelled}).items():
             arrays |= under(name, to_stored(part)) if part else {}
@@ -184,19 +189,19 @@ class Bundle:
     @classmethod
     def _parse(cls, files: dict[str, bytes]) -> Self:
         model = json.loads(files["model.json"])
-        if (recipe := from_stored(Recipe, model["recipe"])).version > RECIPE_VERSION:
-            raise NewerReleaseError(f"the decode recipe {recipe.version}")
+        if (preprocessing := from_stored(Preprocessing, model["recipe"])).version > PREPROCESSING_VERSION:
+            raise NewerReleaseError(f"version {preprocessing.version} of the preprocessing")
         arrays = safetensors.numpy.load(files["scoring.safetensors"])
         wording = {entry.pop("name"): entry for entry in model["statistics"]}
         views = [View.from_arrays(from_stored(ViewSpec, spec), arrays) for spec in model["views"]]
         calibration, baseline = _norm_from("", arrays)
         by_source = {name: _norm_from(f"source.{index}.", arrays) for index, name in enumerate(model["sources"])}
-        known = KnownLooks.from_arrays(part_of(arrays, "looks")) if recipe.look else None
+        known = KnownCameras.from_arrays(part_of(arrays, "looks")) if preprocessing.has_descriptor else None
         kept, fine = _if_any(CalibrationRows, arrays, "calibration_rows"), _if_any(FineImages, arrays, "fine_images")
         return cls(
             profile=model["profile"],
             false_alarm_rate=model["false_alarm_rate"],
-            recipe=recipe,
+            preprocessing=preprocessing,
             features=_features_from(model["features"]),
             weights=safetensors.numpy.load(files["network.safetensors"]),
             scorer=Scorer(

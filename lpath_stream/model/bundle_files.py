@@ -7,7 +7,7 @@ import shutil
 import uuid
 from pathlib import Path
 
-from lpath_stream.durable import sync_folder, write_durably
+from lpath_stream.common.durable import sync_folder, write_durably
 from lpath_stream.errors import BundleError, NewerReleaseError, UsageError
 
 FORMAT_VERSION = 3  # the newest that can be read

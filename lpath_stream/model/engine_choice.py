@@ -7,11 +7,11 @@ from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
+from lpath_stream.common.loggers import get_logger
+from lpath_stream.common.stored import part_of
 from lpath_stream.errors import FULL_INSTALL, LPathError, UsageError
 from lpath_stream.features.engines import GRAPHS, Engine
-from lpath_stream.loggers import get_logger
 from lpath_stream.model.bundle import Bundle
-from lpath_stream.stored import part_of
 
 log = get_logger(__name__)
 
@@ -60,7 +60,7 @@ def _in_torch(bundle: Bundle, device: str, tuned: bool = True) -> Engine:
         )
     from lpath_stream.features.engines.torch_engine import TorchEngine
 
-    return TorchEngine(bundle.recipe, bundle.features, bundle.weights, device, tuned)
+    return TorchEngine(bundle.preprocessing, bundle.features, bundle.weights, device, tuned)
 
 
 def _is_cpu(device: str) -> bool:

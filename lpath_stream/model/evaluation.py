@@ -7,9 +7,9 @@ import numpy as np
 from sklearn.metrics import roc_auc_score, roc_curve
 from tqdm import tqdm
 
+from lpath_stream.common.loggers import get_logger
 from lpath_stream.errors import UsageError
-from lpath_stream.images.sources.reading import Source
-from lpath_stream.loggers import get_logger
+from lpath_stream.inputs.sources.reading import Source
 from lpath_stream.model.monitor import AnyBundle, Unreadable, Verdict, as_monitor
 
 log = get_logger(__name__)

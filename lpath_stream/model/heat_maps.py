@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lpath_stream.features.engines import Engine
-from lpath_stream.images.recipe import Pixels
-from lpath_stream.images.regions import Region, hottest_region
+from lpath_stream.inputs.preprocessing import Pixels
+from lpath_stream.inputs.regions import Region, hottest_region
 from lpath_stream.scoring.scorer import Scorer
 
 

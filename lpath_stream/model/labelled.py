@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from lpath_stream.stored import stored_as
+from lpath_stream.common.stored import stored_as
 
 KEY_BYTES = 16
 MOST_OF_A_LABEL = 10_000

@@ -8,16 +8,16 @@ from typing import Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from lpath_stream.common.stored import stored_as
 from lpath_stream.errors import ImageError, ImageErrorCode, UsageError
 from lpath_stream.features.engines import Engine
-from lpath_stream.images.recipe import Pixels
-from lpath_stream.images.regions import Region
-from lpath_stream.images.sources.reading import Item, Source, read_source
+from lpath_stream.inputs.preprocessing import Pixels
+from lpath_stream.inputs.regions import Region
+from lpath_stream.inputs.sources.reading import Item, Source, read_source
 from lpath_stream.model.bundle import Bundle
 from lpath_stream.model.engine_choice import engines_for, first_that_agrees
 from lpath_stream.model.heat_maps import heat_maps
 from lpath_stream.scoring.reasons import Reason
-from lpath_stream.stored import stored_as
 
 DEFAULT_BATCH_SIZE = 256
 EMBEDDING_SCALE = 127  # the embedding has length 1
@@ -107,7 +107,7 @@ class Monitor:
         batch: list[tuple[str, Pixels] | Unreadable] = []
         for item in items:
             try:  # decoded at once, so that a batch never holds full-size images
-                batch.append((item.id, self.bundle.recipe.pixels(item.image())))
+                batch.append((item.id, self.bundle.preprocessing.pixels(item.image())))
             except ImageError as error:
                 batch.append(Unreadable(item.id, error.code, error.message))
             if len(batch) == batch_size:

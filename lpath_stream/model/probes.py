@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from lpath_stream.images.faults import FAULTS
-from lpath_stream.images.recipe import Pixels, Recipe
-from lpath_stream.stored import stored_as
+from lpath_stream.common.stored import stored_as
+from lpath_stream.inputs.faults import FAULTS
+from lpath_stream.inputs.preprocessing import Pixels, Preprocessing
 
 # Float32 on another device differs by 1e-4 at most. TF32 may stay within this too, so it has a check of its own.
 TOLERANCE = 1e-3
@@ -34,9 +34,9 @@ class Probes:
         return Probes(self.pixels[order], self.rows[order])
 
 
-def probe_pixels(recipe: Recipe) -> Pixels:
+def probe_pixels(preprocessing: Preprocessing) -> Pixels:
     """Not the user's images, which may be private."""
     rng = np.random.default_rng(0)
     coarse = (Image.fromarray(rng.integers(0, 256, (cells, cells, 3), dtype=np.uint8)) for cells in (3, 8, 32))
     pictures = [FAULTS["noise"](cells.resize((SIDE, SIDE), Image.Resampling.BICUBIC), rng) for cells in coarse]
-    return np.array([recipe.pixels_of(picture) for picture in (*pictures, FAULTS["dark"](pictures[1], rng))])
+    return np.array([preprocessing.pixels_of(picture) for picture in (*pictures, FAULTS["dark"](pictures[1], rng))])

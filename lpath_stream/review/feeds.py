@@ -7,17 +7,17 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
-from lpath_stream.audit.archive.stores import Store, open_store
-from lpath_stream.audit.label_files import label_files
-from lpath_stream.audit.log_sources import Damage, LogEntry, Part, log_from_messages, parquet_files, read_file
-from lpath_stream.clients.log_places import InArchive, InTopics, LogPlace
-from lpath_stream.clients.log_topics import new_companions, place_of
 from lpath_stream.errors import UnreachableError
 from lpath_stream.kafka.consumer import Record
 from lpath_stream.kafka.failures import BrokerError
 from lpath_stream.kafka.topic_admin import TopicAdmin
 from lpath_stream.kafka.topic_reader import TopicReader
+from lpath_stream.log.archive.label_files import label_files
+from lpath_stream.log.archive.stores import Store, open_store
 from lpath_stream.log.labels import Label, decode_labels
+from lpath_stream.log.reader.parts import Damage, LogEntry, Part, log_from_messages, parquet_files, read_file
+from lpath_stream.log.reader.places import InArchive, InTopics, LogPlace
+from lpath_stream.log.reader.topics import new_companions, place_of
 from lpath_stream.log.schema import EVIDENCE, FEATURES, INCIDENTS, DataSet
 from lpath_stream.log.segments import SegmentError
 

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from lpath_stream.audit.columns import integers
+from lpath_stream.log.columns import integers
 
 RECENT_IMAGES = 100  # about so many make a source's recent share of alerts
 MOST_REMEMBERED = 5_000_000  # images, for timelines, at 13 bytes each

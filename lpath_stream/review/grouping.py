@@ -5,8 +5,8 @@ from collections.abc import Hashable
 import numpy as np
 import pyarrow as pa
 
-from lpath_stream.audit.columns import statistics_of
-from lpath_stream.fault_names import NEW_CONTENT, OTHER
+from lpath_stream.common.fault_names import NEW_CONTENT, OTHER
+from lpath_stream.log.columns import statistics_of
 from lpath_stream.scoring.rows import Floats
 from lpath_stream.scoring.scorer import Scorer
 

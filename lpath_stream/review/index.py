@@ -8,11 +8,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from lpath_stream.audit.columns import grouped, integers
-from lpath_stream.audit.log_sources import Part
-from lpath_stream.images.previews import content_of
+from lpath_stream.inputs.previews import content_of
+from lpath_stream.log.columns import grouped, integers
 from lpath_stream.log.labels import ImageKey, Label
 from lpath_stream.log.messages import EPOCH
+from lpath_stream.log.reader.parts import Part
 from lpath_stream.log.schema import EVIDENCE, FEATURES, PREVIEWS
 from lpath_stream.review.fleet import Fleet
 from lpath_stream.review.grouping import Grouper

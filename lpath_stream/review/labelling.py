@@ -5,9 +5,9 @@ from collections import defaultdict, deque
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
-from lpath_stream.clients.log_places import LogPlace
 from lpath_stream.log.labels import ImageKey, Judgement, Label, encode_labels
 from lpath_stream.log.messages import EPOCH
+from lpath_stream.log.reader.places import LogPlace
 from lpath_stream.review.alerts import Filter
 from lpath_stream.review.index import Index
 

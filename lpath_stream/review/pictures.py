@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lpath_stream.images.previews import content_of
+from lpath_stream.inputs.previews import content_of
 from lpath_stream.review.index import Index
 
 NORMAL_PICTURES, CANDIDATES = 3, 12

@@ -8,6 +8,7 @@ from typing import Any
 from flask import Flask, Response, abort, request
 from werkzeug.exceptions import HTTPException
 
+from lpath_stream.common.wording import count
 from lpath_stream.errors import LPathError
 from lpath_stream.kafka.failures import BrokerError
 from lpath_stream.log.notices import Incident
@@ -16,7 +17,6 @@ from lpath_stream.review.alerts import Filter
 from lpath_stream.review.index import Index
 from lpath_stream.review.labelling import Labeller
 from lpath_stream.review.status import Status
-from lpath_stream.wording import count
 
 PAGE_SIZE, MOST_SHOWN = 48, 2000
 TEXT_FILTERS = ("source", "reason", "label")

@@ -10,22 +10,22 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Self
 
-from lpath_stream.audit.log_sources import Damage, Part
 from lpath_stream.audit.replay.verification import load_scorers
-from lpath_stream.clients.accepting import accept
-from lpath_stream.clients.auditing import Place
-from lpath_stream.clients.log_places import InArchive, log_place
-from lpath_stream.clients.settings import ACCEPT, LOG_PLACE, REVIEW
+from lpath_stream.audit.service import Place
+from lpath_stream.common.loggers import get_logger
 from lpath_stream.errors import LPathError, UsageError
 from lpath_stream.log.notices import Incident
-from lpath_stream.loggers import get_logger
+from lpath_stream.log.reader.parts import Damage, Part
+from lpath_stream.log.reader.places import InArchive, log_place
 from lpath_stream.model.bundle_files import is_bundle
 from lpath_stream.model.monitor import AnyBundle
+from lpath_stream.operations.accept import accept
 from lpath_stream.review.feeds import CaughtUp, follow
 from lpath_stream.review.index import Index
 from lpath_stream.review.labelling import Labeller
 from lpath_stream.review.status import Status
-from lpath_stream.settings import with_defaults
+from lpath_stream.settings.commands import ACCEPT, LOG_PLACE, REVIEW
+from lpath_stream.settings.options import with_defaults
 
 log = get_logger(__name__)
 
@@ -46,7 +46,7 @@ class Review:
         self._place, scorers = log_place(log_dir, self._settings), load_scorers(bundle)
         self._index = Index(scorers)
         self._place.check()
-        is_for_cameras = any(scorer.known_looks for scorer in scorers.values())
+        is_for_cameras = any(scorer.known_cameras for scorer in scorers.values())
         name = str(self._place.folder) if isinstance(self._place, InArchive) else self._settings.topic
         self._status = Status(name, None if is_for_cameras else _refit_command(bundle, log_dir, keywords))
         self._stop, self._loaded, self.url = threading.Event(), threading.Event(), ""

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import betaincinv
 
+from lpath_stream.common.stored import stored_as
 from lpath_stream.scoring.rows import ROUNDING, Floats
 from lpath_stream.scoring.standardizing import LEAST_SPREAD
-from lpath_stream.stored import stored_as
 
 RANGE_SHARES = (0.005, 0.05, 0.5, 0.95, 0.995)
 # A shift of all images shows at the first, and a few strange ones among normal ones at the second.

@@ -3,7 +3,15 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from lpath_stream.fault_names import CLASSIFIERS, FAULT_WORDS, MISFIT, NEW_CONTENT, OTHER, PLAIN_WORDS, odds_column
+from lpath_stream.common.fault_names import (
+    CLASSIFIERS,
+    FAULT_WORDS,
+    MISFIT,
+    NEW_CONTENT,
+    OTHER,
+    PLAIN_WORDS,
+    odds_column,
+)
 from lpath_stream.scoring.reasons import MAX_REASONS, NOTABLE_SURPRISE, Reason
 
 # The views that judge what a picture shows, with the words for each.

@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from lpath_stream.common.stored import stored_as
 from lpath_stream.scoring.rows import Floats, multiply, sum_columns
-from lpath_stream.stored import stored_as
 
 MOST_KEPT, MOST_TRIED = 300, 2000  # each kept row costs time for every unusual image
 NEIGHBOURS, FOLDS = 8, 10

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtr, ndtri
 
+from lpath_stream.common.stored import stored_as
 from lpath_stream.scoring.rows import ROUNDING, Floats
-from lpath_stream.stored import stored_as
 
 KNOTS = 33
 TAIL_KNOTS = 10  # a tail's slope is taken over this many, since the last few are noisy

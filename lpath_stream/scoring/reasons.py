@@ -8,9 +8,9 @@ from typing import TypeAlias
 
 import numpy as np
 
+from lpath_stream.common.stored import stored_as
 from lpath_stream.scoring.rows import Floats, multiply
 from lpath_stream.scoring.view import MARKED, View
-from lpath_stream.stored import stored_as
 
 # For each statistic, the words for a "high" and for a "low" value.
 Wording: TypeAlias = Mapping[str, Mapping[str, str]]

@@ -8,8 +8,8 @@ from typing import Self
 
 import numpy as np
 
+from lpath_stream.common.stored import stored_as
 from lpath_stream.scoring.rows import Floats
-from lpath_stream.stored import stored_as
 
 # Well above the rounding by which float32 statistics differ between devices.
 LEAST_SPREAD = 1e-3

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 from scipy.special import stdtrit
 
+from lpath_stream.common.stored import stored_as
 from lpath_stream.scoring.rows import Floats
-from lpath_stream.stored import stored_as
 
 KNOTS = 33
 # The highest scores are too few to rank by. They set the slope of a straight line, which has no ceiling.

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from lpath_stream.common.stored import from_stored, part_of, stored_as, to_stored, under
 from lpath_stream.errors import NewerReleaseError
 from lpath_stream.scoring.detectors import DETECTORS, Detector, detector_named
 from lpath_stream.scoring.quantiles import QuantileMap
@@ -13,7 +14,6 @@ from lpath_stream.scoring.rows import Floats
 from lpath_stream.scoring.standardizing import Standardizer
 from lpath_stream.scoring.tail import Tail
 from lpath_stream.scoring.whitening import Whitening
-from lpath_stream.stored import from_stored, part_of, stored_as, to_stored, under
 
 SCALERS: dict[str, type[QuantileMap | Standardizer]] = {"quantiles": QuantileMap, "standard": Standardizer}
 GATE, GATE_SLOPE = 5.0, 2.0  # the surprise at a p-value of 0.7%, and how much more each nat below it counts

@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
+from lpath_stream.common.stored import stored_as
 from lpath_stream.scoring.rows import Floats, multiply
-from lpath_stream.stored import stored_as
 
 # Columns have variance 1. Where two move as one, rounding between them must not count as distance.
 LEAST_VARIANCE = 1e-3

@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Self
 
+from lpath_stream.common.loggers import get_logger
+from lpath_stream.common.machine import now_ms
 from lpath_stream.errors import ImageError
 from lpath_stream.kafka.cluster import Cluster
 from lpath_stream.kafka.consumer import REQUEST_MS, Commit, GroupMember, Partition, Record, resume_at
 from lpath_stream.kafka.failures import BrokerError
 from lpath_stream.kafka.topic_admin import TopicInfo
-from lpath_stream.loggers import get_logger
-from lpath_stream.machine import now_ms
 from lpath_stream.worker.config import WorkerConfig
 
 log = get_logger(__name__)

@@ -5,12 +5,12 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Literal, Self
 
-from lpath_stream.incidents.rules import IncidentRules
+from lpath_stream.common.machine import usable_cores
+from lpath_stream.inputs.messages.message_format import MessageFormat
 from lpath_stream.log.signing import SigningKey, load_signing_key
 from lpath_stream.log.topic_names import Topics
-from lpath_stream.machine import usable_cores
-from lpath_stream.messages.message_format import MessageFormat
 from lpath_stream.model.bundle_files import file_stamps
+from lpath_stream.stream.rules import IncidentRules
 from lpath_stream.worker.settings import BatchLimits, HealthConfig
 
 MOST_DECODERS = 16  # unless told otherwise; past it, more workers do better than a wider one

@@ -2,14 +2,14 @@
 
 import time
 
+from lpath_stream.common.loggers import get_logger
+from lpath_stream.common.machine import now_ms
 from lpath_stream.errors import LPathError
 from lpath_stream.kafka.cluster import Cluster
 from lpath_stream.kafka.consumer import Record
 from lpath_stream.kafka.topic_admin import TopicAdmin
 from lpath_stream.kafka.topic_reader import TopicReader
 from lpath_stream.log.requests import AcceptRequest
-from lpath_stream.loggers import get_logger
-from lpath_stream.machine import now_ms
 from lpath_stream.model.monitor import Monitor
 from lpath_stream.worker.batch_reader import Batch, BatchReader
 from lpath_stream.worker.preflight import LOG_CONFIGS
@@ -60,7 +60,7 @@ class Interruptions:
 
     def idle_batch(self, monitor: Monitor) -> Batch | None:
         """Where a partition has something to attend to, and no record to do it with."""
-        if not monitor.bundle.recipe.look or time.monotonic() < self._check_at:
+        if not monitor.bundle.preprocessing.has_descriptor or time.monotonic() < self._check_at:
             return None
         self._control.read()
         if not self._reader.joined:

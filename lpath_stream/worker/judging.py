@@ -7,15 +7,15 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from lpath_stream.fault_names import OTHER
-from lpath_stream.images.recipe import Pixels, Recipe
-from lpath_stream.incidents.fleet import Frames, Tests, reasons_of, verdicts_of
-from lpath_stream.incidents.partition import IncidentChange, Interruption, PartitionIncidents
-from lpath_stream.incidents.rules import IncidentRules
-from lpath_stream.incidents.source_tests import Records
+from lpath_stream.common.fault_names import OTHER
+from lpath_stream.inputs.preprocessing import Pixels, Preprocessing
 from lpath_stream.log.messages import Origin
 from lpath_stream.log.scored import Scored
 from lpath_stream.model.monitor import Monitor
+from lpath_stream.stream.fleet import Frames, Tests, reasons_of, verdicts_of
+from lpath_stream.stream.partition import IncidentChange, Interruption, PartitionIncidents
+from lpath_stream.stream.rules import IncidentRules
+from lpath_stream.stream.source_tests import Records
 from lpath_stream.worker.decoding.outcomes import Decoded, Outcome
 
 Entries: TypeAlias = list[tuple[Origin, Outcome]]
@@ -35,12 +35,12 @@ class Measured(NamedTuple):
 
 
 def measure(monitor: Monitor, outcomes: list[Outcome]) -> Measured:
-    return Measured(outcomes, *monitor.measure(pixels_of(outcomes, monitor.bundle.recipe)))
+    return Measured(outcomes, *monitor.measure(pixels_of(outcomes, monitor.bundle.preprocessing)))
 
 
-def pixels_of(outcomes: Iterable[Outcome], recipe: Recipe) -> Pixels:
+def pixels_of(outcomes: Iterable[Outcome], preprocessing: Preprocessing) -> Pixels:
     content = b"".join(outcome.pixels for outcome in outcomes if isinstance(outcome, Decoded))
-    return np.frombuffer(content, np.uint8).reshape(-1, recipe.length)
+    return np.frombuffer(content, np.uint8).reshape(-1, preprocessing.length)
 
 
 def score_by_bundle(monitor: Monitor, entries: Entries, measured: Measured) -> Scored:
@@ -48,7 +48,7 @@ def score_by_bundle(monitor: Monitor, entries: Entries, measured: Measured) -> S
     origins = [origin for origin, outcome in entries if isinstance(outcome, Decoded)]
     digests = [outcome.image_sha256 for _, outcome in entries if isinstance(outcome, Decoded)]
     verdicts = scorer.judge(rows, rate, [origin.source for origin in origins])
-    diagnoses = scorer.diagnose(rows, verdicts.is_ood & (scorer.known_looks is None))
+    diagnoses = scorer.diagnose(rows, verdicts.is_ood & (scorer.known_cameras is None))
     reasons = [found.reasons for found in diagnoses]
     optional: dict[str, list[Any]] = {"cause": [found.cause for found in diagnoses]}
     if measured.embeddings.shape[1]:
@@ -70,16 +70,18 @@ class Judge(NamedTuple):
         bundle, records = self.monitor.bundle, _records(entries, images)
         if isinstance(self.tests, PartitionIncidents):
             return images, self.tests.observe(records, bundle.scorer, bundle.model_id, self.rules)
-        assert bundle.scorer.known_looks
-        looks = bundle.recipe.looks(pixels_of((outcome for _, outcome in entries), bundle.recipe))
-        by_record = dict(zip(np.flatnonzero(records.is_scored).tolist(), looks, strict=True))
+        assert bundle.scorer.known_cameras
+        descriptors = bundle.preprocessing.descriptors(
+            pixels_of((outcome for _, outcome in entries), bundle.preprocessing)
+        )
+        by_record = dict(zip(np.flatnonzero(records.is_scored).tolist(), descriptors, strict=True))
         frames = Frames(by_record, images.false_alarm_rate, observed_at)
-        seen, changes = self.tests.observe(records, frames, bundle.scorer.known_looks, self.rules, waiting)
+        seen, changes = self.tests.observe(records, frames, bundle.scorer.known_cameras, self.rules, waiting)
         optional: dict[str, list[Any]] = {
             "cause": [OTHER if frame.is_ood else None for frame in seen],  # its incident names the kind
             "is_learning": [frame.is_learning for frame in seen],
             "bundle_score": images.verdicts.scores.tolist(),
-            "look": [look.tobytes() for look in looks],
+            "look": [look.tobytes() for look in descriptors],
         }
         reasons = [reasons_of(frame.reasons) for frame in seen]
         return replace(images, verdicts=verdicts_of(seen), reasons=reasons, optional=optional), changes

@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 
+from lpath_stream.common.loggers import get_logger
 from lpath_stream.errors import LPathError, UnreachableError
 from lpath_stream.kafka.cluster import Cluster
 from lpath_stream.kafka.failures import BrokerError
-from lpath_stream.loggers import get_logger
 from lpath_stream.model.monitor import Monitor
 from lpath_stream.worker.batch_reader import BatchReader
 from lpath_stream.worker.commits import Committer
@@ -57,7 +57,7 @@ def run_worker(
         chains, illustrator = Chains(checked.input, config.key), Illustrator(config, decoders.for_previews, metrics)
         processor = Processor(config, checked, states, chains, metrics, illustrator)
         control = hold(closing(ControlTopic(cluster, config.topics.control, processor.requests)))
-        if monitor.bundle.recipe.look:
+        if monitor.bundle.preprocessing.has_descriptor:
             control.read()
         activity = Activity(reader, processor, watchdog, totals)
         pipeline = hold(closing(Pipeline(decoders, processor, committer, activity, watchdog)))
@@ -87,7 +87,7 @@ def _loop(
                 committer.connect()
             began = time.monotonic()
             batch = None if stop.is_set() else interruptions.idle_batch(bundles.current())
-            patches = bundles.current().bundle.recipe.patches
+            patches = bundles.current().bundle.preprocessing.patches
             most = pipeline.decoders.most_records(pipeline.processor.config.batch.bytes)
             if not (batch or stop.is_set()) and (batch := reader.next_batch(stop, not pipeline.busy, patches, most)):
                 metrics.spent("read", time.monotonic() - began)

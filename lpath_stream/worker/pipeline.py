@@ -46,7 +46,7 @@ class Pipeline:
         earlier, self._in_flight = self._in_flight, None
         if batch:
             values = list(map(self.processor.config.messages.value_of, batch.records))
-            decoding = self.decoders.start(monitor.bundle.recipe, values, batch.has_fresh_records)
+            decoding = self.decoders.start(monitor.bundle.preprocessing, values, batch.has_fresh_records)
             measured = self._features_thread.submit(self._measure, monitor, batch, decoding)
             self._in_flight = InFlightBatch(monitor, batch, decoding, measured)
         if earlier is None and batch is None:

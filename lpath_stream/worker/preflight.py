@@ -6,6 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
+from lpath_stream.common.loggers import get_logger
 from lpath_stream.errors import LPathError, UsageError
 from lpath_stream.kafka.cluster import Cluster
 from lpath_stream.kafka.consumer import Commit, Consumer, Partition, Record
@@ -14,7 +15,6 @@ from lpath_stream.kafka.topic_admin import TopicAdmin, TopicInfo
 from lpath_stream.kafka.topic_reader import TopicReader
 from lpath_stream.log.schema import FEATURES
 from lpath_stream.log.segments import SegmentError, decode_message
-from lpath_stream.loggers import get_logger
 from lpath_stream.worker.commits import OffsetMetadata
 from lpath_stream.worker.config import WorkerConfig
 from lpath_stream.worker.settings import WIDE_FROM

@@ -6,9 +6,8 @@ from itertools import groupby
 
 import numpy as np
 
+from lpath_stream.common.stored import to_stored
 from lpath_stream.errors import ImageError
-from lpath_stream.incidents.fleet import CameraFleet
-from lpath_stream.incidents.partition import IncidentChange, Interruption
 from lpath_stream.kafka.consumer import Commit, Partition
 from lpath_stream.log.incident_tests import describe_tests
 from lpath_stream.log.messages import Author, Origin
@@ -18,7 +17,8 @@ from lpath_stream.log.scored import Scored
 from lpath_stream.log.segments import PartitionRows
 from lpath_stream.model.heat_maps import HeatMap, heat_maps
 from lpath_stream.model.monitor import Monitor
-from lpath_stream.stored import to_stored
+from lpath_stream.stream.fleet import CameraFleet
+from lpath_stream.stream.partition import IncidentChange, Interruption
 from lpath_stream.worker.batch_reader import Batch
 from lpath_stream.worker.commits import Output
 from lpath_stream.worker.config import WorkerConfig
@@ -126,13 +126,13 @@ class Processor:
         maps = heat_maps(
             monitor.engine,
             monitor.bundle.scorer,
-            lambda indices: pixels_of((decoded[index] for index in indices), monitor.bundle.recipe),
+            lambda indices: pixels_of((decoded[index] for index in indices), monitor.bundle.preprocessing),
             images.rows,
             images.verdicts.is_ood & (not has_cameras),  # a camera's verdict is not the network's, so it has no map
         )
         turning_points = _turning_points(entries, changes)
         sizes = [outcome.size for outcome in decoded]
-        subjects = Subjects(images, monitor.bundle.recipe, values, sizes, maps, turning_points.values())
+        subjects = Subjects(images, monitor.bundle.preprocessing, values, sizes, maps, turning_points.values())
         thumbnails = self.illustrator.thumbnails(subjects)
         images = _illustrated(images, thumbnails, None if has_cameras else maps)
         images = _with_arrivals(images, entries, self.config.messages.fetching is not None)

@@ -2,7 +2,7 @@
 
 import time
 
-from lpath_stream.loggers import get_logger
+from lpath_stream.common.loggers import get_logger
 from lpath_stream.model.bundle import Bundle
 from lpath_stream.model.bundle_files import file_stamps
 from lpath_stream.model.monitor import Monitor

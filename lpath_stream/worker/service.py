@@ -7,11 +7,11 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, Self
 
+from lpath_stream.common.loggers import get_logger
 from lpath_stream.errors import UsageError
 from lpath_stream.kafka.cluster import Cluster
-from lpath_stream.loggers import get_logger
 from lpath_stream.model.monitor import AnyBundle, as_monitor
-from lpath_stream.settings import with_defaults
+from lpath_stream.settings.options import with_defaults
 from lpath_stream.worker.config import WorkerConfig
 from lpath_stream.worker.loop import run_worker
 from lpath_stream.worker.settings import WORKER

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from lpath_stream import setting_types as kind
-from lpath_stream.incidents.rules import IncidentRules
+from lpath_stream.inputs.messages.settings import MESSAGES
 from lpath_stream.kafka.settings import CONNECTION
-from lpath_stream.messages.settings import MESSAGES
-from lpath_stream.setting_types import Choice, Number
-from lpath_stream.settings import DEVICE, OTHER_RATE, PREFIX, TOPIC, Option, in_section, switch
+from lpath_stream.settings import parsers as kind
+from lpath_stream.settings.options import DEVICE, OTHER_RATE, PREFIX, TOPIC, Option, in_section, switch
+from lpath_stream.settings.parsers import Choice, Number
+from lpath_stream.stream.rules import IncidentRules
 
 WIDE_FROM, WIDE_WAIT_MS = 32, 100  # partitions of the input, past which a topic is wide
 

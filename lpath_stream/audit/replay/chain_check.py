@@ -4,17 +4,17 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from lpath_stream.audit.columns import integers
 from lpath_stream.audit.replay.findings import MAX_EXAMPLES, Findings, keep_example
-from lpath_stream.audit.replay.ordering import Stream
-from lpath_stream.audit.selection import Selection
+from lpath_stream.log.columns import integers
+from lpath_stream.log.messages import StreamId
+from lpath_stream.log.reader.selection import Selection
 
 
 class ChainCheck:
     """Dead letters may reach past the feature rows at either end, by retention or because a worker is running."""
 
     def __init__(
-        self, stream: Stream, feature_offsets: range, pruned_up_to: int, selection: Selection, found: Findings
+        self, stream: StreamId, feature_offsets: range, pruned_up_to: int, selection: Selection, found: Findings
     ) -> None:
         self._stream, self._span, self._found = stream, feature_offsets, found
         self._pruned_up_to = pruned_up_to  # clocks differ, so a deleted day takes some records from among the next

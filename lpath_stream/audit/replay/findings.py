@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from lpath_stream.stored import stored_as
-from lpath_stream.wording import count, percent, plain
+from lpath_stream.common.stored import stored_as
+from lpath_stream.common.wording import count, percent, plain
 
 MAX_EXAMPLES = 10
 

@@ -8,17 +8,17 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from lpath_stream.audit.columns import floats, integers, sources_of
 from lpath_stream.audit.replay.findings import Findings, keep_example
-from lpath_stream.audit.replay.ordering import Stream
 from lpath_stream.audit.replay.verdict_check import count_mismatches
-from lpath_stream.images.looks import LOOK_BYTES
-from lpath_stream.incidents.fleet import CameraFleet, Frames, Tests, tests_for, verdicts_of
-from lpath_stream.incidents.partition import IncidentChange, Interruption, PartitionIncidents
-from lpath_stream.incidents.rules import IncidentRules
-from lpath_stream.incidents.source_tests import Records
-from lpath_stream.log.incident_tests import parse_tests, stream_name
+from lpath_stream.inputs.descriptors import DESCRIPTOR_BYTES
+from lpath_stream.log.columns import floats, integers, sources_of
+from lpath_stream.log.incident_tests import parse_tests
+from lpath_stream.log.messages import StreamId
 from lpath_stream.scoring.scorer import Scorer
+from lpath_stream.stream.fleet import CameraFleet, Frames, Tests, tests_for, verdicts_of
+from lpath_stream.stream.partition import IncidentChange, Interruption, PartitionIncidents
+from lpath_stream.stream.rules import IncidentRules
+from lpath_stream.stream.source_tests import Records
 
 RECORDS_AT_A_TIME = 8192
 
@@ -36,7 +36,7 @@ class IncidentCheck:
 
     def __init__(
         self,
-        stream: Stream,
+        stream: StreamId,
         logged: Counter[IncidentKey],
         interruptions: set[Interruption],
         scorers: dict[str, Scorer],
@@ -73,10 +73,10 @@ class IncidentCheck:
             return
         (since, rules, observed_at), records = tests, _records(rows, len(scorer.statistics))
         first, is_new = int(records.offsets[0]), self._tests is None or self._tests.since != since
-        if is_new or isinstance(self._tests, CameraFleet) != bool(scorer.known_looks):
+        if is_new or isinstance(self._tests, CameraFleet) != bool(scorer.known_cameras):
             for change in tests_for(scorer, self._tests, "", since)[1]:
                 self._logged[IncidentKey(first, *change[1:5])] -= 1
-            self._tests, self._is_exact = tests_for(scorer, None, stream_name(*self._stream), since)[0], first == since
+            self._tests, self._is_exact = tests_for(scorer, None, self._stream.name, since)[0], first == since
             self._starts.add(since)
         if isinstance(self._tests, CameraFleet):
             changes = self._follow_cameras(self._tests, rows, records, scorer, rules, observed_at)
@@ -94,14 +94,18 @@ class IncidentCheck:
     def _follow_cameras(
         self, fleet: CameraFleet, rows: pa.Table, records: Records, scorer: Scorer, rules: IncidentRules, at: int
     ) -> list[IncidentChange]:
-        assert scorer.known_looks
-        images, looks, rate = rows.filter(records.is_scored), {}, 0.0
+        assert scorer.known_cameras
+        images, descriptors, rate = rows.filter(records.is_scored), {}, 0.0
         if len(images):
-            contents = (bytes(look or b"").ljust(LOOK_BYTES)[:LOOK_BYTES] for look in images["look"].to_pylist())
+            contents = (
+                bytes(look or b"").ljust(DESCRIPTOR_BYTES)[:DESCRIPTOR_BYTES] for look in images["look"].to_pylist()
+            )
             places = np.flatnonzero(records.is_scored).tolist()
-            looks = {place: np.frombuffer(look, np.uint8) for place, look in zip(places, contents, strict=True)}
+            descriptors = {place: np.frombuffer(look, np.uint8) for place, look in zip(places, contents, strict=True)}
             records, rate = records._replace(scores=floats(rows, "bundle_score")), floats(images, "false_alarm_rate")[0]
-        seen, changes = fleet.observe(records, Frames(looks, float(rate), at), scorer.known_looks, rules, self._waiting)
+        seen, changes = fleet.observe(
+            records, Frames(descriptors, float(rate), at), scorer.known_cameras, rules, self._waiting
+        )
         if self._is_exact and len(images):
             replayed = dict(zip(("score", "p_value", "is_ood"), verdicts_of(seen), strict=True))
             replayed["is_learning"] = np.array([frame.is_learning for frame in seen])

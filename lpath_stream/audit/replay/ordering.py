@@ -3,32 +3,26 @@
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from lpath_stream.audit.columns import grouped, integers
+from lpath_stream.log.columns import grouped, integers
+from lpath_stream.log.messages import StreamId
 
 OFFSETS_A_BUCKET = 2**16
 IN_MEMORY_BYTES = 64 * 2**20
 
 
-class Stream(NamedTuple):
-    topic: str
-    topic_id: str | None
-    partition: int
-
-
 class Ordering:
     def __init__(self) -> None:
         self._file = tempfile.SpooledTemporaryFile(IN_MEMORY_BYTES, prefix="lpath-replay-")  # noqa: SIM115
-        self._pieces: dict[Stream, dict[int, list[tuple[int, int]]]] = defaultdict(lambda: defaultdict(list))
+        self._pieces: dict[StreamId, dict[int, list[tuple[int, int]]]] = defaultdict(lambda: defaultdict(list))
 
     def close(self) -> None:
         self._file.close()
 
-    def add(self, stream: Stream, rows: pa.Table) -> None:
+    def add(self, stream: StreamId, rows: pa.Table) -> None:
         bucketed = rows.append_column("bucket", pa.array(integers(rows, "offset") // OFFSETS_A_BUCKET))
         for (bucket,), part in grouped(bucketed, ["bucket"]):
             sink = pa.BufferOutputStream()
@@ -37,10 +31,10 @@ class Ordering:
             self._pieces[stream][bucket].append((self._file.tell(), self._file.write(sink.getvalue())))
 
     @property
-    def streams(self) -> list[Stream]:
+    def streams(self) -> list[StreamId]:
         return sorted(self._pieces, key=str)
 
-    def read(self, stream: Stream) -> Iterator[pa.Table]:
+    def read(self, stream: StreamId) -> Iterator[pa.Table]:
         """Nothing may be added from here on."""
         for _, pieces in sorted(self._pieces[stream].items()):
             tables = (self._piece(*piece) for piece in pieces)

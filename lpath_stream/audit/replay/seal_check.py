@@ -11,13 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from lpath_stream.audit.columns import grouped, integers
 from lpath_stream.audit.replay.findings import Findings, keep_example
-from lpath_stream.audit.replay.ordering import Ordering, Stream
+from lpath_stream.audit.replay.ordering import Ordering
 from lpath_stream.audit.replay.signed_reach import SignedReach, Stretch
-from lpath_stream.audit.selection import Selection
-from lpath_stream.log.incident_tests import stream_name
-from lpath_stream.log.messages import time_text
+from lpath_stream.log.columns import grouped, integers
+from lpath_stream.log.messages import StreamId, time_text
+from lpath_stream.log.reader.selection import Selection
 from lpath_stream.log.row_digests import DIGEST_BYTES, row_digests
 from lpath_stream.log.schema import DATA_SETS, DEAD_LETTERS, FEATURES, DataSet
 from lpath_stream.log.seals import FOLLOWS_SIGNED, MARK_BYTES, SIGNED, VOUCHES, Seal, hash_of, link_digest
@@ -44,20 +43,20 @@ class Link(NamedTuple):
 class SealCheck:
     def __init__(self, keys: list[PublicKey], selection: Selection, ordering: Ordering, found: Findings) -> None:
         self._keys, self._selection, self._ordering, self._found = keys, selection, ordering, found
-        self._unsealed: dict[Stream, tuple[int, int]] = {}  # how many are selected, and the last one's offset
+        self._unsealed: dict[StreamId, tuple[int, int]] = {}  # how many are selected, and the last one's offset
 
     def take(self, data_set: DataSet, rows: pa.Table, is_selected: NDArray[np.bool_]) -> None:
         """Feature rows must be of one model."""
         seals = rows["seal"].combine_chunks() if "seal" in rows.column_names else pa.nulls(len(rows))
         seals = seals.cast(pa.large_binary())
         is_sealed = np.asarray(pc.greater_equal(pc.binary_length(seals), MARK_BYTES).fill_null(False))
-        columns = {name: rows[name] for name in Stream._fields}
+        columns = {name: rows[name] for name in StreamId._fields}
         columns |= {"record": integers(rows, "offset"), "time": integers(rows, "timestamp")}
         columns["previous"] = integers(rows, "previous_offset")
         kept = pa.table(columns | {"is_selected": is_selected, "seal": seals})
-        for stream, part in grouped(kept.filter(is_selected & ~is_sealed), Stream._fields):
-            count, last = self._unsealed.get(Stream(*stream), (0, -1))
-            self._unsealed[Stream(*stream)] = count + len(part), max(last, pc.max(part["record"]).as_py())
+        for stream, part in grouped(kept.filter(is_selected & ~is_sealed), StreamId._fields):
+            count, last = self._unsealed.get(StreamId(*stream), (0, -1))
+            self._unsealed[StreamId(*stream)] = count + len(part), max(last, pc.max(part["record"]).as_py())
         if not is_sealed.any():
             return
         kept = kept.append_column("digest", pa.array(row_digests(rows), pa.binary(DIGEST_BYTES))).filter(is_sealed)
@@ -65,8 +64,8 @@ class SealCheck:
         for name, values in (("offset", marks[:, 0]), ("mark", marks[:, 1])):
             kept = kept.append_column(name, pa.array(values))
         kept = kept.append_column("data_set", pa.array(np.full(len(kept), DATA_SETS.index(data_set), np.int8)))
-        for stream, part in grouped(kept, Stream._fields):
-            self._ordering.add(Stream(*stream), part.drop_columns(list(Stream._fields)))
+        for stream, part in grouped(kept, StreamId._fields):
+            self._ordering.add(StreamId(*stream), part.drop_columns(list(StreamId._fields)))
             if data_set == FEATURES:
                 self._found.out_of_order += int((np.diff(integers(part, "record")) < 0).sum())
 
@@ -82,7 +81,7 @@ class SealCheck:
 class _Walk:
     """Along one partition's chain."""
 
-    def __init__(self, stream: Stream, keys: list[PublicKey], selection: Selection, found: Findings) -> None:
+    def __init__(self, stream: StreamId, keys: list[PublicKey], selection: Selection, found: Findings) -> None:
         self._stream, self._keys, self._selection, self._found = stream, keys, selection, found
         self._last: Link | None = None
         self._first_signed: Link | None = None
@@ -135,7 +134,7 @@ class _Walk:
 
     def _authenticate(self, links: list[Link]) -> list[bool]:
         """From the back, where one signature covers all the links that its process made before it."""
-        vouched_for, verdicts, name = set(), [], stream_name(*self._stream)
+        vouched_for, verdicts, name = set(), [], self._stream.name
         for link in reversed(links):
             seal = link.seal
             keys = (key for key in self._keys if seal and seal.flags & SIGNED and key.id == seal.key_id)

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from lpath_stream.audit.columns import floats, sources_of
 from lpath_stream.audit.replay.findings import MAX_EXAMPLES, Findings, keep_example
+from lpath_stream.log.columns import floats, sources_of
 from lpath_stream.scoring.rows import in_any_order
 from lpath_stream.scoring.scorer import MAX_SCORE, Scorer
 
@@ -21,7 +21,7 @@ def check_verdicts(
     """Verdicts are checked at the rate that was in force. Returns which rows alert at the rate that was asked for."""
     rates, sources = floats(rows, "false_alarm_rate"), sources_of(rows) if scorer.by_source else None
     # A camera's own verdicts depend on its earlier rows, and are checked with its incidents.
-    names = ("bundle_score",) if scorer.known_looks else ("score", "p_value", "is_ood")
+    names = ("bundle_score",) if scorer.known_cameras else ("score", "p_value", "is_ood")
     logged = [floats(rows, name) for name in names]
 
     def judge(part: Any) -> tuple[NDArray[Any], ...]:
@@ -35,7 +35,7 @@ def check_verdicts(
         for column, exact in zip(replayed, judge(doubtful), strict=True):
             column[doubtful] = exact
     count_mismatches(rows, dict(zip(names, replayed, strict=True)), found)
-    if scorer.known_looks:
+    if scorer.known_cameras:
         replayed = [floats(rows, "score"), floats(rows, "p_value"), floats(rows, "is_ood") > 0]
     scores, p_values, alerts = replayed
     if found.false_alarm_rate is not None:

@@ -12,24 +12,24 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from lpath_stream.audit.columns import floats, grouped, integers, require_columns, statistics_of
-from lpath_stream.audit.log_sources import Damage, Extract, Log, LogEntry, Misfiled, NoCheckpoint, Part
 from lpath_stream.audit.replay.chain_check import ChainCheck
 from lpath_stream.audit.replay.findings import Findings
 from lpath_stream.audit.replay.incident_check import IncidentCheck, IncidentKey
-from lpath_stream.audit.replay.ordering import Ordering, Stream
+from lpath_stream.audit.replay.ordering import Ordering
 from lpath_stream.audit.replay.seal_check import SealCheck
 from lpath_stream.audit.replay.verdict_check import check_verdicts
-from lpath_stream.audit.selection import Selection
 from lpath_stream.errors import LPathError, UsageError
-from lpath_stream.incidents.partition import Interruption
-from lpath_stream.log.incident_tests import stream_name
+from lpath_stream.log.columns import floats, grouped, integers, require_columns, statistics_of
+from lpath_stream.log.messages import StreamId
+from lpath_stream.log.reader.parts import Damage, Extract, Log, LogEntry, Misfiled, NoCheckpoint, Part
+from lpath_stream.log.reader.selection import Selection
 from lpath_stream.log.schema import FEATURES, INCIDENTS
 from lpath_stream.log.signing import PublicKey
 from lpath_stream.model.bundle_files import MANIFEST, is_bundle
 from lpath_stream.model.monitor import AnyBundle, as_bundle
 from lpath_stream.scoring.calibration import images_needed
 from lpath_stream.scoring.scorer import Scorer
+from lpath_stream.stream.partition import Interruption
 
 CAMERA_COLUMNS = ("look", "bundle_score", "false_alarm_rate", "is_ood", "is_learning")
 
@@ -92,9 +92,9 @@ class _Run:
     ) -> None:
         self._scorers, self._selection, self._listener = scorers, selection, listener
         self._ordering, self._seals, self._found = ordering, seals, found
-        self._incidents: dict[Stream, Counter[IncidentKey]] = defaultdict(Counter)
-        self._interruptions: dict[Stream, set[Interruption]] = defaultdict(set)
-        self._feature_offsets: dict[Stream, range] = {}
+        self._incidents: dict[StreamId, Counter[IncidentKey]] = defaultdict(Counter)
+        self._interruptions: dict[StreamId, set[Interruption]] = defaultdict(set)
+        self._feature_offsets: dict[StreamId, range] = {}
         self._pruned: dict[str, int] = {}
 
     def take(self, part: LogEntry) -> None:
@@ -132,7 +132,7 @@ class _Run:
             chain = ChainCheck(
                 stream,
                 self._feature_offsets.get(stream, range(-1, -1)),
-                self._pruned.get(stream_name(*stream), -2),
+                self._pruned.get(stream.name, -2),
                 self._selection,
                 self._found,
             )
@@ -151,7 +151,7 @@ class _Run:
         columns = {name: rows[name].cast(pa.string()) for name in texts}
         columns |= {name: integers(rows, name) for name in ("partition", "offset")}
         for row, time, is_chosen in zip(pa.table(columns).to_pylist(), times, is_selected, strict=True):
-            stream = Stream(*map(row.get, Stream._fields))
+            stream = StreamId(*map(row.get, StreamId._fields))
             trigger = row.get("trigger")
             if trigger in ("idle", "accept"):  # no record set it off, so only this message says when that was
                 source = row["source"] if trigger == "accept" else None
@@ -162,7 +162,7 @@ class _Run:
     def _take_rows(self, model_id: str, rows: pa.Table) -> None:
         found, scorer, is_selected = self._found, self._scorers.get(model_id), self._selection.mask(rows)
         statistics = statistics_of(rows, scorer.statistics) if scorer else np.empty((len(rows), 0), np.float32)
-        has_cameras = bool(scorer and scorer.known_looks)
+        has_cameras = bool(scorer and scorer.known_cameras)
         require_columns(rows, CAMERA_COLUMNS if has_cameras else ())
         found.unchecked_verdicts += int(is_selected.sum()) * has_cameras  # until they are followed in order
         self._keep(rows, is_selected, statistics)
@@ -191,9 +191,11 @@ class _Run:
             ends = np.arange(count + 1, dtype=np.int32) * statistics.shape[1]
             columns["row"] = pa.ListArray.from_arrays(ends, statistics.ravel())
             columns |= {name: rows[name] for name in CAMERA_COLUMNS if {"look", name} <= set(rows.column_names)}
-        for values, part in grouped(pa.table(columns | {name: rows[name] for name in Stream._fields}), Stream._fields):
-            stream, offsets = Stream(*values), integers(part, "offset")
-            self._ordering.add(stream, part.drop_columns(list(Stream._fields)))
+        for values, part in grouped(
+            pa.table(columns | {name: rows[name] for name in StreamId._fields}), StreamId._fields
+        ):
+            stream, offsets = StreamId(*values), integers(part, "offset")
+            self._ordering.add(stream, part.drop_columns(list(StreamId._fields)))
             if statistics is not None:
                 span = self._feature_offsets.get(stream, range(offsets[0], offsets[0]))
                 self._feature_offsets[stream] = range(min(span.start, offsets.min()), max(span.stop, offsets.max() + 1))

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from lpath_stream.audit.report.digest import Digest
-from lpath_stream.fault_names import only_names_a_fault
+from lpath_stream.common.fault_names import only_names_a_fault
 
 BLUE, AMBER, RED, GREY = "#2f6fa7", "#ffa000", "#c62828", "#52606d"
 MOVED_STATISTICS = 10

@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from lpath_stream.audit.columns import floats, integers, sources_of, statistics_of
-from lpath_stream.audit.log_sources import Part
 from lpath_stream.audit.report.timeline import Timeline
-from lpath_stream.audit.selection import Selection
+from lpath_stream.log.columns import floats, integers, sources_of, statistics_of
+from lpath_stream.log.reader.parts import Part
+from lpath_stream.log.reader.selection import Selection
 from lpath_stream.log.schema import FEATURES, INCIDENTS
 from lpath_stream.scoring.scorer import Scorer
 
@@ -75,7 +75,7 @@ class Digest:
         is_ood, rates = integers(rows, "is_ood") > 0, np.nan_to_num(floats(rows, "false_alarm_rate"))
         columns: dict[str, Any] = {"images": np.ones(len(rows)), "alerts": is_ood, "expected": rates}
         # A camera's statistics move with every night, and mean nothing by that.
-        if (scorer := self._scorers.get(rows["model_id"][0].as_py())) and not scorer.known_looks:
+        if (scorer := self._scorers.get(rows["model_id"][0].as_py())) and not scorer.known_cameras:
             values, (_, low, _, high, _) = statistics_of(rows, scorer.statistics), scorer.baseline.ranges
             sides = (values > high + 1e-4).astype(np.int8) - (values < low - 1e-4)
             columns |= dict(zip(scorer.statistics, sides.T, strict=True))

@@ -8,18 +8,18 @@ from typing import Any
 import jinja2
 
 from lpath_stream import __version__
-from lpath_stream.audit.log_sources import Log
 from lpath_stream.audit.replay.findings import Findings
 from lpath_stream.audit.replay.verification import verify
 from lpath_stream.audit.report.charts import draw_charts
 from lpath_stream.audit.report.digest import OTHER_SOURCES, Digest
 from lpath_stream.audit.report.pictures import add_pictures, pictured_ids
-from lpath_stream.audit.selection import Selection
-from lpath_stream.images.previews import content_of
+from lpath_stream.common.wording import count, percent, plain
+from lpath_stream.inputs.previews import content_of
 from lpath_stream.log.messages import time_text
+from lpath_stream.log.reader.parts import Log
+from lpath_stream.log.reader.selection import Selection
 from lpath_stream.log.signing import PublicKey
 from lpath_stream.scoring.scorer import Scorer
-from lpath_stream.wording import count, percent, plain
 
 SHOWN_CHARACTERS = 160
 

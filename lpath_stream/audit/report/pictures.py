@@ -6,9 +6,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from lpath_stream.audit.columns import integers
-from lpath_stream.audit.log_sources import Log, Part
+from lpath_stream.log.columns import integers
 from lpath_stream.log.labels import ImageKey
+from lpath_stream.log.reader.parts import Log, Part
 
 PICTURED_INCIDENTS, PICTURES_BEFORE = 20, 2
 PLACE = ("topic_id", "partition", "source")

@@ -1,18 +1,18 @@
 """`keygen`, `archive`, `replay`, `recalibrate` and `report`."""
 
 import lpath_stream as api
-from lpath_stream.audit.archive.writer import UNREADABLE
 from lpath_stream.cli import printing
 from lpath_stream.cli.bundle_summary import recalibration_summary
 from lpath_stream.cli.settings.precedence import Settings
 from lpath_stream.cli.signals import stop_on_signal
-from lpath_stream.clients.settings import ARCHIVE, RECALIBRATE, REPLAY, REPORT
+from lpath_stream.common.stored import to_stored
+from lpath_stream.common.wording import count, plain
 from lpath_stream.errors import LPathError
+from lpath_stream.log.archive.writer import UNREADABLE
 from lpath_stream.log.messages import to_json
 from lpath_stream.log.signing import make_keys
 from lpath_stream.model.bundle_files import check_destination
-from lpath_stream.stored import to_stored
-from lpath_stream.wording import count, plain
+from lpath_stream.settings.commands import ARCHIVE, RECALIBRATE, REPLAY, REPORT
 
 
 def keygen(settings: Settings) -> int:

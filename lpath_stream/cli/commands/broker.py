@@ -5,8 +5,8 @@ from pathlib import Path
 
 from lpath_stream.cli.settings.precedence import Settings
 from lpath_stream.cli.signals import stop_on_signal
+from lpath_stream.common.loggers import get_logger
 from lpath_stream.kafka.local.broker import LocalBroker
-from lpath_stream.loggers import get_logger
 
 log = get_logger(__name__)
 

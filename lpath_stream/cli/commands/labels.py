@@ -6,10 +6,10 @@ import lpath_stream as api
 from lpath_stream.cli.bundle_summary import refit_summary
 from lpath_stream.cli.settings.precedence import Settings
 from lpath_stream.cli.signals import stop_on_signal
-from lpath_stream.clients.settings import REFIT, REVIEW
-from lpath_stream.images.sources.reading import read_source
+from lpath_stream.common.wording import plain
+from lpath_stream.inputs.sources.reading import read_source
 from lpath_stream.model.bundle_files import check_destination
-from lpath_stream.wording import plain
+from lpath_stream.settings.commands import REFIT, REVIEW
 
 
 def review(settings: Settings) -> int:

@@ -7,17 +7,17 @@ from lpath_stream.cli import printing
 from lpath_stream.cli.bundle_summary import bundle_summary
 from lpath_stream.cli.commands.table import TOPIC_TO_FIT
 from lpath_stream.cli.settings.precedence import Settings
-from lpath_stream.clients.settings import BACKTEST
-from lpath_stream.durable import check_file_destination
+from lpath_stream.common.durable import check_file_destination
+from lpath_stream.common.loggers import get_logger
+from lpath_stream.common.machine import keep_freed_memory, usable_cores
+from lpath_stream.common.stored import to_stored
+from lpath_stream.common.wording import plain
 from lpath_stream.errors import LPathError, UsageError
 from lpath_stream.features.threads import limit_threads, thread_count
-from lpath_stream.fetching.addresses import shown
-from lpath_stream.loggers import get_logger
-from lpath_stream.machine import keep_freed_memory, usable_cores
+from lpath_stream.inputs.fetching.addresses import shown
 from lpath_stream.model.bundle_files import check_destination
 from lpath_stream.model.fitting.settings import FIT
-from lpath_stream.stored import to_stored
-from lpath_stream.wording import plain
+from lpath_stream.settings.commands import BACKTEST
 
 log = get_logger(__name__)
 
@@ -84,7 +84,7 @@ def use_threads(count: int | None) -> None:
 
 def _load_monitor(settings: Settings) -> api.Monitor:
     bundle = api.Bundle.load(settings.bundle)
-    if bundle.recipe.look and settings.command != "backtest":
+    if bundle.preprocessing.has_descriptor and settings.command != "backtest":
         log.warning("This judges each image alone. For what the worker would say of a camera, use `backtest`.")
     use_threads(settings.threads)
     return api.Monitor(bundle, settings.device, settings.false_alarm_rate)

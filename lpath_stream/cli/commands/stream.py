@@ -8,14 +8,14 @@ import sys
 from contextlib import closing
 
 import lpath_stream as api
-from lpath_stream.cameras.findings import SETTLING_FRAMES
 from lpath_stream.cli import printing
 from lpath_stream.cli.settings.precedence import Settings
 from lpath_stream.cli.signals import stop_on_signal
-from lpath_stream.clients.settings import ACCEPT, ALERTS, SEND
-from lpath_stream.images.sources.settings import is_camera
-from lpath_stream.machine import usable_cores
-from lpath_stream.wording import count
+from lpath_stream.common.machine import usable_cores
+from lpath_stream.common.wording import count
+from lpath_stream.inputs.sources.settings import is_camera
+from lpath_stream.settings.commands import ACCEPT, ALERTS, SEND
+from lpath_stream.stream.detectors.camera.findings import SETTLING_FRAMES
 from lpath_stream.worker.settings import WORKER
 
 MOST_THREADS = 4  # unless told otherwise; past it, more workers do better than a wider one

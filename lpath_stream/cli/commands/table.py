@@ -2,8 +2,12 @@
 
 from dataclasses import dataclass
 
-from lpath_stream import setting_types as kind
-from lpath_stream.clients.settings import (
+from lpath_stream.inputs.sources.settings import EVERY
+from lpath_stream.kafka.local.settings import BROKER
+from lpath_stream.kafka.settings import CONNECTION
+from lpath_stream.model.fitting.settings import FIT
+from lpath_stream.settings import parsers as kind
+from lpath_stream.settings.commands import (
     ACCEPT,
     ALERTS,
     ARCHIVE,
@@ -16,12 +20,8 @@ from lpath_stream.clients.settings import (
     REVIEW,
     SEND,
 )
-from lpath_stream.images.sources.settings import EVERY
-from lpath_stream.kafka.local.settings import BROKER
-from lpath_stream.kafka.settings import CONNECTION
-from lpath_stream.model.fitting.settings import FIT
-from lpath_stream.setting_types import Choice, Number
-from lpath_stream.settings import DEVICE, OTHER_RATE, Option, in_section, switch
+from lpath_stream.settings.options import DEVICE, OTHER_RATE, Option, in_section, switch
+from lpath_stream.settings.parsers import Choice, Number
 from lpath_stream.worker.settings import WORKER, BatchLimits
 
 

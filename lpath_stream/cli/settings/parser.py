@@ -4,9 +4,9 @@ import argparse
 from typing import Any
 
 from lpath_stream import __version__
-from lpath_stream import setting_types as kind
 from lpath_stream.cli.commands.table import COMMANDS, Command, options_of
-from lpath_stream.settings import Option
+from lpath_stream.settings import parsers as kind
+from lpath_stream.settings.options import Option
 
 SETTINGS_NOTE = "A flag such as --log-level can also be set as LPATH_LOG_LEVEL, or as log_level in the --config file."
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from lpath_stream.cli.commands.table import COMMANDS, Command, options_of
 from lpath_stream.errors import UsageError, did_you_mean
-from lpath_stream.images.sources.settings import is_topic
-from lpath_stream.settings import Option, with_secrets
-from lpath_stream.text_files import read_text
+from lpath_stream.inputs.sources.settings import is_topic
+from lpath_stream.settings.options import Option, with_secrets
+from lpath_stream.settings.text_files import read_text
 
 EVERY_OPTION = {name: option for command in COMMANDS.values() for name, option in options_of(command).items()}
 

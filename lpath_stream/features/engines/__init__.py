@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from lpath_stream.images.recipe import Pixels
+from lpath_stream.inputs.preprocessing import Pixels
 
 # A bundle's weights may hold ONNX graphs: "graph.rows" and "graph.heat_maps.GROUP", each of one input.
 GRAPHS, ROWS, HEAT_MAPS, PIXELS = "graph", "rows", "heat_maps", "pixels"

@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from lpath_stream.images.recipe import Pixels
+from lpath_stream.inputs.preprocessing import Pixels
 
 GRAPH_BATCH_SIZES = (1, 8, 64, 256, 1024)
 WARM_UP_RUNS = 3

@@ -10,10 +10,10 @@ import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
+from lpath_stream.common.stored import part_of
 from lpath_stream.features.engines import HEAT_MAPS, PIXELS, ROWS, Engine
 from lpath_stream.features.threads import thread_count
-from lpath_stream.images.recipe import Pixels
-from lpath_stream.stored import part_of
+from lpath_stream.inputs.preprocessing import Pixels
 
 CHUNK_BYTES = 64 * 3072  # of pixels: the activations of more fall out of the cache
 LEAST_CHUNK_SIZE = 32  # each of a graph's hundreds of operators has a cost of its own

@@ -14,15 +14,15 @@ from torch import Tensor, nn
 from torch.onnx.symbolic_helper import parse_args
 from torch.onnx.utils import register_custom_op_symbolic, unregister_custom_op_symbolic
 
+from lpath_stream.common.loggers import get_logger
+from lpath_stream.common.stored import under
 from lpath_stream.features.config import FeatureConfig
 from lpath_stream.features.engines import GRAPHS, HEAT_MAPS, PIXELS, ROWS
 from lpath_stream.features.engines.tuning import tune
 from lpath_stream.features.extractor import Extractor
 from lpath_stream.features.group import Inputs
 from lpath_stream.features.weights import Weights
-from lpath_stream.images.recipe import Recipe
-from lpath_stream.loggers import get_logger
-from lpath_stream.stored import under
+from lpath_stream.inputs.preprocessing import Preprocessing
 
 log = get_logger(__name__)
 
@@ -31,11 +31,14 @@ TRACED_IMAGES = 3  # not as many as the probes, which so show a graph that takes
 _LOCK = threading.Lock()  # the exporter keeps its state in globals
 
 
-def export_graphs(recipe: Recipe, config: FeatureConfig, weights: Weights) -> Weights:
+def export_graphs(preprocessing: Preprocessing, config: FeatureConfig, weights: Weights) -> Weights:
     """There are none for a heavy network: a graph would double its size, and torch runs it as fast."""
     if config.is_heavy:
         return {}
-    extractor, pixels = Extractor(recipe, config, weights), torch.zeros(TRACED_IMAGES, recipe.length, dtype=torch.uint8)
+    extractor, pixels = (
+        Extractor(preprocessing, config, weights),
+        torch.zeros(TRACED_IMAGES, preprocessing.length, dtype=torch.uint8),
+    )
     tune(extractor, torch.device("cpu"))
     functions: dict[str, Callable[[Tensor], Tensor]] = {ROWS: extractor.forward}
     for name, group in zip(config.groups, extractor.groups, strict=True):

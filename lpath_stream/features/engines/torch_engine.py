@@ -11,6 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from lpath_stream.common.loggers import get_logger
 from lpath_stream.errors import LPathError
 from lpath_stream.features.config import FeatureConfig
 from lpath_stream.features.devices import choose_device, full_precision, is_out_of_memory
@@ -20,8 +21,7 @@ from lpath_stream.features.extractor import Extractor
 from lpath_stream.features.group import Inputs
 from lpath_stream.features.norms import Columns
 from lpath_stream.features.weights import Weights, place
-from lpath_stream.images.recipe import Pixels, Recipe
-from lpath_stream.loggers import get_logger
+from lpath_stream.inputs.preprocessing import Pixels, Preprocessing
 
 log = get_logger(__name__)
 
@@ -40,11 +40,16 @@ class TorchEngine:
     """Host uint8 pixels in, float32 rows out. Only those two cross to and from the device."""
 
     def __init__(
-        self, recipe: Recipe, config: FeatureConfig, weights: Weights, device: str = "auto", tuned: bool = True
+        self,
+        preprocessing: Preprocessing,
+        config: FeatureConfig,
+        weights: Weights,
+        device: str = "auto",
+        tuned: bool = True,
     ) -> None:
         """Unless `tuned`, it is the network as it was trained, in float32 eager PyTorch."""
         self.device, self.config, self.tuned = choose_device(device), config, tuned
-        self._extractor = Extractor(recipe, config, weights)
+        self._extractor = Extractor(preprocessing, config, weights)
         if tuned:
             tune(self._extractor, self.device)
         place(self._extractor, self.device)
@@ -113,7 +118,7 @@ class TorchEngine:
         if self.device.type != "cuda" or self._heavy or not self.tuned:
             return self._eager
         try:
-            return GraphedPass(self._on_device, (self._extractor.recipe.length,), self.device, self._graph_sizes)
+            return GraphedPass(self._on_device, (self._extractor.preprocessing.length,), self.device, self._graph_sizes)
         except RuntimeError as error:
             log.warning("CUDA graphs can't be captured; small batches will be slower", cause=str(error))
             return self._eager

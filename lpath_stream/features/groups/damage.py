@@ -1,9 +1,9 @@
 """How much more a picture's style is like that of damaged copies of the normal images than like their own."""
 
 from lpath_stream.features.contrast import Contrast
+from lpath_stream.features.corruptions.copies import Corruption
+from lpath_stream.features.corruptions.families import damaged
 from lpath_stream.features.group import Group
-from lpath_stream.features.spoiling.copies import Corruption
-from lpath_stream.features.spoiling.families import damaged
 
 GROUP = Group(
     lambda config: {"damage_odds": ("more like a damaged picture", "less like a damaged picture")},

@@ -4,14 +4,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, max_pool2d
 
-from lpath_stream.fault_names import COLOUR_FAULTS, FAULT_WORDS, odds_column
+from lpath_stream.common.fault_names import COLOUR_FAULTS, FAULT_WORDS, odds_column
 from lpath_stream.features.config import FeatureConfig
+from lpath_stream.features.corruptions import named
+from lpath_stream.features.corruptions.copies import Corruption
 from lpath_stream.features.fault_classifier import FaultClassifier, FaultMisfit
 from lpath_stream.features.group import Group, Inputs, Words
 from lpath_stream.features.norms import Columns
 from lpath_stream.features.pretrained.mobilenet import channel_means, channel_peaks
-from lpath_stream.features.spoiling import named
-from lpath_stream.features.spoiling.copies import Corruption
 from lpath_stream.features.traits import halved
 
 LEAST_COPIES, MOST_COPIES, MOST_FLIPS = 500, 1000, 5000  # a flip can be told only by what the pictures show

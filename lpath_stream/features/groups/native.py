@@ -3,7 +3,7 @@
 from lpath_stream.features.bands import band_norms, band_words
 from lpath_stream.features.group import Group, Inputs
 from lpath_stream.features.norms import Columns
-from lpath_stream.images.tiles import JPEG_BLOCK
+from lpath_stream.inputs.tiles import JPEG_BLOCK
 
 BANDS = {"native_fine": ("pixel-level", "noisier", "blurrier"), "native_medium": ("small", "grainier", "blurrier")}
 WORDS = band_words(**BANDS) | {"log_blockiness": ("more compressed, with more JPEG blocks", "less compressed")}

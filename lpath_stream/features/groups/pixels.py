@@ -6,15 +6,15 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
-from lpath_stream.fault_names import FAULT_WORDS, odds_column
+from lpath_stream.common.fault_names import FAULT_WORDS, odds_column
+from lpath_stream.features.corruptions import tiles
+from lpath_stream.features.corruptions.copies import Corruption
 from lpath_stream.features.fault_classifier import FaultClassifier
 from lpath_stream.features.group import Group, Inputs
 from lpath_stream.features.norms import Columns
-from lpath_stream.features.spoiling import tiles
-from lpath_stream.features.spoiling.copies import Corruption
 from lpath_stream.features.tile_spectra import LEAST_ENERGY, softness
 from lpath_stream.features.traits import cosines
-from lpath_stream.images.tiles import JPEG_BLOCK, TILE_SIDE
+from lpath_stream.inputs.tiles import JPEG_BLOCK, TILE_SIDE
 
 COPIES = 1500
 CORRUPTIONS = {

@@ -16,7 +16,7 @@ from lpath_stream.features.config import EmbeddingConfig
 from lpath_stream.features.pretrained.hub import model_folder
 from lpath_stream.features.vae.network import to_images
 from lpath_stream.features.weights import Weights
-from lpath_stream.images.patch_grid import PATCH_SIDE
+from lpath_stream.inputs.patch_grid import PATCH_SIDE
 
 # Only classes that transformers itself ships, so that no file can bring code along.
 MODEL_CLASSES = {

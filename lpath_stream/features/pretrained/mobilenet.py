@@ -8,9 +8,9 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
+from lpath_stream.common.stored import part_of
 from lpath_stream.features.config import EmbeddingConfig
 from lpath_stream.features.weights import Weights
-from lpath_stream.stored import part_of
 
 STAGES = 5  # each but the last halves the picture
 BATCH_NORM_EPSILON = 1e-5

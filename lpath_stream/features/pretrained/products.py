@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import linear
 
-from lpath_stream.images.patch_grid import USUAL_PATCHES
+from lpath_stream.inputs.patch_grid import USUAL_PATCHES
 
 _HAS_ONEDNN = hasattr(torch.ops.mkldnn, "_linear_pointwise")
 

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from lpath_stream.features.pretrained.embedding import DEPTHS, Embedding
-from lpath_stream.images.patch_grid import PATCH_SIDE, grid_in
-from lpath_stream.images.recipe import Parts
+from lpath_stream.inputs.patch_grid import PATCH_SIDE, grid_in
+from lpath_stream.inputs.preprocessing import Parts
 
 # In patches. DINOv2 was trained on 37 a side at most, and attention costs the square of a tile's area.
 LONGEST_TILE, MARGIN = 35, 1

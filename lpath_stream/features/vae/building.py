@@ -15,7 +15,7 @@ from lpath_stream.features.vae.axes import Axes
 from lpath_stream.features.vae.likelihoods import LEAST_VARIANCE
 from lpath_stream.features.vae.network import VAE, to_images
 from lpath_stream.features.vae.principal import PrincipalVAE
-from lpath_stream.images.recipe import Pixels
+from lpath_stream.inputs.preprocessing import Pixels
 
 Indices: TypeAlias = NDArray[np.int64]
 

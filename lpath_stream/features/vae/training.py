@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from tqdm import tqdm
 
+from lpath_stream.common.loggers import get_logger
 from lpath_stream.errors import LPathError
 from lpath_stream.features.config import NetworkConfig
 from lpath_stream.features.devices import choose_device
@@ -18,7 +19,6 @@ from lpath_stream.features.vae.objectives import latent_penalty
 from lpath_stream.features.vae.principal import PrincipalVAE
 from lpath_stream.features.vae.stopping import Plateau
 from lpath_stream.features.weights import Weights, place, weights_of
-from lpath_stream.loggers import get_logger
 
 log = get_logger(__name__)
 

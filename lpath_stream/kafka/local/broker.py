@@ -11,13 +11,13 @@ from typing import Self
 
 from filelock import FileLock, Timeout
 
-from lpath_stream.durable import write_durably
+from lpath_stream.common.durable import write_durably
+from lpath_stream.common.wording import count
 from lpath_stream.errors import UsageError
 from lpath_stream.kafka.local.class_archive import ClassArchive
 from lpath_stream.kafka.local.jars import find_kafka
 from lpath_stream.kafka.local.node import JAVA_OPTIONS, Node
 from lpath_stream.kafka.local.ports import HOST, free_port, reserve
-from lpath_stream.wording import count
 
 __all__ = ["HOST", "JAVA_OPTIONS", "LocalBroker", "free_port"]
 

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from lpath_stream.common.loggers import get_logger
 from lpath_stream.errors import LPathError
-from lpath_stream.loggers import get_logger
 
 log = get_logger(__name__)
 

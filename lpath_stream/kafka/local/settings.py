@@ -1,8 +1,8 @@
 """The settings of `broker`."""
 
-from lpath_stream import setting_types as kind
-from lpath_stream.setting_types import Number
-from lpath_stream.settings import Option
+from lpath_stream.settings import parsers as kind
+from lpath_stream.settings.options import Option
+from lpath_stream.settings.parsers import Number
 
 BROKER = (
     Option(

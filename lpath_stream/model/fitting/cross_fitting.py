@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from lpath_stream.common.loggers import get_logger
 from lpath_stream.errors import LPathError, UsageError
 from lpath_stream.features.config import FeatureConfig
 from lpath_stream.features.contrast import Learnt
+from lpath_stream.features.corruptions.copies import Copier
 from lpath_stream.features.engines.torch_engine import TorchEngine
 from lpath_stream.features.group import blank_limits, distances_of, group_named, wording
 from lpath_stream.features.reference import fit_reference, measure_examples, measure_reference
-from lpath_stream.features.spoiling.copies import Copier
 from lpath_stream.features.weights import Weights
-from lpath_stream.loggers import get_logger
 from lpath_stream.model.fitting.misfits import list_misfits
 from lpath_stream.model.fitting.pixel_store import PixelStore
 from lpath_stream.model.fitting.plan import Plan
@@ -77,11 +77,11 @@ def cross_calibrate(
     scene_of: Indices,
 ) -> Calibrated:
     log.info("Taking the statistics of each image", images=len(splits.reference))
-    unfitted = TorchEngine(store.recipe, features, weights, device)
+    unfitted = TorchEngine(store.preprocessing, features, weights, device)
     measured = measure_reference(unfitted, store.batches(splits.reference, "statistics"), len(splits.reference))
     words, views = wording(features), plan.views(features)
 
-    copier = Copier(store.recipe, store.originals.savers(), np.random.default_rng(plan.settings.seed))
+    copier = Copier(store.preprocessing, store.originals.savers(), np.random.default_rng(plan.settings.seed))
     examples = measure_examples(unfitted, copier, lambda at: store.batches(splits.reference[at], "copies"), measured)
 
     log.info("Judging each image by the others")
@@ -95,7 +95,7 @@ def cross_calibrate(
         distances, rows = fit_reference(features, measured, splits.folds, ~suspects)
     del measured, examples
 
-    engine = TorchEngine(store.recipe, features, weights | distances, device)
+    engine = TorchEngine(store.preprocessing, features, weights | distances, device)
     further = splits.calibration[~np.isin(splits.calibration, splits.reference)]
     rows = np.concatenate(
         [rows, *(engine.rows(batch)[:, : len(words)] for batch in store.batches(further, "calibrating"))]

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from lpath_stream.errors import UsageError
-from lpath_stream.images.sources.reading import Source
+from lpath_stream.inputs.sources.reading import Source
 
 NORMAL = ("train", "good", "normal", "ok")  # the first that is there is the one to give
 NOT_NORMAL = {"test", "ground_truth", "masks", "novel", "anomaly", "abnormal", "bad", "defect", "defective", "ng"}

@@ -8,13 +8,13 @@ import numpy as np
 from PIL import Image
 from tqdm import tqdm
 
+from lpath_stream.common.fault_names import COLOUR_FAULTS
 from lpath_stream.errors import ImageError
-from lpath_stream.fault_names import COLOUR_FAULTS
 from lpath_stream.features.engines import Engine
-from lpath_stream.images.decode import ImageLike, decode
-from lpath_stream.images.faults import FAULTS
-from lpath_stream.images.recipe import Pixels, Recipe
-from lpath_stream.images.resaving import saver_like
+from lpath_stream.inputs.decode import ImageLike, decode
+from lpath_stream.inputs.faults import FAULTS
+from lpath_stream.inputs.preprocessing import Pixels, Preprocessing
+from lpath_stream.inputs.resaving import saver_like
 from lpath_stream.model.fitting.known_cameras import flagged_after
 from lpath_stream.scoring.scorer import Scorer
 
@@ -27,27 +27,31 @@ LEAST_IMAGES, MAX_PIXELS = 10, 100_000_000
 @dataclass(frozen=True)
 class FaultTrial:
     engine: Engine
-    recipe: Recipe
+    preprocessing: Preprocessing
     scorer: Scorer
     rate: float
 
     def run(self, images: Sequence[ImageLike], seed: int) -> dict[str, dict[str, int]]:
         """For each fault, how many images were `tried` and how many `caught`."""
-        faults = {name: f for name, f in FAULTS.items() if self.recipe.channels == 3 or name not in COLOUR_FAULTS}
+        faults = {
+            name: f for name, f in FAULTS.items() if self.preprocessing.channels == 3 or name not in COLOUR_FAULTS
+        }
         rng = np.random.default_rng(seed)
         caught: Counter[str] = Counter()
         tried = pixels_spent = 0
-        is_slow = self.recipe.look or (self.recipe.embedding_size and not self.recipe.picture_from_large)
+        is_slow = self.preprocessing.has_descriptor or (
+            self.preprocessing.embedding_size and not self.preprocessing.picture_from_large
+        )
         chosen = images[: MAX_SLOW_IMAGES if is_slow else MAX_IMAGES]
-        if self.recipe.patches:
-            chosen = chosen[: max(LEAST_PATCHED_IMAGES, MAX_PATCHES // self.recipe.patches)]
+        if self.preprocessing.patches:
+            chosen = chosen[: max(LEAST_PATCHED_IMAGES, MAX_PATCHES // self.preprocessing.patches)]
         for image in tqdm(chosen, "trying faults", unit=" images", leave=False, disable=None, delay=1):
             try:
-                picture = decode(image, rules=self.recipe.rules)
+                picture = decode(image, rules=self.preprocessing.rules)
             except ImageError:  # its file has gone since it was read
                 continue
             save = saver_like(image)
-            faulty = np.stack([self.recipe.pixels(save(fault(picture, rng))) for fault in faults.values()])
+            faulty = np.stack([self.preprocessing.pixels(save(fault(picture, rng))) for fault in faults.values()])
             flagged = self._flagged(picture, faulty)
             caught.update(name for name, is_ood in zip(faults, flagged, strict=True) if is_ood)
             tried, pixels_spent = tried + 1, pixels_spent + picture.width * picture.height
@@ -56,7 +60,7 @@ class FaultTrial:
         return {name: {"tried": tried, "caught": caught[name]} for name in faults if tried}
 
     def _flagged(self, picture: Image.Image, faulty: Pixels) -> list[bool]:
-        if known := self.scorer.known_looks:
-            (clean,) = self.recipe.looks(self.recipe.pixels_of(picture)[None])
-            return flagged_after(clean, self.recipe.looks(faulty), known, self.rate)
+        if known := self.scorer.known_cameras:
+            (clean,) = self.preprocessing.descriptors(self.preprocessing.pixels_of(picture)[None])
+            return flagged_after(clean, self.preprocessing.descriptors(faulty), known, self.rate)
         return list(self.scorer.judge(self.engine.rows(faulty), self.rate).is_ood)

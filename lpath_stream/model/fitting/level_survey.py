@@ -13,14 +13,14 @@ from numpy.typing import NDArray
 from PIL import Image
 from tqdm import tqdm
 
+from lpath_stream.common.loggers import get_logger
 from lpath_stream.errors import ImageError, UsageError
-from lpath_stream.images.decode import load
-from lpath_stream.images.formats.needs import Needs
-from lpath_stream.images.formats.pictures import Samples, Stored
-from lpath_stream.images.levels import Levels, Rules, levels_of
-from lpath_stream.images.limits import BIT_DEPTHS
-from lpath_stream.images.sources.reading import Item
-from lpath_stream.loggers import get_logger
+from lpath_stream.inputs.decode import load
+from lpath_stream.inputs.formats.needs import Needs
+from lpath_stream.inputs.formats.pictures import Samples, Stored
+from lpath_stream.inputs.levels import Levels, Rules, levels_of
+from lpath_stream.inputs.limits import BIT_DEPTHS
+from lpath_stream.inputs.sources.reading import Item
 from lpath_stream.model.fitting.settings import FitSettings
 
 log = get_logger(__name__)

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from lpath_stream.images.decode import ImageLike
-from lpath_stream.images.resaving import Saver, saver_like
+from lpath_stream.inputs.decode import ImageLike
+from lpath_stream.inputs.resaving import Saver, saver_like
 from lpath_stream.model.fitting.similarity import Indices
 
 MAX_IMAGES, MAX_BYTES, SAVERS = 5000, 2**28, 50

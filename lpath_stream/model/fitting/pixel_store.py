@@ -12,15 +12,15 @@ import numpy as np
 from PIL import Image
 from tqdm import tqdm
 
+from lpath_stream.common.loggers import get_logger
 from lpath_stream.errors import ImageError, LPathError, UsageError
 from lpath_stream.features.config import SIZES
-from lpath_stream.images.formats.pictures import FURTHER_BANDS_KEY
-from lpath_stream.images.levels import DEPTH_KEY
-from lpath_stream.images.limits import BIT_DEPTHS
-from lpath_stream.images.looks import look_of
-from lpath_stream.images.recipe import Pixels, Recipe
-from lpath_stream.images.sources.reading import Item
-from lpath_stream.loggers import get_logger
+from lpath_stream.inputs.descriptors import descriptor_of
+from lpath_stream.inputs.formats.pictures import FURTHER_BANDS_KEY
+from lpath_stream.inputs.levels import DEPTH_KEY
+from lpath_stream.inputs.limits import BIT_DEPTHS
+from lpath_stream.inputs.preprocessing import Pixels, Preprocessing
+from lpath_stream.inputs.sources.reading import Item
 from lpath_stream.model.fitting.originals import Originals
 from lpath_stream.model.fitting.plan import Plan
 from lpath_stream.model.fitting.similarity import Indices
@@ -29,7 +29,7 @@ log = get_logger(__name__)
 
 LOG_EVERY = 50_000
 BATCH_BYTES = 2**22
-SIZES_LOOKED_AT, FIRST_LOOKS = 200, 64
+SIZES_LOOKED_AT, FIRST_DESCRIPTORS = 200, 64
 AREAS_LOOKED_AT = 7
 
 
@@ -53,19 +53,19 @@ class PixelStore:
     def __init__(self, file: IO[bytes], plan: Plan, originals: Originals) -> None:
         self._file, self._plan = file, plan
         # Whether the set is grey is known only at its end, so all of it is stored in colour.
-        self._stored = plan.recipe()
+        self._stored = plan.preprocessing()
         self._has_colour = False
         self._bit_depth: int | None = None  # of the 16-bit images so far
         self.ids: list[str] = []
         self.left_out = Counter(duplicates=0, blank=0, unreadable=0)
         self.originals = originals
-        self.first_looks: list[Pixels] = []  # tell whether the images are a fixed camera's
+        self.first_descriptors: list[Pixels] = []  # tell whether the images are a fixed camera's
 
     def __len__(self) -> int:
         return len(self.ids)
 
     @property
-    def recipe(self) -> Recipe:
+    def preprocessing(self) -> Preprocessing:
         return replace(
             self._stored,
             channels=3 if self._has_colour else 1,
@@ -75,7 +75,7 @@ class PixelStore:
     def fill(self, items: Iterable[Item]) -> None:
         """Keeps one of each distinct picture: a copy in two splits would be no unseen image."""
         seen: set[bytes] = set()
-        for item, picture in self._settle_recipe(self._decode(items)):
+        for item, picture in self._settle_preprocessing(self._decode(items)):
             pixels = self._stored.pixels_of(picture)
             (small,), (tiles,), *_ = self._stored.parts(pixels[None])
             digest = hashlib.blake2b(pixels.tobytes(), digest_size=12).digest()
@@ -88,15 +88,15 @@ class PixelStore:
                 seen.add(digest)
                 self._has_colour = self._has_colour or bool((small != small[..., :1]).any())
                 self.originals.offer(len(self), item.image(), picture)
-                if len(self) < FIRST_LOOKS and not self._stored.look and min(picture.size) > max(SIZES):
-                    self.first_looks.append(look_of(picture.convert("RGB")))
+                if len(self) < FIRST_DESCRIPTORS and not self._stored.has_descriptor and min(picture.size) > max(SIZES):
+                    self.first_descriptors.append(descriptor_of(picture.convert("RGB")))
                 self._append(item.id, pixels)
 
     def pictures(self, indices: Indices) -> Pixels:
         """The VAE's input alone: (N, size, size, channels)."""
         size = self._stored.size
         pictures = self._read(indices, size * size * 3).reshape(len(indices), size, size, 3)
-        return np.ascontiguousarray(pictures[..., : self.recipe.channels])
+        return np.ascontiguousarray(pictures[..., : self.preprocessing.channels])
 
     def batches(self, indices: Indices, label: str) -> Iterator[Pixels]:
         """The pixels that `recipe` gives."""
@@ -104,16 +104,16 @@ class PixelStore:
         with tqdm(desc=label, total=len(indices), unit=" images", leave=False, disable=None, delay=1) as progress:
             for start in range(0, len(indices), step):
                 parts = self._stored.parts(self._read(indices[start : start + step], self._stored.length))
-                kept = (part[:, :a, :b, :c] for part, (a, b, c) in zip(parts, self.recipe.shapes, strict=True))
+                kept = (part[:, :a, :b, :c] for part, (a, b, c) in zip(parts, self.preprocessing.shapes, strict=True))
                 yield np.concatenate([part.reshape(len(part), -1) for part in kept], axis=1)
                 progress.update(len(parts.picture))
 
     def _decode(self, items: Iterable[Item]) -> Iterator[_Decoded]:
-        recipe = replace(self._stored, bit_depth=self._plan.settings.bit_depth or BIT_DEPTHS[0])
+        preprocessing = replace(self._stored, bit_depth=self._plan.settings.bit_depth or BIT_DEPTHS[0])
         told_of_bands = False
         for item in tqdm(items, "reading", unit=" images", leave=False, disable=None, delay=1):
             try:
-                picture = recipe.decode(item.image())
+                picture = preprocessing.decode(item.image())
             except ImageError as error:
                 self.left_out["unreadable"] += 1
                 log.warning(f"Skipped {item.id!r}: {error}", error=error.code)
@@ -125,10 +125,10 @@ class PixelStore:
                 if self._bit_depth and depth > self._bit_depth:
                     raise DeeperImageError(item.id, depth)
                 self._bit_depth = self._bit_depth or depth
-                recipe = replace(recipe, bit_depth=self._bit_depth)
+                preprocessing = replace(preprocessing, bit_depth=self._bit_depth)
             yield _Decoded(item, picture)
 
-    def _settle_recipe(self, images: Iterator[_Decoded]) -> Iterator[_Decoded]:
+    def _settle_preprocessing(self, images: Iterator[_Decoded]) -> Iterator[_Decoded]:
         """The first images tell whether the set has large ones, and how many patches suit it."""
         first, longest = [], 0
         enough = max(min(SIZES) + 1, self._stored.embedding_size if self._stored.picture_from_large else 0)
@@ -138,7 +138,7 @@ class PixelStore:
             if longest >= enough and (len(first) >= AREAS_LOOKED_AT or not self._stored.patches):
                 break
         areas = [picture.width * picture.height for _, picture in first]
-        self._stored = self._plan.recipe(longest, float(np.median(areas or [0])))
+        self._stored = self._plan.preprocessing(longest, float(np.median(areas or [0])))
         return chain(first, images)
 
     def _read(self, indices: Indices, length: int) -> Pixels:

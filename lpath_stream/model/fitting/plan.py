@@ -10,14 +10,14 @@ from lpath_stream.features.config import SIZES, STATISTICS_VERSION, EmbeddingCon
 from lpath_stream.features.group import group_named
 from lpath_stream.features.vae.building import TrainingData, with_chosen_latent
 from lpath_stream.features.vae.training import steps_an_epoch
-from lpath_stream.images.patch_grid import patches_for
-from lpath_stream.images.recipe import Recipe
-from lpath_stream.images.tiles import JPEG_BLOCK
+from lpath_stream.inputs.patch_grid import patches_for
+from lpath_stream.inputs.preprocessing import Preprocessing
+from lpath_stream.inputs.tiles import JPEG_BLOCK
 from lpath_stream.model.fitting.profiles import CONTENT_VIEWS, NO_EMBEDDING, PHOTO_WEIGHTS, PROFILES, Method
 from lpath_stream.model.fitting.settings import FIT, REPLACEABLE, FitSettings
 from lpath_stream.model.fitting.splits import DEFAULT_RATE
 from lpath_stream.scoring.view import ViewSpec
-from lpath_stream.settings import parse_keywords
+from lpath_stream.settings.options import parse_keywords
 
 PLANE_SIZE = 128
 TILES_A_SIDE = 8  # where a classifier reads them
@@ -79,7 +79,7 @@ class Plan:
         """The paper's profiles are its method alone, and a camera's night may be black."""
         return len(self.methods) > 1 and not self.watches_cameras
 
-    def recipe(self, longest_side: float = math.inf, area: float = 0) -> Recipe:
+    def preprocessing(self, longest_side: float = math.inf, area: float = 0) -> Preprocessing:
         """For a set with such a longest side, and such a usual area, in pixels."""
         needs = set(self._groups(longest_side > min(SIZES)).values())
         embedding_size = self.settings.embedding_size * ("large" in needs)
@@ -90,20 +90,26 @@ class Plan:
         tiles, plane_size = "tiles" in needs, PLANE_SIZE * ("plane" in needs)
         patches = (self.settings.patches or patches_for(area)) * ("patches" in needs)
         size, look = self.settings.input_size, self.watches_cameras
-        recipe = Recipe(size, 3, tiles, plane_size, embedding_size, look=look, patches=patches)
-        recipe = replace(recipe, picture_from_large=has_mobilenet)
-        recipe = replace(recipe, tiles_a_side=TILES_A_SIDE) if tiles and "pixels" in self.methods else recipe
-        return replace(recipe, black_level=self.settings.black_level, white_level=self.settings.white_level)
+        preprocessing = Preprocessing(size, 3, tiles, plane_size, embedding_size, has_descriptor=look, patches=patches)
+        preprocessing = replace(preprocessing, picture_from_large=has_mobilenet)
+        preprocessing = (
+            replace(preprocessing, tiles_a_side=TILES_A_SIDE) if tiles and "pixels" in self.methods else preprocessing
+        )
+        return replace(preprocessing, black_level=self.settings.black_level, white_level=self.settings.white_level)
 
-    def features(self, recipe: Recipe, embedding: EmbeddingConfig | None, data: TrainingData) -> FeatureConfig:
-        if embedding and recipe.patches and "patch_size" not in embedding.architecture:
+    def features(
+        self, preprocessing: Preprocessing, embedding: EmbeddingConfig | None, data: TrainingData
+    ) -> FeatureConfig:
+        if embedding and preprocessing.patches and "patch_size" not in embedding.architecture:
             raise UsageError(
                 f"The embedding {embedding.name!r} is a {embedding.model_type}, which has no patches. "
                 "For the profile inspection, choose a DINOv2 or a ViT."
             )
-        s, groups = self.settings, list(self._groups(recipe.tiles or recipe.plane_size > 0))
+        s, groups = self.settings, list(self._groups(preprocessing.tiles or preprocessing.plane_size > 0))
         latent = s.latent or NetworkConfig.latent
-        network = NetworkConfig(recipe.channels, recipe.size, s.width, latent, s.decoder, s.objective, s.decoder_sigma)
+        network = NetworkConfig(
+            preprocessing.channels, preprocessing.size, s.width, latent, s.decoder, s.objective, s.decoder_sigma
+        )
         if PROFILES[s.profile].has_linear_path and s.decoder != "categorical":  # which has no linear optimum
             network = network.with_linear_path() if s.latent else with_chosen_latent(network, data)
         norms = (s.norms, s.norm_p, s.norm_q)

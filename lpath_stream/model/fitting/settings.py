@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from functools import partial
 
-from lpath_stream import setting_types as kind
 from lpath_stream.features.config import DECODERS, NORMS, OBJECTIVES, SIZES
-from lpath_stream.images.limits import BIT_DEPTHS
-from lpath_stream.images.sources.settings import EVERY
+from lpath_stream.inputs.limits import BIT_DEPTHS
+from lpath_stream.inputs.sources.settings import EVERY
 from lpath_stream.model.fitting.profiles import PROFILES
 from lpath_stream.scoring.detectors import DETECTORS, SCALINGS, WHITENINGS
-from lpath_stream.setting_types import Choice, Number
-from lpath_stream.settings import DEVICE, options_in, setting
+from lpath_stream.settings import parsers as kind
+from lpath_stream.settings.options import DEVICE, options_in, setting
+from lpath_stream.settings.parsers import Choice, Number
 
 REPLACEABLE = [name for name in DETECTORS if name != "one-sided"]
 LEVEL = Number(float, -1e38, 1e38, "a number")

@@ -12,7 +12,8 @@ from typing import IO, Any
 import numpy as np
 
 from lpath_stream import __version__
-from lpath_stream.cameras.known import looks_like_fixed_camera
+from lpath_stream.common.loggers import get_logger
+from lpath_stream.common.stored import under
 from lpath_stream.errors import LPathError, UsageError
 from lpath_stream.features.config import LOGGED_EMBEDDING_LENGTH, EmbeddingConfig, FeatureConfig
 from lpath_stream.features.devices import choose_device
@@ -26,16 +27,15 @@ from lpath_stream.features.reference import fit_reference, measure_reference
 from lpath_stream.features.vae.building import TrainingData
 from lpath_stream.features.vae.training import Trained, train
 from lpath_stream.features.weights import Weights
-from lpath_stream.fetching.addresses import is_remote, shown
-from lpath_stream.images.sources.items import NamedSource
-from lpath_stream.images.sources.memory import can_be_read_again, is_held
-from lpath_stream.images.sources.reading import Item, Source, read_source
-from lpath_stream.loggers import get_logger
+from lpath_stream.inputs.fetching.addresses import is_remote, shown
+from lpath_stream.inputs.sources.items import NamedSource
+from lpath_stream.inputs.sources.memory import can_be_read_again, is_held
+from lpath_stream.inputs.sources.reading import Item, Source, read_source
 from lpath_stream.model.bundle import BLIND_WITHOUT_NETWORK, Bundle, FitReport
 from lpath_stream.model.fitting.cross_fitting import LEAST_SCENES, Calibrated, cross_calibrate, cross_split
 from lpath_stream.model.fitting.data_set_roots import refuse_data_set_root
 from lpath_stream.model.fitting.fault_trial import FaultTrial
-from lpath_stream.model.fitting.known_cameras import fit_known_looks
+from lpath_stream.model.fitting.known_cameras import fit_known_cameras
 from lpath_stream.model.fitting.level_survey import settle_levels
 from lpath_stream.model.fitting.misfits import list_misfits
 from lpath_stream.model.fitting.originals import Originals
@@ -57,7 +57,7 @@ from lpath_stream.model.monitor import Monitor
 from lpath_stream.model.probes import Probes, probe_pixels
 from lpath_stream.scoring.calibration import images_needed
 from lpath_stream.scoring.scorer_fitting import Reference, fit_scorer
-from lpath_stream.stored import under
+from lpath_stream.stream.detectors.camera.known import looks_like_fixed_camera
 
 log = get_logger(__name__)
 
@@ -87,13 +87,13 @@ def fit(source: Source, profile: str = "default", false_alarm_rate: float | None
             rate = settings.false_alarm_rate or DEFAULT_RATE
         else:
             rate = _settle_rate(plan, scene_of, _camera_hint(store))
-        patches = store.recipe.patches
+        patches = store.preprocessing.patches
         if plan.is_cross_fitted:
             splits = cross_split(scene_of, rate, seed, patches, is_slow=bool(plan.leads))
         else:
             splits = split(scene_of, rate, seed, Limits())
         data = TrainingData(store.pictures, splits.train, splits.validation)
-        features = plan.features(store.recipe, embedding, data)
+        features = plan.features(store.preprocessing, embedding, data)
         trained = _train(features, data, plan.epochs(data), seed, device)
         for role, result in trained.items():
             weights |= under(role, result.weights)
@@ -102,9 +102,11 @@ def fit(source: Source, profile: str = "default", false_alarm_rate: float | None
         tried, likeness = scorer, _likeness(engine, store, splits.calibration) if features.has_mobilenet else None
         if plan.watches_cameras:
             rate, seen = settings.false_alarm_rate or DEFAULT_RATE, order[~np.isin(order, splits.held_out)]
-            tried, scorer = (replace(scorer, known_looks=fit_known_looks(store, images)) for images in (seen, order))
+            tried, scorer = (
+                replace(scorer, known_cameras=fit_known_cameras(store, images)) for images in (seen, order)
+            )
     log.info("Trying synthetic faults on held-out images" if not cross_fitted else "Trying synthetic faults")
-    faults = FaultTrial(engine, store.recipe, tried, rate).run(store.originals.among(splits.held_out), seed)
+    faults = FaultTrial(engine, store.preprocessing, tried, rate).run(store.originals.among(splits.held_out), seed)
     sizes = {name: len(getattr(splits, name)) for name in ("train", "validation", "calibration")}
     sizes["calibration"] *= not cross_fitted  # those are among the others
     report = FitReport(
@@ -125,10 +127,12 @@ def fit(source: Source, profile: str = "default", false_alarm_rate: float | None
         cross_fitted=cross_fitted,
         likeness=likeness,
     )
-    weights |= export_graphs(store.recipe, features, weights)
-    pixels = probe_pixels(store.recipe)
-    probes = Probes(pixels, TorchEngine(store.recipe, features, weights, "cpu", tuned=False).rows(pixels))
-    return Monitor(Bundle(settings.profile, rate, store.recipe, features, weights, scorer, probes, report), device)
+    weights |= export_graphs(store.preprocessing, features, weights)
+    pixels = probe_pixels(store.preprocessing)
+    probes = Probes(pixels, TorchEngine(store.preprocessing, features, weights, "cpu", tuned=False).rows(pixels))
+    return Monitor(
+        Bundle(settings.profile, rate, store.preprocessing, features, weights, scorer, probes, report), device
+    )
 
 
 def _pretrained(plan: Plan, is_chosen: bool) -> tuple[Plan, EmbeddingConfig | None, Weights]:
@@ -173,7 +177,7 @@ def _likeness(engine: TorchEngine, store: PixelStore, images: Indices) -> float:
 
 
 def _camera_hint(store: PixelStore) -> str:
-    is_fixed = bool(store.first_looks) and looks_like_fixed_camera(np.array(store.first_looks))
+    is_fixed = bool(store.first_descriptors) and looks_like_fixed_camera(np.array(store.first_descriptors))
     return " These images look like a fixed camera's: try --profile camera." * is_fixed
 
 
@@ -208,12 +212,12 @@ def _calibrate(
     plan: Plan, features: FeatureConfig, weights: Weights, store: PixelStore, splits: Splits, device: str
 ) -> Calibrated:
     log.info("Calibrating", reference=len(splits.reference), calibration=len(splits.calibration))
-    recipe = store.recipe
-    unfitted = TorchEngine(recipe, features, weights, device)
+    preprocessing = store.preprocessing
+    unfitted = TorchEngine(preprocessing, features, weights, device)
     count = len(splits.reference)
     measured = measure_reference(unfitted, store.batches(splits.reference, "statistics"), count)
     distances, reference = fit_reference(features, measured, splits.folds)
-    engine = TorchEngine(recipe, features, weights | distances, device)
+    engine = TorchEngine(preprocessing, features, weights | distances, device)
     held_out = np.concatenate([engine.rows(batch) for batch in store.batches(splits.calibration, "calibrating")])
     rows = np.concatenate([reference, held_out])
     if not np.isfinite(rows).all():

@@ -9,8 +9,8 @@ from typing import Self
 
 import numpy as np
 
+from lpath_stream.common.stored import stored_as
 from lpath_stream.scoring.rows import Floats, overshoot, sum_columns
-from lpath_stream.stored import stored_as
 
 
 @stored_as("columns mean squares cubes")

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from lpath_stream.common.stored import stored_as
 from lpath_stream.scoring.rows import Floats, overshoot, sum_columns
-from lpath_stream.stored import stored_as
 
 MAX_DEPTH = 8  # each tree is grown on 256 rows
 

@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
+from lpath_stream.common.stored import stored_as
 from lpath_stream.scoring.rows import Floats, overshoot, sum_columns
-from lpath_stream.stored import stored_as
 
 # PyOD's defaults. A value past the last bin counts as in it, up to this share of a bin's width.
 BINS, LEAST_DENSITY, TOLERANCE = 10, 0.1, 0.5

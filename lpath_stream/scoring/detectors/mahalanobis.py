@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 
+from lpath_stream.common.stored import stored_as
 from lpath_stream.scoring.rows import Floats, multiply, sum_columns
 from lpath_stream.scoring.whitening import zca
-from lpath_stream.stored import stored_as
 
 
 @stored_as("mean whitener")

@@ -7,8 +7,8 @@ from typing import Self
 
 import numpy as np
 
+from lpath_stream.common.stored import stored_as
 from lpath_stream.scoring.rows import Floats, multiply, sum_columns
-from lpath_stream.stored import stored_as
 
 # More columns tell more kinds apart. Each component costs time for every row.
 MAX_COMPONENTS, WIDE_MAX_COMPONENTS, WIDE_FROM = 6, 16, 10

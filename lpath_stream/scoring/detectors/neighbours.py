@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from lpath_stream.common.stored import stored_as
 from lpath_stream.scoring.rows import Floats, sum_columns
-from lpath_stream.stored import stored_as
 
 KNN_NEIGHBOURS, LOF_NEIGHBOURS = 5, 20
 LEAST_REACH = 1e-10  # scikit-learn's guard against copies

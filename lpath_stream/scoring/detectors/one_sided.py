@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Self
 
+from lpath_stream.common.stored import stored_as
 from lpath_stream.scoring.rows import Floats, sum_columns
-from lpath_stream.stored import stored_as
 
 
 @stored_as("")

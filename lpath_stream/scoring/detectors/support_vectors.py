@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
+from lpath_stream.common.stored import stored_as
 from lpath_stream.scoring.rows import Floats, overshoot, sum_columns
-from lpath_stream.stored import stored_as
 
 # Half of the rows become support vectors, and each costs time for every image.
 MAX_ROWS = 1000

@@ -10,13 +10,13 @@ import time
 from contextlib import suppress
 from typing import Any, cast
 
+from lpath_stream.common.loggers import get_logger
+from lpath_stream.common.machine import resident_bytes
 from lpath_stream.errors import ImageError, LPathError
-from lpath_stream.images.limits import MAX_PIXELS
-from lpath_stream.images.previews import Extent
-from lpath_stream.images.recipe import Recipe
-from lpath_stream.loggers import get_logger
-from lpath_stream.machine import resident_bytes
-from lpath_stream.messages.message_format import MessageFormat
+from lpath_stream.inputs.limits import MAX_PIXELS
+from lpath_stream.inputs.messages.message_format import MessageFormat
+from lpath_stream.inputs.preprocessing import Preprocessing
+from lpath_stream.inputs.previews import Extent
 from lpath_stream.worker.decoding.memory import DecoderSlots
 from lpath_stream.worker.decoding.outcomes import Original, Outcome, Refused, Starved
 from lpath_stream.worker.decoding.process import (
@@ -63,9 +63,11 @@ class Decoder:
         self._child: subprocess.Popen[bytes] | None = None
         self._slots.decoders.append(self)
 
-    def decode(self, recipe: Recipe, values: list[bytes | None], may_be_late: bool = False) -> list[Outcome]:
+    def decode(
+        self, preprocessing: Preprocessing, values: list[bytes | None], may_be_late: bool = False
+    ) -> list[Outcome]:
         """As many as there was time for, and at least one."""
-        job = Job(recipe, self._format, values, BATCH_SECONDS, IMAGE_CPU_SECONDS, may_be_late, self._kept_bytes)
+        job = Job(preprocessing, self._format, values, BATCH_SECONDS, IMAGE_CPU_SECONDS, may_be_late, self._kept_bytes)
         try:
             with self._slots.one() as memory:
                 found: list[Outcome | None] = self._ask(job, memory)
@@ -85,9 +87,9 @@ class Decoder:
             outcomes.append(outcome)
         return outcomes
 
-    def previews(self, recipe: Recipe, wanted: list[tuple[Original, Extent]]) -> list[str]:
+    def previews(self, preprocessing: Preprocessing, wanted: list[tuple[Original, Extent]]) -> list[str]:
         """As many as there was time for. No verdict waits on a picture that can't be made."""
-        job = PreviewJob(recipe, self._format, wanted, BATCH_SECONDS)
+        job = PreviewJob(preprocessing, self._format, wanted, BATCH_SECONDS)
         try:
             with self._slots.one() as memory:
                 with suppress(_DiedError, ImageError):
@@ -114,7 +116,7 @@ class Decoder:
                 return self._decode_one(job, memory)
             return self._decode_one(job, memory)
         except _DiedError as error:
-            self._check_health(job.recipe, math.isqrt(MAX_PIXELS) if error.status == KILLED else 1, memory)
+            self._check_health(job.preprocessing, math.isqrt(MAX_PIXELS) if error.status == KILLED else 1, memory)
             if error.status == OUT_OF_MEMORY:
                 return _too_large(memory)
             return ImageError("decoder_crashed", f"decoding it ends the decoder ({error}); save it in another format")
@@ -123,14 +125,14 @@ class Decoder:
         if not isinstance(outcome := self._ask(job, memory)[0], Starved):
             return cast(Outcome, outcome)
         self.close()
-        self._check_health(job.recipe, 1, memory)
+        self._check_health(job.preprocessing, 1, memory)
         refused = _too_large(memory)
         refused.arrival = outcome.arrival
         return refused
 
-    def _check_health(self, recipe: Recipe, side: int, memory: int | None) -> None:
+    def _check_health(self, preprocessing: Preprocessing, side: int, memory: int | None) -> None:
         try:
-            self._ask(Probe(recipe, side), memory)
+            self._ask(Probe(preprocessing, side), memory)
         except _DiedError as error:
             if error.bug:
                 raise LPathError(f"The decoder failed, through no fault of an image:\n{error.bug.traceback}") from None

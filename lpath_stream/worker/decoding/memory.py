@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Protocol
 
-from lpath_stream.loggers import get_logger
-from lpath_stream.machine import resident_bytes, usable_memory
+from lpath_stream.common.loggers import get_logger
+from lpath_stream.common.machine import resident_bytes, usable_memory
 
 log = get_logger(__name__)
 

@@ -10,8 +10,8 @@ from concurrent.futures import wait as wait_for
 import numpy as np
 
 from lpath_stream.errors import UnreachableError
-from lpath_stream.images.recipe import Recipe
-from lpath_stream.messages.message_format import MessageFormat
+from lpath_stream.inputs.messages.message_format import MessageFormat
+from lpath_stream.inputs.preprocessing import Preprocessing
 from lpath_stream.worker.decoding.decoder import BATCH_SECONDS, Decoder
 from lpath_stream.worker.decoding.memory import DecoderSlots, decoders_that_fit
 from lpath_stream.worker.decoding.outcomes import Outcome, arrival_of
@@ -69,14 +69,14 @@ class DecoderPool:
         """After an outage one decoder gets a small batch, by which it can tell a bad object from a bad store."""
         self._fetched_a_record = None
 
-    def start(self, recipe: Recipe, values: list[bytes | None], may_be_late: bool = False) -> Decoding:
+    def start(self, preprocessing: Preprocessing, values: list[bytes | None], may_be_late: bool = False) -> Decoding:
         began: dict[Decoder, float] = {}
 
         def decode(decoder: Decoder, share: list[bytes | None]) -> list[Outcome]:
             if time.monotonic() > began.setdefault(decoder, time.monotonic()) + BATCH_SECONDS:
                 return []
             with self._metrics.timing("decode"):
-                return decoder.decode(recipe, share, may_be_late)
+                return decoder.decode(preprocessing, share, may_be_late)
 
         if not values:
             return Decoding([])
@@ -84,7 +84,7 @@ class DecoderPool:
         costs = np.cumsum([least_cost + len(value or b"") for value in values])
         lanes = self._lanes[: math.ceil(costs[-1] / LEAST_SHARE)]
         # A decoder that fetches hides its waiting by having all its share in hand.
-        held = 1 if self._fetches else costs[-1] + recipe.length * len(values)
+        held = 1 if self._fetches else costs[-1] + preprocessing.length * len(values)
         count = len(lanes) * math.ceil(held / len(lanes) / MOST_SHARE_BYTES)
         cuts = sorted(
             {0, *np.searchsorted(costs, costs[-1] * np.arange(1, count) / count, "right").tolist(), len(values)}

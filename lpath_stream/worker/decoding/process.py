@@ -15,14 +15,14 @@ from typing import IO, Any, NamedTuple
 
 from PIL import Image
 
+from lpath_stream.common.machine import keep_freed_memory, limit_memory, use_small_stacks, widen_pipe
 from lpath_stream.errors import ImageError, LPathError, UnreachableError, naming_missing_packages
-from lpath_stream.images.decode import FORMATS, further_pictures
-from lpath_stream.images.limits import claimed_bytes
-from lpath_stream.images.previews import Extent, preview
-from lpath_stream.images.recipe import Recipe
-from lpath_stream.images.resampling import WORKSPACE_BYTES, reserve_workspace
-from lpath_stream.machine import keep_freed_memory, limit_memory, use_small_stacks, widen_pipe
-from lpath_stream.messages.message_format import MessageFormat, Opened
+from lpath_stream.inputs.decode import FORMATS, further_pictures
+from lpath_stream.inputs.limits import claimed_bytes
+from lpath_stream.inputs.messages.message_format import MessageFormat, Opened
+from lpath_stream.inputs.preprocessing import Preprocessing
+from lpath_stream.inputs.previews import Extent, preview
+from lpath_stream.inputs.resampling import WORKSPACE_BYTES, reserve_workspace
 from lpath_stream.worker.decoding.outcomes import INLINE, Arrival, Decoded, Fetched, Original, Outcome, Refused, Starved
 
 OUT_OF_MEMORY = 3  # its exit status
@@ -40,7 +40,7 @@ class Bug(NamedTuple):
 class Job(NamedTuple):
     """No further value is begun after `seconds` of work. One that takes `cpu_seconds` ends the process."""
 
-    recipe: Recipe
+    preprocessing: Preprocessing
     format: MessageFormat
     values: list[bytes | None]
     seconds: float
@@ -78,8 +78,8 @@ class Job(NamedTuple):
         try:
             if isinstance(image, ImageError):
                 raise image
-            picture = self.recipe.decode(image)
-            pixels, digest = self.recipe.pixels_of(picture).tobytes(), hashlib.sha256(content).hexdigest()
+            picture = self.preprocessing.decode(image)
+            pixels, digest = self.preprocessing.pixels_of(picture).tobytes(), hashlib.sha256(content).hexdigest()
         except ImageError as error:
             refused = Refused(error.code, self.format.explained(error))  # without the traceback, which holds pixels
         except MemoryError:
@@ -108,7 +108,7 @@ class Job(NamedTuple):
 class PreviewJob(NamedTuple):
     """Decodes again the few images that people will see, which costs less than making every image small."""
 
-    recipe: Recipe
+    preprocessing: Preprocessing
     format: MessageFormat
     wanted: list[tuple[Original, Extent]]  # each value has been decoded once
     seconds: float
@@ -117,7 +117,7 @@ class PreviewJob(NamedTuple):
         previews, deadline = [], time.monotonic() + self.seconds
         for value, extent in self.wanted:
             image = self.format.image_of(value.content) if isinstance(value, Fetched) else self.format.open(value)[1]
-            previews.append(preview(self.recipe.decode_to_show(image, math.isqrt(extent.pixels)), extent))
+            previews.append(preview(self.preprocessing.decode_to_show(image, math.isqrt(extent.pixels)), extent))
             if time.monotonic() > deadline:
                 break
         return previews
@@ -126,15 +126,15 @@ class PreviewJob(NamedTuple):
 class Probe(NamedTuple):
     """Good images: one for each reader, and one with transparency of the given side."""
 
-    recipe: Recipe
+    preprocessing: Preprocessing
     side: int
 
     def run(self) -> list[Outcome]:
         for format, options in [*((format, {}) for format in FORMATS), ("JPEG", {"progressive": True})]:
             file = io.BytesIO()
             Image.linear_gradient("L").convert("RGB").save(file, format, **options)
-            self.recipe.pixels(file.getvalue())
-        self.recipe.pixels(Image.new("RGBA", (self.side, self.side), "grey"))
+            self.preprocessing.pixels(file.getvalue())
+        self.preprocessing.pixels(Image.new("RGBA", (self.side, self.side), "grey"))
         return []
 
 

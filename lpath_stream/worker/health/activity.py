@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 
-from lpath_stream.loggers import get_logger
+from lpath_stream.common.loggers import get_logger
 from lpath_stream.worker.batch_reader import BatchReader
 from lpath_stream.worker.health.complaints import Complaints
 from lpath_stream.worker.health.watchdog import Watchdog

@@ -4,9 +4,9 @@ import math
 import time
 from collections import Counter
 
+from lpath_stream.common.loggers import get_logger
 from lpath_stream.errors import ImageError
-from lpath_stream.incidents.fleet import MOST_CAMERAS
-from lpath_stream.loggers import get_logger
+from lpath_stream.stream.fleet import MOST_CAMERAS
 
 log = get_logger(__name__)
 

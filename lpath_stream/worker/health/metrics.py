@@ -8,7 +8,7 @@ from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
-from lpath_stream.incidents.source_tests import KINDS
+from lpath_stream.stream.source_tests import KINDS
 from lpath_stream.worker.health.complaints import PAST_LIMITS
 
 STAGES = ("read", "decode", "features", "score", "encode", "commit")

@@ -9,8 +9,8 @@ from socketserver import TCPServer
 
 from prometheus_client import generate_latest
 
+from lpath_stream.common.loggers import get_logger
 from lpath_stream.errors import LPathError
-from lpath_stream.loggers import get_logger
 from lpath_stream.worker.health.metrics import Metrics
 from lpath_stream.worker.health.watchdog import Watchdog
 from lpath_stream.worker.settings import HealthConfig

@@ -4,7 +4,7 @@ import threading
 import time
 from typing import Self
 
-from lpath_stream.loggers import get_logger
+from lpath_stream.common.loggers import get_logger
 
 log = get_logger(__name__)
 

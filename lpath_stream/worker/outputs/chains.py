@@ -1,5 +1,6 @@
 """The hash chain of each partition that this worker owns. Each commit notes its end."""
 
+from lpath_stream.common.loggers import get_logger
 from lpath_stream.kafka.consumer import Commit
 from lpath_stream.kafka.topic_admin import TopicInfo
 from lpath_stream.log.incident_tests import stream_name
@@ -9,7 +10,6 @@ from lpath_stream.log.schema import DataSet
 from lpath_stream.log.seals import Chain, ChainEnd, days_of
 from lpath_stream.log.segments import message_table
 from lpath_stream.log.signing import SigningKey
-from lpath_stream.loggers import get_logger
 from lpath_stream.worker.commits import OffsetMetadata, Output
 
 log = get_logger(__name__)

@@ -4,15 +4,15 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from lpath_stream.common.stored import to_stored
 from lpath_stream.errors import ImageError, LPathError
-from lpath_stream.incidents.partition import IncidentChange
 from lpath_stream.kafka.producers import MAX_REQUEST_BYTES
 from lpath_stream.log.messages import Author, Origin, json_message, with_seal
 from lpath_stream.log.scored import Scored
 from lpath_stream.log.seals import ONE_ROW_SEAL_BYTES
 from lpath_stream.log.segments import PartitionRows, encode_segments
 from lpath_stream.log.topic_names import Topics
-from lpath_stream.stored import to_stored
+from lpath_stream.stream.partition import IncidentChange
 from lpath_stream.worker.commits import Output
 from lpath_stream.worker.decoding.outcomes import arrival_of
 from lpath_stream.worker.outputs.chains import Chains

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lpath_stream.images.previews import (
+from lpath_stream.inputs.preprocessing import Preprocessing
+from lpath_stream.inputs.previews import (
     ALERT_HEAT_MAP,
     EVIDENCE_HEAT_MAP,
     EVIDENCE_PICTURE,
@@ -13,7 +14,6 @@ from lpath_stream.images.previews import (
     Extent,
     heat_map,
 )
-from lpath_stream.images.recipe import Recipe
 from lpath_stream.log.scored import Scored
 from lpath_stream.model.heat_maps import HeatMap
 from lpath_stream.worker.commits import Output
@@ -34,7 +34,7 @@ class Subjects(NamedTuple):
     """Scored images, with what their pictures are drawn from."""
 
     images: Scored
-    recipe: Recipe
+    preprocessing: Preprocessing
     values: list[Original]
     sizes: list[tuple[int, int]]
     heat_maps: list[HeatMap | None]
@@ -92,7 +92,7 @@ class Illustrator:
         self, subjects: Subjects, chosen: list[int], field: str, picture: Extent, heat: Extent
     ) -> dict[int, dict[str, str]]:
         wanted = [(subjects.values[index], picture) for index in chosen]
-        previews = self._decoder.previews(subjects.recipe, wanted) if wanted else []
+        previews = self._decoder.previews(subjects.preprocessing, wanted) if wanted else []
         drawn = {index: {field: preview} for index, preview in zip(chosen, previews, strict=False)}
         for index, fields in drawn.items():
             if found := subjects.heat_maps[index]:

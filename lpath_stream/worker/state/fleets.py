@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
-from lpath_stream.incidents.fleet import CameraFleet
-from lpath_stream.incidents.fleet_pieces import restore_cameras
-from lpath_stream.incidents.silence import PartitionClock
+from lpath_stream.common.stored import from_stored, stored_as, to_stored
 from lpath_stream.kafka.consumer import Record
-from lpath_stream.stored import from_stored, stored_as, to_stored
+from lpath_stream.stream.fleet import CameraFleet
+from lpath_stream.stream.fleet_pieces import restore_cameras
+from lpath_stream.stream.silence import PartitionClock
 
 
 @stored_as("stream since run write cameras clock")

@@ -9,8 +9,8 @@ from typing import NamedTuple, Self
 import pyarrow as pa
 
 from lpath_stream.errors import NewerReleaseError
-from lpath_stream.incidents.partition import PartitionIncidents
-from lpath_stream.incidents.partition_pieces import from_pieces, pieces_of
+from lpath_stream.stream.partition import PartitionIncidents
+from lpath_stream.stream.partition_pieces import from_pieces, pieces_of
 
 MAGIC, FORMAT_VERSION = b"LPS", 3
 HEADER = struct.Struct("<3sB8sIqqII")

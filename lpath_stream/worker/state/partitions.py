@@ -6,18 +6,18 @@ import zlib
 from collections import Counter
 from collections.abc import Iterable
 
+from lpath_stream.common.loggers import get_logger
+from lpath_stream.common.stored import from_stored, to_stored
 from lpath_stream.errors import NewerReleaseError
-from lpath_stream.incidents.fleet import CameraFleet, Tests, tests_for
-from lpath_stream.incidents.fleet_pieces import changed_pieces
-from lpath_stream.incidents.partition import IncidentChange, PartitionIncidents
-from lpath_stream.incidents.partition_pieces import from_format_1
 from lpath_stream.kafka.cluster import Cluster
 from lpath_stream.kafka.consumer import Commit, Record
 from lpath_stream.kafka.topic_admin import TopicInfo
 from lpath_stream.log.incident_tests import stream_name
-from lpath_stream.loggers import get_logger
 from lpath_stream.scoring.scorer import Scorer
-from lpath_stream.stored import from_stored, to_stored
+from lpath_stream.stream.fleet import CameraFleet, Tests, tests_for
+from lpath_stream.stream.fleet_pieces import changed_pieces
+from lpath_stream.stream.partition import IncidentChange, PartitionIncidents
+from lpath_stream.stream.partition_pieces import from_format_1
 from lpath_stream.worker.commits import OffsetMetadata, Output
 from lpath_stream.worker.state.fleets import FleetHead, piece_key, read_fleet
 from lpath_stream.worker.state.journal import Header, Journal, read_journal

@@ -1,0 +1,107 @@
+"""Reads, verifies and learns from a log: an archive at `log_dir`, or the topics of a `topic`.
+
+The keywords are the flags of the commands of these names.
+"""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from lpath_stream.audit.recalibration import recalibrated
+from lpath_stream.audit.replay.findings import Findings
+from lpath_stream.audit.replay.verdict_check import json_safe
+from lpath_stream.audit.replay.verification import load_scorers, verify
+from lpath_stream.common.durable import check_file_destination
+from lpath_stream.errors import UsageError
+from lpath_stream.log.columns import integers
+from lpath_stream.log.labels import Label
+from lpath_stream.log.messages import time_text
+from lpath_stream.log.reader.parts import (
+    Part,
+    check_whole,
+)
+from lpath_stream.log.reader.places import log_place
+from lpath_stream.log.reader.selection import Selection
+from lpath_stream.log.schema import BULKY_COLUMNS, EVIDENCE, FEATURES, SCHEMAS, DataSet
+from lpath_stream.log.signing import PublicKey, load_public_key
+from lpath_stream.model.bundle import Bundle
+from lpath_stream.model.monitor import AnyBundle, as_bundle
+from lpath_stream.settings.commands import LOG, LOG_PLACE, RECALIBRATE, REPLAY, REPORT
+from lpath_stream.settings.options import with_defaults
+from lpath_stream.settings.parsers import Choice
+
+Place: TypeAlias = str | os.PathLike[str]
+LISTED = ("id", "key", "source", "model_id", "score", "p_value", "is_ood", "cause", "reasons")
+
+
+def read_log(log_dir: Place | None = None, data_set: DataSet = FEATURES, **keywords: Any) -> pa.Table:
+    """The feature rows, "dead-letters", "incidents" or "evidence" as one table. It takes `replay`'s filters."""
+    settings = with_defaults("read_log", LOG, keywords)
+    if data_set not in SCHEMAS:
+        raise UsageError(f"The data set must be {Choice(SCHEMAS)}, not {data_set!r}.")
+    place, selection, tables = log_place(log_dir, settings), _selection(settings), []
+    for part in (place.evidence if data_set == EVIDENCE else place.log)(()):
+        check_whole(part, selection)
+        if isinstance(part, Part) and part.data_set == data_set:
+            tables.append(selection.of(part.rows))
+    return pa.concat_tables(tables or [SCHEMAS[data_set].empty_table()], promote_options="permissive")
+
+
+def read_labels(log_dir: Place | None = None, **keywords: Any) -> list[Label]:
+    """The label that each image has now: of those in `review`, the ones that were not taken back."""
+    place = log_place(log_dir, with_defaults("read_labels", LOG_PLACE, keywords))
+    return [label for label in place.labels() if label.label]
+
+
+def replay(
+    bundle: AnyBundle,
+    log_dir: Place | None = None,
+    on_alert: Callable[[dict[str, Any]], None] | None = None,
+    **keywords: Any,
+) -> Findings:
+    """Checks each verdict, each incident, and each record once. `bundle` may be a folder of bundles."""
+
+    def tell_alerts(part: Part, alerts: NDArray[np.bool_] | None) -> None:
+        if on_alert and alerts is not None:
+            rows = part.rows.filter(alerts)
+            listed = rows.select([name for name in LISTED if name in rows.column_names]).to_pylist()
+            for row, time in zip(listed, integers(rows, "timestamp").tolist(), strict=True):
+                fields = {name: json_safe(row.get(name)) for name in LISTED}
+                on_alert(fields | {"timestamp": time_text(time if time >= 0 else None)})
+
+    settings = with_defaults("replay", REPLAY, keywords)
+    keys, log = _keys(settings), log_place(log_dir, settings).log(())
+    return verify(load_scorers(bundle), log, settings.false_alarm_rate, _selection(settings), tell_alerts, keys)
+
+
+def recalibrate(bundle: AnyBundle, log_dir: Place | None = None, **keywords: Any) -> Bundle:
+    """A new bundle, for which this stretch of the log is normal. `save` it, or run it with `Monitor`."""
+    settings = with_defaults("recalibrate", RECALIBRATE, keywords)
+    parent, place = as_bundle(bundle), log_place(log_dir, settings)
+    real = {label.image_sha256 for label in place.labels() if label.label == "real"}
+    log = place.log(BULKY_COLUMNS)
+    return recalibrated(parent, log, _selection(settings), real, settings.false_alarm_rate, settings.per_source)
+
+
+def report(bundle: AnyBundle, log_dir: Place | None = None, *, out: Place, **keywords: Any) -> Findings:
+    """Replays a log, and writes one HTML page about it."""
+    from lpath_stream.audit.report.page import write_report  # matplotlib is slow to import
+
+    settings = with_defaults("report", REPORT, keywords)
+    check_file_destination(Path(out))
+    scorers, place = load_scorers(bundle), log_place(log_dir, settings)
+    return write_report(scorers, place.log(()), place.evidence, _selection(settings), _keys(settings), Path(out))
+
+
+def _keys(settings: SimpleNamespace) -> list[PublicKey]:
+    return [load_public_key(path) for path in settings.public_key or ()]
+
+
+def _selection(settings: SimpleNamespace) -> Selection:
+    return Selection(settings.since, settings.until, settings.key and [*map(os.fsencode, settings.key)], settings.id)

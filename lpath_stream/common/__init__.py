@@ -1,0 +1,1 @@
+"""Small helpers that every package may import. They know nothing of images or Kafka."""

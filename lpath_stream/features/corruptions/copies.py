@@ -1,0 +1,68 @@
+"""Corrupts one part of a recipe's pixels, and leaves the others."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from PIL import Image
+
+from lpath_stream.features.corruptions.families import Spoiler
+from lpath_stream.inputs.preprocessing import Pixels, Preprocessing
+from lpath_stream.inputs.resaving import Saver
+from lpath_stream.inputs.tiles import TILE_SIDE
+
+ALIKE = 6  # images that are corrupted in one form
+MOST_COPIES_OF_ONE = 30
+SAVED_SHARE = 0.5
+
+
+class Corruption(NamedTuple):
+    """One kind, and how many copies a set gets of it: one an image, within these bounds."""
+
+    apply: Spoiler
+    least: int
+    most: int
+    prior: float = 0.0  # added to its log odds in those of any fault, so it gets more or fewer of the false alarms
+
+    def copies_of(self, images: int) -> int:
+        return min(max(images, self.least), self.most, MOST_COPIES_OF_ONE * images)
+
+
+class Copier(NamedTuple):
+    """An encoder changes what is left of a fault, so copies are saved as the set's files were."""
+
+    preprocessing: Preprocessing
+    savers: Sequence[Saver]
+    rng: Generator
+
+    def with_picture(self, pixels: Pixels, spoil: Spoiler) -> Pixels:
+        """The largest picture is corrupted, and the VAE's input is made from that as the recipe makes it."""
+        parts = self.preprocessing.parts(copies := pixels.copy())
+        if not self.preprocessing.picture_from_large:
+            parts.picture[:] = self._corrupted(parts.picture.transpose(0, 3, 1, 2), spoil).transpose(0, 2, 3, 1)
+            return copies
+        planes = self._corrupted(parts.large[..., : self.preprocessing.channels].transpose(0, 3, 1, 2), spoil)
+        for index, values in enumerate(planes.transpose(0, 2, 3, 1)):
+            large = Image.fromarray(values.squeeze())
+            if self.rng.random() < SAVED_SHARE:  # the encoder leaves no trace in a photo that is reduced by much
+                large = self._saved(large)
+            parts.large[index] = np.atleast_3d(np.asarray(large))
+            parts.picture[index] = np.atleast_3d(np.asarray(self.preprocessing.picture_of(large)))
+        return copies
+
+    def with_tiles(self, pixels: Pixels, spoil: Spoiler) -> Pixels:
+        tiles = self.preprocessing.parts(copies := pixels.copy()).tiles
+        for index, stack in enumerate(self._corrupted(tiles, spoil)):
+            tiles[index] = np.asarray(self._saved(Image.fromarray(stack.reshape(-1, TILE_SIDE)))).reshape(stack.shape)
+        return copies
+
+    def _saved(self, picture: Image.Image) -> Image.Image:
+        return self.savers[int(self.rng.integers(len(self.savers)))](picture)
+
+    def _corrupted(self, planes: Pixels, spoil: Spoiler) -> Pixels:
+        batches = torch.split(torch.tensor(planes), ALIKE)
+        return torch.cat(
+            [spoil(few.float().contiguous(), self.rng).round().clamp(0, 255).byte() for few in batches]
+        ).numpy()

@@ -1,0 +1,118 @@
+"""Objects under a prefix in S3, in a store with its interface, or in Google Cloud Storage."""
+
+import errno
+import os
+import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from typing import Any
+
+import pyarrow as pa
+from pyarrow import fs
+
+from lpath_stream.errors import ImageError
+from lpath_stream.inputs.fetching.addresses import scheme_of
+from lpath_stream.inputs.fetching.download import CHUNK_BYTES, Download, forbidden, missing
+from lpath_stream.inputs.fetching.rules import FetchRules
+
+PIECE_BYTES = 8 * 2**20  # each is a request to S3
+
+
+def s3_files(bucket: str, **options: Any) -> Any:
+    """Credentials, region and endpoint come from AWS's own variables."""
+    endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+    region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
+    region = region or ("us-east-1" if endpoint else fs.resolve_s3_region(bucket))
+    return fs.S3FileSystem(endpoint_override=endpoint, region=region, **options)
+
+
+def _gcs_files() -> Any:
+    retries = timedelta(seconds=1)  # by itself it would try for a quarter of an hour
+    if emulator := os.environ.get("STORAGE_EMULATOR_HOST"):
+        scheme, _, host = emulator.rstrip("/").rpartition("://")
+        return fs.GcsFileSystem(
+            anonymous=True, scheme=scheme or "http", endpoint_override=host, retry_time_limit=retries
+        )
+    return fs.GcsFileSystem(retry_time_limit=retries)
+
+
+class Bucket:
+    def __init__(self, prefix: str, rules: FetchRules) -> None:
+        self._scheme, self._root, self._rules = scheme_of(prefix), _path_of(prefix).rstrip("/"), rules
+        if not re.fullmatch(r"[\w.-]+(/[^*]+)?", self._root):
+            raise ValueError("it is not BUCKET/FOLDER")
+        self._files: Any = None
+        self._connecting = threading.Lock()
+
+    def holds(self, address: str) -> bool:
+        """A key is no path: its `..` means nothing to S3, and a step upwards to some proxies. So it is refused."""
+        path = _path_of(address)
+        is_under = scheme_of(address) == self._scheme and f"{path}/".startswith(f"{self._root}/")
+        return is_under and ".." not in re.split(r"[/\\]", path)
+
+    def read(self, address: str, download: Download) -> None:
+        path = _path_of(address)
+        key = path.partition("/")[2]
+        if {"", "."} & set(key.split("/")) or re.search("[\0-\x1f\ud800-\udfff]", key) or len(key.encode()) > 1024:
+            raise ImageError("fetch_failed", "its key is too long, or has an empty part or a control character")
+        with self._answers():
+            (_read_from_s3 if self._scheme == "s3" else _read_from_gcs)(self._connected(), path, download)
+
+    def sizes(self) -> dict[str, int]:
+        """Of the objects under the prefix, or of the one that it names, by their address."""
+        with self._answers():
+            files, found = self._connected(), []
+            with suppress(OSError):  # rights to what is under a prefix don't cover the prefix itself
+                found = [files.get_file_info(self._root)] if "/" in self._root else []
+            if not (found and found[0].is_file):
+                found = files.get_file_info(fs.FileSelector(self._root, allow_not_found=True, recursive=True))
+        return {f"{self._scheme}://{info.path}": info.size for info in found if info.is_file}
+
+    def _connected(self) -> Any:
+        with self._connecting:
+            if self._files is None and self._scheme == "gs":
+                self._files = _gcs_files()
+            elif self._files is None:
+                # Arrow keeps as many connections to S3 as it has threads for I/O.
+                pa.set_io_thread_count(max(pa.io_thread_count(), self._rules.concurrency))
+                self._files = s3_files(
+                    self._root.partition("/")[0],
+                    request_timeout=self._rules.stall,
+                    retry_strategy=fs.AwsStandardS3RetryStrategy(max_attempts=1),
+                )
+            return self._files
+
+    @contextmanager
+    def _answers(self) -> Iterator[None]:
+        try:
+            yield
+        except FileNotFoundError:
+            raise missing() from None
+        except (OSError, pa.ArrowException) as error:
+            text = str(error)  # Arrow tells S3's refusals apart only in words
+            if re.search("AWS Error (NO_SUCH_KEY|NO_SUCH_BUCKET|RESOURCE_NOT_FOUND)", text):
+                raise missing() from None
+            if "AWS Error ACCESS_DENIED" in text or getattr(error, "errno", None) == errno.EACCES:
+                variable = "AWS_ACCESS_KEY_ID" if self._scheme == "s3" else "GOOGLE_APPLICATION_CREDENTIALS"
+                raise forbidden(f"check the credentials, such as {variable}, and their rights") from None
+            raise OSError(text) from None
+
+
+def _read_from_s3(files: Any, path: str, download: Download) -> None:
+    with files.open_input_file(path) as file:
+        download.expect(size := file.size())
+        for start in range(0, size, PIECE_BYTES):
+            download.write(file.read(min(PIECE_BYTES, size - start)))
+
+
+def _read_from_gcs(files: Any, path: str, download: Download) -> None:
+    """As a stream. To open it as a file, Arrow makes a request while it holds the interpreter lock."""
+    with files.open_input_stream(path, compression=None) as stream:
+        while chunk := stream.read(CHUNK_BYTES):
+            download.write(chunk)
+
+
+def _path_of(address: str) -> str:
+    return address.partition("://")[2]

@@ -1,0 +1,108 @@
+"""Objects under a URL."""
+
+import re
+import ssl
+import urllib.request
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import unquote, urljoin
+
+import urllib3
+from urllib3.exceptions import HTTPError, LocationParseError
+from urllib3.util import Url, make_headers, parse_url
+
+from lpath_stream.common.web import is_temporary
+from lpath_stream.errors import ImageError
+from lpath_stream.inputs.fetching.addresses import prefix_for
+from lpath_stream.inputs.fetching.download import CHUNK_BYTES, Download, forbidden, missing, not_allowed
+from lpath_stream.inputs.fetching.rules import FetchRules
+
+PORTS = {"http": 80, "https": 443}
+MOST_REDIRECTS = 5
+# Servers differ in what they take for a step upwards, so none of its spellings is sent.
+_STEP_UP = re.compile(r"[/\\]\.\.(?:[/\\;\s\0]|$)")
+
+
+class Site:
+    def __init__(self, prefix: str, rules: FetchRules, allows: Callable[[str], bool]) -> None:
+        """`allows` tells where a redirect may lead."""
+        if (url := _normalised(prefix)) is None or url.query:
+            raise ValueError("it is no URL, or has a user, a password or a query")
+        self._origin, self._path, self._allows = _origin(url), unquote(url.path or "").rstrip("/") + "/", allows
+        self._pool = _pool_for(url, rules)
+
+    def holds(self, address: str) -> bool:
+        url = _normalised(address)
+        return url is not None and _origin(url) == self._origin and f"{unquote(url.path or '')}/".startswith(self._path)
+
+    def read(self, address: str, download: Download) -> None:
+        for _ in range(MOST_REDIRECTS + 1):
+            try:
+                location = self._get(address, download)
+            except HTTPError as error:
+                # Not its own words, which may quote the URL.
+                cause = error.__cause__ or error.__context__
+                raise OSError(str(cause) if isinstance(cause, OSError) else type(error).__name__) from None
+            if location is None:
+                return
+            try:
+                address = urljoin(address, location)
+            except ValueError:
+                raise ImageError("fetch_failed", "the server redirects it to what is no URL") from None
+            if _normalised(address) is None or not self._allows(address):
+                raise not_allowed("the target of its redirect", f"to allow it, add --fetch-from {prefix_for(address)}")
+        raise ImageError("fetch_failed", f"it is redirected over {MOST_REDIRECTS} times; send the final address")
+
+    def _get(self, address: str, download: Download) -> str | None:
+        """Returns where it redirects to, if it does."""
+        url = parse_url(address).url
+        answer = self._pool.urlopen("GET", url, redirect=False, retries=False, preload_content=False)
+        try:
+            if location := answer.get_redirect_location():
+                return location
+            _check_status(answer.status)
+            download.expect(answer.length_remaining or 0)
+            while chunk := answer.read1(CHUNK_BYTES, decode_content=True):
+                download.write(chunk)
+            return None
+        finally:
+            answer.close()  # an answer that was read whole has given its connection back already
+            answer.release_conn()
+
+
+def _pool_for(url: Url, rules: FetchRules) -> urllib3.PoolManager:
+    # One context for all: by itself, each new connection would load the authorities' certificates again.
+    options: dict[str, Any] = {"maxsize": rules.concurrency, "timeout": rules.stall}
+    options["ssl_context"] = ssl.create_default_context()
+    proxy = urllib.request.getproxies().get(str(url.scheme))
+    if not proxy or urllib.request.proxy_bypass(str(url.netloc)):
+        return urllib3.PoolManager(**options)
+    user = parse_url(proxy).auth
+    return urllib3.ProxyManager(proxy, proxy_headers=make_headers(proxy_basic_auth=user and unquote(user)), **options)
+
+
+def _check_status(status: int) -> None:
+    if is_temporary(status):
+        raise OSError(f"HTTP {status}")
+    if status in (404, 410):
+        raise missing()
+    if status in (401, 403):
+        raise forbidden(f"the server answers HTTP {status}, so sign the URL, and for longer than the worker may lag")
+    if status != 200:
+        raise ImageError("fetch_failed", f"the server answers HTTP {status}; check the address")
+
+
+def _normalised(address: str) -> Url | None:
+    """By the parser that makes the request, so that the check and the request can't disagree."""
+    try:
+        url = parse_url(address)
+    except (LocationParseError, UnicodeError):
+        return None
+    path = url.path or ""
+    while (decoded := unquote(path)) != path:
+        path = decoded
+    return url if url.scheme in PORTS and url.host and url.auth is None and not _STEP_UP.search(path) else None
+
+
+def _origin(url: Url) -> tuple[str | None, str | None, int]:
+    return url.scheme, url.host, url.port or PORTS[str(url.scheme)]

@@ -1,0 +1,96 @@
+"""A short cut for the commonest JPEG. It spares Pillow's reading of the metadata, and a copy of the pixels."""
+
+import io
+import re
+import struct
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+from simplejpeg import decode_jpeg
+
+from lpath_stream.inputs.formats.needs import MOST_JPEG_REDUCTION, Needs
+from lpath_stream.inputs.formats.pictures import PROFILE_KEY, orientation_of, upright
+from lpath_stream.inputs.limits import check_pixels
+
+START, END = b"\xff\xd8\xff", b"\xff\xd9"
+SEGMENT, FRAME = struct.Struct(">HH"), struct.Struct(">BHHB")
+SEQUENTIAL_FRAMES, SCAN, EXIF_OR_XMP, PROFILE = (0xFFC0, 0xFFC1), 0xFFDA, 0xFFE1, 0xFFE2
+HARMLESS = {0xFFC4, 0xFFDB, 0xFFDD, 0xFFFE, *range(0xFFE0, 0xFFF0)}  # tables, comments and metadata
+PROFILE_NAME, ONE_OF_ONE = b"ICC_PROFILE\0", b"\1\1"
+# Any orientation but "upright": EXIF's tag in both byte orders, and XMP's.
+MAY_BE_TURNED = (
+    re.compile(rb"\x01\x12\0(?!\x03\0\0\0\x01\0\x01)"),
+    re.compile(rb"\x12\x01(?!\x03\0\x01\0\0\0\x01\0).\0", re.DOTALL),
+    re.compile(rb'tiff:Orientation(?:="|>)[2-8]'),
+)
+LARGE_SIDE = 1024
+PADDED_AT_THE_END = "extraneous bytes before marker 0xd9"  # as is every frame of many webcams
+
+
+class _Header(NamedTuple):
+    size: tuple[int, int]
+    is_grey: bool
+    may_be_turned: bool
+    profile: bytes | None
+
+
+def plain_jpeg(content: bytes, needs: Needs) -> Image.Image | None:
+    """None for anything but a flawless sequential file: the long way reads or refuses it."""
+    if not content.startswith(START) or (header := _header(content)) is None:
+        return None
+    check_pixels(*header.size)
+    try:
+        picture = _pixels(content, header, needs)
+        if header.may_be_turned:
+            picture = upright(picture, orientation_of(Image.open(io.BytesIO(content), formats=["JPEG"])))
+    except (ValueError, KeyError, OSError, AttributeError, TypeError):  # the last two, should Pillow's core change
+        return None
+    picture.info = {PROFILE_KEY: header.profile} if header.profile else {}
+    return picture
+
+
+def _header(content: bytes) -> _Header | None:
+    end, frame, may_be_turned, profile = 2, None, False, None
+    try:
+        while (segment := SEGMENT.unpack_from(content, end))[0] != SCAN:
+            marker, start, end = segment[0], end + SEGMENT.size, end + 2 + segment[1]
+            if marker in SEQUENTIAL_FRAMES and not frame:
+                frame = FRAME.unpack_from(content, start)
+            elif marker not in HARMLESS:
+                return None
+            elif marker == EXIF_OR_XMP:
+                may_be_turned |= any(pattern.search(content, start, end) for pattern in MAY_BE_TURNED)
+            elif marker == PROFILE and content.startswith(PROFILE_NAME, start):
+                if frame or profile is not None or not content.startswith(PROFILE_NAME + ONE_OF_ONE, start):
+                    return None
+                profile = content[start + len(PROFILE_NAME + ONE_OF_ONE) : end]
+    except struct.error:
+        return None
+    bits, height, width, channels = frame or (0, 0, 0, 0)
+    if bits != 8 or channels not in (1, 3) or not width * height or content.rfind(END, end) < 0:
+        return None
+    return _Header((width, height), channels == 1, may_be_turned, profile)
+
+
+def _pixels(content: bytes, header: _Header, needs: Needs) -> Image.Image:
+    reduction = min(needs.reduction(header.size), MOST_JPEG_REDUCTION)
+    width, height = (-(-side // reduction) for side in header.size)
+    values = np.empty(height * width * (1 if header.is_grey else 4), np.uint8)
+    values[-1] = 0  # the last pixel's alpha will tell whether the decoder got so far
+    try:
+        decode_jpeg(
+            content,
+            "GRAY" if header.is_grey else "RGBA",
+            fastupsample=not needs.smooth_colour and min(width, height) >= LARGE_SIDE,
+            min_height=height * (reduction > 1),
+            min_width=width * (reduction > 1),
+            buffer=values,
+        )
+    except ValueError as error:
+        if PADDED_AT_THE_END not in str(error) or not values[-1]:
+            raise
+    # Pillow keeps RGB in four bytes too, but `frombuffer` would copy it, which takes a tenth as long as decoding.
+    picture = Image.new(mode := "L" if header.is_grey else "RGB", (0, 0))
+    mapped = Image.core.map_buffer(values, (width, height), "raw", 0, (mode, 0, 1))  # type: ignore[attr-defined]
+    return picture._new(mapped)

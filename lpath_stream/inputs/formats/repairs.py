@@ -1,0 +1,89 @@
+"""Files that Pillow refuses though all their pixels are there, without what it minds."""
+
+import re
+import struct
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from simplejpeg import decode_jpeg, decode_jpeg_header
+
+from lpath_stream.inputs.limits import check_pixels
+
+PNG_CHUNK, PNG_START, CHECKSUM_BYTES = struct.Struct(">I4s"), 8, 4
+NEEDED_CHUNKS = {b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"IEND", b"acTL", b"fcTL", b"fdAT"}
+MAX_PROFILE_BYTES = 2**26
+
+JPEG_SEGMENT = re.compile(rb"\xff+([^\xff\xda])(..)", re.DOTALL)  # up to the first scan
+JPEG_SCAN = re.compile(rb"\xff\xda\0(?:\x08\x01..|\x0a\x02....|\x0c\x03.{6}|\x0e\x04.{8})...", re.DOTALL)
+METADATA_MARKERS, PROGRESSIVE_MARKER = {*range(0xE0, 0xF0), 0xFE}, 0xC2
+# Adobe's segment says how the colours are coded.
+NEEDED_SEGMENTS = re.compile(rb"Exif\0\0|Adobe.{7}|ICC_PROFILE\0..", re.DOTALL)
+END_MARKER = b"\xff\xd9"
+
+
+class Repair(NamedTuple):
+    content: bytes
+    profile: bytes | None = None
+
+
+def repaired(content: bytes, format: str) -> Repair | None:
+    """None where there is nothing to repair, or pixels are missing."""
+    repair = _bare_png(content) if format == "PNG" else _bare_jpeg(content) if format == "JPEG" else None
+    return repair if repair and repair.content != content else None
+
+
+def _bare_png(content: bytes) -> Repair:
+    kept, profile = [content[:PNG_START]], None
+    for name, chunk in _chunks(content):
+        is_sound = name == b"eXIf" and zlib.crc32(chunk[4:-CHECKSUM_BYTES]).to_bytes(4) == chunk[-CHECKSUM_BYTES:]
+        if name in NEEDED_CHUNKS or is_sound:
+            kept.append(chunk)
+        elif name == b"iCCP" and profile is None:  # Pillow takes none of over a megabyte, as scanners write them
+            packed, profile = chunk[PNG_CHUNK.size : -CHECKSUM_BYTES].partition(b"\0")[2][1:], b""
+            with suppress(zlib.error):
+                profile = zlib.decompressobj().decompress(packed, MAX_PROFILE_BYTES)
+    return Repair(b"".join(kept), profile)
+
+
+def _chunks(content: bytes) -> Iterator[tuple[bytes, bytes]]:
+    start = PNG_START
+    while start + PNG_CHUNK.size <= len(content):
+        length, name = PNG_CHUNK.unpack_from(content, start)
+        if not name.isalpha():
+            return
+        yield name, content[start : (start := start + PNG_CHUNK.size + length + CHECKSUM_BYTES)]
+
+
+def _bare_jpeg(content: bytes) -> Repair | None:
+    kept, start, progressive_channels = [content[:2]], 2, b""
+    while segment := JPEG_SEGMENT.match(content, start):
+        marker, start = segment[1][0], segment.start(2) + int.from_bytes(segment[2])
+        if marker not in METADATA_MARKERS or NEEDED_SEGMENTS.match(content, segment.end(), start):
+            kept.append(content[segment.start() : start])
+        if marker == PROGRESSIVE_MARKER:
+            progressive_channels = content[segment.end() + 5 : segment.end() + 6]
+    scans = content[start:]
+    if END_MARKER in scans:
+        return Repair(b"".join([*kept, scans]))
+    if progressive_channels and _finished_coefficients(scans) < 64 * progressive_channels[0]:
+        return None  # cut between two scans, which libjpeg doesn't notice
+    ended = b"".join([*kept, scans, END_MARKER])
+    return Repair(ended) if _has_every_block(ended) else None
+
+
+def _finished_coefficients(scans: bytes) -> int:
+    headers = ((header[4], *header[-3:]) for header in JPEG_SCAN.findall(scans))
+    return sum(channels * (last - first + 1) for channels, first, last, bits in headers if bits & 0x0F == 0)
+
+
+def _has_every_block(jpeg: bytes) -> bool:
+    """Given an end marker, Pillow would paint the missing ones grey."""
+    try:
+        height, width, colours, _ = decode_jpeg_header(jpeg)
+        check_pixels(width, height)
+        decode_jpeg(jpeg, "CMYK" if colours in ("CMYK", "YCCK") else "GRAY", strict=True)
+    except (ValueError, KeyError):
+        return False
+    return True

@@ -1,0 +1,114 @@
+"""TIFF, in any layout and type of number."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from importlib import import_module
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage
+
+from lpath_stream.errors import ImageError
+from lpath_stream.inputs.arrays import check_dtype
+from lpath_stream.inputs.formats.pictures import FURTHER_BANDS_KEY, PROFILE_KEY, Samples, Stored, stored_in
+from lpath_stream.inputs.limits import check_pixels, check_samples
+
+PLAIN_COLOURS = (PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB)
+ALPHAS = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
+
+
+@contextmanager
+def open_tiff(file: IO[bytes]) -> Iterator["TiffPages"]:
+    # Microscopes' metadata may name further files, which tifffile would open.
+    with TiffFile(file, name="image.tif", is_ome=False, is_scanimage=False) as tiff:
+        yield TiffPages(tiff, file)
+
+
+class TiffPages:
+    """Without the reduced copies and masks that pyramids and cloud-optimised files add."""
+
+    def __init__(self, tiff: TiffFile, file: IO[bytes]) -> None:
+        self._tiff, self._file = tiff, file
+        pages = (page.keyframe for page in tiff.pages)
+        self._places = [at for at, page in enumerate(pages) if page and not (page.is_reduced or page.is_mask)] or [0]
+
+    def __len__(self) -> int:
+        """ImageJ gives a stack of over 4 GB just one page, and says in words how many it has."""
+        return max(len(self._places), int((self._tiff.imagej_metadata or {}).get("images", 1)) * self._is_bare_stack)
+
+    def read(self, index: int) -> Stored:
+        page = self._tiff.pages[self._places[0 if self._is_bare_stack else index]].aspage()
+        check_pixels(page.imagewidth, page.imagelength)
+        check_pixels(page.tilewidth, page.tilelength)
+        if page.photometric not in PLAIN_COLOURS or page.bitspersample < 8 or page.compression == COMPRESSION.OJPEG:
+            # tifffile would hand over palette indices, inks or chroma as they are. Pillow makes them colours.
+            self._pillows.seek(self._places[index])
+            return stored_in(self._pillows, copy=True)
+        return _samples(page, self._values(page, index))
+
+    @cached_property
+    def _is_bare_stack(self) -> bool:
+        page = self._tiff.pages.first
+        is_followed = page.is_final and page.dataoffsets[0] + 2 * page.nbytes <= self._tiff.filehandle.size
+        return len(self._places) == 1 and page.is_imagej and is_followed
+
+    @cached_property
+    def _pillows(self) -> Image.Image:
+        return Image.open(self._file, formats=["TIFF"])
+
+    def _values(self, page: TiffPage, index: int) -> NDArray[Any]:
+        """(H, W, bands)"""
+        if page.dtype is None or page.imagedepth > 1 or not page.size:
+            raise ImageError("corrupt_image", "it is empty, a volume or of a rare kind; save each picture as a page")
+        check_dtype(page.dtype)
+        check_samples(max(page.size, math.prod(page.chunks)) * page.dtype.itemsize)
+        ends = (start + length for start, length in zip(page.dataoffsets, page.databytecounts, strict=True))
+        if max(ends) > self._tiff.filehandle.size:  # some codecs would fill in what is missing
+            raise EOFError("it ends before its last pixel")
+        if self._is_bare_stack:
+            self._tiff.filehandle.seek(page.dataoffsets[0] + index * page.nbytes)
+            values = self._tiff.filehandle.read_array(self._tiff.byteorder + page.dtype.char, page.size)
+        else:
+            values = _decompressed(page)
+        planes, _, height, width, _ = page.shaped
+        return np.moveaxis(values.reshape(planes, height, width, -1), 0, 2).reshape(height, width, -1)
+
+
+def _decompressed(page: TiffPage) -> NDArray[Any]:
+    try:
+        return page.asarray(maxworkers=1)
+    except Exception as error:
+        if "imagecodecs" in str(error) or isinstance(error, ImportError):
+            import_module("imagecodecs")  # tifffile reports its lack as it would damage
+        raise
+
+
+def _samples(page: TiffPage, values: NDArray[Any]) -> Samples:
+    bands, extras = values.shape[2], page.extrasamples
+    if not extras and bands == 4 and page.photometric == PHOTOMETRIC.RGB and page.bitspersample == 8:
+        extras = (EXTRASAMPLE.UNASSALPHA,)  # some writers leave the tag out
+    alphas = {bands - len(extras) + at: kind for at, kind in enumerate(extras) if kind in ALPHAS}
+    others = [band for band in range(bands) if band not in alphas]
+    colours, alpha = others[: 3 if len(others) >= 3 else 1], list(alphas)[:1]
+    info: dict[str, Any] = {PROFILE_KEY: page.iccprofile} if page.iccprofile else {}
+    info |= {FURTHER_BANDS_KEY: len(others) - len(colours)} if others != colours else {}
+    values = values if colours + alpha == list(range(bands)) else values[..., colours + alpha]
+    orientation = page.tags.valueof("Orientation")
+    return Samples(
+        _without_gaps(values, page.nodata) if "GDAL_NODATA" in page.tags and values.dtype.kind in "if" else values,
+        info,
+        depth=page.bitspersample if 8 < page.bitspersample < 16 else None,
+        orientation=orientation if isinstance(orientation, int) else 1,
+        zero_is_white=page.photometric == PHOTOMETRIC.MINISWHITE,
+        is_premultiplied=bool(alpha) and alphas[alpha[0]] == EXTRASAMPLE.ASSOCALPHA,
+    )
+
+
+def _without_gaps(values: NDArray[Any], no_data: float) -> NDArray[Any]:
+    """A mark such as -9999 or NaN is no measurement, and becomes the lowest that there is."""
+    gaps = np.isnan(values) | (values == no_data)
+    return np.where(gaps, values.dtype.type(0) if gaps.all() else values[~gaps].min(), values)

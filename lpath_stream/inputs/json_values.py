@@ -1,0 +1,103 @@
+"""Where an image lies in a JSON value or a record, and how programs spell bytes and pixels in JSON."""
+
+from collections import deque
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from lpath_stream.common.wording import plain
+from lpath_stream.errors import ImageError
+from lpath_stream.inputs.arrays import is_stack, npy_from_array
+from lpath_stream.inputs.fetching.addresses import is_address
+
+LEAST_IMAGE_LENGTH = 64  # of text, bytes or a list that advice takes for an image
+MOST_SEARCHED = 10_000
+
+
+def images_at(record: Any, field: str) -> list[Any]:
+    """Dots lead into records and lists, unless a name has them itself.
+
+    Every entry of a list on the way may hold an image. The one that a number chooses comes first.
+    """
+    if isinstance(record, Mapping) and field in record:
+        return [] if record[field] is None else [record[field]]
+    name, _, rest = field.partition(".")
+    if isinstance(record, Mapping):
+        return images_at(record[name], rest) if rest and name in record else []
+    if not isinstance(record, list):
+        return []
+    if not (name.isdecimal() and int(name) < len(record)):
+        return [found for entry in record if isinstance(entry, Mapping) for found in images_at(entry, field)]
+    each = [images_at(entry, rest) if rest else [] if entry is None else [entry] for entry in record]
+    chosen = each.pop(int(name))
+    return chosen and chosen + [found for others in each for found in others]
+
+
+def inside_wrapper(value: Mapping[str, Any]) -> Any:
+    """What an object holds that only stands for bytes or for a tensor. None for any other."""
+    match value:
+        case {"type": "Buffer", "data": list(inner)}:  # Node.js
+            return inner
+        case {"0": int(), "1": int()}:  # JavaScript's Uint8Array
+            return [value.get(str(index)) for index in range(len(value))]
+        case {"b64": str(inner)}:  # TensorFlow Serving and KServe
+            return inner
+        case {"$binary": {"base64": str(inner)} | str(inner)}:  # MongoDB
+            return inner
+        case {"datatype": "BYTES", "data": list(inner)}:  # Triton and KServe's version 2
+            return inner
+        case {"datatype": str(), "shape": list(shape), "data": list(inner)}:
+            try:
+                return np.reshape(inner, shape).tolist()
+            except (ValueError, TypeError, OverflowError):
+                raise ImageError("bad_array", "the tensor's data doesn't fill its shape; send it whole") from None
+    return None
+
+
+def bytes_of_numbers(values: list[Any]) -> bytes | None:
+    """A flat list is a file's bytes, and nested ones are pixels, which become .npy. None for a list of images."""
+    shape: list[int] = []
+    first: Any = values
+    while isinstance(first, list) and first:
+        shape, first = [*shape, len(first)], first[0]
+    if not isinstance(first, int | float) or is_stack(tuple(shape)):
+        return None
+    try:
+        array = np.array(values, np.float32)
+    except (ValueError, TypeError, OverflowError):
+        raise ImageError("bad_array", "its rows differ in length, or hold more than numbers; send it whole") from None
+    is_whole, low, high = (array == np.rint(array)).all(), array.min(), array.max()
+    if array.ndim > 1:
+        is_unsigned = is_whole and low >= 0 and 1 < high < 2**16
+        return npy_from_array(array.astype(np.min_scalar_type(int(high))) if is_unsigned else array)
+    if not (is_whole and low >= -128 and high <= 255):  # Java's bytes have a sign
+        raise ImageError("bad_array", "a flat list must be bytes; nest pixels by rows, as HxW or HxWxC")
+    return array.astype(np.int16).astype(np.uint8).tobytes()
+
+
+def advice_on_field(record: Any, lead: str = "") -> str:
+    """The end of an error's message: the record's fields, and the one that looks most like an image."""
+    names = f", only {[str(name)[:40] for name in list(record)[:10]]}" if isinstance(record, Mapping) else ""
+    if likely := _likeliest_field(record):
+        return f"{names}; set --image-field {plain(lead + likely)[:200]}"
+    return f"{names}; put the image there in base64, or name its field with --image-field"
+
+
+def _likeliest_field(record: Any) -> str | None:
+    waiting, found = deque([("", record)]), list[tuple[int, str]]()
+    for _ in range(MOST_SEARCHED):
+        if not waiting:
+            break
+        path, value = waiting.popleft()
+        if isinstance(value, Mapping):
+            waiting += ((f"{path}.{name}", inner) for name, inner in value.items())
+        elif isinstance(value, list) and value and isinstance(value[0], Mapping | str | bytes):
+            waiting.append((f"{path}.0", value[0]))
+        elif isinstance(value, list) and value and isinstance(value[0], list):
+            found.append((MOST_SEARCHED, path))
+        elif isinstance(value, str) and is_address(value):
+            found.append((LEAST_IMAGE_LENGTH + len(value), path))
+        elif isinstance(value, str | bytes | list) and len(value) >= LEAST_IMAGE_LENGTH:
+            found.append((len(value), path))
+    return max(found)[1].removeprefix(".") if found else None

@@ -1,0 +1,62 @@
+"""The images in an Avro record."""
+
+import io
+import json
+from contextlib import suppress
+from typing import Any
+
+import fastavro
+
+from lpath_stream.errors import ImageError, LPathError
+from lpath_stream.inputs.json_values import advice_on_field, images_at
+from lpath_stream.inputs.messages.registry import Registry, SchemaId
+from lpath_stream.inputs.messages.remembering import remembered
+
+
+def images_in(body: bytes, schema_id: SchemaId, field: str, registry: Registry | None) -> list[Any]:
+    assert registry is not None
+    schema = _schema(registry, schema_id)
+    if schema in ("bytes", {"type": "bytes"}):
+        return [_bare_bytes(body)]
+    try:
+        record = fastavro.schemaless_reader(io.BytesIO(body), schema, None, handle_unicode_errors="replace")
+    except Exception as error:  # a length that lies raises MemoryError or OverflowError
+        raise ImageError(
+            "bad_record", f"it is no Avro record of schema {schema_id} ({type(error).__name__}); check its producer"
+        ) from error
+    found = [record] if isinstance(record, bytes | str) else images_at(record, field)
+    if not (found and isinstance(found[0], bytes | str | list)):
+        advice = advice_on_field(found[0], f"{field}.") if found else advice_on_field(record)
+        raise ImageError("bad_record", f"it has no bytes or text in {field!r}{advice}")
+    return found
+
+
+def _bare_bytes(body: bytes) -> bytes:
+    """Confluent's serializers write them as they are, and Avro's own put their length first."""
+    file = io.BytesIO(body)
+    with suppress(EOFError, IndexError, OverflowError):
+        if fastavro.schemaless_reader(file, "long", None) == len(body) - file.tell():
+            return file.read()
+    return body
+
+
+@remembered
+def _schema(registry: Registry, schema_id: SchemaId) -> Any:
+    found = registry.schema(schema_id, "AVRO")
+    named: dict[str, Any] = {}
+    try:
+        for text in dict.fromkeys(part["schema"] for part in registry.referenced(found)):
+            fastavro.parse_schema(_plain(text), named)
+        return fastavro.parse_schema(_plain(found["schema"]), named)
+    except LPathError:
+        raise
+    except Exception as error:  # fastavro raises whatever a wrong shape leads to
+        cause = f"{type(error).__name__}: {str(error)[:100]!r}"
+        raise ImageError(
+            "bad_record", f"schema {schema_id} can't be read as Avro ({cause}); register it anew"
+        ) from None
+
+
+def _plain(schema: str) -> Any:
+    """Without logical types and defaults: a date that Python can't hold is no reason to refuse an image."""
+    return json.loads(schema, object_hook=lambda o: {k: v for k, v in o.items() if k not in ("logicalType", "default")})

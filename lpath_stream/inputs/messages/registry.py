@@ -1,0 +1,91 @@
+"""Schemas by their id, from a registry with Confluent's REST interface."""
+
+import json
+import time
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+from urllib.parse import quote
+from uuid import UUID
+
+from lpath_stream.common import web
+from lpath_stream.errors import ImageError, LPathError
+from lpath_stream.inputs.messages.remembering import remembered
+
+SchemaId: TypeAlias = int | UUID
+
+SCHEMA_NOT_FOUND = 40403
+MOST_REFERENCES = 200
+THROTTLED_PAUSES = (0.25, 0.5, 1, 2, 4)  # in seconds, where the registry names none
+
+
+@dataclass(frozen=True)
+class Registry:
+    url: str
+    username: str | None = None
+    password: str | None = field(default=None, repr=False)
+
+    def check(self) -> None:
+        try:
+            json.loads(self._get("schemas/types"))
+        except ValueError:
+            raise LPathError("What answers at --schema-registry-url is no schema registry. Check the URL.") from None
+
+    def schema(self, schema_id: SchemaId, kind: str) -> dict[str, Any]:
+        path = f"schemas/{'guids' if isinstance(schema_id, UUID) else 'ids'}/{schema_id}"
+        found = self._look_up(f"schema {schema_id}", path + ("?format=serialized" if kind == "PROTOBUF" else ""))
+        if (actual := found.get("schemaType", "AVRO")) != kind:
+            raise ImageError("bad_record", f"schema {schema_id} is {actual}, not {kind}; check --message-format")
+        return found
+
+    def referenced(self, schema: dict[str, Any], seen: set[str] | None = None) -> list[dict[str, Any]]:
+        """The schemas that this one builds on, each once and after those that it needs."""
+        found, seen = [], set() if seen is None else seen
+        for reference in schema.get("references") or []:
+            subject, version = reference["subject"], int(reference["version"])
+            if (path := f"subjects/{quote(subject, safe='')}/versions/{version}") in seen:
+                continue
+            seen.add(path)
+            if len(seen) > MOST_REFERENCES:
+                raise ImageError("bad_record", f"its schema refers to over {MOST_REFERENCES} others; flatten it")
+            name = f"version {version} of {subject!r}, to which its schema refers"
+            try:
+                part = self._look_up(name, path)
+            except ImageError:  # a soft delete hides it, and the schemas that refer to it go on being used
+                part = self._look_up(name, f"{path}?deleted=true")
+            found += [*self.referenced(part, seen), part]
+        return found
+
+    @remembered
+    def _look_up(self, name: str, path: str) -> dict[str, Any]:
+        """A failure is the message's, unless the registry would fail at any request."""
+        try:
+            found, problem = _object_in(self._get(path)), "gives no readable"
+        except web.RefusedError as error:
+            if error.status == 401:
+                raise
+            found = _object_in(error.body) | {"schema": None}
+            problem = "has no" if error.status == 404 else f"answers HTTP {error.status} for"
+        if isinstance(found.get("schema"), str):
+            return found
+        if found.get("error_code") != SCHEMA_NOT_FOUND:
+            self.check()
+        cure = "its producer, --schema-registry-url and the rights of --schema-registry-username"
+        raise ImageError("unknown_schema", f"the registry {problem} {name}; check {cure}")
+
+    def _get(self, path: str) -> bytes:
+        """Waits out a limit on the rate of requests, which going back to the last commit would only hit again."""
+        headers = web.basic_authorization(self.username, self.password or "") if self.username else {}
+        request = ("schema registry", f"{self.url.rstrip('/')}/{path}", headers)
+        for pause in THROTTLED_PAUSES:
+            try:
+                return web.request(*request)
+            except web.ThrottledError as error:
+                time.sleep(min(max(pause, error.seconds), THROTTLED_PAUSES[-1]))
+        return web.request(*request)
+
+
+def _object_in(answer: bytes) -> dict[str, Any]:
+    try:
+        return dict(json.loads(answer))
+    except (ValueError, TypeError, RecursionError):
+        return {}

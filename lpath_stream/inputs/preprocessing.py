@@ -1,0 +1,168 @@
+"""The one way from an image to the pixels that its statistics are taken from, shared by fit and the worker."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from lpath_stream.common.stored import stored_as
+from lpath_stream.inputs.decode import ImageLike, decode
+from lpath_stream.inputs.descriptors import DESCRIPTOR_BYTES, DESCRIPTOR_NEEDS, descriptor_of
+from lpath_stream.inputs.formats.needs import Needs
+from lpath_stream.inputs.levels import Levels, Rules
+from lpath_stream.inputs.patch_grid import GRID_BYTES, PATCH_SIDE, gridded
+from lpath_stream.inputs.resampling import Reduced, luma_of, resampled, triangle
+from lpath_stream.inputs.tiles import TILE_SIDE, USUAL_TILES_A_SIDE, tiles_in, tiles_of
+
+# All the parts of one image, end to end, or a batch of such rows: one array is one copy to a GPU.
+Pixels: TypeAlias = NDArray[np.uint8]
+Array = TypeVar("Array", bound=Any)  # NumPy's or torch's
+
+# Any change to the pixels that an image gives changes every statistic, and needs a new version.
+PREPROCESSING_VERSION = 2
+# A quick reduction, by whole pixels or inside the JPEG decoder, stops here: then a JPEG resizes as a PNG would.
+LEAST_REDUCED_SIDE = 128
+UNSEEN_GAP = 3  # resizing by so much hides that whole pixels were averaged before
+
+
+class Parts(NamedTuple, Generic[Array]):
+    """Each has the batch's axis first. One that the recipe lacks is empty."""
+
+    picture: Array  # (size, size, channels): the VAE's input
+    tiles: Array  # (tiles, TILE_SIDE, TILE_SIDE): luma at the image's own resolution
+    plane: Array  # (plane_size, plane_size, 1): luma of the whole picture, in which small defects still show
+    large: Array  # (embedding_size, embedding_size, 3): the embedding's input
+    grid: Array  # (GRID_BYTES, 1, 1): how many rows and columns of patches the next part holds
+    patches: Array  # (patches, PATCH_SIDE², 3): as many bytes, with the picture in its own aspect ratio first
+    descriptor: Array  # (LOOK_BYTES, 1, 1): what a fixed camera's tests need
+
+
+@stored_as(
+    "size channels tiles plane_size embedding_size bit_depth version",
+    optional="look patches black_level white_level tiles_a_side picture_from_large",
+    look="has_descriptor",
+)
+@dataclass(frozen=True)
+class Preprocessing:
+    size: int
+    channels: int
+    tiles: bool = False
+    plane_size: int = 0
+    embedding_size: int = 0
+    bit_depth: int | None = None  # 16-bit images hold at least so many bits; None where `fit` saw no such image
+    version: int = PREPROCESSING_VERSION
+    has_descriptor: bool = False
+    patches: int = 0
+    black_level: float | None = None  # these two take the place of every rule for images that are not of 8 bits
+    white_level: float | None = None
+    tiles_a_side: int = USUAL_TILES_A_SIDE
+    picture_from_large: bool = False  # the VAE's input is reduced from the embedding's, which spares a second pass
+
+    @cached_property
+    def rules(self) -> Rules:
+        black, white = self.black_level, self.white_level
+        return Rules(
+            self.bit_depth, None if black is None or white is None else Levels(black, white), self.version == 1
+        )
+
+    @cached_property
+    def needs(self) -> Needs:
+        """A JPEG that is reduced while decoding has lost its noise and its sharpness, which tiles are for."""
+        if self.tiles or self.patches:
+            return Needs(smooth_colour=self.version == 1 or self.patches > 0)
+        least = DESCRIPTOR_NEEDS if self.has_descriptor else Needs(LEAST_REDUCED_SIDE)
+        return least._replace(shorter_side=max(least.shorter_side, 2 * self.size, self.embedding_size))
+
+    @property
+    def shapes(self) -> list[tuple[int, int, int]]:
+        return [
+            (self.size, self.size, self.channels),
+            (self.tiles_a_side**2 if self.tiles else 0, TILE_SIDE, TILE_SIDE),
+            (self.plane_size, self.plane_size, 1),
+            (self.embedding_size, self.embedding_size, 3),
+            (GRID_BYTES if self.patches else 0, 1, 1),
+            (self.patches, PATCH_SIDE**2, 3),
+            (DESCRIPTOR_BYTES * self.has_descriptor, 1, 1),
+        ]
+
+    @property
+    def length(self) -> int:
+        return sum(map(math.prod, self.shapes))
+
+    def decode_to_show(self, image: ImageLike, side: int) -> Image.Image:
+        return decode(image, Needs(side), self.rules)
+
+    def decode(self, image: ImageLike) -> Image.Image:
+        return decode(image, self.needs, self.rules)
+
+    def pixels(self, image: ImageLike) -> Pixels:
+        return self.pixels_of(self.decode(image))
+
+    def pixels_of(self, picture: Image.Image) -> Pixels:
+        if self.picture_from_large:
+            return self._through_large(picture)
+        is_large = self.version > 1 and min(picture.size) > self.plane_size >= max(self.size, LEAST_REDUCED_SIDE)
+        small, texture = self._from_luma(picture) if is_large else self._from_colour(picture)
+        mode = "L" if self.channels == 1 else "RGB"
+        parts = [(small if small.mode == mode else small.convert(mode)).tobytes(), *texture]
+        if self.embedding_size:
+            parts.append(_resize(picture, self.embedding_size, Image.Resampling.BICUBIC).convert("RGB").tobytes())
+        if self.patches:
+            parts.append(gridded(picture, self.patches))
+        if self.has_descriptor:
+            parts.append(descriptor_of(picture).tobytes())
+        return np.frombuffer(b"".join(parts), np.uint8)
+
+    def picture_of(self, large: Image.Image) -> Image.Image:
+        """The VAE's input, where it is made from the embedding's."""
+        return _resize(large, self.size, Image.Resampling.BILINEAR).convert("L" if self.channels == 1 else "RGB")
+
+    def descriptors(self, batch: Pixels) -> Pixels:
+        return batch[:, self.length - DESCRIPTOR_BYTES * self.has_descriptor :]
+
+    def parts(self, batch: Array) -> Parts[Array]:
+        parts, start = [], 0
+        for shape in self.shapes:
+            parts.append(batch[:, start : start + math.prod(shape)].reshape(batch.shape[0], *shape))
+            start += math.prod(shape)
+        return Parts(*parts)
+
+    def _through_large(self, picture: Image.Image) -> Pixels:
+        large = _resize(picture, self.embedding_size, Image.Resampling.BILINEAR)
+        parts = [self.picture_of(large).tobytes()]
+        if self.tiles:
+            parts.append(tiles_of(picture, self.tiles_a_side).tobytes())
+        if self.plane_size:
+            parts.append(resampled(luma_of(large), large.size, (self.plane_size, self.plane_size), triangle).tobytes())
+        return np.frombuffer(b"".join([*parts, large.convert("RGB").tobytes()]), np.uint8)
+
+    def _from_colour(self, picture: Image.Image) -> tuple[Image.Image, list[bytes]]:
+        """The network's input, and then the tiles and the plane."""
+        texture = [tiles_of(picture, self.tiles_a_side).tobytes()] if self.tiles else []
+        if self.plane_size:
+            plane = _resize(picture, self.plane_size, Image.Resampling.BILINEAR)
+            texture.append(plane.convert("L").tobytes())
+            picture = plane if min(picture.size) > self.plane_size >= self.size else picture
+        return _resize(picture, self.size, Image.Resampling.BILINEAR), texture
+
+    def _from_luma(self, picture: Image.Image) -> tuple[Image.Image, list[bytes]]:
+        """The same within a level or so, in half the time: the plane is never made in colour."""
+        # Reducing a large photo takes a quarter as long as decoding it, so it is done once.
+        reduced, extent = Reduced.of(picture, self.plane_size, self.plane_size)
+        luma = luma_of(reduced)
+        texture = []
+        if self.tiles:
+            a_side = self.tiles_a_side
+            texture.append((tiles_in(luma, a_side) if reduced is picture else tiles_of(picture, a_side)).tobytes())
+        texture.append(resampled(luma, extent, (self.plane_size, self.plane_size), triangle).tobytes())
+        return reduced.resize((self.size, self.size), Image.Resampling.BILINEAR, (0, 0, *extent), UNSEEN_GAP), texture
+
+
+def _resize(picture: Image.Image, side: int, kernel: Image.Resampling) -> Image.Image:
+    if picture.size == (side, side):
+        return picture
+    return picture.resize((side, side), kernel, reducing_gap=max(1.0, LEAST_REDUCED_SIDE / side))

@@ -1,0 +1,174 @@
+"""The images in a file, a folder or an archive."""
+
+import logging
+import lzma
+import struct
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TypeAlias
+
+import pyarrow as pa
+
+from lpath_stream.common.loggers import get_logger
+from lpath_stream.errors import ImageError, UsageError
+from lpath_stream.inputs.formats.signatures import FORMAT_NAMES, SIGNATURE_BYTES, format_of
+from lpath_stream.inputs.limits import MAX_BYTES, check_bytes
+from lpath_stream.inputs.sources.archives import ARCHIVE_SUFFIXES, members_of
+from lpath_stream.inputs.sources.items import File, How, Item, Rows, unreadable
+from lpath_stream.inputs.sources.pages import pictures_in
+from lpath_stream.inputs.sources.stacks import holds_idx_images, read_idx, read_npy, read_npz
+from lpath_stream.inputs.sources.tables import TABLE_SUFFIXES, read_table
+
+log = get_logger(__name__)
+
+Reader: TypeAlias = Callable[[File, How], Rows]
+
+# Formats that we can't read are here too: those files should be named as failures, not passed over.
+IMAGE_SUFFIXES = (
+    *(".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".webp", ".tif", ".tiff", ".bmp", ".gif"),
+    *(".pbm", ".pgm", ".ppm", ".pnm", ".avif", ".heic", ".heif", ".jp2", ".jxl", ".dcm"),
+)
+VIDEO_SUFFIXES = (
+    *(".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi", ".mjpeg", ".mjpg"),
+    *(".mpg", ".mpeg", ".ts", ".mts", ".m2ts", ".flv", ".wmv", ".h264", ".h265", ".hevc"),
+)
+NEEDS_PYAV = "needs an extra: pip install '.[video]' in a clone of lpath-stream"
+# zipfile raises RuntimeError for a header that asks for a password or for a version that it lacks.
+DAMAGED_FILE_ERRORS = (
+    *(OSError, EOFError, ValueError, RuntimeError, struct.error, zlib.error, lzma.LZMAError),
+    *(zipfile.BadZipFile, tarfile.TarError, pa.ArrowException),
+)
+
+
+def read_path(path: Path, how: How) -> Iterator[Item]:
+    if path.is_dir():
+        return _read_folder(path, how)
+    if (file := File.at(path)).is_named(VIDEO_SUFFIXES) and not has_pyav():
+        raise UsageError(f"Reading the video {str(path)!r} {NEEDS_PYAV}.")
+    return read_file(file, how)
+
+
+def read_file(file: File, how: How) -> Iterator[Item]:
+    """One that was asked for by name, so whatever it holds gets an item."""
+    return _at_least_one(file, _items(file, _reader_for(file) or _read_image, how))
+
+
+def read_found(file: File, how: How) -> Iterator[Item] | None:
+    """One of many, as in a folder. None where it is of no kind that holds images."""
+    if (reader := _reader_for(file)) is None:
+        return None
+    items = _items(file, reader, how)
+    return items if reader is _read_archive else _at_least_one(file, items)  # an archive may be of anything
+
+
+def has_pyav() -> bool:
+    return find_spec("av") is not None
+
+
+def _read_folder(folder: Path, how: How) -> Iterator[Item]:
+    found = False
+    for item in _read_each(_walk(folder, how, visited=set()), how):
+        found = True
+        yield item
+    if not found:
+        raise UsageError(
+            f"There are no images in {str(folder)!r}. Give a folder with {FORMAT_NAMES}, video, "
+            ".npy, .npz, IDX, Parquet, Arrow, zip or tar files."
+        )
+
+
+def _walk(folder: Path, how: How, visited: set[Path]) -> Iterator[File | Item]:
+    """Every visible file, or a failed item for a folder that can't be listed."""
+    if folder.resolve() in visited:  # a link loop
+        return
+    visited.add(folder.resolve())
+    try:
+        entries = sorted(folder.iterdir(), key=lambda entry: how.key(entry.name))
+    except OSError as error:
+        yield Item(str(folder), unreadable(error))
+        return
+    for entry in entries:
+        if entry.name.startswith("."):
+            continue
+        if entry.is_dir():
+            yield from _walk(entry, how, visited)
+        else:
+            yield File.at(entry)
+
+
+def _read_each(files: Iterable[File | Item], how: How, level: int = logging.INFO) -> Iterator[Item]:
+    passed_over, example = 0, None
+    for file in files:
+        if isinstance(file, Item):
+            yield file
+        elif (items := read_found(file, how)) is None:
+            passed_over, example = passed_over + 1, example or file.id
+        else:
+            yield from items
+    if passed_over:
+        log.log(level, "Passed over files that are no images", count=passed_over, example=example)
+
+
+def _reader_for(file: File) -> Reader | None:
+    by_suffix: dict[str | tuple[str, ...], Reader] = {
+        IMAGE_SUFFIXES: _read_image,
+        VIDEO_SUFFIXES: _read_video,
+        ARCHIVE_SUFFIXES: _read_archive,
+        TABLE_SUFFIXES: read_table,
+        ".npy": read_npy,
+        ".npz": read_npz,
+    }
+    if reader := next((reader for suffixes, reader in by_suffix.items() if file.is_named(suffixes)), None):
+        return reader
+    if file.path and not file.path.is_file():  # a pipe can be read only once
+        return None
+    try:
+        with file.open() as stream:
+            is_image = format_of(stream.read(SIGNATURE_BYTES))
+        return _read_image if is_image else read_idx if holds_idx_images(file) else None
+    except DAMAGED_FILE_ERRORS:
+        return None
+
+
+def _items(file: File, reader: Reader, how: How) -> Iterator[Item]:
+    try:
+        for place, content in reader(file, how):
+            yield Item(file.id + place, content)
+    except ImageError as error:
+        yield Item(file.id, error)
+    except DAMAGED_FILE_ERRORS as error:
+        yield Item(file.id, unreadable(error))
+
+
+def _at_least_one(file: File, items: Iterator[Item]) -> Iterator[Item]:
+    cure = "; store them as one stack, of shape (N, H, W, C)" * file.is_named((".npy", ".npz"))
+    yield next(items, None) or Item(file.id, ImageError("empty", f"it holds no images{cure}"))
+    yield from items
+
+
+def _read_image(file: File, how: How) -> Rows:
+    if file.path:
+        return pictures_in(file.path)
+    check_bytes(file.size)
+    with file.open() as stream:
+        return pictures_in(stream.read(file.size or MAX_BYTES + 1))  # a link has no size
+
+
+def _read_archive(archive: File, how: How) -> Rows:
+    if archive.path is None:
+        raise ImageError("unreadable_file", "it is an archive within an archive; unpack the outer one")
+    # Each shard of a WebDataset has its labels, which aren't worth a line each.
+    items = _read_each(members_of(archive, how), how, logging.DEBUG)
+    return ((item.id.removeprefix(archive.id), item.content) for item in items)
+
+
+def _read_video(file: File, how: How) -> Rows:
+    if not has_pyav():
+        raise ImageError("unreadable_file", f"it is a video, which {NEEDS_PYAV}")
+    from lpath_stream.inputs.sources.videos import read_video
+
+    return read_video(file, how)

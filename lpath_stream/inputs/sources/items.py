@@ -1,0 +1,65 @@
+"""What every kind of SOURCE gives, and what it is read from."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, NamedTuple, TypeAlias
+
+from lpath_stream.errors import ImageError
+from lpath_stream.inputs.decode import ImageLike
+
+Content: TypeAlias = ImageLike | ImageError
+# Each image with its place in what holds it, such as "#12". The place is empty where that is one image.
+Rows: TypeAlias = Iterator[tuple[str, Content]]
+
+
+@dataclass(frozen=True)
+class Item:
+    id: str
+    content: Content
+    key: bytes | None = None  # of the record that it came from
+
+    def image(self) -> ImageLike:
+        if isinstance(self.content, ImageError):
+            raise self.content
+        return self.content
+
+
+@dataclass(frozen=True)
+class NamedSource:
+    """Images that a higher package reads, such as a topic's. Like a folder it can be read again, and has a name."""
+
+    name: str
+    read: Callable[[], Iterator[Item]]
+
+    def __iter__(self) -> Iterator[Item]:
+        return self.read()
+
+
+class File(NamedTuple):
+    """One on disk, which has a `path`, or one in an archive, which has a `size`."""
+
+    id: str
+    open: Callable[[], AbstractContextManager[IO[bytes]]]
+    path: Path | None = None
+    size: int = 0
+
+    @classmethod
+    def at(cls, path: Path) -> "File":
+        return cls(str(path), lambda: path.open("rb"), path)
+
+    def is_named(self, suffixes: str | tuple[str, ...]) -> bool:
+        return self.id.lower().endswith(suffixes)
+
+
+class How(NamedTuple):
+    order: Callable[[str], str] | None = None  # a key to sort names by, where their order matters
+    every: float | None = None  # seconds between the frames to take from a video
+
+    def key(self, name: str) -> tuple[str, str]:
+        return self.order(name) if self.order else name, name
+
+
+def unreadable(error: Exception) -> ImageError:
+    return ImageError("unreadable_file", f"it can't be read ({error}); check that it is whole and permitted")

@@ -1,0 +1,51 @@
+"""A SOURCE, as a stream of named images in a fixed order."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any, Protocol, TypeAlias
+
+from lpath_stream.errors import UsageError
+from lpath_stream.inputs.decode import ImageLike
+from lpath_stream.inputs.fetching.addresses import is_remote
+from lpath_stream.inputs.sources.files import read_path
+from lpath_stream.inputs.sources.items import How, Item
+from lpath_stream.inputs.sources.memory import read_memory
+from lpath_stream.inputs.sources.remote import read_remote
+from lpath_stream.inputs.sources.settings import EVERY, is_camera, is_topic
+
+__all__ = ["Item", "Source", "natural_key", "read_source"]
+
+
+class DataSet(Protocol):
+    def __getitem__(self, index: int, /) -> Any: ...
+
+
+Source: TypeAlias = ImageLike | Iterable[Any] | DataSet
+
+
+def natural_key(name: str) -> str:
+    """Sorts frame2 before frame10."""
+    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), name)
+
+
+def read_source(
+    source: Source, order: Callable[[str], str] | None = None, every: float | None = None
+) -> Iterator[Item]:
+    """A wrong path fails here, at the call; the images are read as they are asked for.
+
+    `order` sorts names, and `every` is the seconds between the frames to take from a video.
+    """
+    how = How(order, None if every is None else EVERY.checked(every, "The setting every"))
+    if not isinstance(source, str | os.PathLike):
+        return read_memory(source, how)
+    if is_camera(source):  # its address may hold a password
+        raise UsageError("A live camera is a SOURCE for `send` only. Record a clip of it, and give that file.")
+    if is_topic(source):
+        raise UsageError("A topic is a SOURCE for `fit` and `send` only. To score it, use `lpath-stream run`.")
+    if is_remote(source):
+        return read_remote(str(source), how)
+    if not (path := Path(source)).exists():
+        raise UsageError(f"There is no file or folder {str(path)!r}. Check the path.")
+    return read_path(path, how)

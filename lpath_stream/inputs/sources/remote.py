@@ -1,0 +1,95 @@
+"""A SOURCE in a bucket or at a URL. Each object is read as the file that it is, so every kind of file works."""
+
+import shutil
+import tempfile
+from collections.abc import Generator, Iterator
+from itertools import groupby
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+from lpath_stream.common.loggers import get_logger
+from lpath_stream.errors import ImageError, UnreachableError, UsageError
+from lpath_stream.inputs.decode import read_file
+from lpath_stream.inputs.fetching.addresses import scheme_of, shown
+from lpath_stream.inputs.fetching.buckets import Bucket
+from lpath_stream.inputs.fetching.fetcher import Fetcher
+from lpath_stream.inputs.fetching.rules import FetchRules
+from lpath_stream.inputs.sources.files import read_found
+from lpath_stream.inputs.sources.items import File, How, Item
+
+log = get_logger(__name__)
+
+# A data set or a video may be of any size, and take long.
+UNLIMITED_BYTES, UNLIMITED_SECONDS = 2**63, 86_400
+ATTEMPTS = 10  # a command can't go back to a commit, so it sits out a few seconds of failures
+LARGE_BYTES = 16 * 2**20  # of such objects, only the next one is fetched ahead
+
+
+def read_remote(place: str, how: How) -> Iterator[Item]:
+    """A wrong place fails here, at the call."""
+    is_url = scheme_of(place) in ("http", "https")
+    # A URL's server may send its reader on within its own site.
+    prefix = "/".join(place.partition("?")[0].split("/")[:3]) if is_url else place
+    rules = FetchRules((prefix,), UNLIMITED_BYTES, UNLIMITED_SECONDS, attempts=ATTEMPTS)
+    fetcher = Fetcher(rules)
+    return _items(place, {place: 0} if is_url else _listed(place, rules, how), fetcher, how)
+
+
+def _listed(place: str, rules: FetchRules, how: How) -> dict[str, int]:
+    """In the order of a folder's files, and without the hidden ones."""
+    try:
+        sizes = Bucket(place, rules).sizes()
+    except ImageError as error:
+        if error.code != "object_missing":
+            raise UsageError(f"{shown(place)!r} can't be listed: {error}.") from None
+        sizes = {}
+    except OSError as error:
+        raise UnreachableError(f"{shown(place)!r} can't be listed ({error}). Check the endpoint.") from None
+    if not sizes:
+        raise UsageError(f"There is nothing at {shown(place)!r}. Check the bucket and the prefix.")
+    names = {address: address[len(place.rstrip("/")) + 1 :].split("/") for address in sizes}
+    visible = [address for address, parts in names.items() if not any(part.startswith(".") for part in parts)]
+    return {address: sizes[address] for address in sorted(visible, key=lambda a: list(map(how.key, names[a])))}
+
+
+def _items(place: str, sizes: dict[str, int], fetcher: Fetcher, how: How) -> Iterator[Item]:
+    passed_over = []
+    for is_large, addresses in groupby(sizes, lambda address: sizes[address] > LARGE_BYTES):
+        for address, fetched in fetcher.in_order(addresses, str, ahead=2 if is_large else None):
+            assert fetched is not None
+            if isinstance(fetched, ImageError):
+                yield Item(shown(address), ImageError("unreadable_file", f"it can't be fetched ({_cause(fetched)})"))
+            elif not (yield from _read_copy(shown(address), fetched, how)):
+                passed_over.append(shown(address))
+    if len(passed_over) == len(sizes):
+        raise UsageError(f"There are no images at {shown(place)!r}. Give a bucket's prefix, or the URL of one file.")
+    if passed_over:
+        log.info("Passed over files that are no images", count=len(passed_over), example=passed_over[0])
+
+
+def _read_copy(name: str, fetched: IO[bytes], how: How) -> Generator[Item, None, bool]:
+    """Returns whether the file is of a kind that holds images."""
+    with tempfile.TemporaryDirectory(prefix="lpath-source-") as folder:
+        path = Path(folder, "copy" + "".join(PurePosixPath(name.partition("?")[0]).suffixes)[-40:])
+        with path.open("wb") as copy:
+            shutil.copyfileobj(fetched, copy)
+        if (items := read_found(File.at(path), how)) is None:
+            return False
+        for item in items:  # the copy won't last, so no item may lead to it
+            is_whole_file = isinstance(item.content, Path) and item.content == path
+            yield Item(name + item.id.removeprefix(str(path)), _bytes_of(path) if is_whole_file else item.content)
+    return True
+
+
+def _bytes_of(path: Path) -> bytes | ImageError:
+    try:
+        return read_file(path)
+    except ImageError as error:
+        return error
+
+
+def _cause(error: ImageError) -> str:
+    """Without the cure, which names the worker's settings."""
+    return (
+        "it is redirected to another site" if error.code == "address_not_allowed" else error.message.partition(";")[0]
+    )

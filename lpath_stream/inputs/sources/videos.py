@@ -1,0 +1,113 @@
+"""The frames of a video file. Only `files.py` and the bridge import this, and only when they meet a video."""
+
+import io
+import math
+from collections.abc import Iterator
+from fractions import Fraction
+from typing import Any, TypeAlias
+
+import av
+import numpy as np
+from av.container import InputContainer
+from av.video.stream import VideoStream
+from PIL import Image
+
+from lpath_stream.errors import ImageError
+from lpath_stream.inputs.formats.pictures import Samples
+from lpath_stream.inputs.limits import MAX_PIXELS, check_pixels
+from lpath_stream.inputs.sources.items import Content, File, How, Rows
+
+Frame: TypeAlias = "av.VideoFrame | av.Packet[Any]"  # a packet of MJPEG is a JPEG already
+
+# FFmpeg also reads playlists, which could make it open other files and addresses.
+CONTAINERS = "mov,matroska,avi,mjpeg,jpeg_pipe,mpjpeg,mpegts,mpeg,mpegvideo,m4v,h264,hevc,flv,asf"
+# Without loss, a larger frame might not fit in Kafka's 1 MB. So it is a JPEG, in `fit` and `score` as in `send`:
+# the monitor would notice compression that only the worker's frames had.
+MOST_LOSSLESS_PIXELS, JPEG_QUALITY = 640 * 512, 90
+USUAL_RATE = 25  # frames a second, where a file doesn't say
+MOST_MISSING_SECONDS, MOST_MISSING_FRAMES = 0.5, 2  # containers differ in how they count their length
+
+
+class Sampler:
+    """Takes the first frame in each period."""
+
+    def __init__(self, every: float | None) -> None:
+        self._every, self._period = every, -1
+
+    def takes(self, seconds: float) -> bool:
+        if self._every is None:
+            return True
+        last, self._period = self._period, math.floor(min(seconds / self._every, 2**62) + 1e-6)
+        return self._period != last
+
+
+def read_video(file: File, how: How) -> Rows:
+    sampler, options = Sampler(how.every), {"format_whitelist": CONTAINERS, "max_pixels": str(MAX_PIXELS)}
+    try:
+        with file.open() as stream, av.open(stream, "r", options=options, metadata_errors="replace") as container:
+            for seconds, frame in _timed_frames(container):
+                if isinstance(frame, ImageError):
+                    yield f"#t={seconds:.3f}", frame
+                elif sampler.takes(seconds):
+                    yield f"#t={seconds:.3f}", picture_of(frame)
+    except av.FFmpegError as error:
+        raise ImageError(
+            "unreadable_file", f"it is no video, or is damaged or cut short ({error.strerror}); get a whole copy"
+        ) from error
+
+
+def frames_in(packet: "av.Packet[Any]", decoder: av.VideoCodecContext) -> list[Frame]:
+    if decoder.name == "mjpeg":
+        return [packet] if packet.size else []
+    return [*decoder.decode(packet)]
+
+
+def picture_of(frame: Frame) -> Content:
+    if frame.is_corrupt:
+        return ImageError("corrupt_image", "this frame is damaged or cut short; get a whole copy")
+    if isinstance(frame, av.Packet):
+        return bytes(frame)
+    turns, (first, *others) = round(frame.rotation / 90), frame.format.components
+    if not others and first.bits > 8:  # a thermal or scientific camera's
+        return Samples(np.rot90(frame.to_ndarray(format="gray16le"), turns)[..., None].copy())
+    picture = Image.fromarray(np.rot90(frame.to_ndarray(format="rgb24"), turns).copy())
+    if frame.width * frame.height <= MOST_LOSSLESS_PIXELS:
+        return picture
+    picture.save(jpeg := io.BytesIO(), "JPEG", quality=JPEG_QUALITY)
+    return jpeg.getvalue()
+
+
+def _timed_frames(container: InputContainer) -> Iterator[tuple[float, "Frame | ImageError"]]:
+    """From 0, and always rising, though a recording's own clock may be missing or start anew."""
+    video = container.streams.best("video")
+    if not isinstance(video, VideoStream) or video.codec_context is None:
+        raise ImageError("empty", "it holds no video that FFmpeg can decode; convert it to H.264")
+    check_pixels(video.width, video.height)
+    step = 1 / float(video.guessed_rate or video.average_rate or USUAL_RATE)
+    # AVI stamps frames in the order of decoding.
+    has_clock = not (container.format.name == "avi" and video.codec_context.has_b_frames)
+    seconds, start = -step, None
+    for frame in _frames(container, video, step):
+        seconds, last = seconds + step, seconds
+        if has_clock and not isinstance(frame, ImageError) and frame.pts is not None:
+            stamp = float(frame.pts * (video.time_base or Fraction(0)))
+            start = stamp - seconds if start is None or stamp - start <= last else start
+            seconds = stamp - start
+        yield max(seconds, 0.0), frame
+
+
+def _frames(container: InputContainer, video: VideoStream, step: float) -> Iterator["Frame | ImageError"]:
+    end = 0.0
+    for packet in container.demux():  # the sound, too: the length that the file declares may be its
+        if packet.pts is not None:
+            end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
+        if packet.stream.index == video.index:
+            try:
+                yield from frames_in(packet, video.codec_context)
+            except av.InvalidDataError:
+                yield ImageError("corrupt_image", "this frame is damaged or cut short; get a whole copy")
+    declared = (container.duration or 0) / av.time_base
+    if container.format.name == "avi":  # FFmpeg shortens the length of one that is cut
+        declared = float(video.frames * (video.time_base or 0))
+    if end and declared - end > max(MOST_MISSING_SECONDS, MOST_MISSING_FRAMES * step):
+        raise ImageError("unreadable_file", f"it ends at {end:.1f} s of {declared:.1f} s; get a whole copy")

@@ -1,0 +1,146 @@
+"""An archive: feature rows, dead letters, incidents and evidence as Parquet data sets by day, and labels."""
+
+import uuid
+import zlib
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Self
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from lpath_stream.common.loggers import get_logger
+from lpath_stream.errors import UsageError
+from lpath_stream.log.archive.checkpoint import CHECKPOINT, Checkpoint
+from lpath_stream.log.archive.stores import open_store
+from lpath_stream.log.columns import grouped
+from lpath_stream.log.labels import decode_labels, file_for
+from lpath_stream.log.messages import StreamId
+from lpath_stream.log.schema import DEAD_LETTERS, EVIDENCE, FEATURES, INCIDENTS, DataSet
+from lpath_stream.log.segments import SegmentError, decode_message
+
+log = get_logger(__name__)
+
+UNREADABLE = "_unreadable"
+# For rows without a timestamp. Hive's null partition would stop pyarrow and pandas from reading the set.
+NO_DATE = "1970-01-01"
+MAX_BUFFERED_BYTES = 128 * 2**20
+# Arrow's own objects, which outweigh the data of a one-row table.
+TABLE_OVERHEAD_BYTES = 32 * 2**10
+FULL_FILE_BYTES, ROW_GROUP_ROWS = 32 * 2**20, 65_536
+COUNTED_AS = {FEATURES: "rows", DEAD_LETTERS: "dead_letters", INCIDENTS: "incidents", EVIDENCE: "pictures"}
+
+
+class Archive:
+    """Buffers what is added; `flush` stores it together with the offsets that it came up to."""
+
+    def __init__(self, place: str | Path) -> None:
+        self._store = open_store(place)
+        self._tables: dict[tuple[DataSet, tuple[str, ...]], list[pa.Table]] = defaultdict(list)
+        self._files: dict[str, bytes] = {}  # stored as they came
+        self._buffered_bytes = 0
+        self.added = dict.fromkeys([*COUNTED_AS.values(), "labels", "unreadable"], 0)
+
+    def __enter__(self) -> Self:
+        store = self._store
+        if store.is_file():
+            raise UsageError(f"{store.name!r} is a file. Give a folder for the archive.")
+        with ExitStack() as stack:
+            stack.enter_context(store.exclusive())
+            if not store.is_file(CHECKPOINT) and any(path.endswith(".parquet") for path in store.sizes(FEATURES)):
+                raise UsageError(
+                    f"{store.name!r} has feature files but no {CHECKPOINT}, so their rows would be "
+                    "doubled. Restore that file, or archive into a new folder."
+                )
+            self._checkpoint = Checkpoint(store)
+            self._checkpoint.recover()
+            self._held = stack.pop_all()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._held.close()
+
+    @property
+    def offsets(self) -> dict[str, int]:
+        return self._checkpoint.offsets
+
+    @property
+    def full(self) -> bool:
+        return self._buffered_bytes >= MAX_BUFFERED_BYTES
+
+    def add(self, data_set: DataSet, content: bytes, name: str) -> None:
+        try:
+            rows = decode_message(data_set, content)
+        except SegmentError as error:
+            self._set_aside(content, name, error)
+            return
+        # Models differ in their statistics, and a file has one set of columns.
+        self._tables[data_set, tuple(rows.column_names)].append(rows)
+        self._buffered_bytes += rows.nbytes + TABLE_OVERHEAD_BYTES
+        self.added[COUNTED_AS[data_set]] += len(rows)
+
+    def add_labels(self, content: bytes, name: str) -> None:
+        try:
+            self.added["labels"] += len(decode_labels(content))
+        except SegmentError as error:
+            self._set_aside(content, name, error)
+            return
+        self._files[file_for(content)] = content
+        self._buffered_bytes += len(content)
+
+    def flush(self, offsets: dict[str, int]) -> None:
+        files = dict(self._files)
+        for (data_set, columns), tables in self._tables.items():
+            for day, rows in _by_day(pa.concat_tables(tables)):
+                folder = f"{data_set}/date={day}"
+                path, whole = self._file_for(folder, f"part-{zlib.crc32(repr(columns).encode()):08x}-", rows)
+                files[path] = as_parquet(whole)
+                if data_set == EVIDENCE:  # uncounted, so that deleting it leaves the log whole
+                    continue
+                streams = grouped(rows.select([*StreamId._fields, "offset"]), StreamId._fields)
+                highest = {StreamId(*stream).name: pc.max(part["offset"]).as_py() for stream, part in streams}
+                self._checkpoint.note(folder, len(rows), highest)
+        if files or not offsets.items() <= self.offsets.items():
+            self._checkpoint.commit(files, offsets)
+        if files:
+            log.info("Archived", **self.added)
+        self._tables.clear()
+        self._files.clear()
+        self._buffered_bytes = 0
+
+    def _file_for(self, folder: str, stem: str, rows: pa.Table) -> tuple[str, pa.Table]:
+        """The day's last file grows until it is full. It is replaced in one step, so no reader sees a row twice."""
+        sizes = self._store.sizes(folder)
+        numbers = (path.removeprefix(f"{folder}/{stem}").removesuffix(".parquet") for path in sizes)
+        last = max((int(number) for number in numbers if number.isdecimal()), default=0)
+        if sizes.get(path := f"{folder}/{stem}{last:06}.parquet", FULL_FILE_BYTES) < FULL_FILE_BYTES:
+            content = self._store.read(path)
+            try:
+                earlier = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True).read()
+                return path, pa.concat_tables([earlier.cast(rows.schema), rows])
+            except (pa.ArrowException, OSError, ValueError) as error:
+                log.error("A file of the archive is damaged; leaving it as it is", file=path, cause=str(error))
+        return f"{folder}/{stem}{last + 1:06}.parquet", rows
+
+    def _set_aside(self, content: bytes, name: str, error: Exception) -> None:
+        path = f"{UNREADABLE}/{name}-{uuid.uuid4().hex[:8]}"
+        log.error("A message is not the worker's; keeping its bytes", file=path, cause=str(error))
+        self._files[path] = content
+        self._buffered_bytes += len(content)
+        self.added["unreadable"] += 1
+
+
+def _by_day(rows: pa.Table) -> Iterator[tuple[str, pa.Table]]:
+    days = rows["timestamp"].cast(pa.timestamp("ms")).cast(pa.date32()).cast(pa.string()).fill_null(NO_DATE)
+    for day in days.unique().to_pylist():
+        yield day, rows.filter(pc.equal(days, day))
+
+
+def as_parquet(rows: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    repetitive = [field.name for field in rows.schema if not pa.types.is_floating(field.type)]
+    pq.write_table(rows, sink, ROW_GROUP_ROWS, compression="zstd", use_dictionary=repetitive, write_page_checksum=True)
+    return bytes(sink.getvalue())

@@ -1,0 +1,1 @@
+"""Reads a log, from an archive or from its topics."""

@@ -1,0 +1,57 @@
+"""Which records of a log a command is about."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from lpath_stream.errors import UsageError
+from lpath_stream.log.columns import integers
+from lpath_stream.log.messages import to_milliseconds
+
+
+@dataclass(frozen=True)
+class Selection:
+    since: datetime | None = None
+    until: datetime | None = None  # not included
+    key: list[bytes] | None = None  # any of them
+    id: list[str] | None = None
+
+    def __post_init__(self) -> None:
+        if self.since and self.until and self.until <= self.since:
+            raise UsageError("--until must be later than --since.")
+
+    def mask(self, rows: pa.Table) -> NDArray[np.bool_]:
+        chosen = np.ones(len(rows), bool)
+        if self.since or self.until:
+            times = integers(rows, "timestamp")
+            chosen &= times >= max(0, to_milliseconds(self.since) if self.since else 0)
+            chosen &= times < to_milliseconds(self.until) if self.until else True
+        for name, values in (("key", self.key), ("id", self.id)):
+            if values is not None:
+                chosen &= pc.is_in(rows[name], pa.array(values)).to_numpy()
+        return chosen
+
+    def of(self, rows: pa.Table) -> pa.Table:
+        return rows if self == Selection() else rows.filter(self.mask(rows))
+
+    def may_lie_between(self, times: NDArray[np.int64], other_times: NDArray[np.int64]) -> NDArray[np.bool_]:
+        """For records that are gone, and whose keys are unknown. The times are their neighbours'."""
+        chosen = np.full(len(times), self.id is None)
+        chosen &= np.maximum(times, other_times) >= to_milliseconds(self.since) if self.since else True
+        chosen &= np.minimum(times, other_times) < to_milliseconds(self.until) if self.until else True
+        return chosen
+
+    def is_before(self, day: str | None) -> bool:
+        return bool(day and self.since and day < self.since.astimezone(UTC).date().isoformat())
+
+    def is_after(self, day: str | None) -> bool:
+        last = self.until and (self.until - timedelta(milliseconds=1)).astimezone(UTC).date().isoformat()
+        return bool(day and last and day > last)
+
+    def may_touch(self, day: str | None) -> bool:
+        """`day` is YYYY-MM-DD in UTC."""
+        return not (self.is_before(day) or self.is_after(day))

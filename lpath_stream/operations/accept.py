@@ -1,0 +1,54 @@
+"""Asks the workers to take a camera's present look as normal."""
+
+import time
+from contextlib import closing
+from typing import Any
+
+from lpath_stream.common.machine import now_ms
+from lpath_stream.errors import LPathError
+from lpath_stream.kafka.cluster import Cluster
+from lpath_stream.kafka.producers import StreamProducer
+from lpath_stream.kafka.topic_admin import TopicAdmin
+from lpath_stream.kafka.topic_reader import TopicReader
+from lpath_stream.log.notices import Incident, parse_notice
+from lpath_stream.log.reader.topics import NO_OUTPUT_YET
+from lpath_stream.log.requests import AcceptRequest
+from lpath_stream.log.topic_names import Topics
+from lpath_stream.settings.commands import ACCEPT
+from lpath_stream.settings.options import with_defaults
+
+ANSWER_SECONDS = 20
+NO_CONTROL = "A worker creates it when it runs a bundle of the profile `camera`: check --topic and --output-prefix."
+
+
+def accept(topic: str, source: str | None = None, **keywords: Any) -> list[Incident]:
+    """Returns the messages that record it; or none if no worker is running, and then the next one takes it.
+
+    Without a `source`, it is the camera of the records that name none. The keywords are the flags of `accept`.
+    """
+    settings = with_defaults("accept", ACCEPT, {"topic": topic, "source": source, **keywords})
+    cluster, topics = Cluster.of(settings), Topics(topic, settings.output_prefix)
+    with TopicAdmin(cluster) as admin:
+        images, _ = admin.require(topics.input, "Check --topic."), admin.require(topics.control, NO_CONTROL)
+        incidents = admin.require(topics.incidents, NO_OUTPUT_YET)
+        is_unattended = admin.is_empty(settings.group or topics.default_group)
+    with TopicReader(cluster, [images]) as reader:
+        reader.seek_back(0)
+        request = AcceptRequest(
+            settings.source, images.id, [end for _, end in sorted(reader.offsets.items())], now_ms()
+        )
+    with TopicReader(cluster, [incidents]) as reader, closing(StreamProducer(cluster, 2**20)) as producer:
+        reader.seek_back(0)
+        producer.send(topics.control, b"accept", request.encode())
+        producer.flush()
+        deadline = time.monotonic() + (2 if is_unattended else ANSWER_SECONDS)  # it may be in another group
+        while time.monotonic() < deadline:
+            notices = [notice for record in reader.poll() if isinstance(notice := parse_notice(record.value), Incident)]
+            if answers := [n for n in notices if (n.message.get("trigger"), n.source) == ("accept", request.source)]:
+                return answers
+    if is_unattended:
+        return []
+    raise LPathError(
+        f"No worker has confirmed it within {ANSWER_SECONDS} s. Check that --source is spelled as in the incident, "
+        "capitals too. If it is, the worker is behind or has just died, and the request waits for it: don't repeat it."
+    )

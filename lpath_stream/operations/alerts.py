@@ -1,0 +1,70 @@
+"""Follows a worker's alerts and incidents."""
+
+import math
+import threading
+from collections.abc import Generator
+from types import SimpleNamespace
+from typing import Any, TypeAlias
+
+from lpath_stream.common.loggers import get_logger
+from lpath_stream.errors import UsageError
+from lpath_stream.kafka.cluster import Cluster
+from lpath_stream.kafka.topic_admin import TopicAdmin
+from lpath_stream.kafka.topic_reader import TopicReader
+from lpath_stream.log.notices import Alert, Incident, parse_notice
+from lpath_stream.log.reader.topics import NO_OUTPUT_YET
+from lpath_stream.log.topic_names import Topics
+from lpath_stream.operations.bookmark import Bookmark
+from lpath_stream.operations.webhook import forward
+from lpath_stream.settings.commands import ALERTS
+from lpath_stream.settings.options import with_defaults
+
+log = get_logger(__name__)
+
+
+Notices: TypeAlias = Generator[Alert | Incident, None, None]
+
+
+def read_alerts(topic: str, stop: threading.Event | None = None, **keywords: Any) -> Notices:
+    """A topic's alerts and incidents, until `stop` is set. The keywords are the flags of `lpath-stream alerts`."""
+    wanted = with_defaults("read_alerts", ALERTS, {"topic": topic, **keywords})
+    if wanted.webhook_url and wanted.only == "alerts":
+        raise UsageError("The webhook gets incidents, and --only alerts reads none. Leave one of them out.")
+    return follow_notices(Cluster.of(wanted), wanted, stop or threading.Event())
+
+
+def follow_notices(cluster: Cluster, wanted: SimpleNamespace, stop: threading.Event) -> Notices:
+    """A message counts as read when the one after it is asked for."""
+    topics = Topics(wanted.topic, wanted.output_prefix)
+    names = [getattr(topics, kind) for kind in ("alerts", "incidents") if wanted.only in (kind, None)]
+    with TopicAdmin(cluster) as admin:
+        existed = admin.find(names[0]) is not None
+        if wanted.follow:
+            admin.wait_for(names[-1], stop, math.inf)
+        if stop.is_set():
+            return
+        found = [admin.require(name, NO_OUTPUT_YET) for name in names]
+        review_url = wanted.review_url if wanted.webhook_url and admin.find_if_allowed(topics.evidence) else None
+    bookmark = Bookmark(wanted.bookmark, found)
+    with TopicReader(cluster, found) as reader:
+        if wanted.follow and existed and not wanted.from_beginning and bookmark.is_new:
+            reader.seek_back(0)  # all of a topic that was waited for is new
+        reader.seek(bookmark.among(reader.offsets))
+        bookmark.move(reader.offsets, at_once=True)
+        log.info("Reading alerts", topics=names)
+        try:
+            for records in reader.follow(stop) if wanted.follow else reader.until_end():
+                for record in records:
+                    if notice := parse_notice(record.value):
+                        yield notice
+                    else:
+                        place = {"topic": record.topic, "partition": record.partition, "offset": record.offset}
+                        log.warning("Passed over a message that is no alert or incident", **place)
+                    if isinstance(notice, Incident) and wanted.webhook_url:
+                        forward(wanted.webhook_url, notice, review_url, wanted.follow, stop)
+                    is_incident = isinstance(notice, Incident)
+                    bookmark.move({(record.topic, record.partition): record.offset + 1}, at_once=is_incident)
+                    if stop.is_set():
+                        return
+        finally:
+            bookmark.move({}, at_once=True)

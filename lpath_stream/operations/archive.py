@@ -1,0 +1,107 @@
+"""Copies the feature log, the dead letters, the incidents, and any evidence and labels from Kafka into an archive."""
+
+import os
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from lpath_stream.common.loggers import get_logger
+from lpath_stream.errors import UnreachableError
+from lpath_stream.kafka.cluster import Cluster
+from lpath_stream.kafka.consumer import Partition, Record, TopicChangedError
+from lpath_stream.kafka.failures import BrokerError
+from lpath_stream.kafka.topic_admin import TopicAdmin
+from lpath_stream.kafka.topic_reader import TopicReader
+from lpath_stream.log.archive.writer import Archive
+from lpath_stream.log.reader.topics import data_sets_of, find_log, new_companions
+from lpath_stream.log.schema import EVIDENCE
+from lpath_stream.log.topic_names import Topics
+from lpath_stream.settings.commands import ARCHIVE
+from lpath_stream.settings.options import with_defaults
+
+log = get_logger(__name__)
+
+TOPIC_WAIT_SECONDS = 60
+
+
+def archive(
+    topic: str, out: str | os.PathLike[str], stop: threading.Event | None = None, **keywords: Any
+) -> dict[str, int]:
+    """Copies a topic's log to Parquet, and counts what it added. The keywords are the flags of `archive`."""
+    settings = with_defaults("archive", ARCHIVE, {"topic": topic, "out": out, **keywords})
+    cluster, topics, stop = Cluster.of(settings), Topics(topic, settings.output_prefix), stop or threading.Event()
+    return archive_topics(cluster, topics, settings.out, settings.follow, settings.flush_seconds, stop)
+
+
+def archive_topics(
+    cluster: Cluster, topics: Topics, place: str | Path, follow: bool, flush_seconds: float, stop: threading.Event
+) -> dict[str, int]:
+    """Goes on from where the archive at `place` ends, and returns the counts of what it added."""
+    archive = Archive(place)
+    with TopicAdmin(cluster) as admin:
+        if follow:
+            admin.wait_for(topics.incidents, stop, TOPIC_WAIT_SECONDS)  # of the three, the worker creates it last
+        found = find_log(admin, topics)
+    ids, data_sets = {info.name: info.id for info in found}, data_sets_of(topics)
+    data_sets[topics.evidence] = EVIDENCE
+
+    def bookmark(partition: Partition) -> str:
+        """With the topic's id, since a recreated topic reuses offsets."""
+        return f"{partition.topic}/{ids[partition.topic]}/{partition.partition}"
+
+    with (
+        archive,
+        TopicAdmin(cluster) as admin,
+        TopicReader(cluster, found[:1], admin) as rows,
+        TopicReader(cluster, found[1:], admin) as others,
+    ):
+
+        def add(records: list[Record]) -> None:
+            for record in records:
+                name = f"{record.topic}-{record.partition}-{record.offset}"
+                if record.topic == topics.labels:
+                    archive.add_labels(record.value or b"", name)
+                else:
+                    archive.add(data_sets[record.topic], record.value or b"", name)
+
+        def store() -> None:
+            archive.flush(
+                {bookmark(partition): offset for partition, offset in (rows.offsets | others.offsets).items()}
+            )
+
+        def catch_up_and_store() -> None:
+            """Rows that were stored ahead of their transactions' dead letters would look like holes in the log."""
+            try:
+                for topic in new_companions(admin, topics, others):
+                    ids[topic.name] = topic.id
+                    others.add(topic, lambda partition: archive.offsets.get(bookmark(partition)))
+                for records in others.until_end(settled=True):
+                    add(records)
+                    if records and archive.full:
+                        store()
+            except (BrokerError, UnreachableError) as error:
+                if not follow or (isinstance(error, BrokerError) and error.is_permanent):
+                    raise
+                log.warning("The broker doesn't answer. Still trying.", cause=getattr(error, "cause", str(error)))
+            store()
+
+        for reader in (rows, others):
+            reader.seek({partition: archive.offsets.get(bookmark(partition)) for partition in reader.offsets})
+        stored_at = time.monotonic()
+        try:
+            for records in rows.follow(stop) if follow else rows.until_end():
+                add(records)
+                if archive.full or time.monotonic() - stored_at > flush_seconds:
+                    catch_up_and_store()
+                    stored_at = time.monotonic()
+                if stop.is_set():
+                    break
+            catch_up_and_store()
+        except TopicChangedError:
+            with suppress(TopicChangedError):
+                catch_up_and_store()
+            store()  # Kafka no longer has these rows
+            raise
+    return archive.added

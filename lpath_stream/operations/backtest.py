@@ -1,0 +1,103 @@
+"""What would have paged: stored images through the worker's own judging, with no Kafka."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any, Literal
+
+from tqdm import tqdm
+
+from lpath_stream.common.loggers import get_logger
+from lpath_stream.common.wording import count, percent, plain
+from lpath_stream.errors import ImageError, LPathError
+from lpath_stream.inputs.sources.reading import Item, Source, natural_key, read_source
+from lpath_stream.log.messages import Origin
+from lpath_stream.model.monitor import AnyBundle, Monitor, as_monitor
+from lpath_stream.scoring.reasons import Reason
+from lpath_stream.settings.commands import BACKTEST
+from lpath_stream.settings.options import with_defaults
+from lpath_stream.stream.fleet import tests_for
+from lpath_stream.stream.rules import IncidentRules
+from lpath_stream.worker.decoding.outcomes import Decoded, Outcome
+from lpath_stream.worker.judging import Judge, measure, score_by_bundle
+
+log = get_logger(__name__)
+
+BATCH_SIZE = 64
+SOURCE = "backtest"
+
+
+@dataclass(frozen=True)
+class BacktestIncident:
+    id: str  # of the image that set it off
+    state: Literal["open", "closed"]
+    kind: str
+    reasons: list[Reason]
+
+    def __str__(self) -> str:
+        return plain(f"{self.id}  {self.state.upper():<6}  {self.kind}: {'; '.join(r.text for r in self.reasons)}")
+
+
+@dataclass
+class Backtest:
+    images: int = 0
+    alerts: int = 0
+    incidents: int = 0  # opened
+    learning: int = 0  # images that a new camera took to learn what it looks like
+    unreadable: int = 0
+    changes: list[BacktestIncident] = field(default_factory=list)  # each opening and each closing
+
+    def __str__(self) -> str:
+        notes = [f"{self.learning:,} spent learning"] * (self.learning > 1) + [
+            f"{self.unreadable:,} more unreadable"
+        ] * bool(self.unreadable)
+        images = count(self.images, "image") + (f" ({', '.join(notes)})" if notes else "")
+        share = percent(self.alerts / max(self.images, 1))
+        return f"{images}, {count(self.alerts, 'alert')} ({share}), {count(self.incidents, 'incident')}."
+
+
+def backtest(
+    monitor: AnyBundle,
+    source: Source,
+    on_change: Callable[[BacktestIncident], None] | None = None,
+    *,
+    device: str = "auto",
+    false_alarm_rate: float | None = None,
+    **keywords: Any,
+) -> Backtest:
+    """Takes the images in order of name, as one source. The keywords are the flags of `backtest`."""
+    settings = with_defaults("backtest", BACKTEST, keywords)
+    rules, found = IncidentRules.of(settings), Backtest()
+    monitor = as_monitor(monitor, device, false_alarm_rate)
+    judge = Judge(monitor, tests_for(monitor.bundle.scorer, None, SOURCE, 0)[0], rules)
+    decoded = ((item.id, _decode(monitor, item)) for item in read_source(source, natural_key, settings.every))
+    numbered = iter(tqdm(enumerate(decoded), "backtest", unit=" images", leave=False, disable=None, delay=1))
+    while batch := list(islice(numbered, BATCH_SIZE)):
+        entries = [
+            (Origin("", None, 0, at, None, None, None, {}, SOURCE, False), outcome) for at, (_, outcome) in batch
+        ]
+        measured = measure(monitor, [outcome for _, outcome in entries])
+        images, changes = judge.follow(entries, score_by_bundle(monitor, entries, measured), 0, [])
+        found.images, found.unreadable = found.images + len(images), found.unreadable + len(batch) - len(images)
+        found.alerts += int(images.verdicts.is_ood.sum())
+        found.learning += sum(images.optional.get("is_learning", ()))
+        for change in changes:
+            found.incidents += change.state == "open"
+            found.changes.append(
+                BacktestIncident(batch[change.at][1][0], change.state, change.kind, list(change.reasons))
+            )
+            if on_change:
+                on_change(found.changes[-1])
+    if not found.images:
+        why = "No image could be read, and the warnings say why" if found.unreadable else "The source holds no image"
+        raise LPathError(f"Nothing was tested. {why}.")
+    return found
+
+
+def _decode(monitor: Monitor, item: Item) -> Outcome:
+    try:
+        picture = monitor.bundle.preprocessing.decode(item.image())
+        return Decoded(monitor.bundle.preprocessing.pixels_of(picture).tobytes(), "", picture.size)
+    except ImageError as error:
+        log.warning(f"{item.id!r} would be a dead letter: {error}", error=error.code)
+        return error

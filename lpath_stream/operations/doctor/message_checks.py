@@ -1,0 +1,76 @@
+"""The newest input messages, opened and scored as the worker would."""
+
+import heapq
+import math
+from contextlib import closing
+
+import numpy as np
+
+from lpath_stream.common.wording import count
+from lpath_stream.errors import ImageError
+from lpath_stream.kafka.cluster import Cluster
+from lpath_stream.kafka.consumer import Record
+from lpath_stream.kafka.topic_admin import TopicInfo
+from lpath_stream.kafka.topic_reader import TopicReader
+from lpath_stream.model.monitor import Monitor
+from lpath_stream.operations.doctor.diagnosis import Diagnosis
+from lpath_stream.worker.config import WorkerConfig
+from lpath_stream.worker.decoding.decoder import Decoder
+from lpath_stream.worker.decoding.outcomes import Decoded, Outcome
+from lpath_stream.worker.outputs.origins import origin_of
+
+NEWEST = 8
+
+
+def check_messages(
+    diagnosis: Diagnosis, cluster: Cluster, config: WorkerConfig, source: TopicInfo, monitor: Monitor
+) -> None:
+    if not (records := _newest(cluster, source)):
+        diagnosis.add("messages", "warning", f"{source.name} has no message to try. Send one, and run this again.")
+        return
+    outcomes: list[Outcome] = []
+    with closing(Decoder(config.messages)) as decoder:
+        while rest := records[len(outcomes) :]:
+            outcomes += decoder.decode(monitor.bundle.preprocessing, list(map(config.messages.value_of, rest)))
+    images = [outcome for outcome in outcomes if isinstance(outcome, Decoded)]
+    newest = f"of the newest {count(len(records), 'message')}"
+    if refused := [pair for pair in zip(records, outcomes, strict=True) if isinstance(pair[1], ImageError)]:
+        record, error = refused[0]
+        example = f"{source.name}/{record.partition}/{record.offset}: {error}."
+        message = f"{len(refused)} {newest} would be dead letters, such as {example}"
+        diagnosis.add("messages", "warning" if images else "failed", message)
+    else:
+        diagnosis.add("messages", "ok", f"Each {newest} holds an image.")
+    _check_sources(diagnosis, config, records, is_for_cameras=monitor.bundle.preprocessing.has_descriptor)
+    if (
+        images and not monitor.bundle.preprocessing.has_descriptor
+    ):  # a camera's frames are judged by that camera's own past
+        _check_verdicts(diagnosis, monitor, images)
+
+
+def _newest(cluster: Cluster, source: TopicInfo) -> list[Record]:
+    with TopicReader(cluster, [source]) as reader:
+        reader.seek_back(2 * math.ceil(NEWEST / source.partitions))  # every other offset may end a transaction
+        records = (record for polled in reader.until_end() for record in polled)
+        return heapq.nlargest(NEWEST, records, key=lambda record: (record.timestamp, record.offset))
+
+
+def _check_sources(diagnosis: Diagnosis, config: WorkerConfig, records: list[Record], is_for_cameras: bool) -> None:
+    rule = config.labels.source
+    if rule is None and is_for_cameras:
+        message = "Each partition will be taken for one camera. If it has several, set --source-from."
+        diagnosis.add("sources", "warning", message)
+    elif rule and (unnamed := sum(origin_of(r, None, None, config.labels).source is None for r in records)):
+        message = f"{unnamed} of them have no {rule}, and so no source. Check --source-from, and their producer."
+        diagnosis.add("sources", "warning", message)
+
+
+def _check_verdicts(diagnosis: Diagnosis, monitor: Monitor, images: list[Decoded]) -> None:
+    pixels = np.array([np.frombuffer(image.pixels, np.uint8) for image in images])
+    flagged = [verdict for verdict in monitor.judge([""] * len(images), pixels) if verdict.is_ood]
+    found = f"{len(flagged)} of {count(len(images), 'image')} would be flagged"
+    if 2 * len(flagged) > len(images):
+        why = "".join(f" ({reason.text})" for reason in flagged[0].reasons[:1])
+        diagnosis.add("verdicts", "warning", f"{found}{why}. If they are normal, fit on images from this topic.")
+    else:
+        diagnosis.add("verdicts", "ok", f"{found}.")

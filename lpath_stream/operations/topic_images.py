@@ -1,0 +1,101 @@
+"""`kafka://TOPIC` as a SOURCE."""
+
+import heapq
+import os
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+from itertools import tee
+from types import SimpleNamespace
+from typing import TypeAlias
+
+from lpath_stream.common.loggers import get_logger
+from lpath_stream.errors import UsageError
+from lpath_stream.inputs.messages.message_format import MessageFormat
+from lpath_stream.inputs.sources.items import Item, NamedSource
+from lpath_stream.kafka.cluster import Cluster
+from lpath_stream.kafka.consumer import Partition, Record
+from lpath_stream.kafka.topic_admin import TopicAdmin, TopicInfo
+from lpath_stream.kafka.topic_reader import TopicReader
+from lpath_stream.log.messages import to_milliseconds
+from lpath_stream.log.reader.selection import Selection
+from lpath_stream.log.reader.topics import place_of
+from lpath_stream.log.topic_names import Topics
+
+log = get_logger(__name__)
+
+DEFAULT_COUNT = 10_000  # where no time is given either: a topic may hold terabytes
+LATER_TO_STOP = 1000  # records in a row
+Offsets: TypeAlias = dict[Partition, list[int]]
+
+
+def topic_source(address: str, settings: SimpleNamespace) -> NamedSource:
+    """The records are chosen now, so that each reading gives the same ones. It joins no group and commits nothing."""
+    name = address.partition("://")[2].rstrip("/")
+    if any(sign in name for sign in "/?:@"):
+        raise UsageError("Give a topic as kafka://TOPIC. The rest has flags: --bootstrap-servers, --count and --since.")
+    times = Selection(settings.since, settings.until)
+    cluster, format = Cluster.of(settings), MessageFormat.of(settings)
+    format.check()
+    with TopicAdmin(cluster) as admin:
+        topic = admin.require(Topics(name).input, "Check the name after kafka://.")
+    since, until = (None if at is None else to_milliseconds(at) for at in (times.since, times.until))
+    with TopicReader(cluster, [topic]) as reader:
+        spans = reader.spans_since(since)
+        if since is None and until is None:
+            most = settings.count or DEFAULT_COUNT
+            chosen = _newest(_last_offsets(reader, spans, most), most)
+        else:
+            chosen = {p: [*_offsets_between(reader.within(p, span), since, until)] for p, span in spans.items()}
+            chosen = _newest(chosen, settings.count) if settings.count else chosen
+    if not (count := sum(map(len, chosen.values()))):
+        raise UsageError(f"The topic {name!r} has no records" + (" of that time. Widen it." if since or until else "."))
+    log.info("Reading a topic", topic=name, records=count)
+    return NamedSource(f"kafka://{name}", partial(_images, cluster, topic, chosen, format))
+
+
+def _last_offsets(reader: TopicReader, spans: dict[Partition, range], count: int) -> Offsets:
+    """`count` or more, if there are so many. Only reading tells, since transactions and compaction skip some."""
+    found: Offsets = {partition: [] for partition in spans}
+    unread, step = dict(spans), -(-count // len(spans))
+    while (lacking := count - sum(map(len, found.values()))) > 0 and any(unread.values()):
+        step = max(step, lacking // sum(map(bool, unread.values())))
+        for partition, span in unread.items():
+            found[partition][:0] = [record.offset for record in reader.within(partition, span[-step:])]
+            unread[partition] = span[:-step]
+    return found
+
+
+def _offsets_between(records: Iterator[Record], since: int | None, until: int | None) -> Iterator[int]:
+    """Times need not rise with offsets: one camera's clock may be ahead."""
+    later = 0
+    for record in records:
+        later = later + 1 if until is not None and record.timestamp >= until else 0
+        if later == LATER_TO_STOP:
+            return
+        if not later and record.timestamp >= (since or 0):
+            yield record.offset
+
+
+def _newest(offsets: Offsets, count: int) -> Offsets:
+    """Each partition gives a like share, and one that has too few leaves the rest to the others."""
+    ranks = heapq.nsmallest(count, ((rank, p) for p in offsets for rank in range(len(offsets[p]))))
+    return {partition: offsets[partition][-share:] for partition, share in Counter(p for _, p in ranks).items()}
+
+
+def _images(cluster: Cluster, topic: TopicInfo, chosen: Offsets, format: MessageFormat) -> Iterator[Item]:
+    with TopicReader(cluster, [topic]) as reader:
+        for partition, offsets in sorted(entry for entry in chosen.items() if entry[1]):
+            wanted, span = set(offsets), range(offsets[0], offsets[-1] + 1)
+            records, ahead = tee(record for record in reader.within(partition, span) if record.offset in wanted)
+            for record, opened in zip(records, format.images(ahead), strict=True):
+                if opened.extra_images:
+                    log.warning(
+                        "Took only the first image of a record", id=place_of(record), others=opened.extra_images
+                    )
+                yield Item(_id_of(record), opened.image, record.key)
+
+
+def _id_of(record: Record) -> str:
+    """With the key first, so that in order of name each camera's frames follow one another."""
+    return f"{os.fsdecode(record.key)}@{place_of(record)}" if record.key else place_of(record)

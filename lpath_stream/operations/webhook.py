@@ -1,0 +1,40 @@
+"""Forwards incidents to a webhook, as Slack's incoming webhooks take them."""
+
+import html
+import itertools
+import json
+import threading
+from urllib.parse import quote
+
+from lpath_stream.common import web
+from lpath_stream.common.loggers import get_logger
+from lpath_stream.errors import UnreachableError
+from lpath_stream.log.notices import Incident
+
+log = get_logger(__name__)
+
+FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS = 1.0, 60.0
+ATTEMPTS_UNLESS_FOLLOWING = 6
+
+
+def forward(url: str, incident: Incident, review_url: str | None, for_ever: bool, stop: threading.Event) -> None:
+    """Returns only once the server has taken it. A source's name must not ping a channel or make a link."""
+    text = html.escape(f"lpath-stream: {incident}", quote=False)
+    blocks = [{"type": "section", "text": {"type": "plain_text", "text": text[:3000], "emoji": False}}]
+    if review_url:
+        link = f"{review_url.rstrip('/')}/#/incident/{quote(str(incident.incident_id), safe='')}"
+        blocks.append({"type": "section", "text": {"type": "mrkdwn", "text": f"<{link}|See before and after>"}})
+        text += f"\nBefore and after: {link}"
+    body = json.dumps({"text": text, "blocks": blocks, "mrkdwn": False, "unfurl_links": False}).encode()
+    for attempt in itertools.count(1):
+        try:
+            web.request("webhook", url, {"Content-Type": "application/json"}, body)
+        except UnreachableError as error:
+            if not for_ever and attempt == ATTEMPTS_UNLESS_FOLLOWING:
+                raise
+            seconds = min(FIRST_WAIT_SECONDS * 2 ** min(attempt - 1, 10), LONGEST_WAIT_SECONDS)
+            log.warning(f"{error} Trying again in {seconds:g} s.", incident_id=incident.incident_id)
+            if stop.wait(seconds):
+                raise UnreachableError(f"Stopped before the incident {incident.incident_id} was forwarded.") from None
+        else:
+            return

@@ -1,0 +1,151 @@
+"""`refit`: a new bundle from an old one and labels, with no training and none of the first images."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from tqdm import tqdm
+
+from lpath_stream.audit.service import Place
+from lpath_stream.common.loggers import get_logger
+from lpath_stream.errors import ImageError, UsageError
+from lpath_stream.inputs.preprocessing import Pixels
+from lpath_stream.inputs.sources.reading import Source, read_source
+from lpath_stream.log.columns import statistics_of
+from lpath_stream.log.labels import ImageKey, Label
+from lpath_stream.log.reader.parts import Part
+from lpath_stream.log.reader.places import LogPlace, log_place
+from lpath_stream.log.schema import BULKY_COLUMNS, FEATURES
+from lpath_stream.model.bundle import Bundle
+from lpath_stream.model.labelled import LabelledRows, Refit, key_for
+from lpath_stream.model.monitor import AnyBundle, Monitor, as_bundle, as_monitor
+from lpath_stream.scoring.fine_images import LEAST_FOR_A_KIND
+from lpath_stream.scoring.marked_view import LEAST_REAL
+from lpath_stream.scoring.refitting import can_weigh_views, flagged_when_held_out, refitted
+from lpath_stream.scoring.scorer import MAX_SCORE
+from lpath_stream.settings.commands import REFIT
+from lpath_stream.settings.options import with_defaults
+
+log = get_logger(__name__)
+
+BATCH_SIZE = 64
+
+
+def refit(
+    bundle: AnyBundle,
+    log_dir: Place | None = None,
+    *,
+    fine: Source | None = None,
+    real: Source | None = None,
+    **keywords: Any,
+) -> Bundle:
+    """Learns from the labels of a log (or a `topic`), and from images that are `fine` or `real`.
+
+    They add to those that `bundle` has learned from. `save` the result; its `refit` compares it with `bundle`.
+    """
+    settings, parent = with_defaults("refit", REFIT, keywords), as_bundle(bundle)
+    if parent.scorer.known_cameras:
+        raise UsageError("Cameras learn by themselves. To make one's new look normal, use `lpath-stream accept`.")
+    has_log, sources = bool(log_dir or settings.topic), {False: fine, True: real}
+    if not has_log and fine is None and real is None:
+        raise UsageError("This needs labels: give the LOG_DIR or --topic that you reviewed, or --fine or --real.")
+    labelled = parent.labelled or _no_rows(parent)
+    if fine is not None or real is not None:
+        monitor = as_monitor(bundle if isinstance(bundle, Monitor) else parent, settings.device)
+        labelled = labelled.then(_from_sources(monitor, sources))
+    if has_log:
+        labelled = _with_log(labelled, parent, log_place(log_dir, settings), is_all=fine is None and real is None)
+    return refit_on(parent, labelled)
+
+
+def refit_on(parent: Bundle, labelled: LabelledRows) -> Bundle:
+    scorer, rate = parent.scorer, parent.false_alarm_rate
+    if (is_blank := scorer.scores(labelled.rows) == MAX_SCORE).any():
+        log.warning("Left out blank frames, which are flagged whatever their label", count=int(is_blank.sum()))
+        if not len((labelled := labelled[~is_blank]).rows):
+            raise UsageError("Every labelled image is a blank frame, so there is nothing to learn. Label others.")
+    rows, is_real = labelled.rows, labelled.is_real
+    if is_real.any() and not can_weigh_views(scorer):
+        cure = "Refit before you recalibrate by source" if scorer.by_source else "Recalibrate it first, or fit again"
+        log.warning(f"This bundle can't learn to catch more from the images marked real. {cure}.")
+    elif 0 < is_real.sum() < LEAST_REAL:
+        log.warning(f"To learn to catch more, it needs {LEAST_REAL} images marked real; ten do much better.")
+    if 0 < (~is_real).sum() < LEAST_FOR_A_KIND:
+        log.warning(
+            f"Under {LEAST_FOR_A_KIND} images marked fine excuse only their near copies. Mark more of their kind."
+        )
+    before, after = scorer.judge(rows, rate).is_ood, flagged_when_held_out(scorer, rows, is_real, rate)
+    fine, real = (
+        {"images": int(alike.sum()), "before": int(before[alike].sum()), "after": int(after[alike].sum())}
+        for alike in (~is_real, is_real)
+    )
+    record = Refit(parent.model_id, parent.lineage, fine, real)
+    return replace(parent, scorer=refitted(scorer, rows, is_real), refit=record, labelled=labelled)
+
+
+def _no_rows(bundle: Bundle) -> LabelledRows:
+    return LabelledRows.of([], np.empty((0, len(bundle.scorer.statistics)), np.float32), [])
+
+
+def _from_sources(monitor: Monitor, sources: dict[bool, Source | None]) -> LabelledRows:
+    rows, keys, labels, first_seen = [], [], [], dict[bytes, tuple[bool, str]]()
+    for is_real, source in sources.items():
+        images = iter(()) if source is None else _pixels(monitor, source, "real" if is_real else "fine")
+        while batch := list(islice(images, BATCH_SIZE)):
+            rows.append(monitor.measure(np.array([pixels for _, pixels in batch]))[0])
+            for name, pixels in batch:
+                keys.append(key_for(pixels.tobytes()))
+                labels.append(is_real)
+                if (first := first_seen.setdefault(keys[-1], (is_real, name)))[0] != is_real:
+                    raise UsageError(f"The fine {first[1]!r} and the real {name!r} are the same image. Remove one.")
+    return LabelledRows.of(keys, np.concatenate(rows), labels)
+
+
+def _pixels(monitor: Monitor, source: Source, label: str) -> Iterator[tuple[str, Pixels]]:
+    is_empty = True
+    for item in tqdm(read_source(source), label, unit=" images", leave=False, disable=None, delay=1):
+        try:
+            yield item.id, monitor.bundle.preprocessing.pixels(item.image())
+            is_empty = False
+        except ImageError as error:
+            log.warning(f"Left out {item.id!r}: {error}", error=error.code)
+    if is_empty:
+        raise UsageError(f"No image of --{label} could be read. Check that source, and any warning above.")
+
+
+def _with_log(earlier: LabelledRows, bundle: Bundle, place: LogPlace, is_all: bool) -> LabelledRows:
+    """`is_all` where no images were given besides, so that a log without labels leaves nothing to do."""
+    labels = place.labels()
+    wanted, labelled = {label.image: label for label in labels if label.label}, _no_rows(bundle)
+    ids, parts, lineage = pa.array([key.id for key in wanted], pa.string()), [], pa.array(bundle.lineage)
+    for part in place.log(BULKY_COLUMNS) if wanted else ():
+        if isinstance(part, Part) and part.data_set == FEATURES:
+            rows = part.rows.filter(pc.and_(pc.is_in(part.rows["id"], ids), pc.is_in(part.rows["model_id"], lineage)))
+            found = [wanted.pop(ImageKey(**key), None) for key in rows.select(ImageKey._fields).to_pylist()]
+            if chosen := [label for label in found if label]:
+                values = statistics_of(rows.filter([bool(label) for label in found]), bundle.scorer.statistics)
+                parts.append((chosen, values))
+    if parts:
+        chosen, values = [label for some, _ in parts for label in some], np.concatenate([rows for _, rows in parts])
+        labelled = LabelledRows.of([*map(_key, chosen)], values, [label.label == "real" for label in chosen])
+        labelled = labelled[np.array(sorted(range(len(chosen)), key=lambda index: chosen[index].labelled_at))]
+    taken_back = {_key(label) for label in labels if not label.label}
+    if is_all and not parts and len(earlier.without(taken_back).keys) == len(earlier.keys):
+        raise UsageError(
+            f"None of the {len(wanted):,} labelled images has a row of this bundle in the log. Give the bundle that "
+            "scored them, and a log that reaches back to them."
+            if wanted
+            else "This log has no labels. Make some with `lpath-stream review`, on the same LOG_DIR or --topic."
+        )
+    if wanted:
+        log.warning("Left out labels whose rows are not in the log, or are another model's", count=len(wanted))
+    return earlier.without(taken_back).then(labelled)
+
+
+def _key(label: Label) -> bytes:
+    """An image that was sent twice counts once."""
+    return key_for(label.image_sha256.encode(errors="replace"))

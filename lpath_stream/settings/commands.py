@@ -1,0 +1,100 @@
+"""The clients' settings, as keywords and flags."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from lpath_stream.errors import UsageError
+from lpath_stream.inputs.messages.settings import MESSAGES
+from lpath_stream.inputs.sources.settings import EVERY
+from lpath_stream.kafka.settings import CONNECTION
+from lpath_stream.settings import parsers as kind
+from lpath_stream.settings.options import DEVICE, OTHER_RATE, PREFIX, TOPIC, Option, in_section, secret, switch
+from lpath_stream.settings.parsers import Choice, Number
+from lpath_stream.worker.settings import INCIDENT_RULES
+
+REVIEW_PORT = 8750
+
+FROM_TOPIC = in_section(
+    "for a SOURCE that is kafka://TOPIC",
+    Option("count", Number(int, 1), "N", "the newest so many records (default: 10,000, or all between two times)"),
+    Option("since", kind.moment, "TIME", "only records from this time on; UTC unless it names a zone"),
+    Option("until", kind.moment, "TIME", "only records before this time"),
+    *MESSAGES,
+)
+SEND = (
+    TOPIC,
+    Option("key", kind.text, "KEY", "one key for all, such as a camera (default: each image's path or key)"),
+    EVERY,
+    Option("images_per_second", kind.positive_number, "N", "pace them (default: as fast as it can)"),
+    Option("partitions", Number(int, 1, 10_000), "N", "for a topic that has to be created", 1),
+    *secret("camera_password", "the password of the user that an rtsp:// address names"),
+    *FROM_TOPIC,
+    *CONNECTION,
+)
+ALERTS = (
+    TOPIC,
+    PREFIX,
+    switch("from_beginning", "start with the oldest alert, not the next one"),
+    switch("follow", "keep running; --no-follow prints every alert so far and exits", default=True),
+    Option("only", Choice(("alerts", "incidents")), "KIND", "read just one kind"),
+    Option("bookmark", kind.path, "FILE", "remember here how far it has read, and go on from there"),
+    *secret("webhook_url", "a URL to post each incident to", kind.url),
+    Option(
+        "review_url",
+        kind.url,
+        "URL",
+        "of `review`, for the webhook's links to evidence",
+        f"http://127.0.0.1:{REVIEW_PORT}",
+    ),
+    *CONNECTION,
+)
+ACCEPT = (
+    TOPIC,
+    Option("source", kind.text, "NAME", "the camera, as its incident names it (default: that of records without one)"),
+    PREFIX,
+    Option("group", kind.text, "G", "the consumer group (default: lpath-stream.T)"),
+    *CONNECTION,
+)
+ARCHIVE = (
+    TOPIC,
+    Option("out", kind.place, "DIR", "a folder or s3://BUCKET/PREFIX; later runs add to it", required=True),
+    PREFIX,
+    switch("follow", "keep running"),
+    Option("flush_seconds", kind.positive_number, "SECONDS", "write files at least this often", 60),
+    *CONNECTION,
+)
+LOG_TOPIC = Option("topic", kind.text, "T", "read this topic's log from Kafka instead")
+LOG_PLACE = (LOG_TOPIC, PREFIX, *CONNECTION)
+LOG = (
+    LOG_TOPIC,
+    PREFIX,
+    *in_section(
+        "a part of the log",
+        Option("since", kind.moment, "TIME", "only records from this time on; UTC unless it names a zone"),
+        Option("until", kind.moment, "TIME", "only records before this time"),
+        Option("key", kind.texts, "KEY", "only records with this key"),
+        Option("id", kind.texts, "ID", "only this record: topic/partition/offset"),
+    ),
+    *CONNECTION,
+)
+REPORT = (Option("public_key", kind.paths, "FILE", "check the log's signatures with this key", repeatable=True), *LOG)
+REPLAY = (replace(OTHER_RATE, help="count the alerts that this rate would have raised"), *REPORT)
+RECALIBRATE = (switch("per_source", "give each source a calibration of its own"), OTHER_RATE, *LOG)
+REVIEW = (
+    Option("port", Number(int, 0, 65535), "N", "on 127.0.0.1; 0 picks a free one", REVIEW_PORT),
+    Option("reviewer", kind.text, "NAME", "who the labels are by (default: your login name)"),
+    Option("group", kind.text, "G", "the worker's consumer group, for `accept` (default: lpath-stream.T)"),
+    *LOG_PLACE,
+)
+REFIT = (DEVICE, *LOG_PLACE)
+
+BACKTEST = (
+    EVERY,
+    *(rule for rule in INCIDENT_RULES if rule.name in ("images_between_false_incidents", "frozen_after")),
+)
+
+
+def refuse_topic_settings(keywords: Mapping[str, object]) -> None:
+    for option in FROM_TOPIC:
+        if keywords.get(option.name) is not None:
+            raise UsageError(f"{option.flag} is for a SOURCE that is kafka://TOPIC. Leave it out.")

@@ -1,0 +1,26 @@
+"""Tells a camera's first night, or first day, from a fault: the light changes everywhere, and the scene stays."""
+
+import numpy as np
+
+from lpath_stream.stream.detectors.camera.sketches import COARSE, REGIONS, Sketches, is_grey, middle
+
+_MARGIN = 3  # LOG steps
+# Shares of the view. The first is more than a cover over half of it can reach.
+_TO_BEGIN, _TO_LAST = 0.66, 0.25
+_VISIBLE = 28  # coarse detail
+
+
+def is_light_new(sketch: Sketches, trusted: Sketches, was_new: bool) -> bool:
+    light = sketch["light"].astype(np.int32)
+    is_darker = light + _MARGIN < trusted["light"].min(axis=0)
+    is_brighter = light - _MARGIN > trusted["light"].max(axis=0)
+    if was_new:
+        is_infrared = is_grey(sketch["colour"]) and not is_grey(trusted["colour"]).any()
+        return bool(is_infrared or (is_darker | is_brighter).sum() >= _TO_LAST * REGIONS)
+    is_outside = max(is_darker, is_brighter, key=np.count_nonzero)
+    if is_outside.sum() < _TO_BEGIN * REGIONS:
+        return False
+    # Where there was most to see, something must be left; else this is a large cover.
+    usual = middle(trusted["detail"][:, COARSE].T)[is_outside]
+    richest = np.argsort(usual, kind="stable")[-len(usual) // 3 :]
+    return bool(middle(sketch["detail"][COARSE][is_outside][richest]) >= _VISIBLE)
