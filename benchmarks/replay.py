@@ -11,7 +11,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import duckdb
 import numpy as np
@@ -20,17 +20,18 @@ import pyarrow as pa
 
 from benchmarks.figures import print_table
 from lpath_stream import Monitor
+from lpath_stream.common.stored import to_stored
 from lpath_stream.log.archive.checkpoint import Checkpoint
 from lpath_stream.log.archive.stores import open_store
 from lpath_stream.log.archive.writer import as_parquet
-from lpath_stream.log.incident_tests import describe_tests, stream_name
-from lpath_stream.log.messages import Author, Origin
+from lpath_stream.log.feature_rows import FeatureRows
+from lpath_stream.log.messages import Author, Origin, StreamId
 from lpath_stream.log.row_digests import row_digests
-from lpath_stream.log.schema import FEATURES
-from lpath_stream.log.scored import Scored
+from lpath_stream.log.schema import FEATURES, PREVIEWS
 from lpath_stream.log.seals import DAY_MS, MARK_BYTES, Chain
-from lpath_stream.log.segments import PartitionRows, feature_table
+from lpath_stream.log.segments import feature_table
 from lpath_stream.log.signing import load_signing_key, make_keys
+from lpath_stream.log.stream_context import StreamContext
 from lpath_stream.stream.rules import IncidentRules
 
 PARTITIONS = 5
@@ -52,24 +53,26 @@ SHAPES = {
 
 
 def scored_rows(monitor: Monitor, source: Path) -> pa.Table:
-    scorer, rate = monitor.bundle.scorer, monitor.false_alarm_rate
     scored = monitor.score(source)
-    rows = np.array([list(verdict.statistics.values()) for verdict in scored], np.float32)
-    verdicts, count = scorer.judge(rows, rate), len(rows)
+    rows, count = np.array([list(verdict.statistics.values()) for verdict in scored], np.float32), len(scored)
     origins = [Origin("images", None, 0, 0, None, 0, b"camera", {}, None, False)] * count
-    digests = [os.urandom(32).hex() for _ in rows]
-    reasons = [found.reasons for found in scorer.diagnose(rows, verdicts.is_ood)]
-    optional = {name: [getattr(verdict, name) for verdict in scored] for name in ("cause", "embedding")}
-    images = Scored(origins, digests, scorer.statistics, rows, verdicts, reasons, rate, [{}] * count, optional)
-    return feature_table(Author("group", monitor.model_id), [PartitionRows(images, describe_tests(0, IncidentRules()))])
+    names = ("score", "p_value", "is_ood", "cause", "embedding")
+    columns: dict[str, list[Any]] = {name: [getattr(verdict, name) for verdict in scored] for name in names}
+    columns["reasons"] = [[to_stored(reason) for reason in verdict.reasons] for verdict in scored]
+    columns["image_sha256"] = [os.urandom(32).hex() for _ in scored]
+    same = {"false_alarm_rate": monitor.false_alarm_rate, "incident_tests": "", **dict.fromkeys(PREVIEWS)}
+    columns |= {name: [value] * count for name, value in same.items()}
+    statistics = monitor.bundle.scorer.statistics
+    return feature_table(Author("group", monitor.model_id), FeatureRows(origins, statistics, rows, columns))
 
 
 def write_archive(folder: Path, pool: pa.Table, shape: Shape) -> None:
     """Rows drawn from the pool, with the partitions taking turns batch by batch."""
     rng, (count, sources, run, day_rows) = np.random.default_rng(0), shape
+    context = StreamContext(0, IncidentRules())
     make_keys(folder / "key")
     key = load_signing_key(folder / "key")
-    chains = [Chain(stream_name("images", None, partition), key) for partition in range(PARTITIONS)]
+    chains = [Chain(StreamId("images", None, partition).name, key) for partition in range(PARTITIONS)]
     for day, start in enumerate(range(0, count, day_rows)):
         table, places = pool.take(rng.integers(len(pool), size=day_rows)), np.arange(start, start + day_rows)
         partitions, offsets = places // run % PARTITIONS, places // (run * PARTITIONS) * run + places % run
@@ -77,6 +80,7 @@ def write_archive(folder: Path, pool: pa.Table, shape: Shape) -> None:
             "partition": partitions,
             "offset": offsets,
             "timestamp": places * DAY_MS // day_rows,
+            "incident_tests": np.repeat([context.text(int(time)) for time in places[::run] * DAY_MS // day_rows], run),
             "id": np.char.add(np.char.add("images/", partitions.astype(str)), np.char.add("/", offsets.astype(str))),
             "previous_offset": np.ma.masked_less(offsets - 1, 0),
         }

@@ -18,7 +18,7 @@ from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 from lpath_stream.kafka.topic_admin import TopicAdmin
 from lpath_stream.worker.batch_reader import BatchReader
 from lpath_stream.worker.config import WorkerConfig
-from lpath_stream.worker.loop import run_worker
+from lpath_stream.worker.startup import run_worker
 from tests.pictures import encode, normal_images, static_images
 
 

@@ -13,15 +13,19 @@ from lpath_stream.kafka.topic_admin import TopicInfo
 from lpath_stream.log.archive.writer import Archive
 from lpath_stream.log.schema import SCHEMAS
 from lpath_stream.log.topic_names import Topics
-from lpath_stream.worker.batch_reader import Batch
+from lpath_stream.worker.batch_reader import InputBatch
+from lpath_stream.worker.changelog import Changelog
 from lpath_stream.worker.config import Labels, WorkerConfig
 from lpath_stream.worker.decoding.process import Job, PreviewJob
+from lpath_stream.worker.encoding import Encoder
 from lpath_stream.worker.health.metrics import Metrics
+from lpath_stream.worker.images import ImageBatch
+from lpath_stream.worker.origins import origin_of
 from lpath_stream.worker.outputs.chains import Chains
-from lpath_stream.worker.pictures.illustrator import Illustrator
+from lpath_stream.worker.pictures.renderer import ThumbnailRenderer
 from lpath_stream.worker.preflight import CheckedTopics
-from lpath_stream.worker.processing import Processor
-from lpath_stream.worker.state.partitions import IncidentStates
+from lpath_stream.worker.state_topic import StateTopic
+from lpath_stream.worker.streams import Streams
 from tests.pictures import encode
 
 FORMAT_1 = Path(__file__).parent / "fixtures/format-1"
@@ -38,14 +42,9 @@ def outputs_for(
     decoder = SimpleNamespace(
         previews=lambda preprocessing, wanted: PreviewJob(preprocessing, MessageFormat(), wanted, 600).run()
     )
-    illustrator = Illustrator(config, decoder, Metrics())
-    processor = Processor(
-        config,
-        checked,
-        IncidentStates(None, source, topics.state),
-        chains or Chains(source, None),
-        Metrics(),
-        illustrator,
+    changelog, streams = Changelog(StateTopic(None, topics.state, 1), source), Streams(source, config.incidents, [])
+    encoder = Encoder(
+        config, checked, changelog, chains or Chains(source, None), ThumbnailRenderer(config, decoder, Metrics())
     )
     keys = cycle([name.encode() for name in sources] if sources else [b"\xff"])
     records = [
@@ -63,9 +62,14 @@ def outputs_for(
     outputs = []
     for start in range(0, len(records), batch_size):
         chunk = records[start : start + batch_size]
-        job = Job(monitor.bundle.preprocessing, MessageFormat(), [record.value for record in chunk], 600, 0)
-        batch = Batch(chunk, [record.offset - 1 if record.offset else None for record in chunk], None)
-        outputs += processor.process(monitor, batch, processor.measure(monitor, job.run())).outputs
+        values = [record.value for record in chunk]
+        origins = [
+            origin_of(record, record.offset - 1 if record.offset else None, None, config.labels) for record in chunk
+        ]
+        outcomes = Job(monitor.bundle.preprocessing, MessageFormat(), values, 600, 0).run()
+        batch, measured = InputBatch(chunk, origins, None), ImageBatch.measured(monitor, origins, values, outcomes, 0)
+        steps = streams.judge(monitor.bundle.detector, batch, measured)
+        outputs += encoder.encode(monitor, batch, steps).transaction.outputs
     return outputs
 
 

@@ -14,7 +14,7 @@ from lpath_stream.log.archive import stores
 from lpath_stream.log.archive import writer as archiving
 from lpath_stream.log.archive.writer import Archive
 from lpath_stream.log.segments import decode_message
-from lpath_stream.worker.state.partitions import decode_state
+from lpath_stream.stream.migrations import migrate
 from tests.logs import FORMAT_1, outputs_for, rewrite, store
 from tests.pictures import normal_images, static_images
 
@@ -247,7 +247,8 @@ def test_format_1_still_opens_and_means_the_same(replay, tmp_path):
         assert verdict.statistics == pytest.approx({name: row[name] for name in verdict.statistics}, abs=1e-4)
     with Archive(shutil.copytree(FORMAT_1 / "log", tmp_path / "log")) as archive:
         assert archive.offsets == {"t": 1}
-    assert list(decode_state((FORMAT_1 / "state.bin").read_bytes(), "t/None/0", 6).open) == [("frozen", "a")]
+    stream, _ = migrate("t/None/0", 6, (FORMAT_1 / "state.bin").read_bytes(), None)
+    assert list(stream.sources.by_name["a"].incidents) == ["frozen"]
 
 
 def test_a_filter_hides_no_hole_that_may_be_within_it(replay, eventful):

@@ -6,8 +6,8 @@ import pytest
 from lpath_stream.scoring.baseline import Baseline, upper_bound
 from lpath_stream.scoring.causes import diagnosis_of
 from lpath_stream.scoring.reasons import Reason, distinct
-from lpath_stream.stream.causes import drifted
-from lpath_stream.stream.events import P_VALUE_TESTS
+from lpath_stream.stream.detectors.drift.events import P_VALUE_TESTS
+from lpath_stream.stream.detectors.drift.reasons import drifted
 from tests.pictures import normal_images
 
 QUIET = dict.fromkeys(("objects", "style", "faults", "pixels", "damage"), 1.0)

@@ -12,7 +12,7 @@ from kafka.errors import KafkaError, KafkaTimeoutError
 
 from lpath_stream import LPathError, UsageError
 from lpath_stream.kafka.client_fixes import current_topic_id
-from lpath_stream.kafka.consumer import Commit, TopicChangedError
+from lpath_stream.kafka.consumer import Commit, Partition, TopicChangedError
 from lpath_stream.kafka.failures import BrokerError
 from lpath_stream.kafka.topic_admin import TopicAdmin, printed_id
 from lpath_stream.kafka.topic_reader import TopicReader
@@ -21,8 +21,8 @@ from lpath_stream.log.topic_names import Topics
 from lpath_stream.operations.archive import archive_topics
 from lpath_stream.worker.batch_reader import BatchReader
 from lpath_stream.worker.config import WorkerConfig
-from lpath_stream.worker.loop import run_worker
 from lpath_stream.worker.settings import BatchLimits
+from lpath_stream.worker.startup import run_worker
 from tests.kafka_tools import (
     assert_each_once,
     consume,
@@ -239,6 +239,6 @@ def test_a_rewind_does_not_trust_an_offset_request_that_timed_out(cluster, topic
                 reader.member.client.committed(TopicPartition(topics.input, 0), timeout_ms=0)
         (request,) = unanswered.values()
         wait_until(lambda: request.is_done)
-        reader.member.commit({partition: Commit(offset, "") for partition, offset in first.next_offsets().items()})
+        reader.member.commit({Partition(topics.input, 0): Commit(first.records[0].offset + 1, "")})
         reader.rewind()
         assert next_batch().records[0].offset == 1

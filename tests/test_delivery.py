@@ -19,8 +19,8 @@ from lpath_stream.kafka.topic_admin import TopicAdmin
 from lpath_stream.log.topic_names import Topics
 from lpath_stream.worker.commits import Committer, Output
 from lpath_stream.worker.config import WorkerConfig
-from lpath_stream.worker.processing import Processor
 from lpath_stream.worker.settings import BatchLimits
+from lpath_stream.worker.streams import Streams
 from tests.kafka_tools import (
     assert_each_once,
     command,
@@ -181,15 +181,15 @@ def test_a_member_that_lost_its_partitions_cannot_commit_and_leaves_no_open_tran
 
 def test_a_batch_slower_than_the_poll_interval_is_not_committed_unfenced(monitor, cluster, topics, monkeypatch):
     ids = produce(cluster, topics.input, mixed_values(20))
-    process = Processor.process
+    judge = Streams.judge
     monkeypatch.setattr("lpath_stream.worker.batch_reader.POLL_INTERVAL_MS", 3000)
 
-    def process_while_another_takes_over(self, *arguments):
-        monkeypatch.setattr(Processor, "process", process)
+    def judge_while_another_takes_over(self, *arguments):
+        monkeypatch.setattr(Streams, "judge", judge)
         assert drain(monitor, cluster, topics)["records"] == 20
-        return process(self, *arguments)
+        return judge(self, *arguments)
 
-    monkeypatch.setattr(Processor, "process", process_while_another_takes_over)
+    monkeypatch.setattr(Streams, "judge", judge_while_another_takes_over)
     assert drain(monitor, cluster, topics)["records"] == 0
     assert_each_once(cluster, topics, ids)
 
@@ -203,10 +203,10 @@ def test_a_batch_that_is_slow_to_decode_is_committed_in_parts(monitor, cluster, 
 
 def test_batches_shrink_until_they_fit_the_poll_interval(monitor, cluster, topics, monkeypatch):
     ids = produce(cluster, topics.input, mixed_values(8), partition=0)
-    process = Processor.process
+    judge = Streams.judge
     monkeypatch.setattr("lpath_stream.worker.batch_reader.POLL_INTERVAL_MS", 2000)
     monkeypatch.setattr(
-        Processor, "process", lambda *arguments: time.sleep(len(arguments[2].records) / 2) or process(*arguments)
+        Streams, "judge", lambda *arguments: time.sleep(len(arguments[2].records) / 2) or judge(*arguments)
     )
     assert drain(monitor, cluster, topics, session_timeout=2, batch=BatchLimits(wait_ms=200))["batches"] >= 2
     assert_each_once(cluster, topics, ids)
@@ -238,14 +238,14 @@ def test_a_joining_worker_takes_only_what_it_must_and_the_rest_stay_put(cluster,
 
 def test_a_worker_that_hangs_says_where(monitor, cluster, topics, monkeypatch, caplog):
     produce(cluster, topics.input, mixed_values(1))
-    process = Processor.process
+    judge = Streams.judge
 
     def hang_until_noticed(self, *arguments):
         wait_until(lambda: any(getattr(record, "stage", None) == "score" for record in caplog.records), 20)
-        return process(self, *arguments)
+        return judge(self, *arguments)
 
     monkeypatch.setattr("lpath_stream.worker.health.watchdog.SLOW_SECONDS", 0.3)
-    monkeypatch.setattr(Processor, "process", hang_until_noticed)
+    monkeypatch.setattr(Streams, "judge", hang_until_noticed)
     assert drain(monitor, cluster, topics)["records"] == 1
 
 

@@ -18,7 +18,7 @@ import lpath_stream as api
 from lpath_stream.demo.story import TOPICS, start_cluster
 from lpath_stream.kafka.producers import StreamProducer
 from lpath_stream.operations.archive import archive_topics
-from lpath_stream.worker.loop import run_worker
+from lpath_stream.worker.startup import run_worker
 from tests.camera_streams import camera_monitor, jpegs
 from tests.kafka_tools import is_listening
 

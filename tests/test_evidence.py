@@ -13,7 +13,7 @@ import lpath_stream as api
 from lpath_stream.inputs.previews import content_of
 from lpath_stream.kafka.topic_admin import TopicAdmin
 from lpath_stream.worker.outputs.writer import size_of
-from lpath_stream.worker.pictures.budget import HOUR_MS, Budget
+from lpath_stream.worker.pictures.rationing import HOUR_MS, Budget
 from tests.kafka_tools import consume, drain, in_background, produce, wait_until
 from tests.logs import outputs_for, store
 from tests.pictures import encode, normal_images, static_images

@@ -70,7 +70,7 @@ def test_a_bundle_gives_its_verdicts_from_its_statistics_and_keeps_its_id(name):
     assert (bundle.model_id, bundle.lineage) == (released["model_id"], released["lineage"])
     assert replace(bundle).model_id == bundle.model_id  # `replace` drops the stored bytes
     rows = np.array(column(released["verdicts"], "statistics"), np.float32)
-    judged = bundle.scorer.judge(rows, bundle.scorer.rate_for_single_images(bundle.false_alarm_rate))
+    judged = bundle.scorer.judge(rows, bundle.rate_for_single_images(bundle.false_alarm_rate))
     for field, found in zip(("score", "p_value", "is_ood"), judged, strict=True):
         assert found.tolist() == pytest.approx(column(released["verdicts"], field), **EXACT)
     for source, expected in released.get("by_source", {}).items():

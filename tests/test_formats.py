@@ -13,7 +13,7 @@ import pytest
 from kafka import KafkaProducer, OffsetAndMetadata, TopicPartition
 
 import lpath_stream as api
-from lpath_stream.audit.replay.verification import load_scorers, verify
+from lpath_stream.audit.replay.verification import load_detectors, verify
 from lpath_stream.cli.commands.table import COMMANDS, options_of
 from lpath_stream.common.stored import from_stored, stored_as, to_stored
 from lpath_stream.kafka.consumer import Partition
@@ -25,7 +25,7 @@ from lpath_stream.log.segments import decode_message
 from lpath_stream.model import bundle_files
 from lpath_stream.model.probes import TOLERANCE
 from lpath_stream.operations.bookmark import Bookmark
-from lpath_stream.worker.state.partitions import decode_state
+from lpath_stream.stream.state import Head
 from tests.kafka_tools import consume, produce
 from tests.logs import FORMAT_1
 from tests.pictures import encode, normal_images
@@ -66,7 +66,7 @@ def test_a_released_archive_replays_and_takes_more(tmp_path):
 def test_released_messages_replay_and_parse():
     messages = [("features", "", file.read_bytes()) for file in sorted(TOPICS.glob("features-*"))]
     messages += [(name, "", line) for name in ("dead-letters", "incidents") for line in lines(f"{name}.jsonl")]
-    found = verify(load_scorers(FORMAT_1 / "bundles"), log_from_messages(messages))
+    found = verify(load_detectors(FORMAT_1 / "bundles"), log_from_messages(messages))
     assert (found.verified, found.rows, found.incidents) == (True, 94, 1)
     assert [type(parse_notice(line)) for line in lines("alerts.jsonl")] == [api.Alert] * found.logged_alerts
 
@@ -151,7 +151,7 @@ def test_newer_rows_messages_and_state_ask_for_an_upgrade_whatever_else_they_hol
         lambda: decode_message("features", (tmp_path / "rows.parquet").read_bytes()),
         lambda: decode_message("incidents", b'{"schema_version": 99}'),
         lambda: parse_notice(b'{"schema_version": 99}'),
-        lambda: decode_state(zlib.compress(b'{"format_version": 99}'), "t", 0),
+        lambda: Head.decode(zlib.compress(b'{"format_version": 99}')),
     ):
         with pytest.raises(api.NewerReleaseError, match=UPGRADE):
             read()

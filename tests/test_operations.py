@@ -17,8 +17,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from lpath_stream import LPathError, Monitor
 from lpath_stream.kafka.local.broker import free_port
 from lpath_stream.worker.config import BundlePlace, Labels
-from lpath_stream.worker.processing import Processor
 from lpath_stream.worker.settings import BatchLimits, HealthConfig
+from lpath_stream.worker.streams import Streams
 from tests.kafka_tools import assert_each_once, consume, drain, produce, running_worker, wait_until, written
 from tests.logs import FORMAT_1
 from tests.pictures import encode, normal_images, static_images
@@ -106,7 +106,7 @@ def test_alerts_carry_pictures_only_when_asked(monitor, cluster, topics):
 
 
 def test_metrics_count_and_the_routes_fail_while_the_loop_is_stuck(monitor, cluster, topics, monkeypatch):
-    port, process, go_on = free_port(0), Processor.process, threading.Event()
+    port, judge, go_on = free_port(0), Streams.judge, threading.Event()
     produce(cluster, topics.input, [*NORMAL[:10], *STATIC, b"no image"], partition=0)
     with running_worker(monitor, cluster, topics, health=HealthConfig(port, stuck_after=3)) as totals:
         wait_until(lambda: scrape(port).get("lpath_open_incidents drift") == 1 and totals["records"] == 41)
@@ -118,7 +118,7 @@ def test_metrics_count_and_the_routes_fail_while_the_loop_is_stuck(monitor, clus
         with pytest.raises(LPathError, match="Choose another --metrics-port"):
             drain(monitor, cluster, topics, health=HealthConfig(port))
 
-        monkeypatch.setattr(Processor, "process", lambda *arguments: go_on.wait(60) and process(*arguments))
+        monkeypatch.setattr(Streams, "judge", lambda *arguments: go_on.wait(60) and judge(*arguments))
         produce(cluster, topics.input, NORMAL[:1])
         wait_until(lambda: get(port, "/healthz")[0] == 503)
         assert "stuck in the step score" in get(port, "/readyz")[1]

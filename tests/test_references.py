@@ -15,7 +15,7 @@ from lpath_stream.errors import UnreachableError
 from lpath_stream.inputs.fetching.rules import FetchRules
 from lpath_stream.inputs.messages.message_format import MessageFormat
 from lpath_stream.inputs.preprocessing import Preprocessing
-from lpath_stream.worker.batch_reader import FRESH_MS, Batch, Record
+from lpath_stream.worker.batch_reader import FRESH_MS, InputBatch, Record
 from lpath_stream.worker.decoding.pool import FIRST_REFERENCES, DecoderPool
 from lpath_stream.worker.decoding.process import Job
 from lpath_stream.worker.health.metrics import Metrics
@@ -113,7 +113,7 @@ def test_a_batch_is_sized_by_the_objects_that_it_names(tmp_path):
 
 @pytest.mark.parametrize(("timestamp", "is_fresh"), [(10**9, True), (-1, True), (10**9 - FRESH_MS - 1, False)])
 def test_a_backlog_waits_for_no_late_object(timestamp, is_fresh):
-    batch = Batch([Record("t", 0, 0, timestamp, None, None)], [None], None, read_at=10**9)
+    batch = InputBatch([Record("t", 0, 0, timestamp, None, None)], [], None, read_at=10**9)
     assert batch.has_fresh_records == is_fresh
 
 

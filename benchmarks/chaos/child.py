@@ -16,12 +16,12 @@ from kafka import KafkaConsumer, KafkaProducer
 from lpath_stream.cli.main import main
 from lpath_stream.kafka import cluster
 from lpath_stream.worker import batch_reader, reloading
-from lpath_stream.worker.processing import Processor
-from lpath_stream.worker.state.partitions import IncidentStates
+from lpath_stream.worker.changelog import Changelog
+from lpath_stream.worker.encoding import Encoder
 
 # A worker is held right after the method has returned. Its batch is then not committed yet.
 STEPS = {
-    "scored": (Processor, "process"),
+    "scored": (Encoder, "encode"),
     "begun": (KafkaProducer, "begin_transaction"),
     "first output queued": (KafkaProducer, "send"),
     "outputs written": (KafkaProducer, "flush"),
@@ -92,12 +92,12 @@ def _take_out(guards: tuple[str, ...]) -> None:
     if "offsets-last" in guards:  # as a consumer's auto-commit may
         next_batch = batch_reader.BatchReader.next_batch
 
-        def read_and_commit(self: batch_reader.BatchReader, *arguments: Any) -> batch_reader.Batch | None:
+        def read_and_commit(self: batch_reader.BatchReader, *arguments: Any) -> batch_reader.InputBatch | None:
             if batch := next_batch(self, *arguments):
                 self.member.client.commit()
             return batch
 
         batch_reader.BatchReader.next_batch = read_and_commit  # type: ignore[method-assign, assignment]
     if "state" in guards:
-        restore = IncidentStates.restore
-        IncidentStates.restore = lambda self, committed: restore(self, dict.fromkeys(committed))  # type: ignore[method-assign]
+        restore = Changelog.restore
+        Changelog.restore = lambda self, streams, committed: restore(self, streams, dict.fromkeys(committed))  # type: ignore[method-assign]

@@ -53,7 +53,7 @@ def faults_of(monitor: Monitor, files: list[bytes]) -> list[str]:
     pictures += [faults[at % len(faults)](picture, rng) for at, picture in enumerate(pictures)]
     pixels = np.array([bundle.preprocessing.pixels_of(picture) for picture in pictures])
     expected = TorchEngine(bundle.preprocessing, bundle.features, bundle.weights, "cpu", tuned=False).rows(pixels)
-    found, rate = engine.rows(pixels), bundle.scorer.rate_for_single_images(monitor.false_alarm_rate)
+    found, rate = engine.rows(pixels), bundle.rate_for_single_images(monitor.false_alarm_rate)
     ours, theirs = (bundle.scorer.judge(rows, rate).is_ood for rows in (found, expected))
     moved, column = int((ours != theirs).sum()), Probes(pixels, expected).worst_column(found)
     print(

@@ -2,11 +2,10 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from itertools import count
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any, cast
 
 import pyarrow.parquet as pq
@@ -14,23 +13,28 @@ import pyarrow.parquet as pq
 from lpath_stream import LPathError, Monitor
 from lpath_stream.common.machine import now_ms
 from lpath_stream.kafka.cluster import MAX_MESSAGE_BYTES
+from lpath_stream.kafka.consumer import Record
 from lpath_stream.kafka.topic_admin import TopicInfo
 from lpath_stream.log.archive.writer import Archive
 from lpath_stream.log.schema import FEATURES
 from lpath_stream.log.topic_names import Topics
-from lpath_stream.worker.batch_reader import Batch
-from lpath_stream.worker.commits import Committer, Output
-from lpath_stream.worker.config import WorkerConfig
+from lpath_stream.worker.batch_reader import InputBatch
+from lpath_stream.worker.changelog import Changelog
+from lpath_stream.worker.commits import Committer, Transaction
+from lpath_stream.worker.config import Labels, WorkerConfig
 from lpath_stream.worker.decoding.pool import DecoderPool
+from lpath_stream.worker.encoding import Encoder
 from lpath_stream.worker.health.activity import Activity
 from lpath_stream.worker.health.metrics import STAGES, Metrics
 from lpath_stream.worker.health.watchdog import Watchdog
+from lpath_stream.worker.loop import WorkerLoop
+from lpath_stream.worker.origins import origin_of
 from lpath_stream.worker.outputs.chains import Chains
-from lpath_stream.worker.pictures.illustrator import Illustrator
-from lpath_stream.worker.pipeline import Pipeline
+from lpath_stream.worker.pictures.renderer import ThumbnailRenderer
 from lpath_stream.worker.preflight import CheckedTopics
-from lpath_stream.worker.processing import Processor
-from lpath_stream.worker.state.partitions import IncidentStates
+from lpath_stream.worker.reloading import Reloader
+from lpath_stream.worker.state_topic import StateTopic
+from lpath_stream.worker.streams import Streams
 
 TOPICS, TIMED = Topics("images"), [stage for stage in STAGES if stage != "read"]
 COLUMNS = ["images a second", "decoding alone", *(f"{stage}, µs" for stage in TIMED), "the worker's own CPU, µs"]
@@ -43,8 +47,8 @@ class Archiver:
     def __init__(self, archive: Archive) -> None:
         self._archive = archive
 
-    def commit(self, batch: Batch, outputs: list[Output], chains: Mapping[int, str]) -> None:
-        for output in outputs:
+    def commit(self, transaction: Transaction) -> None:
+        for output in transaction.outputs:
             if output.topic == TOPICS.features and output.value:
                 self._archive.add(FEATURES, output.value, "segment")
         if self._archive.full:
@@ -60,19 +64,27 @@ def measure_pipeline(monitor: Monitor, files: list[bytes], decoders: int, second
         hold, totals, batches = stack.enter_context, Counter[str](), _backlog(values)
         pool, archive = hold(closing(DecoderPool(decoders, config.messages, metrics))), hold(Archive(log))
         checked = CheckedTopics(source, dict.fromkeys([*TOPICS.outputs, TOPICS.evidence], MAX_MESSAGE_BYTES))
-        states, watchdog = IncidentStates(ABSENT, source, TOPICS.state), Watchdog(config.health.stuck_after)
-        illustrator = Illustrator(config, pool.for_previews, metrics)
-        processor = Processor(config, checked, states, Chains(source, None), metrics, illustrator)
-        committer, activity = cast(Committer, Archiver(archive)), Activity(ABSENT, processor, watchdog, totals)
-        pipeline = hold(closing(Pipeline(pool, processor, committer, activity, watchdog)))
+        watchdog, streams = Watchdog(config.health.stuck_after), Streams(source, config.incidents, [])
+        changelog, renderer = (
+            Changelog(StateTopic(ABSENT, TOPICS.state, 1), source),
+            ThumbnailRenderer(config, pool.for_previews, metrics),
+        )
+        encoder = Encoder(config, checked, changelog, Chains(source, None), renderer)
+        committer, activity = cast(Committer, Archiver(archive)), Activity(ABSENT, streams, metrics, watchdog, totals)
+        bundles = Reloader(monitor, None, metrics)
+        loop = WorkerLoop(
+            config, bundles, ABSENT, ABSENT, pool, streams, encoder, committer, activity, metrics, watchdog
+        )
+        hold(closing(loop))
 
         def run_for(seconds: float) -> list[float]:
             """The images, and the seconds that they took: by the clock, in each stage, and of this process's CPU."""
             before, end = readings(), time.perf_counter() + seconds
-            while pipeline.advance(monitor, next(batches)) and time.perf_counter() < end:
-                pass
-            while pipeline.busy:
-                pipeline.advance(monitor, None)
+            loop.advance(next(batches))
+            while time.perf_counter() < end:
+                loop.advance(next(batches))
+            while loop.is_busy:
+                loop.advance(None)
             archive.flush({})
             return [now - then for now, then in zip(readings(), before, strict=True)]
 
@@ -88,11 +100,13 @@ def measure_pipeline(monitor: Monitor, files: list[bytes], decoders: int, second
     return [f"{number:,.0f}" for number in (images / elapsed, alone, *(1e6 * each / images for each in spent))]
 
 
-def _backlog(values: list[bytes | None]) -> Iterator[Batch]:
+def _backlog(values: list[bytes | None]) -> Iterator[InputBatch]:
     for first in count(0, len(values)):
-        shared = {"topic": TOPICS.input, "partition": 0, "timestamp": now_ms(), "key": None, "headers": []}
-        records: list[Any] = [SimpleNamespace(offset=at, value=it, **shared) for at, it in enumerate(values, first)]
-        yield Batch(records, [record.offset - 1 if record.offset else None for record in records], None, True, now_ms())
+        records = [Record(TOPICS.input, 0, offset, now_ms(), None, value) for offset, value in enumerate(values, first)]
+        origins = [
+            origin_of(record, record.offset - 1 if record.offset else None, None, Labels()) for record in records
+        ]
+        yield InputBatch(records, origins, None, True, now_ms())
 
 
 def _decoding_alone(monitor: Monitor, pool: DecoderPool, values: list[bytes | None], seconds: float) -> float:

@@ -17,7 +17,7 @@ from benchmarks.sets import Sets, parser_for, stack
 from lpath_stream.scoring.baseline import Baseline
 from lpath_stream.scoring.calibration import Calibration
 from lpath_stream.scoring.scorer import Scorer
-from lpath_stream.stream import sample_weight
+from lpath_stream.stream.detectors.drift import sample_weight
 from lpath_stream.stream.rules import IncidentRules
 
 IMAGES, TRIALS, LEAD, FAULT = 5000, 200, 1000, 3000

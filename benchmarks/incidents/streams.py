@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lpath_stream.scoring.scorer import Scorer
-from lpath_stream.stream.partition import PartitionIncidents
+from lpath_stream.stream.batch import Batch
+from lpath_stream.stream.detectors.drift.detector import DriftDetector
 from lpath_stream.stream.rules import IncidentRules
-from lpath_stream.stream.source_tests import Records
+from lpath_stream.stream.step import Stream
 
 FRAMES, MOST_SHIFT, NOISE, FLICKER = 30, 3, 1.0, 0.01
 CHUNK = 8192
@@ -28,16 +29,31 @@ class Pool(NamedTuple):
         return cls(rows, *scorer.judge(rows, 0.01)[:2])
 
 
+def batch_of(rows: NDArray[np.float32], first_offset: int = 0) -> Batch:
+    """Makes a batch of images without a source, a second apart."""
+    count, offsets = len(rows), first_offset + np.arange(len(rows))
+    return Batch(
+        offsets=offsets,
+        timestamps=1000 * offsets,
+        observed_at=np.zeros(count, np.int64),
+        sources=[None] * count,
+        is_scored=np.ones(count, bool),
+        errors=[None] * count,
+        rows=rows,
+        descriptors=np.empty((count, 0), np.uint8),
+        false_alarm_rates=np.full(count, 0.01),
+    )
+
+
 def drift_messages(scorer: Scorer, pool: Pool, stream: Indices, between: float) -> Iterator[tuple[int, str]]:
     """The place and the state of each."""
-    watch, rules = PartitionIncidents("benchmark", 0), IncidentRules(between)
+    detector, rules = DriftDetector(scorer, "model"), IncidentRules(between)
+    followed = Stream("benchmark", detector.name, since=0)
     for start in range(0, len(stream), CHUNK):
         chunk = stream[start : start + CHUNK]
-        places = np.arange(start, start + len(chunk))
-        records = Records(
-            places, places, None, np.ones(len(chunk), bool), pool.rows[chunk], pool.scores[chunk], pool.p_values[chunk]
-        )
-        for incident in watch.observe(records, scorer, "model", rules):
+        batch = batch_of(pool.rows[chunk], start)
+        scores = {"score": pool.scores[chunk], "p_value": pool.p_values[chunk]}
+        for incident in followed.follow(batch, scores, detector, rules, ()).incidents:
             if incident.kind == "drift":
                 yield start + incident.at, incident.state
 

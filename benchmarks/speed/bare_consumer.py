@@ -4,10 +4,11 @@ import sys
 import threading
 
 from lpath_stream.kafka.cluster import Cluster
+from lpath_stream.kafka.consumer import Partition
 from lpath_stream.kafka.topic_admin import TopicAdmin
 from lpath_stream.log.topic_names import Topics
 from lpath_stream.worker.batch_reader import BatchReader
-from lpath_stream.worker.commits import Committer
+from lpath_stream.worker.commits import Committer, Transaction
 from lpath_stream.worker.config import WorkerConfig
 
 if __name__ == "__main__":
@@ -17,4 +18,5 @@ if __name__ == "__main__":
     committer.connect()
     while True:
         if batch := reader.next_batch(threading.Event()):
-            committer.commit(batch, [], {})
+            offsets = {Partition(record.topic, record.partition): record.offset + 1 for record in batch.records}
+            committer.commit(Transaction([], offsets, {}, batch.membership))

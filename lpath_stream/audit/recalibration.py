@@ -45,8 +45,7 @@ def recalibrated(
     parent: Bundle, entries: Log, selection: Selection, real: set[str], rate: float | None, per_source: bool
 ) -> Bundle:
     """Images whose hash is in `real` are left out. Fine ones stay: with the rest, they are what the stream is."""
-    if parent.scorer.known_cameras:
-        raise UsageError("Cameras calibrate themselves. To make one's new look normal, use `lpath-stream accept`.")
+    parent.check_recalibration()
     rate = parent.false_alarm_rate if rate is None else rate
     scorer, needed = parent.scorer, max(LEAST_ROWS, images_needed(rate))
     width, rng = len(scorer.statistics), np.random.default_rng(0)

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from lpath_stream.audit.recalibration import recalibrated
 from lpath_stream.audit.replay.findings import Findings
 from lpath_stream.audit.replay.verdict_check import json_safe
-from lpath_stream.audit.replay.verification import load_scorers, verify
+from lpath_stream.audit.replay.verification import load_detectors, verify
 from lpath_stream.common.durable import check_file_destination
 from lpath_stream.errors import UsageError
 from lpath_stream.log.columns import integers
@@ -77,7 +77,7 @@ def replay(
 
     settings = with_defaults("replay", REPLAY, keywords)
     keys, log = _keys(settings), log_place(log_dir, settings).log(())
-    return verify(load_scorers(bundle), log, settings.false_alarm_rate, _selection(settings), tell_alerts, keys)
+    return verify(load_detectors(bundle), log, settings.false_alarm_rate, _selection(settings), tell_alerts, keys)
 
 
 def recalibrate(bundle: AnyBundle, log_dir: Place | None = None, **keywords: Any) -> Bundle:
@@ -95,8 +95,8 @@ def report(bundle: AnyBundle, log_dir: Place | None = None, *, out: Place, **key
 
     settings = with_defaults("report", REPORT, keywords)
     check_file_destination(Path(out))
-    scorers, place = load_scorers(bundle), log_place(log_dir, settings)
-    return write_report(scorers, place.log(()), place.evidence, _selection(settings), _keys(settings), Path(out))
+    detectors, place = load_detectors(bundle), log_place(log_dir, settings)
+    return write_report(detectors, place.log(()), place.evidence, _selection(settings), _keys(settings), Path(out))
 
 
 def _keys(settings: SimpleNamespace) -> list[PublicKey]:

@@ -20,7 +20,7 @@ from lpath_stream.operations.alerts import follow_notices
 from lpath_stream.settings.commands import ALERTS
 from lpath_stream.settings.options import with_defaults
 from lpath_stream.worker.config import WorkerConfig
-from lpath_stream.worker.loop import run_worker
+from lpath_stream.worker.startup import run_worker
 
 WAIT_SECONDS = 60
 NEWS = {

@@ -31,14 +31,15 @@ def require_columns(rows: pa.Table, names: Iterable[str]) -> None:
 
 def statistics_of(rows: pa.Table, names: list[str]) -> NDArray[np.float32]:
     require_columns(rows, names)
-    return np.array([floats(rows, name, np.float32) for name in names]).T
+    return np.array([floats(rows, name, np.float32) for name in names], np.float32).reshape(len(names), len(rows)).T
 
 
-def sources_of(rows: pa.Table) -> list[str | None] | None:
+def sources_of(rows: pa.Table) -> list[str | None]:
     if rows["source"].null_count == len(rows):
-        return None
+        return [None] * len(rows)
     coded = rows["source"].combine_chunks().cast(pa.string()).dictionary_encode(null_encoding="encode")
-    return list(np.array(coded.dictionary.to_pylist(), object)[coded.indices.to_numpy()])
+    sources: list[str | None] = np.array(coded.dictionary.to_pylist(), object)[coded.indices.to_numpy()].tolist()
+    return sources
 
 
 def grouped(rows: pa.Table, names: Sequence[str]) -> Iterator[tuple[tuple[Any, ...], pa.Table]]:

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 
 from lpath_stream.common.stored import to_stored
 from lpath_stream.errors import LPathError
+from lpath_stream.log.feature_rows import FeatureRows
 from lpath_stream.log.messages import Author, check_version, from_json
 from lpath_stream.log.row_digests import row_digests
 from lpath_stream.log.schema import (
@@ -24,7 +25,6 @@ from lpath_stream.log.schema import (
     SCHEMAS,
     DataSet,
 )
-from lpath_stream.log.scored import Scored
 from lpath_stream.log.seals import Chain
 
 ZSTD_FROM_ROWS = 100  # below it, Kafka's compression of whole messages does better
@@ -35,31 +35,29 @@ class SegmentError(LPathError):
     """These bytes or rows are not the worker's."""
 
 
-class PartitionRows(NamedTuple):
-    images: Scored
-    incident_tests: str
-
-
 class Segment(NamedTuple):
     content: bytes
     chain: Chain  # with its links
     is_shortened: bool = False
 
 
-def encode_segments(author: Author, parts: list[tuple[PartitionRows, Chain]], max_bytes: int) -> Iterator[Segment]:
-    """One is over `max_bytes` only if its one row can't be made shorter. The parts share the cost of one table."""
-    table, start = feature_table(author, [part for part, _ in parts]), 0
+def encode_segments(author: Author, parts: list[tuple[FeatureRows, Chain]], max_bytes: int) -> Iterator[Segment]:
+    """Seals and encodes each partition's rows. A segment is over `max_bytes` only if its one row can't be shorter."""
+    table, start = (
+        feature_table(author, FeatureRows.joined([rows for rows, _ in parts])),
+        0,
+    )  # one costs as much as many
     digests = row_digests(table)
-    for part, chain in parts:
-        end = start + len(part.images)
-        rows, longer = chain.sealed_rows(table.slice(start, end - start), digests[start:end])
-        start, content = end, _parquet(rows)
-        if len(content) <= max_bytes or not (smaller := _smaller(part.images)):
+    for rows, chain in parts:
+        end = start + len(rows)
+        sealed, longer = chain.sealed_rows(table.slice(start, end - start), digests[start:end])
+        start, content = end, _parquet(sealed)
+        if len(content) <= max_bytes or not (smaller := _smaller(rows)):
             yield Segment(content, longer)
             continue
         latest = chain
-        for images in smaller:
-            for segment in encode_segments(author, [(part._replace(images=images), latest)], max_bytes):
+        for fewer in smaller:
+            for segment in encode_segments(author, [(fewer, latest)], max_bytes):
                 latest = segment.chain
                 yield segment._replace(is_shortened=segment.is_shortened or len(smaller) == 1)
 
@@ -71,39 +69,32 @@ def _parquet(rows: pa.Table) -> bytes:
     return bytes(sink.getvalue())
 
 
-def _smaller(images: Scored) -> list[Scored]:
-    if half := len(images) // 2:
-        return [images[:half], images[half:]]
-    if images.previews[0]:
-        return [replace(images, previews=[{}])]
-    if (shorter := images.origins[0].shortened()) != images.origins[0]:
-        return [replace(images, origins=[shorter])]
-    if any(images.optional.get("address", ())):
-        return [replace(images, optional=images.optional | {"address": [None]})]
-    return []
+def _smaller(rows: FeatureRows) -> list[FeatureRows]:
+    """Halves the rows. A single row loses its pictures, then some of its key and headers, and then its address."""
+    if half := len(rows) // 2:
+        return [rows[:half], rows[half:]]
+    if rows.values_at(0, PREVIEWS):
+        return [rows.without(*PREVIEWS)]
+    if (shorter := rows.origins[0].shortened()) != rows.origins[0]:
+        return [replace(rows, origins=[shorter])]
+    return [rows.without("address")] if rows.values_at(0, ("address",)) else []
 
 
-def feature_table(author: Author, parts: list[PartitionRows]) -> pa.Table:
-    images = Scored.joined([part.images for part in parts])
-    same = {"schema_version": SCHEMA_VERSION, **to_stored(author), "false_alarm_rate": images.false_alarm_rate}
+def feature_table(author: Author, rows: FeatureRows) -> pa.Table:
+    same = {"schema_version": SCHEMA_VERSION, **to_stored(author)}
     columns: dict[str, Any] = {
-        **{name: [value] * len(images) for name, value in same.items()},
-        "incident_tests": [part.incident_tests for part in parts for _ in part.images.origins],
-        **dict(zip(ORIGIN_FIELDS, zip(*images.origins, strict=True), strict=True)),
-        "id": [origin.id for origin in images.origins],
-        **dict(zip(("score", "p_value", "is_ood"), images.verdicts, strict=True)),
-        "reasons": [[to_stored(reason) for reason in found] for found in images.reasons],
-        "image_sha256": images.image_sha256s,
-        **{name: [preview.get(name) for preview in images.previews] for name in PREVIEWS},
-        **images.optional,
-        **dict(zip(images.statistics, np.ascontiguousarray(images.rows.T), strict=True)),
+        **{name: [value] * len(rows) for name, value in same.items()},
+        **dict(zip(ORIGIN_FIELDS, zip(*rows.origins, strict=True), strict=True)),
+        "id": [origin.id for origin in rows.origins],
+        **rows.columns,
+        **dict(zip(rows.statistics, np.ascontiguousarray(rows.rows.T), strict=True)),
     }
-    schema = _feature_schema(tuple(images.optional), tuple(images.statistics))
+    schema = _feature_schema(frozenset(rows.columns), tuple(rows.statistics))
     return pa.Table.from_arrays([_array(columns[field.name], field.type) for field in schema], schema=schema)
 
 
 def _array(values: Any, kind: pa.DataType) -> pa.Array:
-    """Many columns hold one value throughout."""
+    """Converts a column, and takes a short cut for the many that hold one value throughout."""
     if not isinstance(values, np.ndarray) and values[0] == values[-1] and values.count(values[0]) == len(values):
         return pa.repeat(pa.scalar(values[0], kind), len(values))
     return pa.array(values, kind, from_pandas=False)
@@ -158,6 +149,6 @@ def check_versions(rows: pa.Table) -> None:
 
 
 @cache
-def _feature_schema(optional: tuple[str, ...], statistics: tuple[str, ...]) -> pa.Schema:
-    added = map(OPTIONAL_COLUMNS[FEATURES].field, optional)
+def _feature_schema(names: frozenset[str], statistics: tuple[str, ...]) -> pa.Schema:
+    added = [field for field in OPTIONAL_COLUMNS[FEATURES] if field.name in names]
     return pa.schema([*SCHEMAS[FEATURES], *added, *((name, pa.float32()) for name in statistics)])

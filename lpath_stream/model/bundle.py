@@ -28,11 +28,14 @@ from lpath_stream.model import bundle_files
 from lpath_stream.model.labelled import LabelledRows, Refit
 from lpath_stream.model.probes import Probes
 from lpath_stream.scoring.baseline import Baseline
-from lpath_stream.scoring.calibration import Calibration
+from lpath_stream.scoring.calibration import Calibration, images_needed
 from lpath_stream.scoring.fine_images import FineImages
 from lpath_stream.scoring.scorer import CalibrationRows, Scorer, SourceNorm
 from lpath_stream.scoring.view import View, ViewSpec
+from lpath_stream.stream.detectors.camera.detector import CameraDetector
 from lpath_stream.stream.detectors.camera.known import KnownCameras
+from lpath_stream.stream.detectors.drift.detector import DriftDetector
+from lpath_stream.stream.detectors.protocol import Detector
 
 BLIND_WITHOUT_NETWORK = (
     "Without the pretrained network, the bundle is nearly blind to new kinds of object in photos, and sees less of "
@@ -88,6 +91,7 @@ class Bundle:
     scorer: Scorer = field(repr=False)
     probes: Probes = field(repr=False)
     report: FitReport
+    known_cameras: KnownCameras | None = field(default=None, repr=False)  # only the profile camera has them
     recalibration: Recalibration | None = None
     refit: Refit | None = None
     labelled: LabelledRows | None = field(default=None, repr=False)
@@ -107,6 +111,26 @@ class Bundle:
         """What a bundle of the profile `default` misses, if it lacks the pretrained network."""
         return BLIND_WITHOUT_NETWORK if self.profile == "default" and not self.features.has_mobilenet else None
 
+    @cached_property
+    def detector(self) -> Detector:
+        """The detector that judges this bundle's rows in a stream."""
+        if self.known_cameras:
+            return CameraDetector(self.scorer, self.known_cameras)
+        return DriftDetector(self.scorer, self.model_id)
+
+    def rate_for_single_images(self, rate: float) -> float:
+        """A camera keeps any rate by its own history, which an image alone lacks."""
+        return max(rate, 1 / (len(self.scorer.calibration.scores) + 1)) if self.known_cameras else rate
+
+    def check_rate(self, rate: float) -> None:
+        images_needed(rate)
+        self.scorer.check_rate(self.rate_for_single_images(rate))
+
+    def check_recalibration(self) -> None:
+        """Raises unless `recalibrate` and `refit` can do anything for this bundle."""
+        if self.known_cameras:
+            raise UsageError("Cameras learn by themselves. To make one's new look normal, use `lpath-stream accept`.")
+
     def save(self, folder: str | os.PathLike[str], overwrite: bool = False) -> None:
         bundle_files.write_files(Path(folder), self._files, overwrite, self._format_version)
 
@@ -125,7 +149,7 @@ class Bundle:
         return bundle
 
     def describe(self) -> dict[str, Any]:
-        rate, known = self.scorer.rate_for_single_images(self.false_alarm_rate), self.scorer.known_cameras
+        rate, known = self.rate_for_single_images(self.false_alarm_rate), self.known_cameras
         return {
             "model_id": self.model_id,
             **self._settings(),
@@ -170,7 +194,7 @@ class Bundle:
         arrays |= _norm_arrays("", SourceNorm(self.scorer.calibration, self.scorer.baseline))
         for index, norm in enumerate(self.scorer.by_source.values()):
             arrays |= _norm_arrays(f"source.{index}.", norm)
-        arrays |= under("looks", self.scorer.known_cameras.arrays()) if self.scorer.known_cameras else {}
+        arrays |= under("looks", self.known_cameras.arrays()) if self.known_cameras else {}
         parts = {"calibration_rows": self.scorer.calibration_rows, "fine_images": self.scorer.fine_images}
         for name, part in (parts | {"labelled": self.labelled}).items():
             arrays |= under(name, to_stored(part)) if part else {}
@@ -212,11 +236,11 @@ class Bundle:
                 model["blank_limits"],
                 baseline,
                 by_source,
-                known,
                 kept,
                 fine,
             ),
             probes=from_stored(Probes, safetensors.numpy.load(files["probes.safetensors"])),
+            known_cameras=known,
             recalibration=model["recalibration"] and from_stored(Recalibration, model["recalibration"]),
             refit=from_stored(Refit, model["refit"]) if "refit" in model else None,
             labelled=_if_any(LabelledRows, arrays, "labelled"),

@@ -59,7 +59,7 @@ class Monitor:
     ) -> None:
         self.bundle = bundle = as_bundle(bundle)
         self.false_alarm_rate = bundle.false_alarm_rate if false_alarm_rate is None else false_alarm_rate
-        bundle.scorer.check_rate(self.false_alarm_rate)
+        bundle.check_rate(self.false_alarm_rate)
         self.engine = first_that_agrees(bundle, [engine] if engine else engines_for(bundle, device))
 
     @classmethod
@@ -124,7 +124,7 @@ class Monitor:
         """For images that have been through the bundle's recipe."""
         scorer = self.bundle.scorer
         rows, embeddings = self.measure(pixels)
-        scores, p_values, is_ood = scorer.judge(rows, scorer.rate_for_single_images(self.false_alarm_rate))
+        scores, p_values, is_ood = scorer.judge(rows, self.bundle.rate_for_single_images(self.false_alarm_rate))
         maps = heat_maps(self.engine, scorer, pixels.__getitem__, rows, is_ood)
         return [
             Verdict(

@@ -1,4 +1,4 @@
-"""What would have paged: stored images through the worker's own judging, with no Kafka."""
+"""Tells what would have paged: it runs stored images through the stream core, with no Kafka."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -16,10 +16,10 @@ from lpath_stream.model.monitor import AnyBundle, Monitor, as_monitor
 from lpath_stream.scoring.reasons import Reason
 from lpath_stream.settings.commands import BACKTEST
 from lpath_stream.settings.options import with_defaults
-from lpath_stream.stream.fleet import tests_for
 from lpath_stream.stream.rules import IncidentRules
+from lpath_stream.stream.step import Stream
 from lpath_stream.worker.decoding.outcomes import Decoded, Outcome
-from lpath_stream.worker.judging import Judge, measure, score_by_bundle
+from lpath_stream.worker.images import ImageBatch
 
 log = get_logger(__name__)
 
@@ -48,9 +48,9 @@ class Backtest:
     changes: list[BacktestIncident] = field(default_factory=list)  # each opening and each closing
 
     def __str__(self) -> str:
-        notes = [f"{self.learning:,} spent learning"] * (self.learning > 1) + [
-            f"{self.unreadable:,} more unreadable"
-        ] * bool(self.unreadable)
+        notes = [f"{self.learning:,} spent learning"] if self.learning > 1 else []
+        if self.unreadable:
+            notes.append(f"{self.unreadable:,} more unreadable")
         images = count(self.images, "image") + (f" ({', '.join(notes)})" if notes else "")
         share = percent(self.alerts / max(self.images, 1))
         return f"{images}, {count(self.alerts, 'alert')} ({share}), {count(self.incidents, 'incident')}."
@@ -69,23 +69,24 @@ def backtest(
     settings = with_defaults("backtest", BACKTEST, keywords)
     rules, found = IncidentRules.of(settings), Backtest()
     monitor = as_monitor(monitor, device, false_alarm_rate)
-    judge = Judge(monitor, tests_for(monitor.bundle.scorer, None, SOURCE, 0)[0], rules)
-    decoded = ((item.id, _decode(monitor, item)) for item in read_source(source, natural_key, settings.every))
-    numbered = iter(tqdm(enumerate(decoded), "backtest", unit=" images", leave=False, disable=None, delay=1))
-    while batch := list(islice(numbered, BATCH_SIZE)):
-        entries = [
-            (Origin("", None, 0, at, None, None, None, {}, SOURCE, False), outcome) for at, (_, outcome) in batch
-        ]
-        measured = measure(monitor, [outcome for _, outcome in entries])
-        images, changes = judge.follow(entries, score_by_bundle(monitor, entries, measured), 0, [])
-        found.images, found.unreadable = found.images + len(images), found.unreadable + len(batch) - len(images)
-        found.alerts += int(images.verdicts.is_ood.sum())
-        found.learning += sum(images.optional.get("is_learning", ()))
-        for change in changes:
+    detector = monitor.bundle.detector
+    stream = Stream(SOURCE, detector.name, since=0)
+    items = tqdm(
+        read_source(source, natural_key, settings.every), "backtest", unit=" images", leave=False, disable=None, delay=1
+    )
+    decoded = ((item.id, _decode(monitor, item)) for item in items)
+    while batch := list(islice(decoded, BATCH_SIZE)):
+        offsets = range(stream.next_offset, stream.next_offset + len(batch))
+        origins = [Origin("", None, 0, offset, None, None, None, {}, SOURCE, False) for offset in offsets]
+        images = ImageBatch.measured(monitor, origins, [None] * len(batch), [outcome for _, outcome in batch], 0)
+        step = stream.step(images, detector, rules)
+        found.images += int(images.is_scored.sum())
+        found.unreadable += int((~images.is_scored).sum())
+        found.alerts += int(step.verdicts["is_ood"].sum())
+        found.learning += int((step.verdicts.get("is_learning", False) & images.is_scored).sum())
+        for change in step.incidents:
             found.incidents += change.state == "open"
-            found.changes.append(
-                BacktestIncident(batch[change.at][1][0], change.state, change.kind, list(change.reasons))
-            )
+            found.changes.append(BacktestIncident(batch[change.at][0], change.state, change.kind, list(change.reasons)))
             if on_change:
                 on_change(found.changes[-1])
     if not found.images:

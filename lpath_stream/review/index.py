@@ -16,7 +16,7 @@ from lpath_stream.log.reader.parts import Part
 from lpath_stream.log.schema import EVIDENCE, FEATURES, PREVIEWS
 from lpath_stream.review.fleet import Fleet
 from lpath_stream.review.grouping import Grouper
-from lpath_stream.scoring.scorer import Scorer
+from lpath_stream.stream.detectors.protocol import Detector
 
 ALERT_COLUMNS = (*ImageKey._fields, "source", "key", "headers", "address", "score", "p_value", "reasons", *PREVIEWS)
 ADD_ALERT = """INSERT OR IGNORE INTO alerts VALUES (
@@ -26,8 +26,8 @@ ADD_ALERT = """INSERT OR IGNORE INTO alerts VALUES (
 PICTURE = "INTO pictures VALUES (NULL, :id, :image_sha256, :source, :time, :role, :p_value, :picture, :heat_map)"
 ADD_LABEL = """INSERT OR REPLACE INTO labels SELECT :id, :sha, :label, :by, :at
     WHERE :at >= ifnull((SELECT labelled_at FROM labels WHERE (id, image_sha256) = (:id, :sha)), :at)"""
-ADD_INCIDENT = """INSERT OR IGNORE INTO incidents (incident_id, source, is_unnamed, kind, topic, is_camera, reasons)
-    VALUES (:incident_id, :source, :is_unnamed, :kind, :topic, :is_camera, '')"""
+ADD_INCIDENT = """INSERT OR IGNORE INTO incidents (incident_id, source, is_unnamed, kind, topic, takes_accept, reasons)
+    VALUES (:incident_id, :source, :is_unnamed, :kind, :topic, :takes_accept, '')"""
 CHANGE_INCIDENT = {
     "open": "UPDATE incidents SET opened = :time, opened_by = :id, reasons = :reasons WHERE incident_id = :incident_id",
     "closed": """UPDATE incidents SET closed = :time, closed_by = :id, closing_reasons = :reasons
@@ -38,8 +38,9 @@ CHANGE_INCIDENT = {
 class Index:
     """Parts may come in any order. Hold `lock` to read it."""
 
-    def __init__(self, scorers: dict[str, Scorer]) -> None:
-        self.lock, self.fleet, self._grouper = threading.RLock(), Fleet(), Grouper(scorers)
+    def __init__(self, detectors: dict[str, Detector]) -> None:
+        self.lock, self.fleet, self._detectors = threading.RLock(), Fleet(), detectors
+        self._grouper = Grouper({model_id: detector.scorer for model_id, detector in detectors.items()})
         # With no name, SQLite spills into a private file that no crash can leave behind: pictures may be private.
         self.database = sqlite3.connect("", check_same_thread=False)
         self.database.row_factory = sqlite3.Row
@@ -97,9 +98,15 @@ class Index:
                 if row["kind"] != "accepted" and row["state"] in CHANGE_INCIDENT:  # that one is no incident
                     self.fleet.code_of(row["source"])
                     self._write(
-                        ADD_INCIDENT, [row | {"is_unnamed": source is None, "is_camera": bool(row.get("trigger"))}]
+                        ADD_INCIDENT,
+                        [row | {"is_unnamed": source is None, "takes_accept": self._is_adaptive(row["model_id"])}],
                     )
                     self._write(CHANGE_INCIDENT[row["state"]], [row])
+
+    def _is_adaptive(self, model_id: str) -> bool:
+        """After a swap the log has messages of a bundle that wasn't given. It is taken to be like those that were."""
+        known = [self._detectors[model_id]] if model_id in self._detectors else self._detectors.values()
+        return any(detector.is_adaptive for detector in known)
 
     def _write(self, statement: str, rows: list[dict[str, Any]]) -> None:
         with self.lock, self.database:

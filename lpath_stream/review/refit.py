@@ -48,8 +48,7 @@ def refit(
     They add to those that `bundle` has learned from. `save` the result; its `refit` compares it with `bundle`.
     """
     settings, parent = with_defaults("refit", REFIT, keywords), as_bundle(bundle)
-    if parent.scorer.known_cameras:
-        raise UsageError("Cameras learn by themselves. To make one's new look normal, use `lpath-stream accept`.")
+    parent.check_recalibration()
     has_log, sources = bool(log_dir or settings.topic), {False: fine, True: real}
     if not has_log and fine is None and real is None:
         raise UsageError("This needs labels: give the LOG_DIR or --topic that you reviewed, or --fine or --real.")

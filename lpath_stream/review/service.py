@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Self
 
-from lpath_stream.audit.replay.verification import load_scorers
+from lpath_stream.audit.replay.verification import load_detectors
 from lpath_stream.audit.service import Place
 from lpath_stream.common.loggers import get_logger
 from lpath_stream.errors import LPathError, UsageError
@@ -43,12 +43,12 @@ class Review:
         if not (find_spec("flask") and find_spec("waitress")):
             raise UsageError("The review page needs the extra `review`: in a clone, pip install '.[review]'.")
         self._settings, self._keywords = with_defaults("Review", REVIEW, keywords), keywords
-        self._place, scorers = log_place(log_dir, self._settings), load_scorers(bundle)
-        self._index = Index(scorers)
+        self._place, detectors = log_place(log_dir, self._settings), load_detectors(bundle)
+        self._index = Index(detectors)
         self._place.check()
-        is_for_cameras = any(scorer.known_cameras for scorer in scorers.values())
+        is_adaptive = any(detector.is_adaptive for detector in detectors.values())
         name = str(self._place.folder) if isinstance(self._place, InArchive) else self._settings.topic
-        self._status = Status(name, None if is_for_cameras else _refit_command(bundle, log_dir, keywords))
+        self._status = Status(name, None if is_adaptive else _refit_command(bundle, log_dir, keywords))
         self._stop, self._loaded, self.url = threading.Event(), threading.Event(), ""
 
     def __enter__(self) -> Self:

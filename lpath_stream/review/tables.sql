@@ -27,7 +27,7 @@ CREATE TABLE labels (
 
 CREATE TABLE incidents (
     incident_id TEXT PRIMARY KEY,
-    source TEXT, is_unnamed INTEGER, kind TEXT, topic TEXT, is_camera INTEGER,
+    source TEXT, is_unnamed INTEGER, kind TEXT, topic TEXT, takes_accept INTEGER,
     opened INTEGER, opened_by TEXT, reasons TEXT,
     closed INTEGER, closed_by TEXT, closing_reasons TEXT
 );

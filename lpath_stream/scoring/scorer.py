@@ -19,7 +19,6 @@ from lpath_stream.scoring.fine_images import FineImages
 from lpath_stream.scoring.reasons import MAX_REASONS, Wording, blank, not_finite, notable_views, reasons_for
 from lpath_stream.scoring.rows import Floats, sum_columns
 from lpath_stream.scoring.view import MARKED, View
-from lpath_stream.stream.detectors.camera.known import KnownCameras
 
 # The score of a blank frame, and of a row with a NaN or an infinity in it.
 # It is finite, because it has to go into JSON.
@@ -55,7 +54,6 @@ class Scorer:
     blank_limits: dict[str, float]  # a row at or below all of these is a blank frame; empty for no such rule
     baseline: Baseline
     by_source: dict[str, SourceNorm] = field(default_factory=dict)  # these sources are held to their own
-    known_cameras: KnownCameras | None = None  # with these, a stream's verdicts come from each camera's own past
     calibration_rows: CalibrationRows | None = None  # bundles of the first release lack them
     fine_images: FineImages | None = None  # an image that is like them scores as a normal one
 
@@ -63,13 +61,9 @@ class Scorer:
     def level_columns(self) -> list[int]:
         return [index for index, name in enumerate(self.statistics) if name.startswith(("mean_", "spread_"))]
 
-    def rate_for_single_images(self, rate: float) -> float:
-        """A camera keeps any rate by its own history, which an image alone lacks."""
-        return max(rate, 1 / (len(self.calibration.scores) + 1)) if self.known_cameras else rate
-
     def check_rate(self, rate: float) -> None:
         images_needed(rate)
-        self.calibration.check_rate(self.rate_for_single_images(rate))
+        self.calibration.check_rate(rate)
         for source, norm in self.by_source.items():
             try:
                 norm.calibration.check_rate(rate)

@@ -1,4 +1,5 @@
-"""A source's verdicts to incidents, by sequential tests. No torch and no I/O.
+"""The stream core: a batch of rows in; verdicts, incidents and state changes out. `step` is the way in.
 
-Their evidence is in whole numbers, so batching can't change it. `partition` is the way in.
+The worker, `backtest` and `replay` all call it. It has no Kafka, torch, clock or I/O, and the same records give the
+same results in batches of any size.
 """

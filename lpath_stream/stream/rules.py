@@ -1,16 +1,18 @@
-"""The settings of the incident tests. Apart, so that the command line can show them without importing NumPy."""
+"""The settings that decide when incidents open. This imports no NumPy, since --help needs it."""
 
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Self
 
-from lpath_stream.stream.detectors.camera.findings import FROZEN_AFTER
+# Raise it when the same records would give other incidents, and tell `audit/replay/earlier_rules.py` which.
+RULES_VERSION = 2
+SETTLING_FRAMES = 12  # in which a source learns after `accept`
 
 
 @dataclass(frozen=True)
 class IncidentRules:
     images_between_false_incidents: float = 1e10  # four months at 1,000 images a second
-    frozen_after: int = FROZEN_AFTER  # images; 0 for never
+    frozen_after: int = 20  # images; 0 for never
     silent_after: float = 60.0  # seconds; 0 for never
     max_sources: int = 256  # in a partition
 

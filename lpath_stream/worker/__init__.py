@@ -1,4 +1,4 @@
-"""The long-lived process: it reads a batch, scores it, and commits its outputs and offsets together.
+"""The long-lived process: it reads a batch, judges it, and commits its outputs and offsets together.
 
-`loop` is the way in, and `commits` is the one owner of commits.
+`loop` has the steps in order, and `commits` is the one owner of commits.
 """

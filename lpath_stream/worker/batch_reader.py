@@ -3,8 +3,8 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Self
 
 from lpath_stream.common.loggers import get_logger
@@ -14,7 +14,9 @@ from lpath_stream.kafka.cluster import Cluster
 from lpath_stream.kafka.consumer import REQUEST_MS, Commit, GroupMember, Partition, Record, resume_at
 from lpath_stream.kafka.failures import BrokerError
 from lpath_stream.kafka.topic_admin import TopicInfo
+from lpath_stream.log.messages import Origin
 from lpath_stream.worker.config import WorkerConfig
+from lpath_stream.worker.origins import origin_of
 
 log = get_logger(__name__)
 
@@ -27,28 +29,19 @@ FRESH_MS = 60_000  # also the most that waiting for missing objects can make the
 
 
 @dataclass(frozen=True)
-class Batch:
+class InputBatch:
     records: list[Record]  # partition by partition
-    previous_offsets: list[int | None]
+    origins: list[Origin]  # what the outputs say of each record
     # Taken with the records, not at commit time: by then the member may have lost their partitions.
     membership: object
     more_waits: bool = False
     read_at: int = 0  # the worker's clock, in ms
-    caught_up: dict[Partition, int] = field(
-        default_factory=dict
-    )  # in place of records: where none wait, the next offsets
+    idle_partitions: Sequence[int] = ()  # in place of records: those in which none waits
 
     @property
     def has_fresh_records(self) -> bool:
         """A backlog must not wait for objects that are long gone."""
         return any(not 0 <= record.timestamp < self.read_at - FRESH_MS for record in self.records)
-
-    def head(self, count: int) -> "Batch":
-        return replace(self, records=self.records[:count], previous_offsets=self.previous_offsets[:count])
-
-    def next_offsets(self) -> dict[Partition, int]:
-        last = {record.partition: record for record in self.records}.values()
-        return self.caught_up | {Partition(record.topic, record.partition): record.offset + 1 for record in last}
 
 
 class LostRecords(Record):
@@ -71,7 +64,7 @@ class LostRecords(Record):
 
 
 class BatchReader:
-    """Every batch starts where the last commit ended.
+    """Forms batches, each of which starts where the last commit ended.
 
     One rule keeps that true: whenever the membership changes or a commit fails, all that was read is
     dropped, and reading starts again from the committed offsets.
@@ -91,7 +84,7 @@ class BatchReader:
             max_partition_fetch_bytes=2 * 2**20,  # the default holds too few photos to keep the decoders busy
         )
         self._topic = topic
-        self._limits = config.batch
+        self._limits, self._labels = config.batch, config.labels
         self._most_images = config.batch.images
         self._last_cut: tuple[int, float] | None = None  # how many records, and when
         self._unbatched: deque[Record] = deque()
@@ -116,8 +109,8 @@ class BatchReader:
 
     def next_batch(
         self, stop: threading.Event, wait: bool = True, patches: int = 0, most: int | None = None
-    ) -> Batch | None:
-        """None when nothing came within a moment; or, unless it may `wait`, when nothing is there.
+    ) -> InputBatch | None:
+        """Returns None when nothing came within a moment; or, unless it may `wait`, when nothing is there.
 
         `patches` is how many the bundle embeds of each image. `most` is a further limit on the records.
         """
@@ -142,21 +135,19 @@ class BatchReader:
             self._poll(min(remaining_ms, IDLE_POLL_MS))
         return self._cut() if self._unbatched else None
 
-    def idle_batch(self, indices: Iterable[int]) -> Batch | None:
-        """For those of these partitions in which, the broker confirms, no record waits."""
+    def idle_batch(self, indices: Iterable[int]) -> InputBatch | None:
+        """Returns a batch for those of these partitions in which, the broker confirms, no record waits."""
         waiting, read_at = {record.partition for record in self._unbatched}, now_ms()
         spans = self.member.spans(Partition(self._topic.name, index) for index in set(indices) - waiting)
-        caught_up = {
-            partition: last + 1
+        idle = [
+            partition.partition
             for partition, span in spans.items()
-            if (last := self._last_offsets.get(partition.partition)) is not None
-            and partition in self.member.owned()
-            and (self.member.position(partition) or 0) >= span.stop
-        }
-        return Batch([], [], self._membership, False, read_at, caught_up) if caught_up else None
+            if partition in self.member.owned() and (self.member.position(partition) or 0) >= span.stop
+        ]
+        return InputBatch([], [], self._membership, False, read_at, idle) if idle else None
 
     def lag(self) -> int | None:
-        """How many offsets wait in this member's partitions. None when the broker doesn't answer."""
+        """Counts the offsets that wait in this member's partitions. Returns None when the broker doesn't answer."""
         owned = self.member.owned()
         try:  # a member without partitions asks too, or it would never notice that the broker is gone
             spans = self.member.spans(owned or [Partition(self._topic.name, 0)])
@@ -167,11 +158,11 @@ class BatchReader:
         return len(self._unbatched) + unread if len(places) == len(owned) else None
 
     def known_lags(self) -> dict[int, int]:
-        """By partition, as of the latest fetches. It costs no request."""
+        """Returns the lag of each partition, as of the latest fetches. It costs no request."""
         return self.member.known_lags() if self.joined else {}
 
     def _adapt_batch_size(self) -> None:
-        """A batch that outlasts the poll interval can't be committed, and would be as slow the next time."""
+        """Halves the batch after a slow one: a batch that outlasts the poll interval can't be committed."""
         if self._last_cut is None:
             return
         (count, cut_at), self._last_cut = self._last_cut, None
@@ -217,7 +208,7 @@ class BatchReader:
     def _full(self) -> bool:
         return len(self._unbatched) >= self._most_images or self._bytes_left() <= 0
 
-    def _cut(self) -> Batch:
+    def _cut(self) -> InputBatch:
         more_waits = self._full() or sum(self.known_lags().values()) >= len(self._unbatched)
         records, total = list[Record](), 0
         while self._unbatched:
@@ -228,9 +219,9 @@ class BatchReader:
             total += size
         self._unbatched_bytes -= total
         records.sort(key=lambda record: record.partition)
-        previous_offsets = []
+        origins = []
         for record in records:
-            previous_offsets.append(self._last_offsets[record.partition])
+            origins.append(origin_of(record, self._last_offsets[record.partition], self._topic.id, self._labels))
             self._last_offsets[record.partition] = record.offset
         self._last_cut = (len(records), time.monotonic())
-        return Batch(records, previous_offsets, self._membership, more_waits, now_ms())
+        return InputBatch(records, origins, self._membership, more_waits, now_ms())

@@ -3,7 +3,7 @@
 import re
 import threading
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -11,10 +11,9 @@ from typing import NamedTuple
 
 from lpath_stream.errors import LPathError
 from lpath_stream.kafka.cluster import Cluster
-from lpath_stream.kafka.consumer import Commit, GroupMember
+from lpath_stream.kafka.consumer import Commit, GroupMember, Partition
 from lpath_stream.kafka.failures import BrokerError
 from lpath_stream.kafka.producers import BatchProducer
-from lpath_stream.worker.batch_reader import Batch
 from lpath_stream.worker.config import WorkerConfig
 
 
@@ -23,13 +22,13 @@ class OffsetMetadata:
     """What the worker writes beside a committed offset."""
 
     prefix: str  # tells a starting worker where this group writes
-    state_at: tuple[int, int] | None = None  # the partition and offset of the incident tests' state
-    journal_from: int | None = None  # the offset of that state's snapshot
+    head_at: tuple[int, int] | None = None  # the partition and offset of the state's head
+    snapshot_at: int | None = None  # the offset of that state's latest snapshot
     chain: str | None = None  # the end of the log's hash chain
 
     def __str__(self) -> str:
-        state = self.state_at and "{}:{}".format(*self.state_at)
-        noted = {"state": state, "from": self.journal_from, "chain": self.chain}
+        state = self.head_at and "{}:{}".format(*self.head_at)
+        noted = {"state": state, "from": self.snapshot_at, "chain": self.chain}
         return self.prefix + "".join(f" {name}={value}" for name, value in noted.items() if value is not None)
 
     @classmethod
@@ -49,13 +48,21 @@ class Output(NamedTuple):
     topic: str
     key: bytes | None
     value: bytes | None
-    state_of: int | None = None  # the input partition whose commit must point to it
     partition: int | None = None  # left out, the key decides
-    starts_journal: bool = False
+    # The commit of that input partition notes where this message lies.
+    head_of: int | None = None
+    snapshot_of: int | None = None  # it is the first message of a snapshot
+
+
+class Transaction(NamedTuple):
+    outputs: list[Output]
+    next_offsets: dict[Partition, int]
+    chain_ends: dict[int, str]  # of the hash chains, by partition
+    membership: object
 
 
 class Committer:
-    """After `commit` has raised, nothing is known of the batch: call `connect`, then rewind."""
+    """Commits transactions. After `commit` has raised, nothing is known of the batch: call `connect`, then rewind."""
 
     def __init__(self, cluster: Cluster, member: GroupMember, config: WorkerConfig, max_message_bytes: int) -> None:
         self._member, self._prefix = member, config.topics.prefix
@@ -65,7 +72,7 @@ class Committer:
         self._new_producer = partial(BatchProducer, cluster, max_message_bytes, self._transactional_id, timeout)
         self._producer: BatchProducer | None = None
         self._was_fenced = False
-        self._journal_starts: dict[int | None, int] = {}
+        self._snapshots: dict[int | None, int | None] = {}  # the offset of each input partition's latest
 
     @property
     def connected(self) -> bool:
@@ -76,30 +83,34 @@ class Committer:
         return self._transactional_id is None
 
     def connect(self) -> None:
-        """Starting again under the same id settles the last producer's transaction, and fences it."""
+        """Starts a producer. Under the same id, that settles the last producer's transaction and fences it."""
         self._was_fenced, self._producer = False, self._new_producer()
         if self._transactional_id:
             with self._or_discard_producer() as producer:
                 producer.init_transactions()
 
-    def commit(self, batch: Batch, outputs: list[Output], chains: Mapping[int, str]) -> None:
-        """`chains` are the ends of the hash chains, by partition."""
+    def restore(self, committed: dict[int, Commit | None]) -> None:
+        notes = {index: OffsetMetadata.parse(commit.metadata) for index, commit in committed.items() if commit}
+        self._snapshots = {index: noted.snapshot_at for index, noted in notes.items()}
+
+    def commit(self, transaction: Transaction) -> None:
+        outputs, next_offsets, chain_ends, membership = transaction
         with self._or_discard_producer() as producer:
             if self._transactional_id:
                 producer.begin()
             places = producer.deliver((output.topic, output.key, output.value, output.partition) for output in outputs)
             placed = list(zip(outputs, places, strict=True))
-            states = {output.state_of: place for output, place in placed}
-            self._journal_starts |= {output.state_of: place[1] for output, place in placed if output.starts_journal}
+            heads = {output.head_of: place for output, place in placed}
+            self._snapshots |= {output.snapshot_of: offset for output, (_, offset) in placed}
             commits = {}
-            for partition, offset in batch.next_offsets().items():
+            for partition, offset in next_offsets.items():
                 index = partition.partition
                 noted = OffsetMetadata(
-                    self._prefix, states.get(index), self._journal_starts.get(index), chains.get(index)
+                    self._prefix, heads.get(index), self._snapshots.get(index), chain_ends.get(index)
                 )
                 commits[partition] = Commit(offset, str(noted))
             if self._transactional_id:
-                producer.commit(commits, batch.membership)
+                producer.commit(commits, membership)
             else:
                 self._member.commit(commits, producer.step_seconds * 1000)
 
@@ -113,7 +124,7 @@ class Committer:
 
     @contextmanager
     def _or_discard_producer(self) -> Iterator[BatchProducer]:
-        """A producer that has failed once would slip its aborted offsets into its next transaction."""
+        """Discards a producer that fails, since it would slip its aborted offsets into its next transaction."""
         producer = self._producer
         assert producer is not None
         try:

@@ -1,136 +1,176 @@
-"""The worker's loop: read a batch, score it, commit it."""
+"""The worker's loop: read, decode, measure, judge, encode, commit.
+
+Three batches overlap. One is decoded and measured while the one before it is judged and encoded, and the one before
+that is committed. A commit begins only after the one before it has succeeded.
+"""
 
 import threading
 import time
-from collections import Counter
-from collections.abc import Callable
-from contextlib import ExitStack, closing, suppress
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from lpath_stream.common.loggers import get_logger
 from lpath_stream.errors import LPathError, UnreachableError
-from lpath_stream.kafka.cluster import Cluster
 from lpath_stream.kafka.failures import BrokerError
 from lpath_stream.model.monitor import Monitor
-from lpath_stream.worker.batch_reader import BatchReader
+from lpath_stream.worker.batch_reader import BatchReader, InputBatch
 from lpath_stream.worker.commits import Committer
 from lpath_stream.worker.config import WorkerConfig
-from lpath_stream.worker.decoding.pool import DecoderPool
+from lpath_stream.worker.control import ControlTopic
+from lpath_stream.worker.decoding.pool import DecoderPool, Decoding
+from lpath_stream.worker.encoding import EncodedBatch, Encoder
 from lpath_stream.worker.health.activity import Activity
 from lpath_stream.worker.health.metrics import Metrics
-from lpath_stream.worker.health.status_server import serving_status
 from lpath_stream.worker.health.watchdog import Watchdog
-from lpath_stream.worker.interruptions import ControlTopic, Interruptions
-from lpath_stream.worker.outputs.chains import Chains
-from lpath_stream.worker.pictures.illustrator import Illustrator
-from lpath_stream.worker.pipeline import Pipeline
-from lpath_stream.worker.preflight import preflight
-from lpath_stream.worker.processing import Processor
+from lpath_stream.worker.images import ImageBatch, measure_batch
 from lpath_stream.worker.reloading import Reloader
-from lpath_stream.worker.state.partitions import IncidentStates
+from lpath_stream.worker.streams import Streams
 
 log = get_logger(__name__)
 
-RETRY_SECONDS, CONNECT_TRIES = 0.5, 3
+RETRY_SECONDS, IDLE_CHECK_SECONDS = 0.5, 0.25
 
 
-def run_worker(
-    monitor: Monitor,
-    cluster: Cluster,
-    config: WorkerConfig,
-    stop: threading.Event,
-    totals: Counter[str],
-    on_start: Callable[[], None] = lambda: None,
-) -> None:
-    """Runs until `stop` is set, and finishes the batches in hand. `totals` counts what it commits."""
-    metrics = Metrics()
-    with ExitStack() as stack:
-        hold = stack.enter_context
-        watchdog = hold(Watchdog(config.health.stuck_after))
-        hold(serving_status(config.health, metrics, watchdog))
-        checked = preflight(cluster, config, stop)
-        states = hold(closing(IncidentStates(cluster, checked.input, config.topics.state, checked.state_partitions)))
-        states.topic.check_access()
-        decoders = hold(closing(DecoderPool(config.decoders, config.messages, metrics, config.kept_bytes)))
-        reader = hold(closing(BatchReader(cluster, checked.input, config)))
-        committer = hold(closing(Committer(cluster, reader.member, config, min(checked.size_limits.values()))))
-        _connect_at_start(committer, config.group, stop)
-        chains, illustrator = Chains(checked.input, config.key), Illustrator(config, decoders.for_previews, metrics)
-        processor = Processor(config, checked, states, chains, metrics, illustrator)
-        control = hold(closing(ControlTopic(cluster, config.topics.control, processor.requests)))
-        if monitor.bundle.preprocessing.has_descriptor:
-            control.read()
-        activity = Activity(reader, processor, watchdog, totals)
-        pipeline = hold(closing(Pipeline(decoders, processor, committer, activity, watchdog)))
-        reader.before_seeking, reader.after_seeking = pipeline.abandon, processor.restore
-        model = {"model_id": monitor.model_id, "device": monitor.device, "rate": monitor.false_alarm_rate}
-        model |= {"engine": type(monitor.engine).__name__}
-        model |= {"signing_key_id": config.key.id.hex()} if config.key else {}
-        log.info("Started", topic=config.topics.input, group=config.group, delivery=config.delivery, **model)
-        on_start()
-        bundles, interruptions = (
-            Reloader(monitor, config.reload_from, metrics),
-            Interruptions(control, reader, processor),
-        )
-        _loop(reader, interruptions, pipeline, bundles, stop)
-    log.info("Stopped", **totals)
+class InFlightBatch(NamedTuple):
+    monitor: Monitor  # a new bundle may have another preprocessing
+    batch: InputBatch
+    decoding: Decoding
+    measuring: Future[ImageBatch]
 
 
-def _loop(
-    reader: BatchReader, interruptions: Interruptions, pipeline: Pipeline, bundles: Reloader, stop: threading.Event
-) -> None:
-    committer, activity, metrics = pipeline.committer, pipeline.activity, pipeline.processor.metrics
-    idle_limit = pipeline.processor.config.exit_when_idle
-    while pipeline.busy or not stop.is_set():
-        try:
-            pipeline.watchdog.enter("read")
-            if not (pipeline.busy or committer.connected):
-                committer.connect()
-            began = time.monotonic()
-            batch = None if stop.is_set() else interruptions.idle_batch(bundles.current())
-            patches = bundles.current().bundle.preprocessing.patches
-            most = pipeline.decoders.most_records(pipeline.processor.config.batch.bytes)
-            if not (batch or stop.is_set()) and (batch := reader.next_batch(stop, not pipeline.busy, patches, most)):
-                metrics.spent("read", time.monotonic() - began)
-            if not pipeline.advance(bundles.current(), batch):
-                pipeline.abandon()
-                reader.rewind()
-            if idle_limit is not None and not pipeline.busy and activity.idle_for(idle_limit):
-                return
-        except (BrokerError, UnreachableError) as error:
-            if isinstance(error, BrokerError) and error.is_permanent:
-                raise _refusal(error.cause) from error
-            cause = error.cause if isinstance(error, BrokerError) else str(error)
-            log.warning("Could not go on; going back to the last commit, and trying again", cause=cause)
-            metrics.retries.inc()
-            with suppress(BrokerError):
-                pipeline.abandon()
-            reader.rewind()
-            pipeline.decoders.forget_sizes()
-            stop.wait(RETRY_SECONDS)
-        activity.report_when_due()
+@dataclass
+class WorkerLoop:
+    config: WorkerConfig
+    bundles: Reloader
+    reader: BatchReader
+    control: ControlTopic
+    decoders: DecoderPool
+    streams: Streams
+    encoder: Encoder
+    committer: Committer
+    activity: Activity
+    metrics: Metrics
+    watchdog: Watchdog
+    _in_flight: InFlightBatch | None = None
+    _committing: Future[EncodedBatch] | None = None
+    _idle_check_at: float = 0.0
+    _measure_thread: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(1, "features"))
+    _commit_thread: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(1, "commit"))
 
+    def run(self, stop: threading.Event) -> None:
+        """Runs until `stop` is set and the batches in hand are committed, or until it has been idle for long enough."""
+        idle_limit = self.config.exit_when_idle
+        while self.is_busy or not stop.is_set():
+            try:
+                self.advance(self._read(stop))
+                if idle_limit is not None and not self.is_busy and self.activity.idle_for(idle_limit):
+                    return
+            except (BrokerError, UnreachableError) as error:
+                self._recover(error)
+                stop.wait(RETRY_SECONDS)
+            self.activity.report_when_due()
 
-def _connect_at_start(committer: Committer, group: str, stop: threading.Event) -> None:
-    """A broker that will never start a transaction looks like one that is restarting, so patience has an end."""
-    for tries_left in reversed(range(CONNECT_TRIES)):
-        try:
-            committer.connect()
-            return
-        except BrokerError as error:
-            if tries_left and not (error.is_permanent or stop.is_set()):
-                log.warning("The broker would not start a transaction. Trying again", cause=error.cause)
-                continue
+    def advance(self, batch: InputBatch | None) -> None:
+        """Starts on `batch`, and finishes the one before it."""
+        earlier, self._in_flight = self._in_flight, self._decode_and_measure(batch) if batch else None
+        if earlier:
+            self._finish(earlier)
+        elif not batch:
+            self._await_commit()
+        if self._in_flight and not self._in_flight.batch.more_waits:  # without a backlog, overlap only delays it
+            latest, self._in_flight = self._in_flight, None
+            self._finish(latest)
+
+    def _decode_and_measure(self, batch: InputBatch) -> InFlightBatch:
+        monitor = self.bundles.current()
+        values = [self.config.messages.value_of(record) for record in batch.records]
+        decoding = self.decoders.start(monitor.bundle.preprocessing, values, batch.has_fresh_records)
+        measuring = self._measure_thread.submit(measure_batch, monitor, batch, decoding, self.metrics)
+        return InFlightBatch(monitor, batch, decoding, measuring)
+
+    def _finish(self, in_flight: InFlightBatch) -> None:
+        monitor, batch, decoding, measuring = in_flight
+        self.watchdog.enter("decode")
+        self.decoders.learn_sizes(decoding.outcomes())
+        self.watchdog.enter("score")
+        images = measuring.result()
+        with self.metrics.timing("score"):
+            steps = self.streams.judge(monitor.bundle.detector, batch, images)
+        with self.metrics.timing("encode"):
+            encoded = self.encoder.encode(monitor, batch, steps)
+        self._commit(encoded)
+        if len(images) < len(batch.records):  # there was no time to decode the others
+            self.abandon()
+            self.reader.rewind()
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._in_flight or self._committing)
+
+    def abandon(self) -> None:
+        """Drops the batch in hand, and waits for the commit that is under way."""
+        dropped, self._in_flight = self._in_flight, None
+        if dropped:
+            dropped.decoding.abandon()
+            dropped.measuring.exception()  # waits
+        self._await_commit()
+
+    def close(self) -> None:
+        with suppress(BrokerError):
+            self.abandon()
+        self._measure_thread.shutdown()
+        self._commit_thread.shutdown()
+
+    def _read(self, stop: threading.Event) -> InputBatch | None:
+        self.watchdog.enter("read")
+        if not (self.is_busy or self.committer.connected):
+            self.committer.connect()
+        if stop.is_set():
+            return None
+        bundle, began = self.bundles.current().bundle, time.monotonic()
+        if began >= self._idle_check_at:
+            self._idle_check_at = began + IDLE_CHECK_SECONDS
+            self.control.read_for(bundle.detector)
+            if self.reader.joined and (batch := self.reader.idle_batch(self.streams.needing_attention())):
+                return batch
+        most = self.decoders.most_records(self.config.batch.bytes)
+        if batch := self.reader.next_batch(stop, not self.is_busy, bundle.preprocessing.patches, most):
+            self.metrics.spent("read", time.monotonic() - began)
+        return batch
+
+    def _commit(self, encoded: EncodedBatch) -> None:
+        def commit() -> EncodedBatch:
+            if encoded.transaction.outputs:  # an idle moment may have changed nothing
+                with self.metrics.timing("commit"):
+                    self.committer.commit(encoded.transaction)
+            return encoded
+
+        self._await_commit()
+        if self.committer.needs_consumer:  # which is not thread-safe
+            self.activity.committed(commit())
+        else:
+            self._committing = self._commit_thread.submit(commit)
+
+    def _await_commit(self) -> None:
+        self.watchdog.enter("commit")
+        committing, self._committing = self._committing, None
+        if committing:
+            self.activity.committed(committing.result())
+
+    def _recover(self, error: BrokerError | UnreachableError) -> None:
+        """Goes back to the last commit, unless the broker would refuse the worker again."""
+        if isinstance(error, BrokerError) and error.is_permanent:
             raise LPathError(
-                f"The broker would not start a transaction: {error.cause}. It must be up. It must allow Write on "
-                f"transactional ids that start with '{group}.'. With fewer than three brokers, lower "
-                "transaction.state.log.replication.factor and .min.isr. If it has no transactions, use "
-                "--delivery at-least-once."
+                f"Kafka refused the worker, and would again: {error.cause}. No input was skipped. Check the ACLs, that "
+                "the output topics (all but the state's) are not compacted, and that the broker allows the "
+                "--session-timeout. For a broker without transactions, use --delivery at-least-once."
             ) from error
-
-
-def _refusal(cause: str) -> LPathError:
-    return LPathError(
-        f"Kafka refused the worker, and would again: {cause}. No input was skipped. Check the ACLs, that the output "
-        "topics (all but the state's) are not compacted, and that the broker allows the --session-timeout. For a "
-        "broker without transactions, use --delivery at-least-once."
-    )
+        cause = error.cause if isinstance(error, BrokerError) else str(error)
+        log.warning("Could not go on; going back to the last commit, and trying again", cause=cause)
+        self.metrics.retries.inc()
+        with suppress(BrokerError):
+            self.abandon()
+        self.reader.rewind()
+        self.decoders.forget_sizes()

@@ -15,10 +15,10 @@ from lpath_stream.kafka.topic_admin import TopicAdmin, TopicInfo
 from lpath_stream.kafka.topic_reader import TopicReader
 from lpath_stream.log.schema import FEATURES
 from lpath_stream.log.segments import SegmentError, decode_message
+from lpath_stream.worker.changelog import partitions_with_state
 from lpath_stream.worker.commits import OffsetMetadata
 from lpath_stream.worker.config import WorkerConfig
 from lpath_stream.worker.settings import WIDE_FROM
-from lpath_stream.worker.state.partitions import partitions_with_state
 
 log = get_logger(__name__)
 
@@ -43,11 +43,11 @@ class CheckedTopics:
 
 
 def output_configs(config: WorkerConfig) -> dict[str, dict[str, str]]:
-    """Evidence comes first, since subscribers wait for the others and then look for that one."""
+    """Returns each output topic's configs. Evidence comes first, since subscribers look for it after the others."""
     topics = config.topics
     if config.evidence_bytes_an_hour and topics.input == topics.evidence:
         raise UsageError(f"The worker would read its own evidence, {topics.input!r}. Choose another prefix.")
-    names = [topics.evidence] * bool(config.evidence_bytes_an_hour) + topics.outputs
+    names = [topics.evidence, *topics.outputs] if config.evidence_bytes_an_hour else topics.outputs
     return {name: STATE_CONFIGS if name == topics.state else LOG_CONFIGS for name in names}
 
 
@@ -130,7 +130,7 @@ def _recent(cluster: Cluster, topic: TopicInfo) -> list[Record]:
 
 
 def _latest_row(cluster: Cluster, features: TopicInfo, source: TopicInfo) -> dict[str, Any] | None:
-    """A row of the latest segment that was written for this input topic."""
+    """Returns a row of the latest segment that was written for this input topic."""
     for record in sorted(_recent(cluster, features), key=lambda record: record.timestamp, reverse=True):
         try:
             rows: list[dict[str, Any]] = decode_message(FEATURES, record.value).slice(0, 1).to_pylist()

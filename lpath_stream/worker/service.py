@@ -13,8 +13,8 @@ from lpath_stream.kafka.cluster import Cluster
 from lpath_stream.model.monitor import AnyBundle, as_monitor
 from lpath_stream.settings.options import with_defaults
 from lpath_stream.worker.config import WorkerConfig
-from lpath_stream.worker.loop import run_worker
 from lpath_stream.worker.settings import WORKER
+from lpath_stream.worker.startup import run_worker
 
 log = get_logger(__name__)
 

@@ -15,7 +15,8 @@ MAX_EXAMPLES = 10
     "rows dead_letters mismatches alerts logged_alerts false_alarm_rate missing doubled incidents "
     "incident_mismatches unchecked_incidents unchecked_verdicts is_extract models unknown_models damaged "
     "mismatch_examples missing_examples doubled_examples incident_examples late_starts has_keys signed unsigned "
-    "unchecked_keys tampered tampered_examples signed_reach chain_restarts out_of_order lacks_checkpoint"
+    "unchecked_keys tampered tampered_examples signed_reach chain_restarts out_of_order lacks_checkpoint "
+    "earlier_rule_incidents earlier_rule_sealed"
 )
 @dataclass
 class Findings:
@@ -33,6 +34,8 @@ class Findings:
     incident_mismatches: int = 0
     unchecked_incidents: int = 0
     unchecked_verdicts: int = 0  # a camera's, where the log lacks its earlier rows
+    earlier_rule_incidents: int = 0  # messages that an earlier release's rules raised, and today's don't
+    earlier_rule_sealed: int = 0  # those of them that have a seal
     is_extract: bool = False
     models: Counter[str] = field(default_factory=Counter)
     unknown_models: Counter[str] = field(default_factory=Counter)
@@ -88,6 +91,12 @@ def _sentences(found: Findings) -> list[str]:
         lines.append(
             f"{count(found.unchecked_verdicts, 'verdict')} of cameras could not be checked: they depend on earlier "
             "rows that this log lacks."
+        )
+    if found.earlier_rule_incidents:
+        lines.append(
+            f"{count(found.earlier_rule_incidents, 'incident message')} came from an earlier release's rules for "
+            "silent and forgotten sources, and could not be recomputed. Checked by their seals instead: "
+            f"{found.earlier_rule_sealed:,}."
         )
     if found.false_alarm_rate is not None:
         lines.append(f"A false-alarm rate of {percent(found.false_alarm_rate)} would have raised {found.alerts:,}.")

@@ -1,11 +1,11 @@
 """Verifies a log: each verdict, each link of the chain, each incident. It needs the bundles, and nothing else."""
 
 import os
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -14,12 +14,13 @@ from numpy.typing import NDArray
 
 from lpath_stream.audit.replay.chain_check import ChainCheck
 from lpath_stream.audit.replay.findings import Findings
-from lpath_stream.audit.replay.incident_check import IncidentCheck, IncidentKey
+from lpath_stream.audit.replay.incident_check import IncidentCheck, IncidentKey, LoggedIncidents
 from lpath_stream.audit.replay.ordering import Ordering
+from lpath_stream.audit.replay.records import batch_of, slim_records
 from lpath_stream.audit.replay.seal_check import SealCheck
 from lpath_stream.audit.replay.verdict_check import check_verdicts
 from lpath_stream.errors import LPathError, UsageError
-from lpath_stream.log.columns import floats, grouped, integers, require_columns, statistics_of
+from lpath_stream.log.columns import grouped, integers, require_columns, statistics_of
 from lpath_stream.log.messages import StreamId
 from lpath_stream.log.reader.parts import Damage, Extract, Log, LogEntry, Misfiled, NoCheckpoint, Part
 from lpath_stream.log.reader.selection import Selection
@@ -28,25 +29,23 @@ from lpath_stream.log.signing import PublicKey
 from lpath_stream.model.bundle_files import MANIFEST, is_bundle
 from lpath_stream.model.monitor import AnyBundle, as_bundle
 from lpath_stream.scoring.calibration import images_needed
-from lpath_stream.scoring.scorer import Scorer
-from lpath_stream.stream.partition import Interruption
-
-CAMERA_COLUMNS = ("look", "bundle_score", "false_alarm_rate", "is_ood", "is_learning")
+from lpath_stream.stream.batch import ControlEvent
+from lpath_stream.stream.detectors.protocol import Detector
 
 # Is told of every incident and each selected record. Feature rows come by model, with which of them alert.
 Listener: TypeAlias = Callable[[Part, NDArray[np.bool_] | None], None]
 
 
-def load_scorers(given: AnyBundle) -> dict[str, Scorer]:
-    """By model id, from a bundle or from a folder of bundles."""
+def load_detectors(given: AnyBundle) -> dict[str, Detector]:
+    """Loads the detectors by model id, from a bundle or from a folder of bundles."""
     manifests = sorted(Path(given).glob(f"[!.]*/{MANIFEST}")) if isinstance(given, str | os.PathLike) else []
     inside: list[AnyBundle] = [found.parent for found in manifests if is_bundle(found.parent)]
     bundles = map(as_bundle, inside or [given])
-    return {bundle.model_id: bundle.scorer for bundle in bundles}
+    return {bundle.model_id: bundle.detector for bundle in bundles}
 
 
 def verify(
-    scorers: dict[str, Scorer],
+    detectors: dict[str, Detector],
     log: Log,
     false_alarm_rate: float | None = None,
     selection: Selection | None = None,
@@ -59,7 +58,7 @@ def verify(
     found, selection = Findings(false_alarm_rate=false_alarm_rate, has_keys=bool(keys)), selection or Selection()
     with closing(Ordering()) as ordering, closing(Ordering()) as sealed, _naming_foreign_values():
         seals = SealCheck(list(keys), selection, sealed, found)
-        run = _Run(scorers, selection, listener, ordering, seals, found)
+        run = _Run(detectors, selection, listener, ordering, seals, found)
         for part in log:
             run.take(part)
         run.follow_streams()
@@ -83,17 +82,16 @@ def _naming_foreign_values() -> Iterator[None]:
 class _Run:
     def __init__(
         self,
-        scorers: dict[str, Scorer],
+        detectors: dict[str, Detector],
         selection: Selection,
         listener: Listener,
         ordering: Ordering,
         seals: SealCheck,
         found: Findings,
     ) -> None:
-        self._scorers, self._selection, self._listener = scorers, selection, listener
+        self._detectors, self._selection, self._listener = detectors, selection, listener
         self._ordering, self._seals, self._found = ordering, seals, found
-        self._incidents: dict[StreamId, Counter[IncidentKey]] = defaultdict(Counter)
-        self._interruptions: dict[StreamId, set[Interruption]] = defaultdict(set)
+        self._incidents: dict[StreamId, LoggedIncidents] = defaultdict(LoggedIncidents)
         self._feature_offsets: dict[StreamId, range] = {}
         self._pruned: dict[str, int] = {}
 
@@ -125,7 +123,7 @@ class _Run:
                 self._take_incidents(part.rows, is_selected)
             else:
                 self._found.dead_letters += len(chosen)
-                self._keep(part.rows, is_selected, None)
+                self._keep(part.rows, slim_records(part.rows, None, ()), is_selected, are_images=False)
 
     def follow_streams(self) -> None:
         for stream in self._ordering.streams:
@@ -136,66 +134,61 @@ class _Run:
                 self._selection,
                 self._found,
             )
-            logged, interruptions = self._incidents.pop(stream, Counter()), self._interruptions[stream]
-            incidents = IncidentCheck(stream, logged, interruptions, self._scorers, self._found)
+            incidents = IncidentCheck(
+                stream, self._incidents.pop(stream, LoggedIncidents()), self._detectors, self._found
+            )
             for records in self._ordering.read(stream):
                 distinct, is_linked = chain.follow(records)
                 if not self._found.is_extract:
                     incidents.follow(distinct, is_linked)
             incidents.finish()
-        self._found.unchecked_incidents += sum(keys.total() for keys in self._incidents.values())
+        self._found.unchecked_incidents += sum(logged.keys.total() for logged in self._incidents.values())
 
     def _take_incidents(self, rows: pa.Table, is_selected: NDArray[np.bool_]) -> None:
         times = integers(rows, "timestamp").tolist()
         texts = {"topic", "topic_id", "incident_id", "state", "kind", "source", "trigger"} & set(rows.column_names)
         columns = {name: rows[name].cast(pa.string()) for name in texts}
         columns |= {name: integers(rows, name) for name in ("partition", "offset")}
+        columns |= {"is_sealed": rows["seal"].is_valid()} if "seal" in rows.column_names else {}
         for row, time, is_chosen in zip(pa.table(columns).to_pylist(), times, is_selected, strict=True):
-            stream = StreamId(*map(row.get, StreamId._fields))
-            trigger = row.get("trigger")
-            if trigger in ("idle", "accept"):  # no record set it off, so only this message says when that was
-                source = row["source"] if trigger == "accept" else None
-                self._interruptions[stream].add(Interruption(row["offset"] + 1, time, trigger, source))
+            logged = self._incidents[StreamId(*map(row.get, StreamId._fields))]
+            key, trigger = IncidentKey(*map(row.get, IncidentKey._fields)), row.get("trigger")
+            if trigger in ("idle", "accept"):
+                logged.events.add(ControlEvent(row["offset"] + 1, time, trigger, row["source"]))
             if is_chosen or trigger in ("idle", "accept"):
-                self._incidents[stream][IncidentKey(*map(row.get, IncidentKey._fields))] += 1
+                logged.keys[key] += 1
+            if row.get("is_sealed"):
+                logged.sealed.add(key)
 
     def _take_rows(self, model_id: str, rows: pa.Table) -> None:
-        found, scorer, is_selected = self._found, self._scorers.get(model_id), self._selection.mask(rows)
-        statistics = statistics_of(rows, scorer.statistics) if scorer else np.empty((len(rows), 0), np.float32)
-        has_cameras = bool(scorer and scorer.known_cameras)
-        require_columns(rows, CAMERA_COLUMNS if has_cameras else ())
-        found.unchecked_verdicts += int(is_selected.sum()) * has_cameras  # until they are followed in order
-        self._keep(rows, is_selected, statistics)
+        found, detector, is_selected = self._found, self._detectors.get(model_id), self._selection.mask(rows)
+        statistics = detector.scorer.statistics if detector else []
+        further = (*detector.score_columns, *detector.history_columns, *detector.input_columns) if detector else ()
+        require_columns(rows, further)
+        records = slim_records(rows, statistics_of(rows, statistics), further)
+        self._keep(rows, records, is_selected, are_images=True)
         self._seals.take(FEATURES, rows, is_selected)
         if not is_selected.all():
-            rows, statistics = rows.filter(is_selected), statistics[is_selected]
-        if len(rows):
-            found.rows += len(rows)
-            found.logged_alerts += pc.sum(rows["is_ood"], min_count=0).as_py()
-            (found.models if scorer else found.unknown_models)[model_id] += len(rows)
-            self._listener(Part(FEATURES, rows), check_verdicts(scorer, rows, statistics, found) if scorer else None)
+            rows, records = rows.filter(is_selected), records.filter(is_selected)
+        if not len(rows):
+            return
+        found.rows += len(rows)
+        found.logged_alerts += pc.sum(rows["is_ood"], min_count=0).as_py()
+        (found.models if detector else found.unknown_models)[model_id] += len(rows)
+        alerts = None
+        if detector:
+            alerts = check_verdicts(detector, rows, batch_of(records, len(statistics)), found)
+            found.unchecked_verdicts += len(rows) if detector.is_adaptive else 0  # until they are followed in order
+        self._listener(Part(FEATURES, rows), alerts)
 
-    def _keep(self, rows: pa.Table, is_selected: NDArray[np.bool_], statistics: NDArray[np.float32] | None) -> None:
-        """What the second pass needs of each record. Without `statistics`, they are dead letters."""
-        count = len(rows)
-        columns: dict[str, Any] = {name: integers(rows, name) for name in ("offset", "previous_offset", "timestamp")}
-        texts = {name: rows[name].cast(pa.string()) for name in ("model_id", "incident_tests")}
-        columns |= {name: column.fill_null("").dictionary_encode() for name, column in texts.items()}
-        columns |= {"source": rows["source"].cast(pa.string()), "is_selected": is_selected}
-        columns |= {
-            name: np.zeros(count) if statistics is None else floats(rows, name) for name in ("score", "p_value")
-        }
-        if statistics is None:
-            columns["row"] = pa.nulls(count, pa.list_(pa.float32()))
-        else:
-            ends = np.arange(count + 1, dtype=np.int32) * statistics.shape[1]
-            columns["row"] = pa.ListArray.from_arrays(ends, statistics.ravel())
-            columns |= {name: rows[name] for name in CAMERA_COLUMNS if {"look", name} <= set(rows.column_names)}
-        for values, part in grouped(
-            pa.table(columns | {name: rows[name] for name in StreamId._fields}), StreamId._fields
-        ):
+    def _keep(self, rows: pa.Table, records: pa.Table, is_selected: NDArray[np.bool_], are_images: bool) -> None:
+        """Files the slim `records` of `rows` by partition, for the second pass."""
+        records = records.append_column("is_selected", pa.array(is_selected))
+        for name in StreamId._fields:
+            records = records.append_column(name, rows[name])
+        for values, part in grouped(records, StreamId._fields):
             stream, offsets = StreamId(*values), integers(part, "offset")
             self._ordering.add(stream, part.drop_columns(list(StreamId._fields)))
-            if statistics is not None:
+            if are_images:
                 span = self._feature_offsets.get(stream, range(offsets[0], offsets[0]))
                 self._feature_offsets[stream] = range(min(span.start, offsets.min()), max(span.stop, offsets.max() + 1))

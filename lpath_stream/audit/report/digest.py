@@ -16,7 +16,7 @@ from lpath_stream.log.columns import floats, integers, sources_of, statistics_of
 from lpath_stream.log.reader.parts import Part
 from lpath_stream.log.reader.selection import Selection
 from lpath_stream.log.schema import FEATURES, INCIDENTS
-from lpath_stream.scoring.scorer import Scorer
+from lpath_stream.stream.detectors.protocol import Detector
 
 MOST_SOURCES, MOST_INCIDENTS, WORST_IMAGES, DEAD_LETTER_EXAMPLES = 1000, 1000, 12, 3
 OTHER_SOURCES = ("other",)  # no source can be named so
@@ -24,8 +24,8 @@ SHOWN_FIELDS = ("id", "key", "source", "score", "p_value", "reasons", "image_sha
 
 
 class Digest:
-    def __init__(self, scorers: dict[str, Scorer], selection: Selection, ids_in_evidence: pa.Array) -> None:
-        self._scorers, self._selection, self._ids_in_evidence = scorers, selection, ids_in_evidence
+    def __init__(self, detectors: dict[str, Detector], selection: Selection, ids_in_evidence: pa.Array) -> None:
+        self._detectors, self._selection, self._ids_in_evidence = detectors, selection, ids_in_evidence
         self.timeline = Timeline()
         self.span: list[int] = []
         self.topics: set[str] = set()
@@ -74,8 +74,9 @@ class Digest:
     def _take_rows(self, rows: pa.Table, times: NDArray[np.int64]) -> None:
         is_ood, rates = integers(rows, "is_ood") > 0, np.nan_to_num(floats(rows, "false_alarm_rate"))
         columns: dict[str, Any] = {"images": np.ones(len(rows)), "alerts": is_ood, "expected": rates}
-        # A camera's statistics move with every night, and mean nothing by that.
-        if (scorer := self._scorers.get(rows["model_id"][0].as_py())) and not scorer.known_cameras:
+        detector = self._detectors.get(rows["model_id"][0].as_py())
+        if detector and not detector.is_adaptive:  # otherwise a source is not held to the fitted statistics
+            scorer = detector.scorer
             values, (_, low, _, high, _) = statistics_of(rows, scorer.statistics), scorer.baseline.ranges
             sides = (values > high + 1e-4).astype(np.int8) - (values < low - 1e-4)
             columns |= dict(zip(scorer.statistics, sides.T, strict=True))
@@ -104,7 +105,7 @@ class Digest:
                 self.incidents_left_out += message["state"] == "open"
 
     def _count_by_source(self, rows: pa.Table, what: str) -> None:
-        for source, number in Counter(sources_of(rows) or [None] * len(rows)).items():
+        for source, number in Counter(sources_of(rows)).items():
             has_room = source in self.sources or len(self.sources) < MOST_SOURCES
             self.sources[source if has_room else OTHER_SOURCES][what] += number
 

@@ -19,13 +19,13 @@ from lpath_stream.log.messages import time_text
 from lpath_stream.log.reader.parts import Log
 from lpath_stream.log.reader.selection import Selection
 from lpath_stream.log.signing import PublicKey
-from lpath_stream.scoring.scorer import Scorer
+from lpath_stream.stream.detectors.protocol import Detector
 
 SHOWN_CHARACTERS = 160
 
 
 def write_report(
-    scorers: dict[str, Scorer],
+    detectors: dict[str, Detector],
     log: Log,
     evidence: Callable[[Collection[str]], Log],
     selection: Selection,
@@ -33,8 +33,8 @@ def write_report(
     out: Path,
 ) -> Findings:
     """`evidence` reads it from its start, and may leave out the columns that it is given."""
-    digest = Digest(scorers, selection, pictured_ids(evidence(("picture", "heat_map"))))
-    found = verify(scorers, log, selection=selection, listener=digest.take, keys=keys)
+    digest = Digest(detectors, selection, pictured_ids(evidence(("picture", "heat_map"))))
+    found = verify(detectors, log, selection=selection, listener=digest.take, keys=keys)
     digest.finish()
     incidents = sorted(map(_incident, digest.incidents.values()), key=lambda one: (bool(one["closed"]), -one["time"]))
     add_pictures(evidence(()), digest.worst, incidents)

@@ -84,7 +84,7 @@ def use_threads(count: int | None) -> None:
 
 def _load_monitor(settings: Settings) -> api.Monitor:
     bundle = api.Bundle.load(settings.bundle)
-    if bundle.preprocessing.has_descriptor and settings.command != "backtest":
+    if bundle.detector.is_adaptive and settings.command != "backtest":
         log.warning("This judges each image alone. For what the worker would say of a camera, use `backtest`.")
     use_threads(settings.threads)
     return api.Monitor(bundle, settings.device, settings.false_alarm_rate)

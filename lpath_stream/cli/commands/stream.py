@@ -15,7 +15,7 @@ from lpath_stream.common.machine import usable_cores
 from lpath_stream.common.wording import count
 from lpath_stream.inputs.sources.settings import is_camera
 from lpath_stream.settings.commands import ACCEPT, ALERTS, SEND
-from lpath_stream.stream.detectors.camera.findings import SETTLING_FRAMES
+from lpath_stream.stream.rules import SETTLING_FRAMES
 from lpath_stream.worker.settings import WORKER
 
 MOST_THREADS = 4  # unless told otherwise; past it, more workers do better than a wider one

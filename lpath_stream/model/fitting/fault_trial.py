@@ -17,6 +17,7 @@ from lpath_stream.inputs.preprocessing import Pixels, Preprocessing
 from lpath_stream.inputs.resaving import saver_like
 from lpath_stream.model.fitting.known_cameras import flagged_after
 from lpath_stream.scoring.scorer import Scorer
+from lpath_stream.stream.detectors.camera.known import KnownCameras
 
 MAX_IMAGES, MAX_SLOW_IMAGES = 100, 20
 MAX_PATCHES, LEAST_PATCHED_IMAGES = 3000, 3  # each image is embedded once for every fault
@@ -30,6 +31,7 @@ class FaultTrial:
     preprocessing: Preprocessing
     scorer: Scorer
     rate: float
+    known_cameras: KnownCameras | None = None
 
     def run(self, images: Sequence[ImageLike], seed: int) -> dict[str, dict[str, int]]:
         """For each fault, how many images were `tried` and how many `caught`."""
@@ -60,7 +62,7 @@ class FaultTrial:
         return {name: {"tried": tried, "caught": caught[name]} for name in faults if tried}
 
     def _flagged(self, picture: Image.Image, faulty: Pixels) -> list[bool]:
-        if known := self.scorer.known_cameras:
+        if known := self.known_cameras:
             (clean,) = self.preprocessing.descriptors(self.preprocessing.pixels_of(picture)[None])
             return flagged_after(clean, self.preprocessing.descriptors(faulty), known, self.rate)
         return list(self.scorer.judge(self.engine.rows(faulty), self.rate).is_ood)

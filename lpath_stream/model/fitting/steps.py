@@ -99,14 +99,15 @@ def fit(source: Source, profile: str = "default", false_alarm_rate: float | None
             weights |= under(role, result.weights)
         calibrate = partial(cross_calibrate, scene_of=scene_of) if plan.is_cross_fitted else _calibrate
         weights, engine, scorer, misfits, cross_fitted = calibrate(plan, features, weights, store, splits, device)
-        tried, likeness = scorer, _likeness(engine, store, splits.calibration) if features.has_mobilenet else None
+        tried = known = None
+        likeness = _likeness(engine, store, splits.calibration) if features.has_mobilenet else None
         if plan.watches_cameras:
             rate, seen = settings.false_alarm_rate or DEFAULT_RATE, order[~np.isin(order, splits.held_out)]
-            tried, scorer = (
-                replace(scorer, known_cameras=fit_known_cameras(store, images)) for images in (seen, order)
-            )
+            tried, known = (fit_known_cameras(store, images) for images in (seen, order))
     log.info("Trying synthetic faults on held-out images" if not cross_fitted else "Trying synthetic faults")
-    faults = FaultTrial(engine, store.preprocessing, tried, rate).run(store.originals.among(splits.held_out), seed)
+    faults = FaultTrial(engine, store.preprocessing, scorer, rate, tried).run(
+        store.originals.among(splits.held_out), seed
+    )
     sizes = {name: len(getattr(splits, name)) for name in ("train", "validation", "calibration")}
     sizes["calibration"] *= not cross_fitted  # those are among the others
     report = FitReport(
@@ -131,7 +132,7 @@ def fit(source: Source, profile: str = "default", false_alarm_rate: float | None
     pixels = probe_pixels(store.preprocessing)
     probes = Probes(pixels, TorchEngine(store.preprocessing, features, weights, "cpu", tuned=False).rows(pixels))
     return Monitor(
-        Bundle(settings.profile, rate, store.preprocessing, features, weights, scorer, probes, report), device
+        Bundle(settings.profile, rate, store.preprocessing, features, weights, scorer, probes, report, known), device
     )
 
 

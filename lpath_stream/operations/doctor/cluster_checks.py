@@ -19,7 +19,9 @@ LEAST_MESSAGE_BYTES = 64 * 2**10
 TRANSACTION_REPLICAS = "transaction.state.log.replication.factor"
 
 
-def check_cluster(diagnosis: Diagnosis, cluster: Cluster, config: WorkerConfig, for_cameras: bool) -> TopicInfo | None:
+def check_cluster(
+    diagnosis: Diagnosis, cluster: Cluster, config: WorkerConfig, reads_control: bool
+) -> TopicInfo | None:
     """Returns the input topic, if it can be read."""
     source = None
     with diagnosis.checking("connection"), AclChecker(cluster) as kafka:
@@ -36,7 +38,7 @@ def check_cluster(diagnosis: Diagnosis, cluster: Cluster, config: WorkerConfig, 
                 _require_rights(kafka, name, {"READ", "WRITE"} if name == config.topics.state else {"WRITE"})
                 partitions = output_partitions(config, name, source.partitions if source else 1)
                 _check_output(diagnosis, kafka, name, partitions, configs)
-        if for_cameras:
+        if reads_control:
             _check_control(diagnosis, kafka, config.topics.control)
         with diagnosis.checking("transactions"):
             if config.delivery == "exactly-once":

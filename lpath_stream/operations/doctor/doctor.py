@@ -34,7 +34,7 @@ def doctor(bundle: AnyBundle, topic: str, **keywords: Any) -> Diagnosis:
         diagnosis.add("memory", "ok", f"{left >> 20:,} MiB are left for decoding.")
     _check_metrics_port(diagnosis, config.health)
     source = check_cluster(
-        diagnosis, cluster, config, for_cameras=bool(monitor and monitor.bundle.preprocessing.has_descriptor)
+        diagnosis, cluster, config, reads_control=bool(monitor and monitor.bundle.detector.is_adaptive)
     )
     with diagnosis.checking("messages"):
         config.messages.check()
@@ -50,7 +50,7 @@ def _check_model(diagnosis: Diagnosis, given: AnyBundle, settings: SimpleNamespa
     with diagnosis.checking("bundle"):
         loaded = as_bundle(given)
         rate = settings.false_alarm_rate or (given if isinstance(given, Monitor) else loaded).false_alarm_rate
-        loaded.scorer.check_rate(rate)
+        loaded.check_rate(rate)
         bundle = loaded
         diagnosis.add("bundle", "ok", f"{bundle.model_id}, profile {bundle.profile}, at {percent(rate)} false alarms.")
     if bundle is None:

@@ -17,7 +17,7 @@ from lpath_stream.operations.doctor.diagnosis import Diagnosis
 from lpath_stream.worker.config import WorkerConfig
 from lpath_stream.worker.decoding.decoder import Decoder
 from lpath_stream.worker.decoding.outcomes import Decoded, Outcome
-from lpath_stream.worker.outputs.origins import origin_of
+from lpath_stream.worker.origins import origin_of
 
 NEWEST = 8
 
@@ -41,10 +41,9 @@ def check_messages(
         diagnosis.add("messages", "warning" if images else "failed", message)
     else:
         diagnosis.add("messages", "ok", f"Each {newest} holds an image.")
-    _check_sources(diagnosis, config, records, is_for_cameras=monitor.bundle.preprocessing.has_descriptor)
-    if (
-        images and not monitor.bundle.preprocessing.has_descriptor
-    ):  # a camera's frames are judged by that camera's own past
+    detector = monitor.bundle.detector
+    _check_sources(diagnosis, config, records, detector.limits(config.incidents).expects_unnamed)
+    if images and not detector.is_adaptive:  # otherwise a verdict needs the source's past
         _check_verdicts(diagnosis, monitor, images)
 
 
@@ -55,9 +54,9 @@ def _newest(cluster: Cluster, source: TopicInfo) -> list[Record]:
         return heapq.nlargest(NEWEST, records, key=lambda record: (record.timestamp, record.offset))
 
 
-def _check_sources(diagnosis: Diagnosis, config: WorkerConfig, records: list[Record], is_for_cameras: bool) -> None:
+def _check_sources(diagnosis: Diagnosis, config: WorkerConfig, records: list[Record], expects_unnamed: bool) -> None:
     rule = config.labels.source
-    if rule is None and is_for_cameras:
+    if rule is None and expects_unnamed:
         message = "Each partition will be taken for one camera. If it has several, set --source-from."
         diagnosis.add("sources", "warning", message)
     elif rule and (unnamed := sum(origin_of(r, None, None, config.labels).source is None for r in records)):

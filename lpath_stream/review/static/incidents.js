@@ -57,8 +57,8 @@ export function incidentScreen(_, id) {
     );
   }
 
-  function actions({ closed, is_camera, kind, accept_command }) {
-    const canAccept = closed == null && is_camera > 0 && kind !== "dead_letters";
+  function actions({ closed, takes_accept, kind, accept_command }) {
+    const canAccept = closed == null && takes_accept > 0 && kind !== "dead_letters";
     const what = kind === "silent" ? "If it was switched off on purpose" : "If the camera is meant to look like this now";
     const accept = button("Accept as normal", async () => {
       if (!confirm("The camera will forget how it looked before. This can't be undone.")) return;
@@ -73,7 +73,7 @@ export function incidentScreen(_, id) {
       closed == null && element("p", "If it is a fault, mend it. The incident closes by itself."),
       canAccept && !accept_command && element("p", `${what}: `, accept),
       canAccept && accept_command && [element("p", `${what}, accept it on the running worker:`), element("pre", accept_command)],
-      closed == null && kind === "drift" && !is_camera && element("p", "If the new images are harmless, mark their alerts fine, and refit."),
+      closed == null && kind === "drift" && !takes_accept && element("p", "If the new images are harmless, mark their alerts fine, and refit."),
     );
   }
   return { node, update };

@@ -1,1 +1,1 @@
-"""The detectors."""
+"""Each detector judges the rows of a source, and says when its incidents open and close. See `protocol`."""

@@ -24,15 +24,17 @@ FIRST_REFERENCES = 64  # in a batch, while the size of their objects is unknown
 
 
 class Decoding:
-    def __init__(self, shares: list[tuple[int, Future[list[Outcome]]]]) -> None:
-        self._shares = shares
+    """A batch that is being decoded, share by share."""
+
+    def __init__(self, values: list[bytes | None], shares: list[tuple[int, Future[list[Outcome]]]]) -> None:
+        self.values, self._shares = values, shares
 
     def outcomes(self) -> list[Outcome]:
-        """Of the first values, as many as there was time for."""
+        """Returns the outcomes of the first values, as many as there was time for."""
         return list(itertools.chain.from_iterable(self.shares()))
 
     def shares(self) -> Iterator[list[Outcome]]:
-        """The same, each part as soon as it is decoded."""
+        """Yields the same outcomes, each share as soon as it is decoded."""
         for index, (count, future) in enumerate(self._shares):
             if index and isinstance(future.exception(), UnreachableError):
                 return
@@ -45,7 +47,7 @@ class Decoding:
 
 
 class DecoderPool:
-    """A process is started when it is first needed."""
+    """Owns the decoder processes, each of which starts when it is first needed."""
 
     def __init__(self, size: int, format: MessageFormat, metrics: Metrics, kept_bytes: int = 0) -> None:
         size = decoders_that_fit(size)
@@ -79,7 +81,7 @@ class DecoderPool:
                 return decoder.decode(preprocessing, share, may_be_late)
 
         if not values:
-            return Decoding([])
+            return Decoding([], [])
         least_cost = IMAGE_COST + (self._fetched_a_record or 0)
         costs = np.cumsum([least_cost + len(value or b"") for value in values])
         lanes = self._lanes[: math.ceil(costs[-1] / LEAST_SHARE)]
@@ -91,7 +93,8 @@ class DecoderPool:
         )
         shares = zip(itertools.cycle(lanes), itertools.pairwise(cuts), strict=False)
         return Decoding(
-            [(end - at, thread.submit(decode, decoder, values[at:end])) for (decoder, thread), (at, end) in shares]
+            values,
+            [(end - at, thread.submit(decode, decoder, values[at:end])) for (decoder, thread), (at, end) in shares],
         )
 
     def close(self) -> None:

@@ -3,11 +3,18 @@
 import time
 from collections import Counter
 
+import numpy as np
+
 from lpath_stream.common.loggers import get_logger
+from lpath_stream.errors import ImageError
+from lpath_stream.stream.incidents import IncidentChange
+from lpath_stream.stream.sources import Source
 from lpath_stream.worker.batch_reader import BatchReader
+from lpath_stream.worker.encoding import EncodedBatch
 from lpath_stream.worker.health.complaints import Complaints
+from lpath_stream.worker.health.metrics import Metrics
 from lpath_stream.worker.health.watchdog import Watchdog
-from lpath_stream.worker.processing import Processed, Processor
+from lpath_stream.worker.streams import Streams
 
 log = get_logger(__name__)
 
@@ -18,9 +25,10 @@ NO_ANSWER = "The broker doesn't answer, or the topic is gone"
 
 
 class Activity:
-    def __init__(self, reader: BatchReader, processor: Processor, watchdog: Watchdog, totals: Counter[str]) -> None:
-        self._reader, self._watchdog = reader, watchdog
-        self._topics, self._metrics, self._states = processor.config.topics, processor.metrics, processor.states
+    def __init__(
+        self, reader: BatchReader, streams: Streams, metrics: Metrics, watchdog: Watchdog, totals: Counter[str]
+    ) -> None:
+        self._reader, self._streams, self._metrics, self._watchdog = reader, streams, metrics, watchdog
         self.totals = totals
         totals.update(alerts=0, dead_letters=0, incidents=0, batches=0, records=0)
         self._reported = self.totals.copy()
@@ -29,43 +37,35 @@ class Activity:
         self._learning: set[str | None] = set()
         self._complaints = Complaints()
 
-    def committed(self, done: Processed) -> None:
-        metrics, records, written = (
-            self._metrics,
-            len(done.batch.records),
-            Counter(output.topic for output in done.outputs),
-        )
-        alerts, dead_letters = written[self._topics.alerts], written[self._topics.dead_letters]
-        metrics.images.inc(records - dead_letters)
-        metrics.alerts.inc(alerts)
-        metrics.dead_letters.inc(dead_letters)
-        self._complaints.note(done.errors, done.unscored_images, records)
-        if done.unscored_images:
-            metrics.unscored_images.inc(done.unscored_images)
-            self.totals.update(unscored_images=done.unscored_images)
+    def committed(self, encoded: EncodedBatch) -> None:
+        metrics, counts, errors = self._metrics, Counter[str](), dict[str, ImageError]()
+        for partition, _, images, step in encoded.steps:
+            errors |= {origin.id: error for origin, error in zip(images.origins, images.errors, strict=True) if error}
+            counts["records"] += len(images)
+            counts["alerts"] += int(np.count_nonzero(step.verdicts.get("is_ood", ())))
+            counts["unscored_images"] += sum(arrival.unscored_images for arrival in images.arrivals)
+            counts["incidents"] += sum(incident.state == "open" for incident in step.incidents)
+            if images.is_scored.any():
+                metrics.saw_image(partition)
+            for incident in step.incidents:
+                self._log_incident(incident)
+        records = counts["records"]
+        metrics.images.inc(records - len(errors))
+        metrics.alerts.inc(counts["alerts"])
+        metrics.dead_letters.inc(len(errors))
+        metrics.unscored_images.inc(counts["unscored_images"])
         if records:
             metrics.batch_size.observe(records)
-        for limit, count in (+done.past_limits).items():
+        self._complaints.note(errors, counts["unscored_images"], records)
+        for limit, count in (+encoded.past_limits).items():
             metrics.past_limit.labels(limit).inc(count)
             self._complaints.note_limit(limit, count)
-        for rows in done.rows:
-            metrics.saw_image(rows.images.origins[0].partition)
-        for incident in done.incidents:
-            about = {"kind": incident.kind, "source": incident.source, "incident_id": incident.incident_id}
-            if incident.state == "open":
-                metrics.incidents.labels(incident.kind).inc()
-                log.warning("An incident opened", **about, reasons=[reason.text for reason in incident.reasons])
-            else:
-                log.info("An incident closed", **about)
-        opened = sum(incident.state == "open" for incident in done.incidents)
-        self.totals.update(
-            alerts=alerts, dead_letters=dead_letters, incidents=opened, batches=min(records, 1), records=records
-        )
-        if done.outputs:
+        self.totals.update(counts + Counter(dead_letters=len(errors), batches=min(records, 1)))
+        if encoded.steps:
             self._busy_at, self._is_answered = time.monotonic(), True
 
     def idle_for(self, seconds: float) -> bool:
-        """Idle is in the group, with a broker that confirms that nothing waits."""
+        """Whether it has been in the group so long without work, and the broker confirms that nothing waits."""
         if not (self._reader.joined and self._was_joined):
             self._busy_at = time.monotonic()
         self._was_joined = self._reader.joined
@@ -79,16 +79,27 @@ class Activity:
         self._watchdog.obstacle = NOT_JOINED if not self._reader.joined else None if self._is_answered else NO_ANSWER
         if now - self._gauged_at >= GAUGE_SECONDS and self._reader.joined:
             self._metrics.set_lags(self._reader.known_lags())
-            self._metrics.set_open_incidents(self._states.open_incidents())
-            self._note_cameras()
+            self._note_sources(list(self._streams.sources()))
             self._gauged_at = now
 
-    def _note_cameras(self) -> None:
-        cameras = [entry for fleet in self._states.fleets().values() for entry in fleet.cameras.items()]
-        learning = {source for source, watched in cameras if watched.is_learning}
-        self._metrics.set_cameras(len(learning), len(cameras) - len(learning))
-        news = {"These cameras are not watched while they learn what they look like": learning - self._learning}
-        news["These cameras have learned, and are now watched"] = (self._learning - learning) & dict(cameras).keys()
+    def _log_incident(self, incident: IncidentChange) -> None:
+        about = {"kind": incident.kind, "source": incident.source, "incident_id": incident.incident_id}
+        if incident.state == "open":
+            self._metrics.incidents.labels(incident.kind).inc()
+            log.warning("An incident opened", **about, reasons=[reason.text for reason in incident.reasons])
+        else:
+            log.info("An incident closed", **about)
+
+    def _note_sources(self, all_sources: list[Source]) -> None:
+        self._metrics.set_open_incidents(Counter(kind for source in all_sources for kind in source.incidents))
+        states = [(source.name, source.state.is_learning) for source in all_sources if source.state]
+        learning = {name for name, is_learning in states if is_learning}
+        watched = [name for name, is_learning in states if is_learning is False]
+        self._metrics.set_cameras(len(learning), len(watched))
+        news = {
+            "These cameras are not watched while they learn what they look like": learning - self._learning,
+            "These cameras have learned, and are now watched": (self._learning - learning) & set(watched),
+        }
         for event, sources in news.items():
             if sources:
                 log.info(event, count=len(sources), sources=sorted(map(str, sources))[:NAMED_SOURCES])

@@ -6,7 +6,6 @@ from collections import Counter
 
 from lpath_stream.common.loggers import get_logger
 from lpath_stream.errors import ImageError
-from lpath_stream.stream.fleet import MOST_CAMERAS
 
 log = get_logger(__name__)
 
@@ -14,8 +13,8 @@ QUIET_SECONDS = 60
 PAST_LIMITS = {
     "sources": "A partition has more sources than --max-sources. The others share one test, which misses it when one "
     "of them freezes or falls silent. Raise --max-sources",
-    "cameras": f"A partition has more than {MOST_CAMERAS:,} cameras, so those that were seen longest ago are "
-    "forgotten. Add partitions, or check that --source-from names the camera and not the image",
+    "cameras": "A partition has more cameras than it can hold, and the others are taken for "
+    "one. Add partitions, or check that --source-from names the camera and not the image",
     "label_bytes": "Keys, headers or sources are too long, and are cut in the outputs. Send shorter ones",
     "message_bytes": "Outputs were too large for their topic, and lost pictures or part of their key or headers. "
     "Raise the topic's max.message.bytes",
@@ -27,7 +26,7 @@ class Complaints:
         self._said_at: dict[str, float] = {}
 
     def note(self, errors: dict[str, ImageError], unscored_images: int, records: int) -> None:
-        """Of one batch. `errors` are by the record's id, and the commonest kind is told first."""
+        """Logs what went wrong in one batch. `errors` are by the record's id, and the commonest kind is told first."""
         for code, count in Counter(error.code for error in errors.values()).most_common():
             if self._is_due(code):
                 name, example = next(entry for entry in errors.items() if entry[1].code == code)

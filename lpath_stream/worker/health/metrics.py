@@ -8,7 +8,7 @@ from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
-from lpath_stream.stream.source_tests import KINDS
+from lpath_stream.stream.incidents import KINDS
 from lpath_stream.worker.health.complaints import PAST_LIMITS
 
 STAGES = ("read", "decode", "features", "score", "encode", "commit")
@@ -16,7 +16,7 @@ SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 
 
 
 class Metrics:
-    """No label holds a key or a source, so the number of series is bounded."""
+    """Holds the metrics. No label holds a key or a source, so the number of series is bounded."""
 
     def __init__(self) -> None:
         self.registry = CollectorRegistry()
@@ -76,7 +76,7 @@ class Metrics:
         self._cameras.labels("watched").set(watched)
 
     def set_lags(self, lags: dict[int, int]) -> None:
-        """Of every partition that the worker owns."""
+        """Sets the lag of every partition that the worker owns, and drops the others."""
         for partition in self._image_times.keys() - lags.keys():
             del self._image_times[partition]
             self._lag.remove(partition)

@@ -3,8 +3,7 @@
 from lpath_stream.common.loggers import get_logger
 from lpath_stream.kafka.consumer import Commit
 from lpath_stream.kafka.topic_admin import TopicInfo
-from lpath_stream.log.incident_tests import stream_name
-from lpath_stream.log.messages import with_seal
+from lpath_stream.log.messages import StreamId, with_seal
 from lpath_stream.log.row_digests import row_digests
 from lpath_stream.log.schema import DataSet
 from lpath_stream.log.seals import Chain, ChainEnd, days_of
@@ -16,7 +15,7 @@ log = get_logger(__name__)
 
 
 class Chains:
-    """They run ahead of the commits, so each rewind must `restore` them."""
+    """Seals the outputs. The chains run ahead of the commits, so each rewind must `restore` them."""
 
     def __init__(self, source: TopicInfo, key: SigningKey | None) -> None:
         self._source, self._key = source, key
@@ -37,7 +36,7 @@ class Chains:
         self.by_partition[partition] = chain._replace(at=at)
 
     def sealed(self, partition: int, data_set: DataSet, outputs: list[Output]) -> list[Output]:
-        """Of messages in JSON, which are hashed as replay will read them."""
+        """Adds a seal to each message in JSON. They are hashed as replay will read them."""
         if not outputs:
             return []
         contents, sealed = [output.value or b"" for output in outputs], []
@@ -48,4 +47,4 @@ class Chains:
         return sealed
 
     def _new(self, partition: int, end: ChainEnd) -> Chain:
-        return Chain(stream_name(self._source.name, self._source.id, partition), self._key, end)
+        return Chain(StreamId(self._source.name, self._source.id, partition).name, self._key, end)

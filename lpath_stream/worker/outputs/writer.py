@@ -7,12 +7,13 @@ from typing import Any
 from lpath_stream.common.stored import to_stored
 from lpath_stream.errors import ImageError, LPathError
 from lpath_stream.kafka.producers import MAX_REQUEST_BYTES
+from lpath_stream.log.feature_rows import FeatureRows
 from lpath_stream.log.messages import Author, Origin, json_message, with_seal
-from lpath_stream.log.scored import Scored
+from lpath_stream.log.schema import PREVIEWS
 from lpath_stream.log.seals import ONE_ROW_SEAL_BYTES
-from lpath_stream.log.segments import PartitionRows, encode_segments
+from lpath_stream.log.segments import encode_segments
 from lpath_stream.log.topic_names import Topics
-from lpath_stream.stream.partition import IncidentChange
+from lpath_stream.stream.incidents import IncidentChange
 from lpath_stream.worker.commits import Output
 from lpath_stream.worker.decoding.outcomes import arrival_of
 from lpath_stream.worker.outputs.chains import Chains
@@ -30,8 +31,9 @@ class OutputWriter:
     size_limits: dict[str, int]
     shortened: int = 0  # outputs, to fit
 
-    def alert(self, images: Scored, index: int) -> Output:
-        return self._json(self.topics.alerts, images.origins[index], images.alert_fields(index), images.previews[index])
+    def alert(self, rows: FeatureRows, index: int) -> Output:
+        previews = rows.values_at(index, PREVIEWS)
+        return self._json(self.topics.alerts, rows.origins[index], rows.alert_fields(index), previews)
 
     def dead_letter(self, origin: Origin, error: ImageError, incident_tests: str) -> Output:
         address, unscored_images, *_ = arrival_of(error)
@@ -44,22 +46,20 @@ class OutputWriter:
         }
         return self._json(self.topics.dead_letters, origin, fields)
 
-    def incident(
-        self, origin: Origin, change: IncidentChange, trigger: str | None, thumbnail: str | None = None
-    ) -> Output:
+    def incident(self, origin: Origin, change: IncidentChange, trigger: str, thumbnail: str | None = None) -> Output:
         fields: dict[str, Any] = {"incident_id": change.incident_id, "state": change.state, "kind": change.kind}
         fields |= {"source": change.source, "reasons": [to_stored(reason) for reason in change.reasons]}
-        fields |= {"trigger": trigger} if trigger else {}
+        fields |= {"trigger": trigger}
         output = self._json(self.topics.incidents, origin, fields, {"thumbnail": thumbnail} if thumbnail else {})
         return self.checked(output._replace(key=self._partition_key(origin)))
 
     def evidence(self, origin: Origin, fields: dict[str, Any]) -> Output | None:
-        """None if it is too large for its topic."""
+        """Returns None if it is too large for its topic."""
         output = Output(self.topics.evidence, self._partition_key(origin), json_message(self.author, origin, fields))
         return output if self._excess(output) <= 0 else None
 
-    def segments(self, parts: list[PartitionRows], chains: Chains) -> Iterator[Output]:
-        topic, firsts = self.topics.features, [part.images.origins[0] for part in parts]
+    def segments(self, parts: list[FeatureRows], chains: Chains) -> Iterator[Output]:
+        topic, firsts = self.topics.features, [part.origins[0] for part in parts]
         origins = {chains.by_partition[origin.partition].stream: origin for origin in firsts}
         room = min(self.room_in(topic), MAX_REQUEST_BYTES) - max(len(self._partition_key(origin)) for origin in firsts)
         chained = [(part, chains.by_partition[first.partition]) for part, first in zip(parts, firsts, strict=True)]
@@ -70,9 +70,9 @@ class OutputWriter:
             yield self.checked(Output(topic, self._partition_key(origin), segment.content))
 
     def room_in(self, topic: str) -> int:
-        """For a key and a value."""
+        """Returns the bytes that a key and a value may have together."""
         is_sealed_later = topic in (self.topics.dead_letters, self.topics.incidents)
-        return self.size_limits[topic] - FRAMING_BYTES - SEAL_FIELD_BYTES * is_sealed_later
+        return self.size_limits[topic] - FRAMING_BYTES - (SEAL_FIELD_BYTES if is_sealed_later else 0)
 
     def checked(self, output: Output) -> Output:
         if (excess := self._excess(output)) > 0:
@@ -104,7 +104,7 @@ class OutputWriter:
 
     @staticmethod
     def _partition_key(origin: Origin) -> bytes:
-        """Keeps the outputs of each input partition in order."""
+        """Returns a key that keeps the outputs of each input partition in order."""
         return f"{origin.topic}/{origin.partition}".encode()
 
 

@@ -9,8 +9,6 @@ from lpath_stream.stream.detectors.camera.calibration import Calibration
 from lpath_stream.stream.detectors.camera.checks.frame import examine
 from lpath_stream.stream.detectors.camera.checks.light import is_light_new
 from lpath_stream.stream.detectors.camera.findings import (
-    FROZEN_AFTER,
-    SETTLING_FRAMES,
     Change,
     Finding,
     Observation,
@@ -22,6 +20,7 @@ from lpath_stream.stream.detectors.camera.motion import Motion
 from lpath_stream.stream.detectors.camera.pieces import pack, unpack_into
 from lpath_stream.stream.detectors.camera.sketches import REGIONS, Array, Sketches, checksums_of, joined, sketch_of
 from lpath_stream.stream.detectors.camera.tallies import HEALTHY, Tallies
+from lpath_stream.stream.rules import SETTLING_FRAMES, IncidentRules
 
 LEARNING_FRAMES = 96
 _PROBATION = 64  # frames
@@ -48,16 +47,19 @@ class Camera:
         self._motion = Motion()
         self._calibration = Calibration()
         self._tallies = Tallies()
-        self._has_changed = True
 
     @property
     def open_kinds(self) -> tuple[str, ...]:
         return self._tallies.open_kinds
 
     def observe(
-        self, descriptor: Array, bundle_score: float, known: KnownCameras, rate: float, frozen_after: int = FROZEN_AFTER
+        self,
+        descriptor: Array,
+        bundle_score: float,
+        known: KnownCameras,
+        rate: float,
+        frozen_after: int = IncidentRules.frozen_after,
     ) -> Observation:
-        self._has_changed = True
         self._counts["frame"] += 1
         frame = int(self._counts["frame"])
         sketch = sketch_of(descriptor, frame)
@@ -93,7 +95,6 @@ class Camera:
 
     def accept(self) -> tuple[Change, ...]:
         """Makes the present look normal, and returns the closings."""
-        self._has_changed = True
         frame, kinds = int(self._counts["frame"]), set(self.open_kinds)
         self._memory.trust_until(frame)
         if "frozen" in kinds:
@@ -107,13 +108,12 @@ class Camera:
         return self._tallies.close_all(Finding("accepted", 1, "the present look was accepted as normal"))
 
     def changed_pieces(self) -> dict[int, bytes]:
-        """Returns and forgets what changed since the last call: 0 is the header, and 1 to SLOTS a sketch each."""
-        memory = self._memory
-        pieces = {slot + 1: pack([memory.sketches[slot : slot + 1]]) for slot in sorted(memory.changed_slots)}
-        if self._has_changed:
-            pieces[0] = pack([*self._header(), memory.checksum()])
-        self._has_changed, memory.changed_slots = False, set()
-        return pieces
+        """Returns the header as piece 0, and each sketch that has changed since the last call, from 1 to SLOTS."""
+        slots, self._memory.changed_slots = self._memory.changed_slots, set()
+        return self._pieces(sorted(slots))
+
+    def all_pieces(self) -> dict[int, bytes]:
+        return self._pieces(np.flatnonzero(self._memory.is_used).tolist())
 
     @classmethod
     def from_pieces(cls, pieces: Mapping[int, bytes]) -> Self:
@@ -126,8 +126,11 @@ class Camera:
             unpack_into([memory.sketches[slot : slot + 1]], pieces, slot + 1)
         if checksum != memory.checksum():
             raise ValueError("the camera's pieces do not belong together")
-        camera._has_changed = False
         return camera
+
+    def _pieces(self, slots: list[int]) -> dict[int, bytes]:
+        sketches = {slot + 1: pack([self._memory.sketches[slot : slot + 1]]) for slot in slots}
+        return sketches | {0: pack([*self._header(), self._memory.checksum()])}
 
     def _header(self) -> list[Array]:
         states = [part.state for part in (self._motion, self._calibration, self._tallies)]

@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 
 KINDS = ("moved", "obstructed", "blurred", "colour", "exposure", "frozen", "drift")
-FROZEN_AFTER = 20  # frames, by default
-SETTLING_FRAMES = 12  # in which a camera learns after `accept`
 
 
 @dataclass(frozen=True)

@@ -1,55 +1,30 @@
-"""Why an incident opened, in words."""
+"""Says in words why the drift detector opened an incident."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lpath_stream.common.fault_names import OTHER, only_names_a_fault
-from lpath_stream.common.wording import duration
-from lpath_stream.errors import ImageError
 from lpath_stream.scoring.baseline import MEANS
 from lpath_stream.scoring.causes import likeliest_faults
 from lpath_stream.scoring.reasons import MAX_REASONS, Reason, distinct
 from lpath_stream.scoring.scorer import Scorer
 from lpath_stream.stream.cusum import Evidence
-from lpath_stream.stream.events import P_VALUE_TESTS
+from lpath_stream.stream.detectors.drift.events import P_VALUE_TESTS
+from lpath_stream.stream.incidents import STREAM_VIEW
 
-VIEW = "stream"
-MAX_CURE_CHARACTERS = 500
 TELLING_RATE = 0.01
-DEAD_LETTERS = Reason(VIEW, "dead_letters", "high", "many records are no readable image")
-FORGOTTEN = Reason(VIEW, "records", "low", "the source is no longer tracked")
-DISPLACED = Reason(VIEW, "records", "low", "not repaired, but forgotten: its partition has too many cameras")
-GIVEN_UP = Reason(VIEW, "records", "low", "not repaired, but forgotten: no frame has come for 30 days")
-RESTARTED = Reason(VIEW, "records", "low", "not repaired, but forgotten: a bundle of another profile took over")
-SENDS_AGAIN = Reason(VIEW, "records", "high", "frames are coming again")
-ACCEPTED = Reason(VIEW, "accepted", "high", "an operator accepted the present look as normal")
-EXCUSED = Reason(VIEW, "accepted", "high", "an operator accepted that it has stopped sending")
-OTHER_IMAGES = Reason(VIEW, "statistics", "high", "the images differ from the normal ones, in no way that has a name")
-UNUSUAL_IMAGES = Reason(VIEW, "p_value", "low", "more unusual images than normal")
-
-
-def overdue(silence_ms: int, usual_ms: int) -> Reason:
-    usual = f"it usually sends at least every {duration(max(usual_ms, 1000) / 1000)}"
-    return Reason(VIEW, "records", "low", f"no frame has come for {duration(silence_ms / 1000)}; {usual}")
-
-
-def dead_letters(error: ImageError | None) -> tuple[Reason, ...]:
-    """With why the record that set it off is one, since that names the cure. Replay doesn't compare reasons."""
-    if error is None:
-        return (DEAD_LETTERS,)
-    return (DEAD_LETTERS, Reason(VIEW, error.code, "high", f"for example, {error.message[:MAX_CURE_CHARACTERS]}"))
+OTHER_IMAGES = Reason(
+    STREAM_VIEW, "statistics", "high", "the images differ from the normal ones, in no way that has a name"
+)
+UNUSUAL_IMAGES = Reason(STREAM_VIEW, "p_value", "low", "more unusual images than normal")
 
 
 def frozen(images: int) -> Reason:
-    return Reason(VIEW, "repeats", "high", f"the same image {images} times in a row")
-
-
-def silent(seconds: float) -> Reason:
-    return Reason(VIEW, "records", "low", f"no record for {seconds:,.0f} s, while other sources went on")
+    return Reason(STREAM_VIEW, "repeats", "high", f"the same image {images} times in a row")
 
 
 def drifted(scorer: Scorer, row: NDArray[np.float32], lacking: Evidence, threshold: int) -> tuple[Reason, ...]:
-    """`lacking` is how far each test was from the threshold when `row` took one across it."""
+    """Names what has moved. `lacking` is how far each test was from the threshold when `row` took one across it."""
     tests = len(P_VALUE_TESTS)
     by_signals = lacking[tests:].reshape(scorer.baseline.limits.shape).min(axis=0)  # (sides, signals)
     nearest = np.argsort(by_signals, axis=None, kind="stable")[: (by_signals < threshold / 2).sum()]

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lpath_stream.stream.cusum import FULL_WEIGHT
-from lpath_stream.stream.source_memory import Memories
+from lpath_stream.stream.detectors.drift.memory import Memories
 
 FIRST_BLOCK, BLOCK = 8, 256
 # Between unrelated images a signal takes its median step half of the time. The margin is for chance.

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from lpath_stream.scoring.baseline import upper_bound
 from lpath_stream.scoring.rows import Floats
 from lpath_stream.stream.cusum import FULL_WEIGHT, Evidence, are_changes, running_sums, sums_after_change
-from lpath_stream.stream.events import Events
-from lpath_stream.stream.sample_weight import CAUTION, end_blocks, left_in_block
-from lpath_stream.stream.source_memory import Memories
+from lpath_stream.stream.detectors.drift.events import Events
+from lpath_stream.stream.detectors.drift.memory import Memories
+from lpath_stream.stream.detectors.drift.sample_weight import CAUTION, end_blocks, left_in_block
 
 LEARNING_IMAGES = 200
 # A camera that stands still adds nothing, unless what it shows is rare; and it must be able to recover.

@@ -1,0 +1,56 @@
+"""The input of the stream core: records as columns, and the control events that come between them."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lpath_stream.errors import ImageError
+from lpath_stream.scoring.rows import Floats
+
+# Each is named as in the feature log, and has a value for each record of a batch.
+Columns: TypeAlias = dict[str, NDArray[Any]]
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Holds records in order. Each field has a value for each record, and a placeholder where `is_scored` is false."""
+
+    offsets: NDArray[np.int64]
+    timestamps: NDArray[np.int64]  # the records' own, in ms; negative for none
+    observed_at: NDArray[np.int64]  # the worker's clock when it read them, in ms; 0 where that is unknown
+    sources: list[str | None]
+    is_scored: NDArray[np.bool_]  # false for a dead letter
+    errors: list[ImageError | None]  # why each dead letter is one, where that is known
+    rows: NDArray[np.float32]
+    descriptors: NDArray[np.uint8]  # frame descriptors, of no length unless the bundle makes them
+    false_alarm_rates: Floats
+
+    def __len__(self) -> int:
+        return len(self.offsets)
+
+    def __getitem__(self, part: slice) -> Self:
+        return replace(self, **{name: column[part] for name, column in vars(self).items()})
+
+    def take(self, indices: NDArray[np.intp]) -> Self:
+        columns: dict[str, Any] = {
+            name: [column[index] for index in indices] if isinstance(column, list) else column[indices]
+            for name, column in vars(self).items()
+        }
+        return replace(self, **columns)
+
+
+class ControlEvent(NamedTuple):
+    """Something that happens to a source between two records. Its incident messages record it, so that it replays."""
+
+    before_offset: int
+    observed_at: int  # the worker's clock, in ms
+    trigger: Literal["idle", "accept"]  # it is overdue and no record waits; or an operator accepts how it looks
+    source: str | None
+    request: tuple[int, int] | None = None  # orders a source's requests, so that each is taken once
+
+
+def object_column(values: list[Any]) -> NDArray[np.object_]:
+    """Makes a column of Python objects. `np.array` would turn tuples into a second axis."""
+    return np.fromiter(values, object, len(values))

@@ -1,0 +1,114 @@
+"""Encodes a judged batch as the messages of one transaction, which account for each of its records."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lpath_stream.common.stored import to_stored
+from lpath_stream.kafka.consumer import Partition
+from lpath_stream.log.feature_rows import FeatureRows
+from lpath_stream.log.messages import Author, Origin
+from lpath_stream.log.schema import DEAD_LETTERS, INCIDENTS, PREVIEWS
+from lpath_stream.log.stream_context import StreamContext
+from lpath_stream.model.monitor import Monitor
+from lpath_stream.stream.incidents import IncidentChange
+from lpath_stream.worker.batch_reader import InputBatch
+from lpath_stream.worker.changelog import Changelog
+from lpath_stream.worker.commits import Output, Transaction
+from lpath_stream.worker.config import WorkerConfig
+from lpath_stream.worker.outputs.chains import Chains
+from lpath_stream.worker.outputs.writer import OutputWriter
+from lpath_stream.worker.pictures.renderer import Pictures, ThumbnailRenderer
+from lpath_stream.worker.preflight import CheckedTopics
+from lpath_stream.worker.streams import PartitionStep
+
+
+class EncodedBatch(NamedTuple):
+    transaction: Transaction
+    steps: list[PartitionStep]
+    past_limits: Counter[str]  # by the name of the limit
+
+
+@dataclass(frozen=True)
+class Encoder:
+    config: WorkerConfig
+    checked: CheckedTopics
+    changelog: Changelog
+    chains: Chains
+    renderer: ThumbnailRenderer
+
+    def encode(self, monitor: Monitor, batch: InputBatch, steps: list[PartitionStep]) -> EncodedBatch:
+        writer = OutputWriter(Author(self.config.group, monitor.model_id), self.config.topics, self.checked.size_limits)
+        outputs: list[Output] = []
+        all_rows: list[FeatureRows] = []
+        for judged in steps:
+            partition, stream, images, step = judged
+            self.chains.begin_batch(partition, int(images.offsets[0]) if len(images) else stream.next_offset - 1)
+            context = StreamContext(stream.since, self.config.incidents).text(batch.read_at)
+            pictures = Pictures()
+            if images.is_scored.any():
+                pictures = self.renderer.draw(monitor, images, step, writer, batch.read_at)
+                all_rows.append(rows := self._feature_rows(monitor, judged, pictures, context))
+                outputs += [writer.alert(rows, index) for index in np.flatnonzero(rows.columns["is_ood"]).tolist()]
+            incidents = [self._incident(writer, judged, change, pictures) for change in step.incidents]
+            dead_letters = [
+                writer.dead_letter(origin, error, context)
+                for origin, error in zip(images.origins, images.errors, strict=True)
+                if error
+            ]
+            outputs += self.chains.sealed(partition, INCIDENTS, incidents)
+            outputs += self.chains.sealed(partition, DEAD_LETTERS, dead_letters)
+            outputs += pictures.evidence
+            outputs += map(writer.checked, self.changelog.write(partition, stream, step))
+        if all_rows:  # last in each chain, so that a partition's latest row accounts for all that came before
+            outputs += writer.segments(all_rows, self.chains)
+        return EncodedBatch(self._transaction(batch, steps, outputs), steps, _past_limits(steps, writer))
+
+    def _feature_rows(self, monitor: Monitor, judged: PartitionStep, pictures: Pictures, context: str) -> FeatureRows:
+        images, verdicts = judged.images, judged.step.verdicts
+        kept = np.flatnonzero(images.is_scored).tolist()
+        columns: dict[str, list[Any]] = {name: column[kept].tolist() for name, column in verdicts.items()}
+        columns["reasons"] = [[to_stored(reason) for reason in reasons] for reasons in columns["reasons"]]
+        columns["false_alarm_rate"] = images.false_alarm_rates[kept].tolist()
+        columns["image_sha256"] = [images.sha256s[at] for at in kept]
+        columns["incident_tests"] = [context] * len(kept)
+        of_alerts = {at: fields for at, fields in pictures.thumbnails.items() if verdicts["is_ood"][at]}
+        for name in PREVIEWS:
+            columns[name] = [of_alerts[at].get(name) if at in of_alerts else None for at in kept]
+        if images.embeddings.shape[1]:
+            columns["embedding"] = [embedding.tobytes() for embedding in images.embeddings[kept]]
+        if pictures.regions is not None:
+            columns["region"] = [pictures.regions.get(at) for at in kept]
+        if self.config.messages.fetching:
+            columns["address"] = [images.arrivals[at].address for at in kept]
+        if any(unscored := [images.arrivals[at].unscored_images for at in kept]):
+            columns["unscored_images"] = unscored
+        origins = [images.origins[at] for at in kept]
+        return FeatureRows(origins, monitor.bundle.scorer.statistics, images.rows[kept], columns)
+
+    def _incident(
+        self, writer: OutputWriter, judged: PartitionStep, change: IncidentChange, pictures: Pictures
+    ) -> Output:
+        if event := change.event:  # it follows a record, and has its own time
+            place = (self.checked.input.name, self.checked.input.id, judged.partition, event.before_offset - 1)
+            origin = Origin(*place, None, event.observed_at, None, {}, change.source, False)
+            return writer.incident(origin, change, event.trigger)
+        origin = judged.images.origins[change.at]
+        drawn = pictures.thumbnails.get(change.at, {}) if origin.source == change.source else {}
+        return writer.incident(origin, change, "record", drawn.get("thumbnail"))
+
+    def _transaction(self, batch: InputBatch, steps: list[PartitionStep], outputs: list[Output]) -> Transaction:
+        topic = self.checked.input.name
+        next_offsets = {Partition(topic, judged.partition): judged.stream.next_offset for judged in steps}
+        chain_ends = {judged.partition: str(self.chains.by_partition[judged.partition].end) for judged in steps}
+        return Transaction(outputs, next_offsets, chain_ends, batch.membership)
+
+
+def _past_limits(steps: list[PartitionStep], writer: OutputWriter) -> Counter[str]:
+    counts = Counter(message_bytes=writer.shortened)
+    for judged in steps:
+        counts["label_bytes"] += sum(origin.truncated for origin in judged.images.origins)
+        counts.update(judged.step.untracked)
+    return counts

@@ -1,0 +1,102 @@
+"""Measures decoded records into the one columnar batch that every later step reads."""
+
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lpath_stream.errors import ImageError
+from lpath_stream.inputs.preprocessing import Pixels
+from lpath_stream.log.messages import Origin
+from lpath_stream.model.monitor import Monitor
+from lpath_stream.stream.batch import Batch
+from lpath_stream.worker.batch_reader import InputBatch, LostRecords
+from lpath_stream.worker.decoding.outcomes import Arrival, Decoded, Original, Outcome, arrival_of
+from lpath_stream.worker.decoding.pool import Decoding
+from lpath_stream.worker.health.metrics import Metrics
+
+NO_IMAGE = Decoded(b"", "", (0, 0))
+
+
+@dataclass(frozen=True)
+class ImageBatch(Batch):
+    """Adds to the stream's batch what the outputs need of each record."""
+
+    origins: list[Origin]
+    arrivals: list[Arrival]
+    originals: list[Original]  # what pictures are drawn from
+    pixels: list[bytes]
+    sha256s: list[str]
+    sizes: list[tuple[int, int]]
+    embeddings: NDArray[np.int8]
+
+    @classmethod
+    def measured(
+        cls, monitor: Monitor, origins: list[Origin], values: list[bytes | None], outcomes: list[Outcome], read_at: int
+    ) -> Self:
+        preprocessing, count = monitor.bundle.preprocessing, len(outcomes)
+        errors = [outcome if isinstance(outcome, ImageError) else None for outcome in outcomes]
+        images = [outcome if isinstance(outcome, Decoded) else NO_IMAGE for outcome in outcomes]
+        arrivals = [arrival_of(outcome) for outcome in outcomes]
+        is_scored = np.array([error is None for error in errors], bool)
+        pixels = _stacked([image.pixels for image in images], preprocessing.length)
+        rows, embeddings = monitor.measure(pixels)
+        return cls(
+            offsets=np.array([origin.offset for origin in origins], np.int64),
+            timestamps=np.array([-1 if origin.timestamp is None else origin.timestamp for origin in origins], np.int64),
+            observed_at=np.full(count, read_at),
+            sources=[origin.source for origin in origins],
+            is_scored=is_scored,
+            errors=errors,
+            rows=_scattered(rows, is_scored),
+            descriptors=_scattered(preprocessing.descriptors(pixels), is_scored),
+            false_alarm_rates=np.full(count, monitor.false_alarm_rate),
+            origins=origins,
+            arrivals=arrivals,
+            originals=[arrival.kept or value for arrival, value in zip(arrivals, values, strict=True)],
+            pixels=[image.pixels for image in images],
+            sha256s=[image.image_sha256 for image in images],
+            sizes=[image.size for image in images],
+            embeddings=_scattered(embeddings, is_scored),
+        )
+
+    @classmethod
+    def joined(cls, parts: list[Self]) -> Self:
+        columns: dict[str, Any] = {}
+        for name, first in vars(parts[0]).items():
+            pieces = [getattr(part, name) for part in parts]
+            columns[name] = list(chain.from_iterable(pieces)) if isinstance(first, list) else np.concatenate(pieces)
+        return cls(**columns)
+
+    def pixels_at(self, indices: list[int]) -> Pixels:
+        return _stacked([self.pixels[index] for index in indices], len(self.pixels[indices[0]]))
+
+
+def measure_batch(monitor: Monitor, batch: InputBatch, decoding: Decoding, metrics: Metrics) -> ImageBatch:
+    """Measures each share as soon as it is decoded. It touches no state, so it may run ahead in another thread."""
+    parts, start = [], 0
+    for share in decoding.shares() if batch.records else [[]]:
+        part = slice(start, start + len(share))
+        outcomes = [
+            record.error() if isinstance(record, LostRecords) else outcome
+            for record, outcome in zip(batch.records[part], share, strict=True)
+        ]
+        with metrics.timing("features"):
+            parts.append(
+                ImageBatch.measured(monitor, batch.origins[part], decoding.values[part], outcomes, batch.read_at)
+            )
+        start = part.stop
+    return ImageBatch.joined(parts)
+
+
+def _stacked(pixels: list[bytes], length: int) -> Pixels:
+    return np.frombuffer(b"".join(pixels), np.uint8).reshape(-1, length)
+
+
+def _scattered(values: NDArray[Any], is_scored: NDArray[np.bool_]) -> NDArray[Any]:
+    """Puts each image's values at its record's place, with zeros for the dead letters."""
+    column = np.zeros((len(is_scored), values.shape[1]), values.dtype)
+    column[is_scored] = values
+    return column

@@ -1,0 +1,115 @@
+"""Checks the topics, builds the worker's parts, and runs its loop."""
+
+import threading
+from collections import Counter
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+
+from lpath_stream.common.loggers import get_logger
+from lpath_stream.errors import LPathError
+from lpath_stream.kafka.cluster import Cluster
+from lpath_stream.kafka.consumer import Commit
+from lpath_stream.kafka.failures import BrokerError
+from lpath_stream.model.monitor import Monitor
+from lpath_stream.worker.batch_reader import BatchReader
+from lpath_stream.worker.changelog import Changelog
+from lpath_stream.worker.commits import Committer
+from lpath_stream.worker.config import WorkerConfig
+from lpath_stream.worker.control import ControlTopic
+from lpath_stream.worker.decoding.pool import DecoderPool
+from lpath_stream.worker.encoding import Encoder
+from lpath_stream.worker.health.activity import Activity
+from lpath_stream.worker.health.metrics import Metrics
+from lpath_stream.worker.health.status_server import serving_status
+from lpath_stream.worker.health.watchdog import Watchdog
+from lpath_stream.worker.loop import WorkerLoop
+from lpath_stream.worker.outputs.chains import Chains
+from lpath_stream.worker.pictures.renderer import ThumbnailRenderer
+from lpath_stream.worker.preflight import preflight
+from lpath_stream.worker.reloading import Reloader
+from lpath_stream.worker.state_topic import StateTopic
+from lpath_stream.worker.streams import Streams
+
+log = get_logger(__name__)
+
+CONNECT_TRIES = 3
+
+
+def run_worker(
+    monitor: Monitor,
+    cluster: Cluster,
+    config: WorkerConfig,
+    stop: threading.Event,
+    totals: Counter[str],
+    on_start: Callable[[], None] = lambda: None,
+) -> None:
+    """Runs until `stop` is set, and finishes the batches in hand. `totals` counts what it commits."""
+    metrics = Metrics()
+    with ExitStack() as stack:
+        hold = stack.enter_context
+        watchdog = hold(Watchdog(config.health.stuck_after))
+        hold(serving_status(config.health, metrics, watchdog))
+        checked = preflight(cluster, config, stop)
+        state_topic = hold(closing(StateTopic(cluster, config.topics.state, checked.state_partitions)))
+        state_topic.check_access()
+        decoders = hold(closing(DecoderPool(config.decoders, config.messages, metrics, config.kept_bytes)))
+        reader = hold(closing(BatchReader(cluster, checked.input, config)))
+        committer = hold(closing(Committer(cluster, reader.member, config, min(checked.size_limits.values()))))
+        _connect(committer, config.group, stop)
+        control = hold(closing(ControlTopic(cluster, config.topics.control)))
+        control.read_for(monitor.bundle.detector)
+
+        changelog, chains = Changelog(state_topic, checked.input), Chains(checked.input, config.key)
+        streams = Streams(checked.input, config.incidents, control.requests)
+        renderer = ThumbnailRenderer(config, decoders.for_previews, metrics)
+        encoder = Encoder(config, checked, changelog, chains, renderer)
+        activity = Activity(reader, streams, metrics, watchdog, totals)
+        bundles = Reloader(monitor, config.reload_from, metrics)
+        loop = WorkerLoop(
+            config, bundles, reader, control, decoders, streams, encoder, committer, activity, metrics, watchdog
+        )
+        hold(closing(loop))
+
+        def restore(committed: dict[int, Commit | None]) -> None:
+            """These parts run ahead of the commits, so each rewind takes them back."""
+            changelog.restore(streams.by_partition, committed)
+            chains.restore(committed)
+            committer.restore(committed)
+
+        reader.before_seeking, reader.after_seeking = loop.abandon, restore
+        _log_start(monitor, config)
+        on_start()
+        loop.run(stop)
+    log.info("Stopped", **totals)
+
+
+def _connect(committer: Committer, group: str, stop: threading.Event) -> None:
+    """A broker that will never start a transaction looks like one that is restarting, so the tries are limited."""
+    for tries_left in reversed(range(CONNECT_TRIES)):
+        try:
+            committer.connect()
+            return
+        except BrokerError as error:
+            if tries_left and not (error.is_permanent or stop.is_set()):
+                log.warning("The broker would not start a transaction. Trying again", cause=error.cause)
+                continue
+            raise LPathError(
+                f"The broker would not start a transaction: {error.cause}. It must be up. It must allow Write on "
+                f"transactional ids that start with '{group}.'. With fewer than three brokers, lower "
+                "transaction.state.log.replication.factor and .min.isr. If it has no transactions, use "
+                "--delivery at-least-once."
+            ) from error
+
+
+def _log_start(monitor: Monitor, config: WorkerConfig) -> None:
+    log.info(
+        "Started",
+        topic=config.topics.input,
+        group=config.group,
+        delivery=config.delivery,
+        model_id=monitor.model_id,
+        device=monitor.device,
+        rate=monitor.false_alarm_rate,
+        engine=type(monitor.engine).__name__,
+        **({"signing_key_id": config.key.id.hex()} if config.key else {}),
+    )
