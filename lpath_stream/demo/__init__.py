@@ -1,1 +1,1 @@
-"""The whole job in one command, on images that a dependency ships."""
+"""Runs the whole workflow in one command, on images that a dependency ships."""

@@ -1,4 +1,7 @@
-"""Made-up fixed cameras, from the two photographs that scikit-learn ships (CC BY 2.0: danielbuechele and vultilion)."""
+"""Simulates fixed cameras from the two photographs that scikit-learn ships.
+
+The photographs are by danielbuechele and vultilion, under CC BY 2.0.
+"""
 
 from collections.abc import Iterator
 from functools import cache
@@ -11,7 +14,7 @@ from sklearn.datasets import load_sample_image
 
 WIDTH, HEIGHT = 256, 192
 FRAMES_A_DAY = 48
-# Each camera's photograph, and its part of it.
+# Each camera's photograph, and the box that it shows.
 VIEWS = {
     "pagoda": ("china.jpg", (0, 20, 520, 410)),
     "lake": ("china.jpg", (320, 180, 640, 420)),
@@ -24,7 +27,10 @@ _SENSOR_NOISE = 1.5
 
 
 def frames(camera: str, start: int = 0, seed: int = 0, frames_a_day: int = FRAMES_A_DAY) -> Iterator[Image.Image]:
-    """The endless frames of one of VIEWS. Frame 0 is at noon, and a frame depends only on its number and the seed."""
+    """Yields the endless frames of one of VIEWS.
+
+    Frame 0 is at noon, and a frame depends only on its number and the seed.
+    """
     scene, lamps = _scene(camera)
     for number in count(start):
         rng = np.random.default_rng([seed, list(VIEWS).index(camera), number])
@@ -57,7 +63,7 @@ def smear(frame: Image.Image) -> Image.Image:
 
 @cache
 def _scene(camera: str) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    """The view in full daylight, and the light that its lamps throw on it by night."""
+    """Returns the view in full daylight, and the light that its lamps add at night."""
     name, box = VIEWS[camera]
     view = Image.fromarray(load_sample_image(name)).resize((WIDTH, HEIGHT), Image.Resampling.LANCZOS, box)
     y, x = np.mgrid[:HEIGHT, :WIDTH] / WIDTH

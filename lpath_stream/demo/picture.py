@@ -1,4 +1,4 @@
-"""The demo's incidents, each beside what its camera saw before."""
+"""Draws each of the demo's incidents beside a normal frame from the same camera."""
 
 import textwrap
 from pathlib import Path
@@ -11,7 +11,7 @@ from lpath_stream.log.notices import Incident
 
 
 def draw_incidents(incidents: list[tuple[Incident, Path]], out: Path) -> None:
-    """Each comes with the frame that set it off."""
+    """Saves one figure of the incidents, each of which is paired with the frame that opened it."""
     figure = Figure(figsize=(6.4 * len(incidents), 3.2), layout="constrained")
     for part, (incident, frame) in zip(figure.subfigures(1, len(incidents), squeeze=False)[0], incidents, strict=True):
         words = textwrap.fill(f"{incident.source}, {incident.kind}: {incident.reasons[0].text}", 72)

@@ -1,4 +1,4 @@
-"""`demo`: fit, stream, alert, archive, replay and report, with nothing set up."""
+"""Runs the `demo` command: fit, stream, alert, archive, replay and report, with no setup."""
 
 import shlex
 import shutil
@@ -33,7 +33,7 @@ EPOCHS = 4
 
 
 def run_demo(out: Path | None, fault: str, embedded: bool) -> bool:
-    """Whether all went as it should."""
+    """Runs the demo, and returns whether replay verified the log of every frame."""
     if fault not in DEMO_FAULTS:
         raise UsageError(f"There is no fault {fault!r}. Choose from {', '.join(DEMO_FAULTS)}.")
     folder = _new_folder(out)

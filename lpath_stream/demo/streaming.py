@@ -1,4 +1,4 @@
-"""The demo's live part: a worker, a sender and a subscriber, as threads that end with the demo."""
+"""Runs the demo's worker, producer and alert subscriber as threads that end with the demo."""
 
 import threading
 import time
@@ -23,7 +23,7 @@ from lpath_stream.worker.config import WorkerConfig
 from lpath_stream.worker.loop import run_worker
 
 WAIT_SECONDS = 60
-NEWS = {
+NARRATION = {
     0: "Night falls, and day comes again. That is no fault.",
     FAULTS_FROM[KNOCKED]: f"Something knocks {KNOCKED}.",
     FAULTS_FROM[SMEARED]: f"Something happens to the lens of {SMEARED}.",
@@ -33,7 +33,10 @@ NEWS = {
 def stream_frames(
     monitor: Monitor, cluster: Cluster, config: WorkerConfig, frames: list[Path]
 ) -> list[tuple[Incident, Path]]:
-    """Sends them as if taken over the last days. Returns each incident that opens, with the frame that set it off."""
+    """Sends the frames with timestamps from the last few days.
+
+    Returns each incident that opens, with the frame that opened it.
+    """
     stop, totals, notices = threading.Event(), Counter[str](), list[Alert | Incident]()
     cameras = len(frames) // STREAMED_FRAMES
     first_noon = (now_ms() // 86_400_000 - 3) * 86_400_000 + 43_200_000
@@ -62,8 +65,8 @@ def stream_frames(
     with ThreadPoolExecutor() as threads, closing(StreamProducer(cluster, 2**20)) as producer:
         running = [threads.submit(run_worker, monitor, cluster, config, stop, totals), threads.submit(subscribe)]
         try:
-            for start, end in pairwise([*NEWS, STREAMED_FRAMES]):
-                print(f"   {NEWS[start]}")
+            for start, end in pairwise([*NARRATION, STREAMED_FRAMES]):
+                print(f"   {NARRATION[start]}")
                 for index in range(start * cameras, end * cameras):
                     camera, taken_at = sent[index]
                     producer.send(config.topics.input, camera.encode(), frames[index].read_bytes(), taken_at)

@@ -14,7 +14,7 @@ DETAIL_ORDERS = {"lp": 0.5, "l2": 2.0}
 
 
 def band_norms(planes: Tensor, *names: str) -> Columns:
-    """Norms of the second differences, at half the scale for each further name."""
+    """Returns norms of the second differences, halving the resolution for each name after the first."""
     columns: Columns = {}
     for scale, name in enumerate(names):
         planes = halved(planes) if scale else planes
@@ -23,7 +23,7 @@ def band_norms(planes: Tensor, *names: str) -> Columns:
 
 
 def band_words(**bands: tuple[str, str, str]) -> Words:
-    """Each band with its kind of detail, and how a picture looks with more and with less of that."""
+    """Builds the wording from each band's kind of detail, and how an image looks with more and with less of it."""
     words = {}
     for band, (kind, more, less) in bands.items():
         words[f"log_{band}_lp"] = (f"{more}, with more {kind} detail", f"{less}, with less {kind} detail")

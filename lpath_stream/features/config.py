@@ -1,4 +1,4 @@
-"""What a feature row is made of. Apart from the networks, so that a bundle can be read without torch."""
+"""Describes the networks and statistics of a feature row. It imports no torch, so a bundle can be read without it."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -32,7 +32,7 @@ class NetworkConfig:
         return self.latent - (self.linear_latent or 0)
 
     def with_linear_path(self) -> Self:
-        """The latents past those that are learnt go to principal axes, of which there is one for each pixel value."""
+        """Assigns the latents beyond the learnt ones to principal axes, up to one for each pixel value."""
         linear = min(self.latent - LEARNT_LATENT, self.channels * self.size**2)
         if linear <= 0:
             return self
@@ -57,7 +57,7 @@ class FeatureConfig:
     network: NetworkConfig
     residual_latent: int | None = None  # LPath-2M takes u and s from a second VAE, of this latent size
     norms: str = "lp+lq"
-    # The exponents of the two norms: a small p measures how wide a vector is, a large q how tall.
+    # The exponents of the two norms: a small p responds to many small entries, and a large q to the largest.
     p: float = 0.5
     q: float = 8.0
     embedding: EmbeddingConfig | None = None
@@ -73,7 +73,7 @@ class FeatureConfig:
 
     @property
     def scored_decoder(self) -> str:
-        """The one that gives u and s."""
+        """Returns the kind of decoder that gives the paper's statistics u and s."""
         return self.residual_decoder or self.network.decoder
 
     @property
@@ -82,10 +82,10 @@ class FeatureConfig:
 
     @property
     def has_mobilenet(self) -> bool:
-        """Then the feature pass also gives the embedding that is logged, after the statistics."""
+        """Returns whether the pretrained network is MobileNet, whose embedding is logged after the statistics."""
         return self.embedding is not None and self.embedding.model_type == MOBILENET
 
     @property
     def is_heavy(self) -> bool:
-        """A large embedding or a categorical decoder takes many megabytes an image."""
+        """Returns whether an image takes many megabytes, as with a large embedding or a categorical decoder."""
         return (self.embedding is not None and not self.has_mobilenet) or self.network.decoder == "categorical"

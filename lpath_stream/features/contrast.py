@@ -1,6 +1,6 @@
-"""Statistics that are learnt by telling the normal images from corrupted copies of them.
+"""Learns statistics by classifying normal images against synthetic corruptions of them.
 
-A distance spends its false alarms on every odd normal image. These spend them on those that look corrupted.
+A distance raises false alarms on any unusual normal image. A classifier raises them only on those that look corrupted.
 """
 
 from collections.abc import Iterator
@@ -16,13 +16,13 @@ FOLDS = 5
 BATCH_SIZE, WARM_UP_STEPS, WEIGHT_DECAY = 256, 20, 0.1
 UNITS, LEARNING_RATE = 96, 0.005
 IMAGES_A_STEP, LEAST_STEPS, MOST_STEPS = 6, 400, 1500
-# Noise of so many standard errors, up to one standard deviation, keeps a few images from being memorised.
+# Input noise in standard errors, capped at one standard deviation. It prevents overfitting to a small training set.
 JITTER = 22.0
 MIXING = 0.3
 
 
 class Examples(NamedTuple):
-    """The normal images, in order, and then their copies."""
+    """Holds a classifier's training set: the normal images in order, followed by their corrupted copies."""
 
     vectors: Tensor
     labels: Tensor  # 0 for a normal image, and for a copy the number of its corruption
@@ -34,19 +34,23 @@ class Examples(NamedTuple):
         return self.vectors[: int((self.labels == 0).sum())]
 
     def held_out(self, folds: Tensor) -> Iterator[Tensor]:
-        """Which examples each fold holds. A copy is in its source's fold, or it would give that image away."""
+        """Yields a mask of each fold's examples.
+
+        A copy shares its source's fold, or it would leak that image into training.
+        """
         groups = (torch.unique(folds, return_inverse=True)[1] % FOLDS)[self.sources]
         return (groups == group for group in groups.unique())
 
 
 class Learnt(Distance):
+    """A statistic that is trained on corrupted copies as well as on normal images."""
     def cross_learn(self, examples: Examples, folds: Tensor) -> Tensor:
-        """Fits itself, and gives each normal image's statistics as learnt from the other folds."""
+        """Fits the statistic, and returns its out-of-fold values for the normal images."""
         raise NotImplementedError
 
 
 class Contrast(Learnt):
-    """The log odds that an image is a corrupted one, by a network of one hidden layer."""
+    """Gives the log odds that an image is corrupted, using a network with one hidden layer."""
 
     mean: Tensor
     inner: Tensor
@@ -73,7 +77,7 @@ class Contrast(Learnt):
 
 
 class Training(NamedTuple):
-    """Of a network of one hidden layer, which gives the log odds of each corruption against a normal image."""
+    """Trains a network with one hidden layer, which gives the log odds of each corruption against a normal image."""
 
     units: int
     steps: int
@@ -83,10 +87,10 @@ class Training(NamedTuple):
     normal_share: float  # of each batch
 
     def cross_learn(self, examples: Examples, folds: Tensor) -> tuple[list[Tensor], Tensor]:
-        """The mean of the folds' networks, as one; and each normal image's odds by the network that never saw it.
+        """Returns the folds' networks merged into one ensemble, and each normal image's out-of-fold log odds.
 
-        A further network, trained on all, would have an offset of its own. Where the normal images are much alike,
-        that alone could put all of them past the threshold.
+        A separate network trained on all the images would have an offset of its own. If the normal images are very
+        similar, that alone could put all of them past the threshold.
         """
         normal, networks = examples.normal, []
         odds = torch.empty(len(normal), len(examples.priors))
@@ -99,7 +103,9 @@ class Training(NamedTuple):
 
     @torch.enable_grad()
     def _learn(self, examples: Examples, used: Tensor) -> list[Tensor]:
-        generator, (vectors, labels, *_) = torch.Generator().manual_seed(0), examples
+        generator = torch.Generator().manual_seed(0)
+        vectors = examples.vectors
+        labels = examples.labels
         length, normal_count = vectors.shape[1], int(self.normal_share * BATCH_SIZE)
         inner = torch.randn(length, self.units, generator=generator) / length**0.5
         weights = [inner, torch.zeros(self.units), torch.zeros(self.units, int(labels.max()))]

@@ -1,4 +1,4 @@
-"""Where the network runs."""
+"""Chooses the device that runs the networks, and keeps its arithmetic in full float32."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +12,7 @@ from lpath_stream.errors import LPathError, UsageError
 log = get_logger(__name__)
 
 LEAST_DRIVERS = {"12": 525, "13": 580}  # by CUDA's major version
-FINER_THAN_TF32 = 1 + 2**-11 - 2**-14  # TF32 makes 1 of it, whether it rounds or cuts
+FINER_THAN_TF32 = 1 + 2**-11 - 2**-14  # becomes 1 in TF32, whether that rounds or truncates
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -33,7 +33,7 @@ def choose_device(name: str = "auto") -> torch.device:
 
 
 def _why_no_cuda() -> str | None:
-    """None unless an NVIDIA driver is there, and too old for this torch."""
+    """Returns an explanation if the installed NVIDIA driver is too old for this torch, and otherwise None."""
     cuda, driver = torch.version.cuda or "", nvidia_driver()
     if driver is None or driver >= (least := LEAST_DRIVERS.get(cuda.partition(".")[0], 0)):
         return None
@@ -44,7 +44,11 @@ def _why_no_cuda() -> str | None:
 
 
 def check_precision(device: torch.device) -> None:
-    """The switches can be overridden, and some bundles' probe images don't show TF32. Products with 1 do."""
+    """Raises if the device multiplies in TF32.
+
+    Torch's switches can be overridden, and some bundles' probe images don't reveal that. A product with the identity
+    matrix does.
+    """
     values, identity = torch.full((8, 64, 16, 16), FINER_THAN_TF32, device=device), torch.eye(64, device=device)
     with full_precision():
         products = (torch.conv2d(values, identity[..., None, None]), torch.mm(values.view(-1, 64), identity))
@@ -57,7 +61,10 @@ def check_precision(device: torch.device) -> None:
 
 @contextmanager
 def full_precision() -> Iterator[None]:
-    """TF32, the default for convolutions on CUDA, keeps three digits: a GPU worker would disagree with a CPU fit."""
+    """Turns TF32 off.
+
+    It is CUDA's default for convolutions and keeps three digits, so a GPU worker would disagree with a CPU fit.
+    """
     backends = (torch.backends.cudnn.conv, torch.backends.cuda.matmul)  # type: ignore[attr-defined]
     before = [backend.fp32_precision for backend in backends]
     for backend in backends:
@@ -70,5 +77,5 @@ def full_precision() -> Iterator[None]:
 
 
 def is_out_of_memory(error: RuntimeError) -> bool:
-    """Only CUDA's allocator has an exception of its own; its libraries and MPS say it in words."""
+    """Recognises an out-of-memory error. CUDA's libraries and MPS have no exception class for it, only a message."""
     return isinstance(error, torch.OutOfMemoryError) or any(w in str(error) for w in ("out of memory", "ALLOC_FAILED"))

@@ -1,4 +1,4 @@
-"""Statistics that measure a vector against those of the normal images. Each gives a log distance."""
+"""Defines statistics that compare a feature vector with those of the normal images. Most are log distances."""
 
 import math
 import warnings
@@ -9,31 +9,37 @@ from torch.nn.functional import normalize
 
 # With fewer images than dimensions, most directions would seem to have no variance.
 SHRINKAGE = 0.1
-LEAST_VARIANCE = 1e-6  # where all normal images give one vector, an engine's rounding is still no distance
+LEAST_VARIANCE = 1e-6  # or rounding would count as distance when all normal images give the same vector
 MAX_COVARIANCE_ROWS = 20_000
 # Added to a squared distance: below it there is only rounding, which a logarithm would magnify.
 LEAST_SQUARE = 1e-3
-STRANGEST_PATCHES, STRANGEST_CELLS = 0.01, 2
-# Each cell borrows this much of its covariance from the others.
+TOP_PATCH_SHARE = 0.01
+TOP_CELLS = 2
+# Each cell's covariance is shrunk by this much towards the mean of all cells.
 POOLING = 0.3
 VECTORS_AT_ONCE = 1024
 LEAST_SPREAD = 0.02  # of one number of a vector; standardising must not magnify rounding
-# A cluster's covariance borrows from the common one, as if so many of its vectors had that.
+# A cluster's covariance is shrunk towards the overall one, which has the weight of COMMON_VECTORS vectors.
 CLUSTER_SIZE, MOST_CLUSTERS, COMMON_VECTORS = 500, 8, 300
 # The linear VAE's latents, and its decoder's variance in units of the vectors' mean variance.
 LINEAR_LATENTS, DECODER_VARIANCE = 128, 30
 
 
 class Distance(nn.Module):
+    """A statistic that is fitted on the feature vectors of normal images.
+
+    Each attribute that a subclass annotates as `Tensor` is a buffer. It is empty until it is fitted or loaded, and a
+    bundle stores it under that name.
+    """
     def fit(self, vectors: Tensor) -> None:
         raise NotImplementedError
 
     def by_place(self, vectors: Tensor) -> Tensor:
-        """(B, places, D) to squared distances, (B, places), where an image has a vector for each of its places."""
+        """Returns squared distances, (B, places), for images that have a vector at each place, (B, places, D)."""
         raise NotImplementedError
 
     def cross_fit(self, vectors: Tensor, folds: Tensor) -> Tensor:
-        """Fits on all, and gives each image's distance from the other folds: no new image will find itself."""
+        """Fits on all the images, and returns their out-of-fold distances, which are distributed like a new image's."""
         distances = torch.empty(len(vectors))
         at_once = max(1, VECTORS_AT_ONCE // vectors.shape[1:-1].numel())
         for fold in set(folds.tolist()):
@@ -65,7 +71,7 @@ class MahalanobisDistance(Distance):
 
 
 class MixtureDistance(Distance):
-    """The Mahalanobis distance from the nearest of a few clusters, for vectors whose numbers have different units."""
+    """Gives the Mahalanobis distance to the nearest of a few clusters, after standardising each feature."""
 
     centres: Tensor  # (clusters, 1, length), whitened
     mean: Tensor
@@ -93,9 +99,10 @@ class MixtureDistance(Distance):
 
 
 class LinearResidual(Distance):
-    """The paper's u, in a linear VAE: the share of a vector's deviation from the mean that the VAE doesn't explain.
+    """Gives the paper's u for a linear VAE: the fraction of a vector's deviation that the VAE doesn't explain.
 
-    Its other statistics, the latents' norms, grow with how typical of its class an image is, and not with how new.
+    The norms of the latents are left out, because they grow with how typical of its class an image is, and not with how
+    novel it is.
     """
 
     mean: Tensor
@@ -121,7 +128,7 @@ class LinearResidual(Distance):
 
 
 class CellDistance(MahalanobisDistance):
-    """(B, cells, D): each cell is held against the same cell of the normal images, and the strangest count."""
+    """Compares each cell of (B, cells, D) with the same cell of the normal images, and averages the top distances."""
 
     def fit(self, vectors: Tensor) -> None:
         vectors = vectors[:MAX_COVARIANCE_ROWS].double()
@@ -134,11 +141,14 @@ class CellDistance(MahalanobisDistance):
         return ((vectors - self.mean).transpose(0, 1) @ self.whitener).square().mean(dim=2).T
 
     def forward(self, vectors: Tensor) -> Tensor:
-        return log_root(self.by_place(vectors).topk(STRANGEST_CELLS, dim=1).values.mean(dim=1))
+        return log_root(self.by_place(vectors).topk(TOP_CELLS, dim=1).values.mean(dim=1))
 
 
 class NearestDistance(Distance):
-    """From a vector's direction to the nearest normal ones. Of an image's patches, the strangest few count."""
+    """Gives the cosine distance to the nearest normal vectors.
+
+    For an image's patches, it averages the largest few distances.
+    """
 
     bank: Tensor
 
@@ -161,7 +171,7 @@ class NearestDistance(Distance):
     def forward(self, vectors: Tensor) -> Tensor:
         squares = self.by_place(vectors)
         if squares.ndim == 2:
-            squares = squares.topk(math.ceil(STRANGEST_PATCHES * squares.shape[1]), dim=1).values.mean(dim=1)
+            squares = squares.topk(math.ceil(TOP_PATCH_SHARE * squares.shape[1]), dim=1).values.mean(dim=1)
         return log_root(squares)
 
 

@@ -1,4 +1,4 @@
-"""Pixels to a feature row, in plain torch.
+"""Turns pixels into a feature row, in plain torch.
 
 Nothing here copies from the host or waits for the device, so all of it can be captured in a CUDA graph.
 """
@@ -27,7 +27,7 @@ class Extractor(nn.Module):
     draw: Tensor
 
     def __init__(self, preprocessing: Preprocessing, config: FeatureConfig, weights: Weights) -> None:
-        """Distances that `weights` lacks are left unfitted."""
+        """Builds the networks and distances. Those distances that `weights` lacks are left unfitted."""
         super().__init__()
         self.preprocessing, self.config = preprocessing, config
         self.names, self.groups = list(wording(config)), [group_named(name) for name in config.groups]
@@ -48,7 +48,7 @@ class Extractor(nn.Module):
         return len(self.names) + (LOGGED_EMBEDDING_LENGTH if self.config.has_mobilenet else 0)
 
     def forward(self, pixels: Tensor) -> Tensor:
-        """uint8 (B, recipe.length) to float32 (B, width): the statistics, and then the embedding that is logged."""
+        """Maps uint8 (B, preprocessing.length) to float32 (B, width): the statistics, then the logged embedding."""
         inputs = self.inputs(pixels)
         columns = self._measure(inputs, self.config.groups)
         columns |= {name: distance(columns[name]) for name, distance in self.distances.items()}
@@ -58,7 +58,7 @@ class Extractor(nn.Module):
         return torch.cat(blocks, dim=1)
 
     def measure(self, pixels: Tensor, only: str | None = None) -> Columns:
-        """Each statistic, or those of the group `only`. In the place of a distance, its vectors."""
+        """Returns all statistics, or those of the group `only`. For a distance, it returns the input vectors."""
         return self._measure(self.inputs(pixels), [only] if only else self.config.groups)
 
     def inputs(self, pixels: Tensor) -> Inputs:

@@ -1,7 +1,7 @@
-"""Tells which of several named faults an image has, from long vectors and few normal images.
+"""Classifies an image's fault from long feature vectors, given few normal images to train on.
 
-A network on such vectors memorises the normal images, and new ones then look faulty. So a linear discriminant, which
-has a closed form, reduces them to one number for each fault, and a small network only weighs those against each other.
+A network on such vectors overfits the normal images, and new ones then look faulty. So a linear discriminant, which has
+a closed form, reduces each vector to one number for each fault, and a small network only combines those numbers.
 """
 
 import torch
@@ -11,7 +11,7 @@ from lpath_stream.features.contrast import Examples, Learnt, Training, log_odds
 from lpath_stream.features.distances import LEAST_SPREAD, log_root, whitener_of
 
 TRAINING = Training(units=96, steps=500, rate=0.01, jitter=0.3, mixing=0, normal_share=0.35)
-# An odd but normal image can lie far out along a discriminant. So the fewer the images are, the more noise those get,
+# An unusual but normal image can lie far out along a discriminant. So the fewer the images are, the more noise those get,
 # and the more the network relies on the numbers that measure a fault itself.
 JITTER, MOST_JITTER = 20.0, 0.8  # in standard errors, and in standard deviations
 SHRINKAGE, LEAST_VARIANCE = 0.1, 1e-3
@@ -32,7 +32,11 @@ class FaultClassifier(Learnt):
     priors: Tensor
 
     def __init__(self, direct: int, exact: int, shrinkage: float = SHRINKAGE) -> None:
-        """The network also reads the last `direct` numbers of a vector. The last `exact` of them measure a fault."""
+        """Sets which features skip the discriminant.
+
+        The network also reads the last `direct` features of a vector. The last `exact` of those measure a fault
+        directly.
+        """
         super().__init__()
         self._direct, self._exact, self._shrinkage = direct, exact, shrinkage
         for name in ("mean", "directions", "centre", "spread", "inner", "bias", "outer", "priors"):
@@ -72,9 +76,9 @@ class FaultClassifier(Learnt):
 
 
 class FaultMisfit(Learnt):
-    """The log of an image's distance from the nearest kind of example, over how far those of that kind lie.
+    """Gives the log of an image's distance to the nearest class, relative to that class's own spread.
 
-    A classifier names a fault for any image at all. Above 0, the image is like no copy, and the name is a guess.
+    A classifier names a fault for any image at all. Above 0, the image resembles no class, and the name is a guess.
     """
 
     whitener: Tensor
@@ -111,7 +115,7 @@ class FaultMisfit(Learnt):
 
 
 class _Discriminant:
-    """Fisher's, of each fault against the normal images, which count as much as all the copies together."""
+    """Fits Fisher's discriminant of each fault against the normal images, which weigh as much as all the copies."""
 
     def __init__(self, examples: Examples, shrinkage: float) -> None:
         self._examples, self._shrinkage = examples, shrinkage
@@ -122,7 +126,7 @@ class _Discriminant:
         self._scatter = self._weighted.T @ self._weighted
 
     def without(self, held_out: Tensor) -> tuple[Tensor, Tensor]:
-        """The mean of the other normal images, and a direction for each fault: (length,) and (length, faults)."""
+        """Fits without `held_out`, and returns the normal mean, (length,), and the directions, (length, faults)."""
         left_out = self._weighted[held_out]
         covariance = (self._scatter - left_out.T @ left_out) / (1 - held_out.float().mean())
         covariance.diagonal().mul_(1 + self._shrinkage).add_(LEAST_VARIANCE)
@@ -131,7 +135,11 @@ class _Discriminant:
 
 
 def _means(examples: Examples, used: Tensor) -> Tensor:
-    """(kinds, length). By each copy's step from its source, so that it doesn't matter which images were copied."""
+    """Returns the class means, (classes, length).
+
+    Each is the normal mean plus the copies' mean difference from their sources, so it doesn't matter which images were
+    copied.
+    """
     vectors, labels, sources, _ = examples
     members = ((labels == torch.arange(int(labels.max()) + 1)[:, None]) & used).float()
     shares = members / members.sum(dim=1, keepdim=True).clamp_min(1)

@@ -1,4 +1,4 @@
-"""What a group of statistics is, and what it is given. Each file in `groups/` is one."""
+"""Defines a group of statistics and its inputs. Each file in `groups/` declares one group."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -27,7 +27,7 @@ Words: TypeAlias = dict[str, tuple[str, str]]
 
 @dataclass(frozen=True)
 class Inputs:
-    """One batch, with what several groups need of it."""
+    """Holds one batch, and the intermediate results that several groups share."""
 
     config: FeatureConfig
     parts: Parts[Tensor]  # uint8
@@ -49,7 +49,7 @@ class Inputs:
 
     @cached_property
     def style(self) -> Tensor:
-        """The traits, and the moments of all but the last stage of the small pretrained network, if there is one."""
+        """Returns the handcrafted features, and MobileNet's channel moments at every stage but the last, if it is used."""
         stages = self.feature_maps().stages[:-1] if self.config.has_mobilenet else []
         return torch.cat([self.traits, *(moment for stage in stages for moment in channel_moments(stage))], dim=1)
 
@@ -58,13 +58,13 @@ class Inputs:
         return spectra_of(self.parts.tiles)
 
     def residual_latents(self) -> tuple[VAE, Tensor]:
-        """The network whose residual is scored, and its latent mean."""
+        """Returns the VAE whose residual is scored, and its latent mean."""
         if second := self.vaes.get("residual"):
             return second, second.encode(self.images)[0]
         return self.vaes["main"], self.mean
 
     def reconstruction(self) -> Tensor:
-        """uint8 (B, size, size, channels)."""
+        """Returns the reconstructed images as uint8 (B, size, size, channels)."""
         vae, mean = self.residual_latents()
         output = vae.decode(vae.nearest_usual(mean))
         return (255 * vae.likelihood.mean(output)).round().clamp(0, 255).to(torch.uint8).permute(0, 2, 3, 1)
@@ -75,15 +75,16 @@ class Inputs:
 
 @dataclass(frozen=True)
 class Group:
+    """Declares a group of statistics: their names and wording, how they are computed, and what is fitted for them."""
     words: Callable[[FeatureConfig], Words]
     # The forward pass. For one of `distances` it gives the vectors, from which that may make several statistics.
     measure: Callable[[Inputs], Columns]
-    needs: str = "picture"  # of the recipe's `Parts`
+    needs: str = "picture"  # the field of `Parts` that it reads
     distances: dict[str, Callable[[], Distance]] = field(default_factory=dict)  # fitted on the normal images
-    heat_map: Callable[[Inputs], Iterable[Tensor]] | None = None  # (H, W) an image; 0 is normal, and 1 plainly odd
+    heat_map: Callable[[Inputs], Iterable[Tensor]] | None = None  # (H, W) an image; 0 is normal, and 1 anomalous
     blank_limits: Callable[[FeatureConfig], dict[str, float]] = lambda config: {}  # a blank frame is at or below all
-    corruptions: Callable[[FeatureConfig], list[Corruption]] = lambda config: []  # that its distances learn from
-    uses_vae: bool = False  # then it flatters the images that the VAE was trained on
+    corruptions: Callable[[FeatureConfig], list[Corruption]] = lambda config: []  # to train its classifiers on
+    uses_vae: bool = False  # if so, overfitting makes the VAE's training images score too well
 
 
 def group_named(name: str) -> Group:
@@ -91,7 +92,7 @@ def group_named(name: str) -> Group:
 
 
 def wording(config: FeatureConfig) -> dict[str, dict[str, str]]:
-    """Every statistic of a feature row, in column order."""
+    """Returns the words for a high and a low value of every statistic, in column order."""
     words = (entry for name in config.groups for entry in group_named(name).words(config).items())
     return {statistic: {"high": high, "low": low} for statistic, (high, low) in words}
 
@@ -102,5 +103,5 @@ def blank_limits(config: FeatureConfig) -> dict[str, float]:
 
 
 def distances_of(config: FeatureConfig) -> dict[str, Distance]:
-    """New and unfitted."""
+    """Creates the unfitted distances of all groups."""
     return {name: make() for group in config.groups for name, make in group_named(group).distances.items()}

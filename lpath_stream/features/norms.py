@@ -1,4 +1,4 @@
-"""The norms that turn a vector into a statistic."""
+"""Computes the norms that turn a vector into a statistic."""
 
 from collections.abc import Mapping
 from typing import TypeAlias
@@ -12,7 +12,7 @@ NORM_FLOOR = 1e-6
 
 
 def log_norms(name: str, vectors: Tensor, orders: Mapping[str, float]) -> Columns:
-    """The log of each row's power mean: its norm of that order, scaled not to grow with the length."""
+    """Returns the log of each row's power mean, which is its norm scaled so as not to grow with the length."""
     sizes = vectors.flatten(1).abs()
     peak = sizes.amax(dim=1, keepdim=True).clamp_min(NORM_FLOOR)
     relative = sizes / peak  # at most 1, so that a large order can't overflow
@@ -21,7 +21,10 @@ def log_norms(name: str, vectors: Tensor, orders: Mapping[str, float]) -> Column
 
 
 def _power(values: Tensor, order: float) -> Tensor:
-    """On a CPU the general `pow` costs ten times as much as three squarings, and the root of 0 four times as much."""
+    """Raises to a power, with fast paths for the default orders.
+
+    On a CPU, `pow` costs ten times as much as three squarings, and the root of 0 four times as much as any other.
+    """
     if order == 0.5:
         return values.clamp_min(1e-30).sqrt_()
     return values.square().square_().square_() if order == 8 else values.pow(order)

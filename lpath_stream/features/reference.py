@@ -25,16 +25,16 @@ class FittedReference(NamedTuple):
 
 
 def measure_reference(engine: TorchEngine, batches: Iterable[Pixels], count: int, only: str | None = None) -> Columns:
-    """Each statistic of `count` images, or those of one group; in the place of a distance, its vectors."""
+    """Returns the statistics of `count` images, or those of one group. For a distance, it returns the input vectors."""
     columns: Columns = {}
     filled = 0
     for batch in batches:
         for measured in engine.measure(batch, only):
             for name, values in measured.items():
-                halved = values.ndim > 2  # a vector for each place: there may be a gigabyte of them
+                is_large = values.ndim > 2  # a vector for each place: there may be a gigabyte of them
                 if name not in columns:
-                    columns[name] = torch.empty((count, *values.shape[1:]), dtype=torch.half if halved else torch.float)
-                columns[name][filled : filled + len(values)] = values.clamp(-6e4, 6e4) if halved else values
+                    columns[name] = torch.empty((count, *values.shape[1:]), dtype=torch.half if is_large else torch.float)
+                columns[name][filled : filled + len(values)] = values.clamp(-6e4, 6e4) if is_large else values
             filled += len(values)
     return columns
 
@@ -42,7 +42,10 @@ def measure_reference(engine: TorchEngine, batches: Iterable[Pixels], count: int
 def measure_examples(
     engine: TorchEngine, copier: Copier, read: Callable[[Indices], Iterable[Pixels]], measured: Columns
 ) -> dict[str, Examples]:
-    """For each learnt statistic, the `measured` images and their corrupted copies. `read` gives their pixels."""
+    """Returns each classifier's training set: the `measured` images and corrupted copies of them.
+
+    `read` gives the images' pixels.
+    """
     count, found = len(next(iter(measured.values()))), {}
     for name in engine.config.groups:
         group = group_named(name)
@@ -69,7 +72,7 @@ def fit_reference(
     kept: NDArray[np.bool_] | None = None,
     examples: Mapping[str, Examples] | None = None,
 ) -> FittedReference:
-    """On the images that are `kept`, or on all. An image's distances in `rows` are from the other folds."""
+    """Fits the distances on the `kept` images, or on all. The rows that it returns hold out-of-fold values."""
     chosen = slice(None) if kept is None else torch.tensor(kept)
     weights: Weights = {}
     columns, distances = [], distances_of(config)

@@ -1,4 +1,4 @@
-"""How many CPU threads the network takes, whichever library runs it. Asking imports none of them."""
+"""Reads and limits the number of CPU threads that an engine uses, without importing torch or ONNX Runtime."""
 
 import os
 import sys

@@ -1,4 +1,4 @@
-"""The energy of each of JPEG's 64 cosine patterns, in the blocks of an image's tiles."""
+"""Computes the energy of each of JPEG's 64 DCT coefficients in the blocks of an image's tiles."""
 
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ class Spectra(NamedTuple):
 
 
 def block_cosines(side: int, device: torch.device) -> Tensor:
-    """`cosines` for each of JPEG's blocks along a side."""
+    """Returns the block-diagonal matrix that applies the DCT to each JPEG block along a side."""
     return torch.kron(torch.eye(side // JPEG_BLOCK, device=device), cosines(JPEG_BLOCK, device))
 
 
@@ -31,7 +31,10 @@ def spectra_of(tiles: Tensor) -> Spectra:
 
 
 def softness(energies: Tensor) -> Tensor:
-    """Low patterns' energy over middle ones'. A logarithm would bring blur close to the softest normal images."""
+    """Returns the ratio of low-frequency to mid-frequency energy.
+
+    A logarithm would bring blur close to the softest normal images.
+    """
     places = torch.arange(JPEG_BLOCK, device=energies.device)
     waves = (places[:, None] ** 2 + places**2).flatten()
     rings = [((waves > least**2) & (waves <= most**2)).float() for least, most in (LOW, MIDDLE)]

@@ -1,4 +1,4 @@
-"""A picture summed up along each of its axes: by frequency, by row and column, by cell, and by value."""
+"""Computes handcrafted features of an image: summaries by frequency, by row and column, by cell, and by value."""
 
 import math
 
@@ -11,7 +11,7 @@ CLEAR_STEP, PERIOD = 2, 8
 
 
 def traits_of(planes: Tensor) -> Tensor:
-    """(B, C, H, W) from 0 to 255, to (B, traits). Most are logarithms, and all vary by about 1."""
+    """Maps (B, C, H, W) from 0 to 255 to (B, features). Most features are logarithms, and all vary by about 1."""
     luma, spectra = planes, []
     if planes.shape[1] == 3:
         red, green, blue = planes.chunk(3, dim=1)
@@ -21,7 +21,7 @@ def traits_of(planes: Tensor) -> Tensor:
 
 
 def spectrum(planes: Tensor) -> Tensor:
-    """Each plane's log strength in each band down and across."""
+    """Returns each plane's log amplitude in each pair of vertical and horizontal frequency bands."""
     side = int(planes.shape[-1])  # in a trace, only the number of images may vary
     basis, frequencies = cosines(side, planes.device), torch.arange(side, device=planes.device)
     bands = frequencies.clamp_max(1) + (8 * frequencies // side).clamp_max(1) + 4 * frequencies // side
@@ -30,27 +30,27 @@ def spectrum(planes: Tensor) -> Tensor:
 
 
 def halved(planes: Tensor) -> Tensor:
-    """The same as `avg_pool2d`, in a sixth of its time on a CPU."""
-    if torch.onnx.is_in_onnx_export():  # ONNX Runtime is the other way round
+    """Computes a 2 x 2 `avg_pool2d`, in a sixth of its time on a CPU."""
+    if torch.onnx.is_in_onnx_export():  # in ONNX Runtime, pooling is the faster
         return torch.nn.functional.avg_pool2d(planes, 2)
     rows = planes[:, :, ::2] + planes[:, :, 1::2]
     return (rows[..., ::2] + rows[..., 1::2]) / 4
 
 
 def cosines(side: int, device: torch.device) -> Tensor:
-    """The orthonormal cosine transform, a pattern to each column."""
+    """Returns the orthonormal DCT matrix, with one basis function in each column."""
     places = torch.arange(side, device=device)
     patterns = ((2 * places[:, None] + 1) * places % (4 * side) * (math.pi / (2 * side))).cos()
     return patterns / patterns.square().sum(dim=0).sqrt()
 
 
 def both_ways(planes: Tensor, matrix: Tensor) -> Tensor:
-    """Applies the matrix across and then down, which leaves the planes transposed."""
+    """Applies the matrix along the rows and then along the columns, which leaves the planes transposed."""
     return (planes @ matrix).transpose(-1, -2) @ matrix
 
 
 def _steps(luma: Tensor) -> list[Tensor]:
-    """Pipelines break along rows, columns and blocks, where scenes seldom do."""
+    """Summarises the gradients by row, column and block. Pipeline faults align with those, and scenes seldom do."""
     signed_down, signed_across = luma[:, 1:] - luma[:, :-1], luma[:, :, 1:] - luma[:, :, :-1]
     down, across = signed_down.abs(), signed_across.abs()
     between = torch.stack([down.mean(dim=2), across.mean(dim=1)], dim=1)
@@ -75,7 +75,7 @@ def _steps(luma: Tensor) -> list[Tensor]:
 
 
 def _spikes(luma: Tensor) -> Tensor:
-    """How far single pixels stand out: the farthest, and all by two norms."""
+    """Measures how far single pixels stand out, by the maximum, mean and RMS of the second differences."""
     bends = luma.diff(n=2, dim=2).diff(n=2, dim=3).abs().flatten(1)
     return 2 * _log(torch.stack([bends.amax(dim=1), bends.mean(dim=1), bends.square().mean(dim=1).sqrt()], dim=1))
 
@@ -93,16 +93,16 @@ def _values(values: Tensor) -> list[Tensor]:
 
 
 def _outline(profiles: Tensor) -> Tensor:
-    """(B, profiles, places) to the extremes, mean and ends of each, and its largest and usual jump."""
+    """Summarises each of (B, profiles, places) by its extremes, mean and ends, and its largest and mean jump."""
     jumps = (profiles[..., 1:] - profiles[..., :-1]).abs()
     ends = (profiles[..., 0], profiles[..., -1])
     found = (profiles.amin(dim=2), profiles.amax(dim=2), profiles.mean(dim=2), *ends, jumps.amax(2), 4 * jumps.mean(2))
     return torch.cat(found, dim=1)
 
 
-def _shares(owners: Tensor, count: int) -> Tensor:
-    """The matrix that takes the mean of each owner's places."""
-    members = (owners[:, None] == torch.arange(count, device=owners.device)).float()
+def _shares(labels: Tensor, count: int) -> Tensor:
+    """Returns the matrix that averages the positions with each label."""
+    members = (labels[:, None] == torch.arange(count, device=labels.device)).float()
     return members / members.sum(dim=0)
 
 

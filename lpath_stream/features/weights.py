@@ -1,4 +1,4 @@
-"""A module's weights as plain arrays, which is how a bundle holds them."""
+"""Converts a module's weights to and from the plain arrays that a bundle stores."""
 
 from typing import TypeAlias
 

@@ -1,4 +1,4 @@
-"""Bytes to pixels: decoding, and the recipe that fit and the worker share.
+"""Reads and decodes images, and applies the preprocessing that `fit` and the worker share.
 
-Also synthetic faults, and small previews for people.
+It also makes synthetic faults, and small previews for people.
 """

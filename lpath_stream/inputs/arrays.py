@@ -1,4 +1,4 @@
-"""NumPy arrays as images: which axis holds the channels, and whether they hold files instead of pixels."""
+"""Interprets NumPy arrays as images: finds the channel axis, and recognises arrays that hold encoded files."""
 
 import io
 from typing import IO, Any, NamedTuple
@@ -35,7 +35,7 @@ def read_npy_header(file: IO[bytes]) -> ArrayHeader:
 
 
 def array_from_npy(content: bytes) -> NDArray[Any]:
-    """A view of the bytes, so that a header that lies about its shape allocates nothing."""
+    """Returns a view of the bytes, so that a header with a false shape allocates nothing."""
     file = io.BytesIO(content)
     shape, fortran_order, dtype = read_npy_header(file)
     try:
@@ -52,7 +52,7 @@ def npy_from_array(array: NDArray[Any]) -> bytes:
 
 
 def is_stack(shape: tuple[int, ...]) -> bool:
-    """Whether the first axis counts images."""
+    """Returns whether the first axis counts images."""
     if len(shape) == 3:
         return shape[2] not in CHANNEL_COUNTS and shape[0] != 3
     return len(shape) == 4
@@ -69,10 +69,11 @@ def as_array(image: Any) -> NDArray[Any]:
 
 
 def files_in(array: NDArray[Any]) -> list[bytes]:
-    """The image files that an array holds in place of pixels: one, as from `cv2.imencode`, or one a row."""
+    """Returns the encoded files that an array holds instead of pixels: one, as from `cv2.imencode`, or one a row."""
     if array.dtype.kind in BYTES_KINDS:  # by NumPy's own indexing, a file would lose the zeros at its end
         array = np.frombuffer(array.tobytes(), np.uint8).reshape(array.size, array.itemsize)
-    if array.dtype.kind not in "iu" or not array.size or (array := array.squeeze()).ndim not in (1, 2):
+    array = array.squeeze()
+    if array.dtype.kind not in "iu" or not array.size or array.ndim not in (1, 2):
         return []
     rows = array if array.ndim == 2 else array[None]
     if not all(format_of(row[:SIGNATURE_BYTES].astype(np.uint8).tobytes()) for row in rows[:2]):
@@ -86,7 +87,7 @@ def check_dtype(dtype: np.dtype[Any]) -> None:
 
 
 def channels_last(array: NDArray[Any]) -> NDArray[Any]:
-    """(H, W, C), even if it is grey."""
+    """Returns the image as (H, W, C), even if it is grey."""
     check_dtype(array.dtype)
     shape = array.shape
     if array.ndim == 4 and len(array) == 1:

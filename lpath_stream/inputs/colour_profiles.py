@@ -9,14 +9,20 @@ from PIL import Image
 
 
 def in_srgb(picture: Image.Image, profile: bytes) -> Image.Image:
-    """Of a picture of mode L, RGB or CMYK. As in browsers, a profile that is damaged or of other colours is ignored."""
-    convert = _conversion(profile, picture.mode)
+    """Converts an L, RGB or CMYK picture to sRGB.
+
+    As in browsers, an ICC profile that is damaged or for another mode is ignored.
+    """
+    convert = _srgb_conversion(profile, picture.mode)
     return convert(picture) if convert else picture
 
 
 @lru_cache(maxsize=8)
-def _conversion(profile: bytes, mode: str) -> Callable[[Image.Image], Image.Image] | None:
-    """None, too, for the many profiles that are sRGB already: converting takes longer than decoding."""
+def _srgb_conversion(profile: bytes, mode: str) -> Callable[[Image.Image], Image.Image] | None:
+    """Returns the conversion, or None if the profile is unusable or already sRGB.
+
+    Converting takes longer than decoding, and most profiles are sRGB.
+    """
     from PIL import ImageCms
 
     try:

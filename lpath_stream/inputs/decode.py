@@ -1,4 +1,4 @@
-"""Anything that users call an image, to an upright, opaque, 8-bit picture."""
+"""Decodes anything that users pass as an image into an upright, opaque, 8-bit picture."""
 
 import os
 from dataclasses import replace
@@ -37,7 +37,7 @@ NEWEST_RULES = Rules()
 
 
 def decode(image: ImageLike, needs: Needs = EVERYTHING, rules: Rules = NEWEST_RULES) -> Image.Image:
-    """A picture of mode L or RGB. A large JPEG may come back reduced as far as `needs` allows."""
+    """Returns a picture of mode L or RGB. A large JPEG may be downscaled as far as `needs` allows."""
     stored = load(image, needs)
     picture = _in_8_bits(stored, rules) if isinstance(stored, Samples) else stored
     info, profile = picture.info, picture.info.pop(PROFILE_KEY, None)
@@ -50,7 +50,7 @@ def decode(image: ImageLike, needs: Needs = EVERYTHING, rules: Rules = NEWEST_RU
 
 
 def load(image: ImageLike, needs: Needs = EVERYTHING) -> Stored:
-    """The part of decoding that is the same for every recipe."""
+    """Does the part of decoding that doesn't depend on the preprocessing settings."""
     if isinstance(image, str | os.PathLike):
         image = read_file(Path(image))
     if isinstance(image, bytes | bytearray | memoryview):
@@ -75,7 +75,7 @@ def load(image: ImageLike, needs: Needs = EVERYTHING) -> Stored:
 
 
 def further_pictures(picture: Stored) -> int:
-    """How many more pages or frames the decoded file holds. Whoever takes just the first has to say so."""
+    """Returns how many more pages or frames the file holds. A caller that uses only the first must report that."""
     return int(picture.info.get(FURTHER_PAGES_KEY, 0))
 
 
@@ -88,13 +88,13 @@ def read_file(path: Path) -> bytes:
 
 
 def _in_8_bits(samples: Samples, rules: Rules) -> Image.Image:
-    if samples.has_alpha and not samples.values[..., -1].any():  # before it has a say in the levels
+    if samples.has_alpha and not samples.values[..., -1].any():  # or the empty channel would affect the levels
         samples = replace(samples, values=samples.colours)
     values, info = samples.values, dict(samples.info)
     levels = levels_of(values, rules._replace(bit_depth=samples.depth or rules.bit_depth))
     keeps_high_byte = rules.is_version_1 and samples.has_alpha and samples.is_from_file and levels.depth == 16
     pixels = (values >> 8).astype(np.uint8) if keeps_high_byte else scaled(values, levels)
-    if samples.has_alpha and levels is rules.levels:  # alpha is no measurement
+    if samples.has_alpha and levels is rules.levels:  # the black and white levels don't apply to alpha
         pixels[..., -1] = scaled(values[..., -1], levels_of(values[..., -1], Rules(BIT_DEPTHS[0])))
     if samples.zero_is_white:
         pixels = np.dstack([~pixels[..., :-1], pixels[..., -1]]) if samples.has_alpha else ~pixels
@@ -104,7 +104,9 @@ def _in_8_bits(samples: Samples, rules: Rules) -> Image.Image:
     as_stored = mode.replace("A", "a") if samples.is_premultiplied else mode
     picture = Image.frombuffer(as_stored, pixels.shape[1::-1], np.ascontiguousarray(pixels), "raw", as_stored, 0, 1)
     picture = upright(picture if as_stored == mode else picture.convert(mode), samples.orientation)
-    picture.info = info | ({DEPTH_KEY: levels.depth} if levels.depth else {})
+    if levels.depth:
+        info[DEPTH_KEY] = levels.depth
+    picture.info = info
     return picture
 
 
@@ -122,5 +124,6 @@ def _opaque(picture: Image.Image, profile: bytes | None) -> Image.Image:
         colours = in_srgb(colours, profile) if profile else colours
         if is_padded:
             return colours
-        (layers := colours.convert("RGBA")).putalpha(alpha)
+        layers = colours.convert("RGBA")
+        layers.putalpha(alpha)
     return Image.alpha_composite(Image.new("RGBA", picture.size, "white"), layers).convert("RGB")

@@ -1,4 +1,4 @@
-"""A frame's look: the 2 KB that a fixed camera's tests need of it. It is logged, since replay has no image."""
+"""Computes a frame descriptor: the 2 KB that the camera detector needs. It is logged, since replay has no images."""
 
 import zlib
 
@@ -31,7 +31,7 @@ _FLAT_RANGE = 8
 
 
 def descriptor_of(picture: Image.Image) -> NDArray[np.uint8]:
-    """The look of a grey or RGB picture of any size and shape."""
+    """Returns the descriptor of a grey or RGB picture of any size and shape."""
     if (reduction := DESCRIPTOR_NEEDS.reduction(picture.size)) > 1:  # as a JPEG of it would have been
         picture = picture.reduce(reduction)
     reduced, extent = Reduced.of(picture.convert("L"), *(2 * side for side in _WORKING_SIZE))
@@ -49,7 +49,10 @@ def descriptor_of(picture: Image.Image) -> NDArray[np.uint8]:
 
 
 def _energy(grey: NDArray[np.uint8]) -> NDArray[np.float32]:
-    """Each region's mean squared Laplacian. The rows lie end to end, which NumPy goes through twice as fast."""
+    """Returns each region's mean squared Laplacian.
+
+    It works on the flattened image, which is twice as fast in NumPy.
+    """
     width, levels = grey.shape[1], grey.astype(np.int16).ravel()
     laplacian = np.zeros(grey.shape, np.float32)
     beside = levels[width - 1 : -width - 1] + levels[width + 1 : 1 - width]

@@ -1,4 +1,4 @@
-"""What is wrapped around an image: base64, a data URI or JSON. In a message, an address may stand in its place."""
+"""Unwraps an image from base64, a data URI or JSON. A message may hold the image's address instead."""
 
 import base64
 import codecs
@@ -31,7 +31,7 @@ class Payload(NamedTuple):
 
 
 def unwrap(content: bytes) -> bytes:
-    """The bytes of the one image that was given."""
+    """Returns the bytes of the single image in `content`."""
     if content.startswith(USUAL_IMAGES):
         return content
     inner, extra_images = open_envelope(content)
@@ -44,7 +44,7 @@ def unwrap(content: bytes) -> bytes:
 def open_envelope(
     value: Any, field: str = DEFAULT_FIELD, raw_size: int | None = None, may_refer: bool = False
 ) -> Payload:
-    """Takes off layer after layer. A raw frame may start with anything, so its size tells it."""
+    """Removes every layer of wrapping. A raw frame may start with any bytes, so it is recognised by `raw_size`."""
     extra_images, in_field = 0, False
     while True:
         if isinstance(value, bytes):
@@ -55,7 +55,9 @@ def open_envelope(
             given = None
         if not isinstance(value, str):
             found = _images_in(value, field, in_field)
-            value, extra_images, in_field = found[0], extra_images + len(found) - 1, True
+            value = found[0]
+            extra_images += len(found) - 1
+            in_field = True
         elif _OPENS_JSON.match(value := value.strip()):
             value = _parse(value)
         elif is_address(value) and (raw_size is None or len(_from_base64(value) or b"") != raw_size):
@@ -81,7 +83,7 @@ def _as_text(content: bytes) -> str | None:
 
 
 def _images_in(value: Any, field: str, in_field: bool) -> list[Any]:
-    """One step inwards from a JSON value that is no text. The image to score comes first."""
+    """Removes one layer from a JSON value that is not a string. The image to score comes first in the result."""
     if found := images_at(value, field):
         return found
     if isinstance(value, Mapping):

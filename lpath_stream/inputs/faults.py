@@ -1,4 +1,4 @@
-"""Synthetic pipeline faults. Each takes a picture of mode L or RGB, at its own resolution."""
+"""Applies synthetic pipeline faults. Each takes a picture of mode L or RGB, at its own resolution."""
 
 import io
 from collections.abc import Callable
@@ -28,7 +28,7 @@ def _dark(picture: Image.Image, rng: np.random.Generator) -> Image.Image:
 
 
 def _glare(picture: Image.Image, rng: np.random.Generator) -> Image.Image:
-    """A soft white spot, half as wide as the picture."""
+    """Adds a soft white spot, half as wide as the picture."""
     places = np.linspace(0, 1, 64)
     across, down = (np.exp(-(((places - middle) / 0.25) ** 2)) for middle in rng.uniform(0.25, 0.75, 2))
     strength = np.minimum(1.5 * np.outer(down, across), 1)
@@ -47,7 +47,7 @@ def _compression(picture: Image.Image, rng: np.random.Generator) -> Image.Image:
 
 
 def _occlusion(picture: Image.Image, rng: np.random.Generator) -> Image.Image:
-    """A black box over a quarter of the picture."""
+    """Covers a quarter of the picture with a black box."""
     left, top = (int(rng.integers(side // 2 + 1)) for side in picture.size)
     covered = picture.copy()
     covered.paste("black", (left, top, left + picture.width // 2, top + picture.height // 2))
@@ -55,7 +55,7 @@ def _occlusion(picture: Image.Image, rng: np.random.Generator) -> Image.Image:
 
 
 def _scratch(picture: Image.Image, rng: np.random.Generator) -> Image.Image:
-    """A line a fifth as long as the picture and a 150th as wide, a quarter of the range off what lies under it."""
+    """Draws a line a fifth as long as the picture and a 150th as wide, 64 levels off the pixels under it."""
     side, angle = (picture.width * picture.height) ** 0.5, rng.uniform(0, np.pi)
     middle, reach = rng.uniform(0.25, 0.75, 2) * picture.size, side / 10 * np.array([np.cos(angle), np.sin(angle)])
     mask = Image.new("L", picture.size)
@@ -74,17 +74,23 @@ def _dead_channel(picture: Image.Image, rng: np.random.Generator) -> Image.Image
 
 
 def _blank(picture: Image.Image, rng: np.random.Generator) -> Image.Image:
-    """Black, white, or the picture's own mean colour."""
+    """Fills the picture with black, white or its own mean colour."""
     mean = picture.resize((1, 1), Image.Resampling.BOX).getpixel((0, 0))
     return Image.new(picture.mode, picture.size, ("black", "white", mean)[rng.integers(3)])
 
 
 def _moved(picture: Image.Image, shift: float = 0, degrees: float = 0, zoom: float = 1) -> Image.Image:
-    """What comes into view mirrors the edge, so that no black border gives the move away."""
-    (width, height), (left, top) = picture.size, (side // 8 + 1 for side in picture.size)
-    padded = np.pad(np.asarray(picture), [(top, top), (left, left)] + [(0, 0)] * (picture.mode == "RGB"), "symmetric")
+    """Shifts, rotates or zooms the view. The edge is mirrored, so that no black border reveals the move."""
+    width, height = picture.size
+    left, top = (side // 8 + 1 for side in picture.size)
+    padding = [(top, top), (left, left)]
+    if picture.mode == "RGB":
+        padding.append((0, 0))
+    padded = np.pad(np.asarray(picture), padding, "symmetric")
     turned = Image.fromarray(padded).rotate(degrees, Image.Resampling.BICUBIC)
-    x, y, across, down = left + width / 2 + round(shift * width), top + height / 2, width / zoom, height / zoom
+    x = left + width / 2 + round(shift * width)
+    y = top + height / 2
+    across, down = width / zoom, height / zoom
     box = (x - across / 2, y - down / 2, x + across / 2, y + down / 2)
     return turned.resize(picture.size, Image.Resampling.BICUBIC, box)
 

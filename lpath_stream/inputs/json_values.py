@@ -1,4 +1,4 @@
-"""Where an image lies in a JSON value or a record, and how programs spell bytes and pixels in JSON."""
+"""Finds an image in a JSON value or a record, and reads the common JSON encodings of bytes and pixels."""
 
 from collections import deque
 from collections.abc import Mapping
@@ -16,7 +16,7 @@ MOST_SEARCHED = 10_000
 
 
 def images_at(record: Any, field: str) -> list[Any]:
-    """Dots lead into records and lists, unless a name has them itself.
+    """Returns the values at a dotted path through records and lists. A name that contains dots is tried first.
 
     Every entry of a list on the way may hold an image. The one that a number chooses comes first.
     """
@@ -29,13 +29,16 @@ def images_at(record: Any, field: str) -> list[Any]:
         return []
     if not (name.isdecimal() and int(name) < len(record)):
         return [found for entry in record if isinstance(entry, Mapping) for found in images_at(entry, field)]
-    each = [images_at(entry, rest) if rest else [] if entry is None else [entry] for entry in record]
+    if rest:
+        each = [images_at(entry, rest) for entry in record]
+    else:
+        each = [[] if entry is None else [entry] for entry in record]
     chosen = each.pop(int(name))
     return chosen and chosen + [found for others in each for found in others]
 
 
 def inside_wrapper(value: Mapping[str, Any]) -> Any:
-    """What an object holds that only stands for bytes or for a tensor. None for any other."""
+    """Returns the content of an object that only wraps bytes or a tensor, and None for any other object."""
     match value:
         case {"type": "Buffer", "data": list(inner)}:  # Node.js
             return inner
@@ -56,7 +59,7 @@ def inside_wrapper(value: Mapping[str, Any]) -> Any:
 
 
 def bytes_of_numbers(values: list[Any]) -> bytes | None:
-    """A flat list is a file's bytes, and nested ones are pixels, which become .npy. None for a list of images."""
+    """Converts a flat list to a file's bytes, and nested lists of pixels to .npy. Returns None for a list of images."""
     shape: list[int] = []
     first: Any = values
     while isinstance(first, list) and first:
@@ -76,11 +79,11 @@ def bytes_of_numbers(values: list[Any]) -> bytes | None:
     return array.astype(np.int16).astype(np.uint8).tobytes()
 
 
-def advice_on_field(record: Any, lead: str = "") -> str:
-    """The end of an error's message: the record's fields, and the one that looks most like an image."""
+def advice_on_field(record: Any, prefix: str = "") -> str:
+    """Returns the end of an error message, which lists the record's fields and suggests the likeliest one."""
     names = f", only {[str(name)[:40] for name in list(record)[:10]]}" if isinstance(record, Mapping) else ""
     if likely := _likeliest_field(record):
-        return f"{names}; set --image-field {plain(lead + likely)[:200]}"
+        return f"{names}; set --image-field {plain(prefix + likely)[:200]}"
     return f"{names}; put the image there in base64, or name its field with --image-field"
 
 

@@ -1,4 +1,4 @@
-"""Which value is black and which is white, in an image that has other numbers than 8-bit ones."""
+"""Chooses the black and white levels of an image whose values are not 8-bit."""
 
 from collections.abc import Collection
 from typing import Any, NamedTuple
@@ -11,10 +11,10 @@ from lpath_stream.inputs.limits import BIT_DEPTHS
 
 # A picture that was scaled by its bit depth has that under this key of its `info`.
 DEPTH_KEY = "lpath_bit_depth"
-# Cameras store their 10, 12 or 14 bits in the low end of 16. Without a word from `fit`, more choices than these would
+# Cameras store their 10, 12 or 14 bits in the low end of 16. Unless `fit` saw the depth, more choices than these would
 # brighten every dark image.
 USUAL_DEPTHS = (12, 16)
-# So many values, far from black, are a measurement such as a thermal camera's: of 16 bits, they'd leave under 16 greys.
+# A range this narrow and far from black is sensor data, as from a thermal camera. As 16 bits it has under 16 greys.
 NARROW_BAND = range(64, 4096)
 ROUNDING_SLACK = 1e-3
 # Fractions that peak between 1 and this are likelier normalised data than a nearly black 0-255 frame.
@@ -31,7 +31,7 @@ class Levels(NamedTuple):
 
 
 class Rules(NamedTuple):
-    """What a recipe says about decoding."""
+    """Holds the preprocessing settings that affect decoding."""
 
     bit_depth: int | None = None
     levels: Levels | None = None

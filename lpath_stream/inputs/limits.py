@@ -1,4 +1,4 @@
-"""How large an input may be. Checked before its pixels are allocated."""
+"""Limits the size of an input. The limits are checked before its pixels are allocated."""
 
 from contextvars import ContextVar
 
@@ -10,7 +10,7 @@ MAX_SAMPLE_BYTES = 8 * MAX_PIXELS  # as many as the largest 16-bit RGBA image ha
 BIT_DEPTHS = (8, 10, 12, 14, 16)  # that the values of a 16-bit image may use
 CODEC_BYTES_A_PIXEL = 16  # the most that a format's library allocates by itself
 
-# What the header of the image in hand asks of its library, which will call a lack of memory damage.
+# The memory that the current image's header asks for. Codecs report a failed allocation as a damaged file.
 claimed_bytes = ContextVar("claimed_bytes", default=0)
 
 

@@ -1,4 +1,4 @@
-"""The one way from an image to the pixels that its statistics are taken from, shared by fit and the worker."""
+"""Turns an image into the pixels that its statistics are computed from. `fit` and the worker share this code."""
 
 import math
 from dataclasses import dataclass
@@ -26,11 +26,11 @@ Array = TypeVar("Array", bound=Any)  # NumPy's or torch's
 PREPROCESSING_VERSION = 2
 # A quick reduction, by whole pixels or inside the JPEG decoder, stops here: then a JPEG resizes as a PNG would.
 LEAST_REDUCED_SIDE = 128
-UNSEEN_GAP = 3  # resizing by so much hides that whole pixels were averaged before
+REDUCING_GAP = 3  # resizing by so much hides that whole pixels were averaged before
 
 
 class Parts(NamedTuple, Generic[Array]):
-    """Each has the batch's axis first. One that the recipe lacks is empty."""
+    """Holds the parts of a preprocessed batch, each with the batch axis first. A part that is not in use is empty."""
 
     picture: Array  # (size, size, channels): the VAE's input
     tiles: Array  # (tiles, TILE_SIDE, TILE_SIDE): luma at the image's own resolution
@@ -38,7 +38,7 @@ class Parts(NamedTuple, Generic[Array]):
     large: Array  # (embedding_size, embedding_size, 3): the embedding's input
     grid: Array  # (GRID_BYTES, 1, 1): how many rows and columns of patches the next part holds
     patches: Array  # (patches, PATCH_SIDE², 3): as many bytes, with the picture in its own aspect ratio first
-    descriptor: Array  # (LOOK_BYTES, 1, 1): what a fixed camera's tests need
+    descriptor: Array  # (DESCRIPTOR_BYTES, 1, 1): the frame descriptor, for the camera detector
 
 
 @stored_as(
@@ -71,7 +71,10 @@ class Preprocessing:
 
     @cached_property
     def needs(self) -> Needs:
-        """A JPEG that is reduced while decoding has lost its noise and its sharpness, which tiles are for."""
+        """Returns the resolution to decode at.
+
+        Tiles need the full one, since downscaling removes noise and sharpness.
+        """
         if self.tiles or self.patches:
             return Needs(smooth_colour=self.version == 1 or self.patches > 0)
         least = DESCRIPTOR_NEEDS if self.has_descriptor else Needs(LEAST_REDUCED_SIDE)
@@ -86,7 +89,7 @@ class Preprocessing:
             (self.embedding_size, self.embedding_size, 3),
             (GRID_BYTES if self.patches else 0, 1, 1),
             (self.patches, PATCH_SIDE**2, 3),
-            (DESCRIPTOR_BYTES * self.has_descriptor, 1, 1),
+            (DESCRIPTOR_BYTES if self.has_descriptor else 0, 1, 1),
         ]
 
     @property
@@ -118,11 +121,12 @@ class Preprocessing:
         return np.frombuffer(b"".join(parts), np.uint8)
 
     def picture_of(self, large: Image.Image) -> Image.Image:
-        """The VAE's input, where it is made from the embedding's."""
+        """Derives the VAE's input from the embedding's input."""
         return _resize(large, self.size, Image.Resampling.BILINEAR).convert("L" if self.channels == 1 else "RGB")
 
     def descriptors(self, batch: Pixels) -> Pixels:
-        return batch[:, self.length - DESCRIPTOR_BYTES * self.has_descriptor :]
+        start = self.length - DESCRIPTOR_BYTES if self.has_descriptor else self.length
+        return batch[:, start:]
 
     def parts(self, batch: Array) -> Parts[Array]:
         parts, start = [], 0
@@ -141,7 +145,7 @@ class Preprocessing:
         return np.frombuffer(b"".join([*parts, large.convert("RGB").tobytes()]), np.uint8)
 
     def _from_colour(self, picture: Image.Image) -> tuple[Image.Image, list[bytes]]:
-        """The network's input, and then the tiles and the plane."""
+        """Returns the VAE's input, and the bytes of the tiles and the plane."""
         texture = [tiles_of(picture, self.tiles_a_side).tobytes()] if self.tiles else []
         if self.plane_size:
             plane = _resize(picture, self.plane_size, Image.Resampling.BILINEAR)
@@ -150,7 +154,7 @@ class Preprocessing:
         return _resize(picture, self.size, Image.Resampling.BILINEAR), texture
 
     def _from_luma(self, picture: Image.Image) -> tuple[Image.Image, list[bytes]]:
-        """The same within a level or so, in half the time: the plane is never made in colour."""
+        """Computes `_from_colour` to within about a level, in half the time, by resizing the plane only in luma."""
         # Reducing a large photo takes a quarter as long as decoding it, so it is done once.
         reduced, extent = Reduced.of(picture, self.plane_size, self.plane_size)
         luma = luma_of(reduced)
@@ -159,7 +163,7 @@ class Preprocessing:
             a_side = self.tiles_a_side
             texture.append((tiles_in(luma, a_side) if reduced is picture else tiles_of(picture, a_side)).tobytes())
         texture.append(resampled(luma, extent, (self.plane_size, self.plane_size), triangle).tobytes())
-        return reduced.resize((self.size, self.size), Image.Resampling.BILINEAR, (0, 0, *extent), UNSEEN_GAP), texture
+        return reduced.resize((self.size, self.size), Image.Resampling.BILINEAR, (0, 0, *extent), REDUCING_GAP), texture
 
 
 def _resize(picture: Image.Image, side: int, kernel: Image.Resampling) -> Image.Image:

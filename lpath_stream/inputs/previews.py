@@ -1,4 +1,4 @@
-"""Small pictures for people: an image made small, and a heat map of where it is odd."""
+"""Renders thumbnails and heat maps as data URIs, for people to look at."""
 
 import base64
 import io
@@ -15,7 +15,7 @@ HEAT_STEPS = 16  # so few colours keep a large map to a few kilobytes
 
 
 class Extent(NamedTuple):
-    """The most that a preview may have."""
+    """Limits a preview's longer side and its number of pixels."""
 
     side: int
     pixels: int
@@ -37,13 +37,16 @@ def preview(picture: Image.Image, extent: Extent) -> str:
 
 
 def spread_heat(heat: NDArray[np.float32], size: tuple[int, int]) -> NDArray[np.float32]:
-    """At the image's size, from 0 to 1. A map that is hotter than 1 is scaled down, so that its peak still shows."""
+    """Resizes a heat map to `size`, with values from 0 to 1.
+
+    One that exceeds 1 is scaled down, so that its peak still shows.
+    """
     heat = np.nan_to_num(heat, posinf=1).clip(0)
     return np.asarray(Image.fromarray(heat / max(1, heat.max())).resize(size, Image.Resampling.BILINEAR))
 
 
 def heat_map(heat: NDArray[np.float32], size: tuple[int, int]) -> str:
-    """From black through red and yellow to white."""
+    """Renders a heat map in colours from black through red and yellow to white."""
     picture = Image.fromarray(np.rint(spread_heat(heat, size) * (HEAT_STEPS - 1)).astype(np.uint8))
     colours = (np.linspace(0, 3, HEAT_STEPS)[:, None] - np.arange(3)).clip(0, 1)
     picture.putpalette((255 * colours).astype(np.uint8).tobytes())
@@ -51,7 +54,7 @@ def heat_map(heat: NDArray[np.float32], size: tuple[int, int]) -> str:
 
 
 def content_of(uri: object) -> tuple[str, bytes] | None:
-    """The media type and the file. None for anything but our previews: a log may hold what others wrote."""
+    """Returns a preview's media type and bytes, or None for any other value, since a log may hold untrusted data."""
     found = (
         re.fullmatch(r"data:(image/(?:png|jpeg));base64,([A-Za-z0-9+/]+={0,2})", uri) if isinstance(uri, str) else None
     )

@@ -1,4 +1,4 @@
-"""The box round the hottest area of a heat map."""
+"""Finds the bounding box of the hottest area of a heat map."""
 
 from dataclasses import dataclass
 
@@ -14,7 +14,7 @@ EDGE = 0.7
 @stored_as("x y width height")
 @dataclass(frozen=True)
 class Region:
-    """As fractions of the picture, from its top left corner."""
+    """A bounding box, in fractions of the picture from its top left corner."""
 
     x: float
     y: float
@@ -23,7 +23,7 @@ class Region:
 
 
 def hottest_region(heat: NDArray[np.float32]) -> Region | None:
-    """None for a map that is the same everywhere, or not finite."""
+    """Returns the box around the map's peak, or None if the map is constant or not finite."""
     from scipy.ndimage import label  # slow to import, and most commands do without it
 
     peak, usual = heat.max(), np.partition(heat.ravel(), heat.size // 2)[heat.size // 2]

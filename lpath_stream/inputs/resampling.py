@@ -1,6 +1,9 @@
-"""Pillow's resizing of luma as matrix products, which take half the time. A pixel may be rounded the other way.
+"""Resizes luma with matrix products. The result may differ from Pillow's by one level.
 
-Levels are whole, and weights are multiples of 2⁻¹⁶, so float32 holds every sum exactly. The pixels are therefore the
+Stored bundles and camera state depend on these exact pixels, so Pillow's resize can't replace this one without a new
+preprocessing version.
+
+Levels are integers and weights are multiples of 2⁻¹⁶, so float32 holds every sum exactly. The pixels are therefore the
 same on every machine, in whatever order its BLAS adds.
 """
 
@@ -29,7 +32,7 @@ def hamming(distance: NDArray[np.float64]) -> NDArray[np.float64]:
 
 
 class Reduced(NamedTuple):
-    """A picture that was reduced by whole pixels, to be resized from there."""
+    """Holds a picture that was downscaled by an integer factor, ready for the final resize."""
 
     picture: Image.Image
     extent: tuple[float, float]  # its size, with the last column and row counted by how full they are
@@ -44,7 +47,7 @@ class Reduced(NamedTuple):
 def resampled(
     luma: NDArray[np.uint8], extent: tuple[float, float], size: tuple[int, int], kernel: Kernel
 ) -> NDArray[np.uint8]:
-    """Across and then down, with a rounding after each, as Pillow does it."""
+    """Resizes horizontally and then vertically, rounding after each pass as Pillow does."""
     columns = _rounded(_down(luma.astype(np.float32).T, _bands(extent[0], size[0], kernel)))
     return _rounded(_down(columns.T, _bands(extent[1], size[1], kernel))).astype(np.uint8)
 
@@ -55,8 +58,12 @@ def luma_of(picture: Image.Image) -> NDArray[np.uint8]:
 
 
 def reserve_workspace() -> None:
-    """Before any image: OpenBLAS would end the process if a large one had left no room for it."""
-    np.matmul(square := np.ones((128, 128), np.float32), square.copy())
+    """Makes OpenBLAS allocate its workspace now.
+
+    It would abort the process if a large image had left no room for it.
+    """
+    square = np.ones((128, 128), np.float32)
+    np.matmul(square, square.copy())
 
 
 class _Band(NamedTuple):
@@ -79,7 +86,7 @@ def _rounded(values: Floats) -> Floats:
 
 @lru_cache(maxsize=256)
 def _bands(extent: float, count: int, kernel: Kernel) -> list[_Band]:
-    """The matrix from `extent` lines to `count`, without most of its zeros."""
+    """Returns the matrix that resizes `extent` lines to `count`, as bands that omit most of its zeros."""
     scale, length = extent / count, int(np.ceil(extent))
     reach, middles = max(scale, 1), (np.arange(count)[:, None] + 0.5) * scale
     lines = (middles - reach + 0.5).astype(int).clip(0) + np.arange(int(2 * reach) + 1)

@@ -1,4 +1,7 @@
-"""Saves a picture as another was saved. A real fault comes before the encoder, which hides much of it."""
+"""Re-encodes a picture with another's compression settings.
+
+A real fault precedes the encoder, which hides much of it.
+"""
 
 import io
 import os
@@ -18,7 +21,10 @@ LOSSLESS_WEBP_MARK, WEBP_HEADER_BYTES = b"VP8L", 4096
 
 
 def saver_like(original: ImageLike) -> Saver:
-    """With a JPEG's own tables, or as a lossy WebP at Pillow's quality. Anything else is taken to lose nothing."""
+    """Returns a function that compresses a picture like `original`.
+
+    It uses a JPEG's own tables, or Pillow's default quality for a lossy WebP. Any other format counts as lossless.
+    """
     if isinstance(original, JpegImageFile):
         return partial(_saved, format="JPEG", qtables=original.quantization, subsampling=get_sampling(original))
     if isinstance(original, str | os.PathLike | bytes | bytearray | memoryview):

@@ -1,4 +1,4 @@
-"""Small squares of luma at a picture's own resolution, where its noise and its sharpness show."""
+"""Cuts small squares of luma at a picture's own resolution, where its noise and sharpness are visible."""
 
 from functools import lru_cache
 from itertools import product
@@ -15,13 +15,13 @@ MOST_CONVERTED = 2**17  # pixels; up to here that is quicker than cutting the ti
 
 
 def tiles_in(luma: NDArray[np.uint8], a_side: int) -> NDArray[np.uint8]:
-    """(tile row, tile column, y, x)."""
+    """Returns the tiles of a luma plane as (tile row, tile column, y, x)."""
     rows, columns = (_lines(length, a_side) for length in luma.shape)
     return luma.take(rows, axis=0).take(columns, axis=2).transpose(0, 2, 1, 3)
 
 
 def tiles_of(picture: Image.Image, a_side: int) -> NDArray[np.uint8]:
-    """Only the tiles are converted, which spares a large photo."""
+    """Returns a picture's tiles. Of a large picture, it converts only the tiles to luma."""
     if picture.width * picture.height <= MOST_CONVERTED or min(picture.size) < TILE_SIDE:
         return tiles_in(luma_of(picture), a_side)
     lefts, tops = (_lines(length, a_side)[:, 0].tolist() for length in picture.size)
@@ -33,7 +33,10 @@ def tiles_of(picture: Image.Image, a_side: int) -> NDArray[np.uint8]:
 
 @lru_cache
 def _lines(length: int, count: int) -> NDArray[np.int64]:
-    """The lines of evenly spread tiles that start on JPEG's grid. A picture too small for one repeats its edge."""
+    """Returns the indices of evenly spread tiles that start on JPEG's grid.
+
+    A picture smaller than a tile repeats its edge.
+    """
     middles = (2 * np.arange(count) + 1) * length // (2 * count)
     starts = np.maximum(np.minimum(middles - TILE_SIDE // 2, length - TILE_SIDE), 0) // JPEG_BLOCK * JPEG_BLOCK
     lines: NDArray[np.int64] = np.minimum(starts[:, None] + np.arange(TILE_SIDE), length - 1)

@@ -1,1 +1,1 @@
-"""Our small Kafka client. The only home of kafka-python: its types and its exceptions stay in here."""
+"""Wraps kafka-python in a small client. No other package sees kafka-python's types or exceptions."""

@@ -1,4 +1,4 @@
-"""What a cluster's brokers can do. Kafka never tells its release, only the versions of each request that it takes."""
+"""Finds out what a cluster's brokers support. Kafka doesn't report its release, only its API versions."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,13 +16,13 @@ LOSES_TRANSACTION_ENDS_FROM = (4, 3)  # the newest release that can be told apar
 @dataclass(frozen=True)
 class BrokerVersions:
     count: int
-    oldest: tuple[int, ...]  # the least release that answers so
+    oldest: tuple[int, ...]  # the earliest release with these API versions
     newest: tuple[int, ...]
     can_fence: bool
 
     @classmethod
     def of(cls, client: KafkaAdminClient) -> Self:
-        """Each broker is asked, since they differ during an upgrade. One that is down is left out."""
+        """Asks every broker that is up, since their versions differ during a rolling upgrade."""
         brokers, answers = client.describe_cluster()["brokers"], list[Any]()
         for broker in (broker for broker in brokers if not broker.get("is_fenced")):
             with suppress(errors.KafkaError):
@@ -37,7 +37,7 @@ class BrokerVersions:
         return f"Kafka {'.'.join(map(str, self.oldest))} or newer"
 
     def check_exactly_once(self) -> str | None:
-        """Raises where it can't be had. Returns a warning where it may fail."""
+        """Raises if exactly-once delivery is impossible, and returns a warning if a known broker bug may break it."""
         if not self.can_fence:
             raise LPathError(
                 "A broker takes transactions only as Kafka did before 2.5, or not at all, so a worker that has lost "

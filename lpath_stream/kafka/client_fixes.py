@@ -1,4 +1,4 @@
-"""Each of these works around a fault or a gap of kafka-python 3.0, through its private parts."""
+"""Works around bugs and missing features of kafka-python 3.0, through its private attributes."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -15,9 +15,10 @@ RECORDS_A_STEP = 4
 
 
 def tolerate_bad_header_names(consumer: KafkaConsumer) -> None:
-    """At a header name that is not UTF-8, the client raises once and then spins for ever.
+    """Replaces invalid UTF-8 in header names, as the Java client does.
 
-    Seeking past the record would lose the rest of its batch. Java's client replaces the bad bytes.
+    kafka-python raises once at such a name and then spins for ever. Seeking past the record would lose the rest of its
+    batch.
     """
     parse = consumer._fetcher.PartitionRecords
 
@@ -29,7 +30,10 @@ def tolerate_bad_header_names(consumer: KafkaConsumer) -> None:
 
 
 def release_parsed_fetches(consumer: KafkaConsumer) -> None:
-    """A poll that timed out leaves the next answer in a cycle, so its megabytes would wait for the collector."""
+    """Frees each fetch response once it is parsed.
+
+    After a poll times out, a reference cycle would keep its megabytes until the garbage collector runs.
+    """
     parse = consumer._fetcher._parse_fetched_data
 
     def parse_and_release(fetch: Any) -> Any:
@@ -41,30 +45,36 @@ def release_parsed_fetches(consumer: KafkaConsumer) -> None:
 
 
 def forbid_creating_topics(client: KafkaConsumer | KafkaProducer) -> None:
-    """The setting of this name never reaches the requests, so a deleted topic would come back with defaults."""
+    """Disables automatic topic creation.
+
+    The client's own setting never reaches its requests, so a deleted topic would come back with default configs.
+    """
     metadata = client._cluster if isinstance(client, KafkaConsumer) else client._metadata
     metadata.config["allow_auto_create_topics"] = False
 
 
 def forget_offset_requests(consumer: KafkaConsumer) -> None:
-    """After a `committed` that timed out, the next one would get that old request's answer."""
+    """Drops pending offset fetches. After a `committed` call times out, the next would get the old request's answer."""
     consumer._coordinator._offset_fetch_futures.clear()
 
 
 def current_topic_id(consumer: KafkaConsumer, topic: str) -> Any:
-    """From the consumer's own metadata, so it costs no request. None where that has no id."""
+    """Returns the topic's id from the consumer's cached metadata, or None if that has none. It sends no request."""
     return consumer._cluster.topic_id(topic)
 
 
 def unread_offsets(consumer: KafkaConsumer) -> dict[int, int]:
-    """`position` may send a request, and fails for a partition that has just been revoked."""
+    """Returns each partition's lag from cached state.
+
+    `position` may send a request, and fails for a partition that has just been revoked.
+    """
     states = dict(consumer._subscription.assignment).items()
     known = [(partition, state) for partition, state in states if state.highwater is not None and state.position]
     return {partition.partition: max(0, state.highwater - state.position.offset) for partition, state in known}
 
 
 def close_producer(producer: KafkaProducer, seconds: float) -> None:
-    """When its flush times out, `close` raises and leaves the sender running."""
+    """Closes a producer even if its flush times out, when `close` would raise and leave the sender thread running."""
     try:
         producer.close(timeout=seconds)
     except KafkaError:
@@ -73,12 +83,12 @@ def close_producer(producer: KafkaProducer, seconds: float) -> None:
 
 
 def limit_requests(producer: KafkaProducer, most_bytes: int) -> None:
-    """It has one setting for the largest message and for how much it joins in a request. This lowers the second."""
+    """Limits the size of a produce request but not of a message. The client has one setting for both."""
     producer._sender.config["max_request_size"] = most_bytes
 
 
 def limit_transaction_waits(producer: KafkaProducer, seconds: float) -> None:
-    """Sending offsets and committing have no timeout, and block for as long as the broker is away."""
+    """Adds a timeout to sending offsets and committing, which otherwise block for as long as the broker is down."""
 
     def limited(request: Callable[..., Any]) -> Callable[..., Any]:
         def request_and_wait(*arguments: Any) -> Any:
@@ -96,7 +106,10 @@ def limit_transaction_waits(producer: KafkaProducer, seconds: float) -> None:
 
 
 def limit_polled_bytes(consumer: KafkaConsumer, room: Callable[[], int]) -> None:
-    """Its own limits count compressed bytes, and a megabyte of blank frames unpacks to gigabytes."""
+    """Limits the decompressed bytes that a poll returns.
+
+    The client's own limits count compressed bytes, and a megabyte of blank frames decompresses to gigabytes.
+    """
     unpack = consumer._fetcher.fetched_records
 
     def unpack_in_steps(max_records: int, update_offsets: bool) -> tuple[dict[TopicPartition, Any], bool]:
@@ -114,12 +127,15 @@ def limit_polled_bytes(consumer: KafkaConsumer, room: Callable[[], int]) -> None
 
 
 def record_size(record: ConsumerRecord) -> int:
-    """To within a few bytes, since an absent part has the size -1."""
+    """Returns a record's size to within a few bytes, since an absent key or value has the size -1."""
     return max(0, int(record.serialized_key_size + record.serialized_value_size + record.serialized_header_size))
 
 
 class CooperativeAssignor(CooperativeStickyAssignor):  # type: ignore[misc]
-    """The client's own goes on claiming partitions that it has lost, and then nobody reads them."""
+    """Claims only the partitions that the member still owns.
+
+    The client's own assignor keeps claiming lost ones, and then nobody reads them.
+    """
 
     def __init__(self, owned: Callable[[], set[TopicPartition]]) -> None:
         super().__init__()

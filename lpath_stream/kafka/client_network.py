@@ -1,4 +1,4 @@
-"""kafka-python's connections, made to tell why they failed. This uses its private parts."""
+"""Records why kafka-python's connections fail, through its private attributes."""
 
 import socket
 import ssl
@@ -22,13 +22,13 @@ class ConnectionFailure(NamedTuple):
 
     @property
     def is_refusal(self) -> bool:
-        """Whether a broker answered, and trying again can't help."""
+        """Returns whether the failure is in authentication or the certificate, so that retrying can't help."""
         refused = isinstance(self.error, errors.SaslAuthenticationFailedError | errors.UnsupportedSaslMechanismError)
         return refused or "CERTIFICATE_VERIFY_FAILED" in str(self.error)
 
 
 class Network:
-    """A client's `kafka_client` setting."""
+    """Creates a client's network layer and keeps its last failure. It is passed as the `kafka_client` setting."""
 
     def __init__(self) -> None:
         self.failure: ConnectionFailure | None = None  # of the latest attempt to connect
@@ -40,7 +40,7 @@ class Network:
         return self._client
 
     def close(self) -> None:
-        """A client whose constructor fails leaves its thread and sockets behind."""
+        """Closes the network layer. A client whose constructor fails would leave its thread and sockets behind."""
         if self._client is not None:
             self._client.close()
 
@@ -103,7 +103,10 @@ class _Manager(KafkaConnectionManager):  # type: ignore[misc]
 
 
 def _receive(connection: socket.socket) -> tuple[bytes, Exception | None]:
-    """The client's own reads 4 KiB a call, and drops an answer that arrives together with the hang-up."""
+    """Reads all available bytes.
+
+    The client's own version reads 4 KiB a call, and drops a response that arrives together with the disconnect.
+    """
     parts, error = [], errors.KafkaConnectionError("socket disconnected")
     try:
         while part := connection.recv(READ_BYTES):

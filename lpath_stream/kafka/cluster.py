@@ -20,7 +20,7 @@ MAX_MESSAGE_BYTES = 64 * 2**20
 
 @dataclass(frozen=True)
 class Cluster:
-    """Where Kafka is, and how to log in. The clients that it makes are for this package alone."""
+    """Holds Kafka's address and credentials, and makes the clients that only this package uses."""
 
     bootstrap_servers: str
     api_version: tuple[int, ...] | None = None
@@ -32,7 +32,7 @@ class Cluster:
         return cls(settings.bootstrap_servers, security=security)
 
     def consumer(self, **settings: Any) -> KafkaConsumer:
-        ours = {
+        defaults = {
             "enable_auto_commit": False,
             "auto_offset_reset": "none",  # any other would skip or repeat records in silence
             "isolation_level": "read_committed",
@@ -40,14 +40,14 @@ class Cluster:
             "metrics_enabled": False,
             "receive_message_max_bytes": 2**31 - 1,  # or one larger record would block its partition for ever
         }
-        consumer = self._connect(KafkaConsumer, ours | settings)
+        consumer = self._connect(KafkaConsumer, defaults | settings)
         forbid_creating_topics(consumer)
         tolerate_bad_header_names(consumer)
         release_parsed_fetches(consumer)
         return consumer
 
     def producer(self, max_message_bytes: int, **settings: Any) -> KafkaProducer:
-        ours = {
+        defaults = {
             "acks": "all",
             # A topic's limit applies to the client's whole batch, and the client can split one for ever.
             "batch_size": min(max_message_bytes // 2, 512 * 2**10),
@@ -57,12 +57,15 @@ class Cluster:
             "retry_backoff_ms": 10,  # it is slept between back-to-back transactions
             "metrics_enabled": False,
         }
-        producer = self._connect(KafkaProducer, ours | settings)
+        producer = self._connect(KafkaProducer, defaults | settings)
         forbid_creating_topics(producer)
         return producer
 
     def admin(self) -> KafkaAdminClient:
-        """Every command starts with one, so it also tries the addresses that the cluster advertises."""
+        """Connects an admin client.
+
+        Every command starts with one, so it also checks the cluster's advertised addresses.
+        """
         client = self._connect(KafkaAdminClient, {"request_timeout_ms": CONNECT_SECONDS * 1000})
         deadline = time.monotonic() + CONNECT_SECONDS / 2
         while True:
@@ -78,7 +81,7 @@ class Cluster:
                 return client
 
     def silence(self, client: KafkaConsumer) -> str | None:
-        """Why a running client gets no answer. Raises where waiting can't help."""
+        """Returns why a running client gets no response, if that is known. Raises if waiting can't help."""
         if (failure := last_failure(client)) is None:
             return None
         if failure.is_refusal:

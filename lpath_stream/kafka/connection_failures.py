@@ -7,16 +7,16 @@ from lpath_stream.errors import LPathError, UnreachableError
 from lpath_stream.kafka.client_network import ConnectionFailure
 from lpath_stream.kafka.security import Security
 
-NOBODY_THERE = ("unable to connect", "DNS Resolution", "Connection timed out", "ECONNREFUSED", "UNREACH")
+NO_LISTENER_MESSAGES = ("unable to connect", "DNS Resolution", "Connection timed out", "ECONNREFUSED", "UNREACH")
 
 
 def explain_failure(failure: ConnectionFailure, security: Security) -> LPathError:
+    """Turns a failed connection into an error that gives the likely cause and the setting to check."""
     address, error = failure.address, failure.error
     if isinstance(error, errors.SaslAuthenticationFailedError):
         said = plain(security.without_secrets(str(error))).replace(f"{type(error).__name__}: ", "")
-        hint = " Confluent Cloud also needs --oauth-extensions." * (
-            security.sasl_mechanism == "OAUTHBEARER" and not security.oauth_extensions
-        )
+        may_need_extensions = security.sasl_mechanism == "OAUTHBEARER" and not security.oauth_extensions
+        hint = " Confluent Cloud also needs --oauth-extensions." if may_need_extensions else ""
         user = f" of {security.sasl_username!r}" if security.sasl_username else ""
         return LPathError(
             f"The broker at {address} refused the credentials{user} ({said}). Check the user name, the password or "
@@ -39,12 +39,13 @@ def explain_failure(failure: ConnectionFailure, security: Security) -> LPathErro
             f"The cluster says that a broker is at {address}, but none answers there ({error}). Check that it is "
             "running, and that its advertised.listeners can be reached from here."
         )
-    if any(words in str(error) for words in NOBODY_THERE):
+    if any(words in str(error) for words in NO_LISTENER_MESSAGES):
         return UnreachableError(
             f"No Kafka broker answers at {address} ({error}). Check --bootstrap-servers, or start one: "
             "lpath-stream broker"
         )
-    certificate = ", and whether it wants another client certificate (--ssl-certfile)" * ("SSL" in security.protocol)
+    uses_tls = "SSL" in security.protocol
+    certificate = ", and whether it wants another client certificate (--ssl-certfile)" if uses_tls else ""
     return UnreachableError(
         f"Something listens at {address}, but it would not talk Kafka over {security.protocol} ({error}). "
         f"Check the port, the listener's --security-protocol{certificate}."

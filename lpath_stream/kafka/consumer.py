@@ -1,4 +1,4 @@
-"""Reads partitions, and makes sure that an offset still means what it did."""
+"""Reads partitions, and detects a topic that was truncated or recreated."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, cast
@@ -48,11 +48,11 @@ class Commit(NamedTuple):
 
 
 class TopicChangedError(LPathError):
-    """Going on would mix the offsets of two different logs."""
+    """The topic was truncated or recreated, so continuing would mix the offsets of two different logs."""
 
 
 class Consumer:
-    """Unless `settings` say otherwise it reads only what was committed, and it never commits by itself."""
+    """Reads partitions, by default with `read_committed`. It never commits offsets automatically."""
 
     def __init__(self, cluster: Cluster, **settings: Any) -> None:
         self._cluster, self.client = cluster, cluster.consumer(**settings)
@@ -69,7 +69,10 @@ class Consumer:
 
     @our_errors()
     def poll(self, timeout_ms: float, most: int | None = None) -> list[Record] | None:
-        """None where a partition has no position, or retention has deleted it: seek, and poll again."""
+        """Returns the next records.
+
+        None means that a partition has no position, or that retention has deleted it: seek, and poll again.
+        """
         try:
             polled = self.client.poll(timeout_ms=timeout_ms, max_records=most)
         except (NoOffsetForPartitionError, OffsetOutOfRangeError):
@@ -89,7 +92,7 @@ class Consumer:
 
     @our_errors()
     def spans(self, partitions: Iterable[Partition]) -> dict[Partition, range]:
-        """The offsets that each partition holds now, up to its first open transaction."""
+        """Returns the range of offsets that each partition holds now, up to its first open transaction."""
         if not (asked := _theirs(partitions)):
             return {}
         starts = self.client.beginning_offsets(asked, timeout_ms=REQUEST_MS)
@@ -98,7 +101,7 @@ class Consumer:
 
     @our_errors()
     def offsets_at(self, partitions: Iterable[Partition], time: int) -> dict[Partition, int]:
-        """Each partition's first record from this time on, in ms. One that has none is left out."""
+        """Returns each partition's first offset at or after `time`, in ms. A partition that has none is left out."""
         found = self.client.offsets_for_times(dict.fromkeys(_theirs(partitions), time), timeout_ms=REQUEST_MS)
         return {Partition(*partition): place.offset for partition, place in found.items() if place}
 
@@ -108,7 +111,10 @@ class Consumer:
 
     @our_errors()
     def committed(self, partitions: Iterable[Partition], timeout_ms: int = REQUEST_MS) -> dict[int, Commit | None]:
-        """Of the group, by partition. It waits for an open transaction of a partition's last owner."""
+        """Returns the group's committed offsets by partition.
+
+        It waits for any open transaction of the previous owner.
+        """
         forget_offset_requests(self.client)
         found = {
             p.partition: self.client.committed(p, metadata=True, timeout_ms=timeout_ms) for p in _theirs(partitions)
@@ -123,7 +129,7 @@ class Consumer:
 
 
 class GroupMember(Consumer):
-    """`room` tells how many more bytes a poll may unpack."""
+    """Reads a topic as a member of a consumer group. `room` returns how many more bytes a poll may decompress."""
 
     def __init__(self, cluster: Cluster, topic: str, room: Callable[[], int], **settings: Any) -> None:
         assignor = CooperativeAssignor(lambda: self.client.assignment())
@@ -135,7 +141,7 @@ class GroupMember(Consumer):
         return sorted(Partition(*partition) for partition in self.client.assignment())
 
     def membership(self) -> object | None:
-        """What a transaction is fenced by. None unless the group is stable."""
+        """Returns the group metadata that fences a transaction, or None unless the group is stable."""
         member = self.client.group_metadata()
         # With a negative generation the broker would take a commit without checking who owns the partition.
         return member if member.state == MemberState.STABLE and member.generation_id >= 0 else None

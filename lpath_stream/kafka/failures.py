@@ -1,4 +1,4 @@
-"""kafka-python's exceptions, as ours."""
+"""Translates kafka-python's exceptions and connection failures into this package's errors."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,4 +1,4 @@
-"""Asks a cluster what this user may do, and changes nothing. It uses kafka-python's private parts.
+"""Checks this user's ACLs without changing the cluster, through kafka-python's private attributes.
 
 Asking for a coordinator would create Kafka's own topics on a new cluster, so nothing here does.
 """
@@ -19,7 +19,10 @@ from lpath_stream.kafka.topic_admin import TopicAdmin
 class AclChecker(TopicAdmin):
     @our_errors()
     def rights_on(self, topic: str) -> set[str] | None:
-        """Such as READ and WRITE, even if it doesn't exist yet. None where the broker doesn't say."""
+        """Returns the operations allowed on a topic, such as READ and WRITE.
+
+        The topic need not exist. The result is None if the broker doesn't report them.
+        """
         (found,) = self._client.describe_topics([topic])
         if found["error_code"] == errors.TopicAuthorizationFailedError.errno:
             return set()
@@ -30,12 +33,12 @@ class AclChecker(TopicAdmin):
         self._create(topic, partitions, configs, validate_only=True)
 
     def may_join(self, group: str) -> bool:
-        """By a heartbeat of a member that doesn't exist. A broker checks the right before anything else."""
+        """Tests the group's ACL with a heartbeat from a member that doesn't exist. A broker checks the ACL first."""
         heartbeat = HeartbeatRequest(group_id=group, generation_id=-1, member_id=f"doctor-{uuid.uuid4().hex}")
         return self._answer_to(heartbeat) is not errors.GroupAuthorizationFailedError
 
     def may_transact_as(self, prefix: str) -> bool:
-        """By aborting the transaction of an id that nobody has."""
+        """Tests the transactional id's ACL by aborting a transaction under an unused id."""
         name = prefix + uuid.uuid4().hex
         abort = EndTxnRequest(transactional_id=name, producer_id=-1, producer_epoch=-1, committed=False, max_version=3)
         return self._answer_to(abort) is not errors.TransactionalIdAuthorizationFailedError
@@ -45,7 +48,7 @@ class AclChecker(TopicAdmin):
         return any(found["group_id"] == group for found in self._client.list_groups())
 
     def broker_configs(self) -> dict[str, str]:
-        """Of one broker. Most users may see none."""
+        """Returns one broker's configs, or none if this user may not describe them."""
         with suppress(errors.KafkaError, KeyError):
             broker = str(self._client.describe_cluster()["controller_id"])
             found = self._client.describe_configs([ConfigResource(ConfigResourceType.BROKER, broker)], False, "all")

@@ -19,7 +19,10 @@ CLOSE_SECONDS = 2
 
 
 class BatchProducer:
-    """With a `transactional_id`, a batch is a transaction. Once a call has failed, it may only be closed."""
+    """Writes batches, each as a transaction if it has a `transactional_id`.
+
+    After a failed call, it may only be closed.
+    """
 
     def __init__(self, cluster: Cluster, max_message_bytes: int, transactional_id: str | None, timeout: int) -> None:
         self.step_seconds = (timeout if transactional_id else max(timeout, REQUEST_TIMEOUT_MS // 1000)) + 2
@@ -49,7 +52,7 @@ class BatchProducer:
 
     @our_errors()
     def deliver(self, messages: Iterable[tuple[str, bytes | None, bytes | None, int | None]]) -> list[tuple[int, int]]:
-        """Takes each one's topic, key, value and any partition that it must go to. Returns its partition and offset."""
+        """Sends (topic, key, value, partition or None) tuples, and returns the partition and offset of each."""
         sent = []
         try:
             for topic, key, value, partition in messages:
@@ -70,7 +73,7 @@ class BatchProducer:
 
 
 class StreamProducer:
-    """For any number of records. It bounds the memory of those that wait, which kafka-python does not."""
+    """Writes any number of records, and bounds the memory of unacknowledged ones, which kafka-python does not."""
 
     def __init__(self, cluster: Cluster, limit: int) -> None:
         self._client = cluster.producer(

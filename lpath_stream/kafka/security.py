@@ -1,4 +1,4 @@
-"""How a client proves who it is, and whom it trusts."""
+"""Configures a client's TLS and SASL authentication."""
 
 import json
 import re
@@ -23,7 +23,7 @@ RENEW_AT = 0.75  # of a token's life
 
 @dataclass(frozen=True)
 class Security:
-    """Each field is the setting of its name."""
+    """Holds the TLS and SASL settings, each in the field of the same name."""
 
     security_protocol: str | None = None
     ssl_cafile: Path | None = None
@@ -40,8 +40,12 @@ class Security:
 
     @property
     def protocol(self) -> str:
-        """Unless it is set, the safest that fits the other settings."""
-        return self.security_protocol or ("SASL_SSL" if self._has_sasl else "SSL" if self._has_tls else "PLAINTEXT")
+        """Returns the security protocol that was set, or else the safest one that fits the other settings."""
+        if self.security_protocol:
+            return self.security_protocol
+        if self._has_sasl:
+            return "SASL_SSL"
+        return "SSL" if self._has_tls else "PLAINTEXT"
 
     def client_settings(self) -> dict[str, Any]:
         settings: dict[str, Any] = {"security_protocol": self.protocol}
@@ -58,7 +62,7 @@ class Security:
         return settings
 
     def without_secrets(self, text: str) -> str:
-        """A broker's refusal may quote the password, the token or a part of it."""
+        """Redacts the password and the token, since a broker's error may quote them in whole or in part."""
         token = self._tokens.latest if "_tokens" in vars(self) else ""
         for secret in filter(None, (self.sasl_password, token, *re.findall(r"[^.]{8,}", token))):
             text = text.replace(secret, "***")
@@ -80,7 +84,10 @@ class Security:
     def _tls(self) -> dict[str, Any]:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # checks the chain and the host name
         try:
-            context.load_verify_locations(self.ssl_cafile) if self.ssl_cafile else context.load_default_certs()
+            if self.ssl_cafile:
+                context.load_verify_locations(self.ssl_cafile)
+            else:
+                context.load_default_certs()
         except OSError as error:
             raise UsageError(
                 f"--ssl-cafile {str(self.ssl_cafile)!r} can't be used ({error.strerror}). Give certificates in PEM."
@@ -145,7 +152,7 @@ class _Tokens(AbstractTokenProvider):  # type: ignore[misc]
 
 
 class _TokenFile:
-    """Read at each connection, since Kubernetes and others replace the file before its token expires."""
+    """Reads a token at each connection, since Kubernetes and others replace the file before the token expires."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -155,7 +162,7 @@ class _TokenFile:
 
 
 class _TokenServer:
-    """OAuth's client credentials grant."""
+    """Gets and renews tokens with OAuth's client credentials grant."""
 
     def __init__(self, security: Security) -> None:
         self._url = str(security.oauth_token_url)

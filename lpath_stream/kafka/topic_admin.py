@@ -53,7 +53,10 @@ class TopicAdmin:
         return TopicInfo(name, printed_id(topic.get("topic_id")), len(topic["partitions"]))
 
     def find_if_allowed(self, name: str) -> TopicInfo | None:
-        """For a topic that need not exist. Without an ACL for it, Kafka doesn't say whether it does."""
+        """Looks up an optional topic.
+
+        Returns None without an ACL for it, as Kafka then doesn't say whether it exists.
+        """
         try:
             return self.find(name)
         except _DeniedError:
@@ -66,7 +69,10 @@ class TopicAdmin:
         raise LPathError(f"There is no topic {name!r}.{did_you_mean(name, self._client.list_topics())} {cure}")
 
     def wait_for(self, name: str, stop: threading.Event, seconds: float) -> None:
-        """Commands are often started together, and whichever creates the topic may be the slowest."""
+        """Waits for a topic to exist.
+
+        Commands are often started together, and the one that creates it may be the slowest.
+        """
         if self.find(name):
             return
         log.warning(f"Waiting for the topic {name!r}, which doesn't exist yet.")
@@ -92,7 +98,7 @@ class TopicAdmin:
         return info or self.require(name, "It was deleted as soon as it was created.")
 
     def is_empty(self, group: str) -> bool:
-        """False where that can't be told."""
+        """Returns whether the consumer group has no members, and False if that can't be determined."""
         try:
             description = self._client.describe_groups([group])[group]
         except errors.KafkaError as error:
@@ -104,7 +110,7 @@ class TopicAdmin:
         return BrokerVersions.of(self._client)
 
     def topic_configs(self, name: str) -> dict[str, str]:
-        """None of them without DescribeConfigs, which is a right of its own."""
+        """Returns the topic's configs, or none without the separate DescribeConfigs ACL."""
         try:
             found = self._client.describe_configs([ConfigResource(ConfigResourceType.TOPIC, name)], config_filter="all")
             return {key: config["value"] for key, config in found["topic"][name].items()}
@@ -116,7 +122,7 @@ class TopicAdmin:
         return min(MAX_MESSAGE_BYTES, int(limit))
 
     def _create(self, name: str, partitions: int, configs: dict[str, str], validate_only: bool = False) -> bool:
-        """False if someone else was quicker."""
+        """Creates a topic. Returns False if another client created it first."""
         topic = {name: {"num_partitions": partitions, "configs": configs}}
         try:
             (answer,) = self._client.create_topics(topic, validate_only=validate_only, raise_errors=False)["topics"]
@@ -132,9 +138,10 @@ class TopicAdmin:
             log.warning(f"Kafka refused a new topic; trying without {tuning}", topic=name, cause=str(outcome))
             return self._create(name, partitions, needed, validate_only)
         settings = "".join(f" with {key}={value}" for key, value in needed.items())
+        alternative = ", or ask for the right to create topics" if is_denied else ""
         raise LPathError(
             f"The topic {name!r} is missing, and Kafka refused to create it ({outcome}). "
-            f"Create it yourself{settings}{', or ask for the right to create topics' * is_denied}."
+            f"Create it yourself{settings}{alternative}."
         )
 
 

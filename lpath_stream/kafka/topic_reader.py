@@ -21,7 +21,7 @@ CHECK_SECONDS = 10
 
 
 class TopicReader:
-    """Starts at the beginning of each partition. `offsets` holds the next one to read in each.
+    """Reads topics from the beginning of each partition. `offsets` holds the next offset to read in each.
 
     A recreated topic raises within half a minute. With an `admin`, it raises before any of its records is handed out.
     """
@@ -42,24 +42,24 @@ class TopicReader:
         self._consumer.close()
 
     def add(self, topic: TopicInfo, offset_of: Callable[[Partition], int | None] = lambda partition: None) -> None:
-        """Reads this one too. If this fails, nothing has changed."""
+        """Starts reading another topic as well. If that fails, the reader is unchanged."""
         spans = self._consumer.spans(Partition(topic.name, index) for index in range(topic.partitions))
         self.offsets |= {p: resume_at(offset_of(p), span, p) for p, span in spans.items()}
         self._topics = [*self._topics, topic]
         self._assign(set(self.offsets))
 
     def seek(self, offsets: Mapping[Partition, int | None]) -> None:
-        """None is the beginning."""
+        """Moves each partition to its offset, or to its beginning for None."""
         for partition, span in self._consumer.spans(offsets).items():
             self._move(partition, resume_at(offsets[partition], span, partition))
 
     def seek_back(self, count: int) -> None:
-        """To `count` offsets before the end."""
+        """Moves each partition to `count` offsets before its end."""
         for partition, span in self._consumer.spans(self.offsets).items():
             self._move(partition, max(span.start, span.stop - count))
 
     def until_end(self, settled: bool = False) -> Iterator[list[Record]]:
-        """All that was committed when it was called, and perhaps a little more.
+        """Yields all the records that were committed at the time of the call, and perhaps a few more.
 
         If `settled`, it also waits for the transactions that are open now, which hide what was committed after them.
         """
@@ -72,7 +72,7 @@ class TopicReader:
         yield from self._until(ends)
 
     def spans_since(self, time: int | None) -> dict[Partition, range]:
-        """No record before each partition's span is of that time, in ms, or later."""
+        """Returns each partition's offsets from its first record at or after `time`, in ms, to its end."""
         spans = self._consumer.spans(self.offsets)
         if time is None:
             return spans
@@ -80,7 +80,7 @@ class TopicReader:
         return {partition: range(starts.get(partition, span.stop), span.stop) for partition, span in spans.items()}
 
     def within(self, partition: Partition, span: range) -> Iterator[Record]:
-        """From now on it reads only this partition."""
+        """Yields the records in one span. Afterwards the reader is assigned only this partition."""
         if span:
             self.offsets = {partition: span.start}
             self._assign({partition})
@@ -99,7 +99,7 @@ class TopicReader:
             yield self.poll()
 
     def follow(self, stop: threading.Event) -> Iterator[list[Record]]:
-        """Yields an empty list now and then while nothing comes, and outlasts a broker's absence."""
+        """Yields records until `stop` is set, and empty lists while there are none. It survives broker outages."""
         checked_at = time.monotonic()
         while not stop.is_set():
             try:
@@ -134,7 +134,10 @@ class TopicReader:
         return polled
 
     def _confirm_topics(self, admin: TopicAdmin, names: set[str]) -> None:
-        """The consumer fetches by name, and its idea of the topic's id may be older than what it fetched."""
+        """Checks that the topics were not recreated.
+
+        The consumer fetches by name, and its cached topic id may be older than the records.
+        """
         try:
             for topic in self._topics:
                 if topic.name in names and (now := admin.find(topic.name)):
@@ -145,7 +148,7 @@ class TopicReader:
             raise
 
     def check_in(self) -> None:
-        """Makes sure that silence is not a dead broker, and takes on added partitions."""
+        """Checks that the broker is still reachable, and starts reading any added partitions."""
         self._consumer.spans(self.offsets)
         known = {partition for topic in self._topics for partition in self._consumer.partitions_of(topic.name)}
         if known - self.offsets.keys():

@@ -1,1 +1,1 @@
-"""Spoilt copies of the normal images, from which a `Contrast` learns."""
+"""Makes synthetic corruptions of the normal images, on which the classifiers are trained."""

@@ -1,4 +1,4 @@
-"""Corrupts one part of a recipe's pixels, and leaves the others."""
+"""Corrupts one part of the preprocessed pixels, and leaves the other parts unchanged."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -13,13 +13,13 @@ from lpath_stream.inputs.preprocessing import Pixels, Preprocessing
 from lpath_stream.inputs.resaving import Saver
 from lpath_stream.inputs.tiles import TILE_SIDE
 
-ALIKE = 6  # images that are corrupted in one form
+ALIKE = 6  # the number of images that share one random form of a corruption
 MOST_COPIES_OF_ONE = 30
 SAVED_SHARE = 0.5
 
 
 class Corruption(NamedTuple):
-    """One kind, and how many copies a set gets of it: one an image, within these bounds."""
+    """Describes one kind of corruption. A training set gets one copy for each image, within `least` and `most`."""
 
     apply: Spoiler
     least: int
@@ -31,14 +31,14 @@ class Corruption(NamedTuple):
 
 
 class Copier(NamedTuple):
-    """An encoder changes what is left of a fault, so copies are saved as the set's files were."""
+    """Makes corrupted copies, and encodes them like the training files, since compression hides part of a fault."""
 
     preprocessing: Preprocessing
     savers: Sequence[Saver]
     rng: Generator
 
     def with_picture(self, pixels: Pixels, spoil: Spoiler) -> Pixels:
-        """The largest picture is corrupted, and the VAE's input is made from that as the recipe makes it."""
+        """Corrupts the largest picture, and derives the VAE's input from it as preprocessing does."""
         parts = self.preprocessing.parts(copies := pixels.copy())
         if not self.preprocessing.picture_from_large:
             parts.picture[:] = self._corrupted(parts.picture.transpose(0, 3, 1, 2), spoil).transpose(0, 2, 3, 1)

@@ -1,4 +1,4 @@
-"""Random strengths and places for a batch of planes, (B, C, H, W)."""
+"""Draws random strengths and masks for a batch of planes, (B, C, H, W)."""
 
 import numpy as np
 import torch
@@ -7,10 +7,10 @@ from torch import Tensor
 
 
 def region(planes: Tensor, rng: Generator) -> Tensor:
-    """How much of each pixel, (B, 1, H, W): rows, a box, scattered blocks, all from some block on, or waves."""
+    """Draws a mask, (B, 1, H, W), of rows, a box, scattered blocks, everything after some block, or waves."""
     count, _, side, _ = planes.shape
     rows, block = torch.arange(side)[:, None], side // int(rng.choice((4, 8)))
-    form, luck = rng.integers(7), torch.tensor(rng.random((count, 1, 1, 1), np.float32))
+    form, fraction = rng.integers(7), torch.tensor(rng.random((count, 1, 1, 1), np.float32))
     if form < 3:
         return lines(planes, rng) & (lines(planes, rng).mT if form == 0 else True)
     if form == 3:
@@ -18,13 +18,14 @@ def region(planes: Tensor, rng: Generator) -> Tensor:
         return blocks.repeat_interleave(block, dim=2).repeat_interleave(block, dim=3)
     if form == 4:
         order = (rows // block * side + rows.T // block * block) * block / side**2
-        return order > 0.15 + 0.7 * luck
-    places = rows + rows.T * normal(rng, count, 1, 1, 1) * (rng.random() < 0.3)
-    return (1 + (2 * torch.pi * (places * between(planes, rng, 2.5, 12) / side + luck)).sin()) / 2
+        return order > 0.15 + 0.7 * fraction
+    slopes = normal(rng, count, 1, 1, 1)
+    places = rows + rows.T * (slopes if rng.random() < 0.3 else torch.zeros_like(slopes))
+    return (1 + (2 * torch.pi * (places * between(planes, rng, 2.5, 12) / side + fraction)).sin()) / 2
 
 
 def lines(planes: Tensor, rng: Generator) -> Tensor:
-    """Which rows, (B, 1, H, 1): one, a run, those at one edge or both, every so many, or some at random."""
+    """Draws a mask of rows, (B, 1, H, 1): one, a run, those at one or both edges, every nth, or random ones."""
     count, _, side, _ = planes.shape
     rows, start = torch.arange(side)[:, None], torch.tensor(rng.integers(0, side, (count, 1, 1, 1)))
     length, period = between(planes, rng, side / 8, side * 0.7), int(rng.integers(2, side // 4 + 1))
@@ -40,7 +41,7 @@ def lines(planes: Tensor, rng: Generator) -> Tensor:
 
 
 def between(planes: Tensor, rng: Generator, low: float, high: float) -> Tensor:
-    """One for each picture, evenly in the logarithm."""
+    """Draws one value for each image from a log-uniform distribution."""
     return torch.tensor(low * (high / low) ** rng.random((len(planes), 1, 1, 1), np.float32))
 
 

@@ -1,8 +1,8 @@
-"""Random damage to normal pictures, from which a `Contrast` learns what sets the normal ones apart.
+"""Applies random corruptions, from which a `Contrast` learns what sets normal images apart.
 
-These are wide families, and no list of faults: whatever changes values, mixes colours, filters, adds noise,
-overwrites, displaces, warps or quantises, in the whole picture or a part.
-Each takes planes (B, C, H, W) from 0 to 255, and draws its form once a batch.
+The families are broad, and are not a list of known faults. They change values, mix colours, filter, add noise,
+overwrite, displace, warp or quantise, in the whole image or a part of it. Each takes planes (B, C, H, W) from 0 to 255,
+and draws its form once for each batch.
 """
 
 from collections.abc import Callable
@@ -21,15 +21,15 @@ Spoiler: TypeAlias = Callable[[Tensor, Generator], Tensor]
 
 
 def damaged(planes: Tensor, rng: Generator) -> Tensor:
-    return _either_way(FAMILIES[rng.integers(len(FAMILIES))], planes, rng)
+    return _along_either_axis(FAMILIES[rng.integers(len(FAMILIES))], planes, rng)
 
 
 def damaged_finely(planes: Tensor, rng: Generator) -> Tensor:
-    """What shows in a few pixels, and has no name."""
-    return _either_way((_quantised, _displaced, _displaced)[rng.integers(3)], planes, rng)
+    """Applies an unnamed corruption that is visible within a few pixels."""
+    return _along_either_axis((_quantised, _displaced, _displaced)[rng.integers(3)], planes, rng)
 
 
-def _either_way(family: Spoiler, planes: Tensor, rng: Generator) -> Tensor:
+def _along_either_axis(family: Spoiler, planes: Tensor, rng: Generator) -> Tensor:
     return family(planes.mT, rng).mT if rng.integers(2) else family(planes, rng)
 
 
@@ -94,7 +94,7 @@ def _overwritten(planes: Tensor, rng: Generator) -> Tensor:
 
 
 def _displaced(planes: Tensor, rng: Generator) -> Tensor:
-    """Each row is rolled sideways."""
+    """Rolls each row sideways by its own offset."""
     count, channels, side, _ = planes.shape
     rows, sign = torch.arange(side)[:, None], rng.choice((-1, 1))
     offsets = (
@@ -108,10 +108,15 @@ def _displaced(planes: Tensor, rng: Generator) -> Tensor:
 
 
 def _warped(planes: Tensor, rng: Generator) -> Tensor:
-    """Turned or shrunk, so that what lies outside comes into view: a plain fill, the edge drawn out, or more copies."""
-    count, turns = len(planes), bool(rng.integers(2))
-    angles = torch.tensor(rng.uniform(0.15, 1.4, count) * rng.choice((-1, 1), count) * turns).float()
-    scales = between(planes, rng, 1.15, 2.5).view(-1, 1).pow(torch.tensor([1, rng.integers(2)]) * (not turns))
+    """Rotates or shrinks the image, and fills the border with a constant, the edge pixels or repeats of the image."""
+    count = len(planes)
+    rotates = bool(rng.integers(2))
+    angles = torch.tensor(rng.uniform(0.15, 1.4, count) * rng.choice((-1, 1), count)).float()
+    scales = between(planes, rng, 1.15, 2.5).view(-1, 1).pow(torch.tensor([1, rng.integers(2)]))
+    if rotates:
+        scales = torch.ones_like(scales)
+    else:
+        angles = torch.zeros_like(angles)
     shifts = (scales - 1) * int(rng.integers(-1, 2))
     cos, sin = angles.cos(), angles.sin()
     rotations = torch.stack([cos, -sin, sin, cos], dim=1).view(-1, 2, 2)
@@ -123,7 +128,7 @@ def _warped(planes: Tensor, rng: Generator) -> Tensor:
 
 
 def _shifted_levels(planes: Tensor, rng: Generator) -> Tensor:
-    """A gain or an offset, for all channels or for each."""
+    """Applies a gain or an offset, either to all channels or to each separately."""
     count, channels, _, _ = planes.shape
     signs = torch.tensor(rng.choice((-1, 1), (count, rng.choice((1, channels)), 1, 1)))
     strengths = signs * between(planes, rng, 0.35, 1.2) * torch.tensor(rng.uniform(0.4, 1, signs.shape)).float()
@@ -131,14 +136,14 @@ def _shifted_levels(planes: Tensor, rng: Generator) -> Tensor:
 
 
 def _in_part(planes: Tensor, rng: Generator) -> Tensor:
-    """Any other damage, in a part of the picture. A seam then gives away what could pass for a scene."""
+    """Corrupts only a part of the image. The seam reveals changes that could otherwise pass for a normal scene."""
     others = (_shifted_levels, _shifted_levels, _shifted_levels, _tone, _colours, _noisy, _displaced, _filtered)
     changed = others[rng.integers(len(others))](planes, rng).clamp(0, 255)
     return planes + region(planes, rng) * (changed - planes)
 
 
 def _quantised(planes: Tensor, rng: Generator) -> Tensor:
-    """The values, or the cosine patterns of each block, as a codec does."""
+    """Quantises either the pixel values or, as a codec does, the DCT coefficients of each block."""
     step = between(planes, rng, 16, 80)
     if rng.random() < 0.4:
         return (planes / step).floor() * step

@@ -1,7 +1,7 @@
-"""Synthetic faults that have a name, each in many strengths and forms, from which a classifier learns to name them.
+"""Applies named synthetic faults in many strengths and forms, so that a classifier can learn to name them.
 
-They are written apart from those of the fault table, which tests the result.
-Each takes planes (B, C, H, W) from 0 to 255.
+They share no code with `inputs/faults.py`, whose faults test the classifier. Each takes planes (B, C, H, W) from 0 to
+255.
 """
 
 import io
@@ -24,14 +24,15 @@ def dark(planes: Tensor, rng: Generator) -> Tensor:
 
 
 def glare(planes: Tensor, rng: Generator) -> Tensor:
-    """A soft bright spot, laid over the picture or added to it."""
+    """Blends or adds a soft bright spot."""
     strength = (between(planes, rng, 0.9, 2.5) * (-_squared_distances(planes, rng, 0.17, 0.42)).exp()).clamp_max(1)
-    light = 255 - 25 * uniform(rng, 0, 1, len(planes), planes.shape[1], 1, 1) * (rng.random() < 0.3)
+    tint = 25 * uniform(rng, 0, 1, len(planes), planes.shape[1], 1, 1)
+    light = 255 - tint if rng.random() < 0.3 else 255
     return planes + strength * (light - planes if rng.random() < 0.65 else light)
 
 
 def occlusion(planes: Tensor, rng: Generator) -> Tensor:
-    """A box, a band or a round shape. Most are black, and the others of any plain colour."""
+    """Covers a box, a band or an ellipse, usually in black and otherwise in a random flat colour."""
     count, channels, side, _ = planes.shape
     places, form = (torch.arange(side) + 0.5) / side, rng.random()
     if form < 0.7:
@@ -48,7 +49,7 @@ def occlusion(planes: Tensor, rng: Generator) -> Tensor:
 
 
 def blur(planes: Tensor, rng: Generator, least: float = 0.6) -> Tensor:
-    """Out of focus, moved along one axis, or enlarged from a smaller copy."""
+    """Applies defocus, motion blur along one axis, or downscaling followed by upscaling."""
     side, form = planes.shape[3], rng.random()
     if form < 0.2:
         small = max(2, round(side / rng.uniform(1.8, 5)))
@@ -71,10 +72,11 @@ def noise(planes: Tensor, rng: Generator) -> Tensor:
 
 
 def compression(planes: Tensor, rng: Generator) -> Tensor:
-    """JPEG of a low quality."""
+    """Encodes each image as a low-quality JPEG."""
     compressed = []
     for picture in planes.byte().permute(0, 2, 3, 1).numpy():
-        Image.fromarray(picture.squeeze()).save(file := io.BytesIO(), "JPEG", quality=int(rng.integers(5, 33)))
+        file = io.BytesIO()
+        Image.fromarray(picture.squeeze()).save(file, "JPEG", quality=int(rng.integers(5, 33)))
         compressed.append(np.asarray(Image.open(file)).reshape(picture.shape))
     return torch.tensor(np.array(compressed)).permute(0, 3, 1, 2).float()
 
@@ -96,13 +98,16 @@ def swapped_channels(planes: Tensor, rng: Generator) -> Tensor:
 
 
 def dead_channel(planes: Tensor, rng: Generator) -> Tensor:
-    """An encoder leaves a little of the picture in the dead channel."""
+    """Nearly zeroes one channel. It keeps a trace of the image, as it would after lossy encoding."""
     is_dead = torch.arange(3).view(3, 1, 1) == torch.tensor(rng.integers(0, 3, (len(planes), 1, 1, 1)))
     return torch.where(is_dead, planes * uniform(rng, 0, 0.04, len(planes), 1, 1, 1), planes)
 
 
 def _squared_distances(planes: Tensor, rng: Generator, least: float, most: float) -> Tensor:
-    """(B, 1, H, W): from the middle of an ellipse, whose edge is at 1 and whose radii are such shares of the side."""
+    """Returns squared distances, (B, 1, H, W), from the centre of a random ellipse.
+
+    They are 1 at its edge. Its radii lie between `least` and `most`, as fractions of the side.
+    """
     count, _, side, _ = planes.shape
     middles, radii = uniform(rng, 0.15, 0.85, 2, count, 1, 1, 1), uniform(rng, least, most, 2, count, 1, 1, 1)
     down, across = (((torch.arange(side) + 0.5) / side - middles) / radii).square()

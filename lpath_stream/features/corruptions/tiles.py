@@ -1,4 +1,4 @@
-"""Faults that show in a few pixels. Each takes the tiles of images, (B, tiles, side, side), from 0 to 255."""
+"""Applies pixel-level corruptions. Each takes the tiles of images, (B, tiles, side, side), from 0 to 255."""
 
 import torch
 from numpy.random import Generator
@@ -10,8 +10,8 @@ MARGIN = 8
 
 
 def blur(tiles: Tensor, rng: Generator) -> Tensor:
-    """A tile is continued past its edges, from where a real blur draws in what lies beside it."""
-    return named.blur(_continued(_continued(tiles).mT).mT, rng, least=0.8)[..., MARGIN:-MARGIN, MARGIN:-MARGIN]
+    """Blurs tiles after extrapolating their edges, since a real blur mixes in the neighbouring pixels."""
+    return named.blur(_extrapolated(_extrapolated(tiles).mT).mT, rng, least=0.8)[..., MARGIN:-MARGIN, MARGIN:-MARGIN]
 
 
 def noise(tiles: Tensor, rng: Generator) -> Tensor:
@@ -26,7 +26,7 @@ def other(tiles: Tensor, rng: Generator) -> Tensor:
     return families.damaged_finely(tiles.flatten(0, 1)[:, None], rng).reshape(tiles.shape)
 
 
-def _continued(tiles: Tensor) -> Tensor:
+def _extrapolated(tiles: Tensor) -> Tensor:
     before = 2 * tiles[..., :1] - tiles[..., 1 : MARGIN + 1].flip(-1)
     after = 2 * tiles[..., -1:] - tiles[..., -MARGIN - 1 : -1].flip(-1)
     return torch.cat([before, tiles, after], dim=-1)

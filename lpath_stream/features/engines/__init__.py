@@ -1,4 +1,4 @@
-"""What runs a bundle's feature pass. Its callers know only this protocol, and so import no torch."""
+"""Defines the protocol of an engine, which runs a bundle's feature pass. Its callers need not import torch."""
 
 from collections.abc import Collection
 from typing import Protocol
@@ -13,20 +13,20 @@ GRAPHS, ROWS, HEAT_MAPS, PIXELS = "graph", "rows", "heat_maps", "pixels"
 
 
 class Engine(Protocol):
-    """Host uint8 pixels in, as the bundle's recipe makes them. Several threads may call it."""
+    """Computes statistics from preprocessed uint8 pixels in host memory. Several threads may call it."""
 
     @property
     def device(self) -> object: ...
 
     @property
     def mapped_groups(self) -> Collection[str]:
-        """The groups of statistics that can tell where an image is odd."""
+        """Returns the groups of statistics that have a heat map."""
 
     def rows(self, pixels: Pixels) -> NDArray[np.float32]:
-        """(images, statistics), and then the embedding if the bundle logs one. No row depends on another."""
+        """Returns (images, statistics), followed by the embedding if the bundle logs one. Rows are independent."""
 
     def heat_maps(self, pixels: Pixels, group: str) -> list[NDArray[np.float32]]:
-        """For each image, a grid over the whole of it. 0 is normal, and 1 or more is plainly odd."""
+        """Returns an anomaly map for each image, in which 0 is normal and 1 or more is clearly anomalous."""
 
     def reconstruct(self, pixels: Pixels) -> Pixels:
-        """The VAE's input, as it decodes it again."""
+        """Returns the VAE's reconstruction of its input."""

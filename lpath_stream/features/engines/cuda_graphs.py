@@ -14,7 +14,7 @@ WARM_UP_RUNS = 3
 
 
 class GraphedPass:
-    """A batch runs on the smallest graph that holds it. Rows don't mix, so stale padding is harmless."""
+    """Runs a batch on the smallest captured graph that holds it. Rows are independent, so stale padding is harmless."""
 
     def __init__(
         self,

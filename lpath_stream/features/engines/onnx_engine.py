@@ -1,4 +1,4 @@
-"""The feature pass on a CPU, in half the time of torch and without its memory."""
+"""Runs the feature pass in ONNX Runtime on a CPU, in half the time of torch and without loading it."""
 
 import os
 from collections.abc import Callable
@@ -18,14 +18,14 @@ from lpath_stream.inputs.preprocessing import Pixels
 CHUNK_BYTES = 64 * 3072  # of pixels: the activations of more fall out of the cache
 LEAST_CHUNK_SIZE = 32  # each of a graph's hundreds of operators has a cost of its own
 MOBILENET_CHUNK_SIZE = 16
-FATAL = 4  # it would print past our log, and it raises its errors too
+FATAL = 4  # ONNX Runtime's own log would bypass ours, and its errors are raised anyway
 
 
 class OnnxEngine:
     device = "cpu"
 
     def __init__(self, graphs: dict[str, NDArray[Any]], in_torch: Callable[[], Engine], has_mobilenet: bool) -> None:
-        """`in_torch` does what only `explain` needs."""
+        """Loads the graphs. `in_torch` makes an engine for reconstructions, which only `explain` needs."""
         self._rows, self._in_torch = _session(graphs[ROWS]), in_torch
         self.mapped_groups = {group: _session(graph) for group, graph in part_of(graphs, HEAT_MAPS).items()}
         self._threads, self._has_mobilenet = thread_count(), has_mobilenet
@@ -54,7 +54,7 @@ class OnnxEngine:
 
 
 def _session(graph: NDArray[np.uint8]) -> onnxruntime.InferenceSession:
-    """A graph is data: no library of custom operators is registered, and it can name no file to read."""
+    """Loads an untrusted graph safely: no custom operators are registered, and it can't read external files."""
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, FATAL

@@ -27,12 +27,15 @@ from lpath_stream.inputs.preprocessing import Preprocessing
 log = get_logger(__name__)
 
 OPSET, SHORT_ROW = 18, 128
-TRACED_IMAGES = 3  # not as many as the probes, which so show a graph that takes no other number
+TRACED_IMAGES = 3  # differs from the number of probe images, so that they reveal a fixed batch size
 _LOCK = threading.Lock()  # the exporter keeps its state in globals
 
 
 def export_graphs(preprocessing: Preprocessing, config: FeatureConfig, weights: Weights) -> Weights:
-    """There are none for a heavy network: a graph would double its size, and torch runs it as fast."""
+    """Returns the ONNX graphs as weights.
+
+    A heavy network gets none: a graph would double its size, and torch runs it as fast.
+    """
     if config.is_heavy:
         return {}
     extractor, pixels = (
@@ -45,7 +48,7 @@ def export_graphs(preprocessing: Preprocessing, config: FeatureConfig, weights: 
         if group.heat_map:
             functions[f"{HEAT_MAPS}.{name}"] = partial(_heat_maps, extractor, group.heat_map)
     try:
-        with _LOCK, _our_operators(), warnings.catch_warnings(action="ignore"):
+        with _LOCK, _custom_exports(), warnings.catch_warnings(action="ignore"):
             return under(GRAPHS, {name: _graph(extractor, function, pixels) for name, function in functions.items()})
     except Exception as error:  # whatever it is, the training must not be lost
         log.warning("The network can't be exported to ONNX, so workers will need torch", cause=str(error)[:300])
@@ -82,7 +85,7 @@ def _graph(extractor: Extractor, function: Callable[[Tensor], Tensor], pixels: T
 
 
 @contextmanager
-def _our_operators() -> Iterator[None]:
+def _custom_exports() -> Iterator[None]:
     ours: dict[str, Callable[..., Any]] = {"aten::diff": _diff, "aten::select": _select, "aten::unflatten": _unflatten}
     for name, operator in ours.items():
         register_custom_op_symbolic(name, operator, OPSET)
@@ -94,13 +97,13 @@ def _our_operators() -> Iterator[None]:
 
 
 def _unflatten(graph: Any, values: Any, *unused: Any) -> Any:
-    """torch's own fixes the number of images at the traced one."""
+    """Exports `unflatten` with a variable batch size. Torch's own export fixes it at the traced size."""
     return graph.op("Reshape", values, _constant(graph, [-1, *_traced_sizes(graph)[1:]]))
 
 
 @parse_args("v", "i", "v")
 def _select(graph: Any, values: Any, axis: int, index: Any) -> Any:
-    """Gather copies value by value, even from an axis of one."""
+    """Exports `select` on an axis of length one as Squeeze, because Gather would copy value by value."""
     if graph.original_node.inputsAt(0).type().sizes()[axis] == 1:
         return graph.op("Squeeze", values, _constant(graph, [axis]))
     return graph.op("Gather", values, index, axis_i=axis)
@@ -108,7 +111,7 @@ def _select(graph: Any, values: Any, axis: int, index: Any) -> Any:
 
 @parse_args("v", "i", "i", "none", "none")
 def _diff(graph: Any, values: Any, times: int, axis: int, *unused: None) -> Any:
-    """Slicing short rows is slower than multiplying them by a matrix, which is exact for whole numbers."""
+    """Exports `diff` of short rows as a matrix product, which is faster than slicing and is exact for integers."""
     *others, length = _traced_sizes(graph)
     if axis in (-1, len(others)) and length < SHORT_ROW:
         return graph.op("MatMul", values, _constant(graph, np.diff(np.eye(length + times, dtype=np.float32), times)))

@@ -1,4 +1,4 @@
-"""The feature pass as the worker runs it."""
+"""Runs the feature pass in PyTorch, on any device."""
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -37,7 +37,7 @@ _CUDA_LOCK = threading.Lock()
 
 
 class TorchEngine:
-    """Host uint8 pixels in, float32 rows out. Only those two cross to and from the device."""
+    """Turns uint8 pixels into float32 rows. Nothing else is copied between the host and the device."""
 
     def __init__(
         self,
@@ -47,7 +47,7 @@ class TorchEngine:
         device: str = "auto",
         tuned: bool = True,
     ) -> None:
-        """Unless `tuned`, it is the network as it was trained, in float32 eager PyTorch."""
+        """Loads the networks. Without `tuned`, they run exactly as they were trained, in float32 eager PyTorch."""
         self.device, self.config, self.tuned = choose_device(device), config, tuned
         self._extractor = Extractor(preprocessing, config, weights)
         if tuned:
@@ -56,7 +56,12 @@ class TorchEngine:
         groups = zip(config.groups, self._extractor.groups, strict=True)
         self.mapped_groups = {name: group.heat_map for name, group in groups if group.heat_map}
         self._heavy = config.is_heavy
-        sizes = HEAVY_CHUNK_SIZES if self._heavy else MOBILENET_CHUNK_SIZES if config.has_mobilenet else CHUNK_SIZES
+        if self._heavy:
+            sizes = HEAVY_CHUNK_SIZES
+        elif config.has_mobilenet:
+            sizes = MOBILENET_CHUNK_SIZES
+        else:
+            sizes = CHUNK_SIZES
         self._chunk_size = sizes[self.device.type]
         self._graph_sizes = tuple(size for size in GRAPH_BATCH_SIZES if size <= sizes["cuda"])
         self._lock = _CUDA_LOCK if self.device.type == "cuda" else threading.Lock()
@@ -67,7 +72,7 @@ class TorchEngine:
 
     @property
     def batch_sizes(self) -> tuple[int, ...]:
-        """Each has a graph of its own, with kernels that were chosen for that size."""
+        """Returns the batch sizes that have their own CUDA graph, each with kernels chosen for that size."""
         with self._lock:  # the first use captures them
             return self._graph_sizes if self.uses_cuda_graphs else ()
 
@@ -86,7 +91,7 @@ class TorchEngine:
         return rows
 
     def measure(self, pixels: Pixels, only: str | None = None) -> Iterator[Columns]:
-        """`Extractor.measure`, on the host and in chunks. It works before the distances are fitted."""
+        """Yields `Extractor.measure` of each chunk, in host memory. It works before the distances are fitted."""
         for start in range(0, len(pixels), self._chunk_size):
             chunk = torch.tensor(pixels[start : start + self._chunk_size], device=self.device)
             with self._inference():
@@ -107,7 +112,7 @@ class TorchEngine:
             return [image.cpu().numpy() for images in found for image in images]
 
     def _halve(self, failed_size: int) -> None:
-        """For good: whatever took the memory is likely to keep it."""
+        """Halves the chunk size permanently, since whatever took the memory is likely to keep it."""
         if failed_size == 1:
             raise LPathError(f"{self.device} has no memory for even one image. Free some, or use --device cpu.")
         self._chunk_size = failed_size // 2

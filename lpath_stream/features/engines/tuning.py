@@ -1,4 +1,4 @@
-"""Rewrites of the extractor's layers that compute the same function in less time."""
+"""Replaces the extractor's layers with faster ones that compute the same function."""
 
 from functools import cache
 
@@ -57,35 +57,36 @@ class QuickLinear(nn.Module):
 
 
 class SubPixel(nn.Module):
-    """A 4 x 4 transposed convolution of stride 2, as a 2 x 2 convolution with an output for each of four places."""
+    """Computes a 4 x 4 transposed convolution of stride 2 as a 2 x 2 convolution followed by a pixel shuffle."""
 
     def __init__(self, layer: nn.ConvTranspose2d) -> None:
         super().__init__()
         assert layer.bias is not None
         inputs, outputs = layer.weight.shape[:2]
-        taps = (
-            layer.weight.detach().reshape(inputs, outputs, 2, 2, 2, 2).flip(2, 3, 4, 5)
-        )  # (in, out, tap, place, tap, place)
+        # (in, out, tap, sub-pixel, tap, sub-pixel)
+        taps = layer.weight.detach().reshape(inputs, outputs, 2, 2, 2, 2).flip(2, 3, 4, 5)
         self.weight = nn.Buffer(taps.permute(3, 5, 1, 0, 2, 4).reshape(4 * outputs, inputs, 2, 2))
         self.bias = nn.Buffer(layer.bias.detach().repeat(4))
 
     def forward(self, planes: Tensor) -> Tensor:
-        count, (height, width) = planes.shape[0], map(int, planes.shape[2:])  # in a trace, only the count may vary
+        count = planes.shape[0]
+        height, width = map(int, planes.shape[2:])  # in a trace, only the count may vary
         places = conv2d(planes, self.weight, self.bias, padding=1).permute(0, 2, 3, 1)
         order = torch.from_numpy(_pixel_order(height, width))
-        pixels = places.reshape(count, -1, channels := len(self.bias) // 4).index_select(1, order)
+        channels = len(self.bias) // 4
+        pixels = places.reshape(count, -1, channels).index_select(1, order)
         return pixels.view(count, 2 * height, 2 * width, channels).permute(0, 3, 1, 2)
 
 
 @cache
 def _pixel_order(height: int, width: int) -> NDArray[np.int64]:
-    """The output pixel (2y + a, 2x + b) is the place (a, b) of the position (y + a, x + b)."""
+    """Returns the shuffle's indices: output pixel (2y + a, 2x + b) is sub-pixel (a, b) of position (y + a, x + b)."""
     y, a, x, b = np.indices((height, 2, width, 2), np.int64)
     return np.ravel(4 * ((y + a) * (width + 1) + x + b) + 2 * a + b)
 
 
 class TriangularMahalanobis(Distance):
-    """The whitener is upper triangular, so blocks of its columns can leave out their zeros."""
+    """Computes the Mahalanobis distance in blocks, skipping the zeros of the upper triangular whitener."""
 
     def __init__(self, plain: MahalanobisDistance) -> None:
         super().__init__()

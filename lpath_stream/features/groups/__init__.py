@@ -1,4 +1,4 @@
-"""The groups of statistics. Each file is one, and a profile that names the file uses its `GROUP`."""
+"""Holds one group of statistics in each file. A profile that names the file uses its `GROUP`."""
 
 import pkgutil
 

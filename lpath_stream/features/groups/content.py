@@ -1,4 +1,4 @@
-"""What the whole picture shows, from the pass that gives its patches. It sees what no single patch gives away."""
+"""Scores the embedding of the whole image, which catches anomalies that no single patch shows."""
 
 from torch.nn.functional import normalize
 

@@ -1,4 +1,4 @@
-"""How much more a picture's style is like that of damaged copies of the normal images than like their own."""
+"""Classifies an image's style features as normal or as randomly corrupted."""
 
 from lpath_stream.features.contrast import Contrast
 from lpath_stream.features.corruptions.copies import Corruption

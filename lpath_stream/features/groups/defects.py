@@ -1,4 +1,7 @@
-"""Flaws and wrong parts, by an embedding's patches at three depths. No one depth or distance serves every surface."""
+"""Finds defects and wrong parts in patch embeddings at three depths.
+
+No single depth or distance suits every surface.
+"""
 
 from typing import cast
 

@@ -1,4 +1,8 @@
-"""Detail in the network's input: luma at three scales, and chroma at two."""
+"""Measures detail in the VAE's input: luma at three scales, and chroma at two.
+
+Planes hold 0 to 255 and are weighted by powers of two, so their sums and differences are exact. A small norm would
+magnify any rounding around zero, and flat regions would then differ from device to device.
+"""
 
 import torch
 

@@ -1,4 +1,4 @@
-"""The likelihood itself, which the paper compares its method with."""
+"""Computes the negative ELBO, the likelihood baseline that the paper compares its method with."""
 
 from torch import Tensor
 
@@ -15,7 +15,7 @@ def measure(inputs: Inputs) -> Columns:
 
 
 def negative_elbo(vae: VAE, images: Tensor, hidden: Tensor, draw: Tensor) -> Columns:
-    """In nats a pixel value, less a constant."""
+    """Returns the negative ELBO in nats per pixel value, up to a constant."""
     mean, log_variance = vae.posterior(images, hidden, draw)
     errors = vae.likelihood.errors(vae.decode(mean + draw * (log_variance / 2).exp()), images)
     penalty = divergence(mean, log_variance) / images[0].numel()

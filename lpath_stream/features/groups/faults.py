@@ -1,4 +1,4 @@
-"""Which named fault the whole picture has, and whether it is like any picture with such a fault."""
+"""Classifies which named fault the whole image has, and measures how far it is from every class."""
 
 import torch
 from torch import Tensor
@@ -63,7 +63,7 @@ def measure(inputs: Inputs) -> Columns:
 
 
 def _arrangement(inputs: Inputs, layout: Tensor) -> list[Tensor]:
-    """What lies where, which tells a turned picture."""
+    """Returns features of the spatial layout, which reveal a flipped or rotated image."""
     if not inputs.config.has_mobilenet:
         return [layout.flatten(1) / 64]
     *early, middle, late, last = inputs.feature_maps().stages
@@ -76,7 +76,7 @@ def _quarters(planes: Tensor) -> Tensor:
 
 
 def _extreme_patches(layout: Tensor) -> Tensor:
-    """How black the darkest patch is, how white the brightest, and how flat the flattest."""
+    """Measures how dark the darkest patch is, how bright the brightest, and how flat the flattest."""
     extremes = []
     for side in PATCH_SIDES:
         highest, lowest = max_pool2d(layout, side, 1).flatten(1), -max_pool2d(-layout, side, 1).flatten(1)
@@ -85,7 +85,10 @@ def _extreme_patches(layout: Tensor) -> Tensor:
 
 
 def _levels(channels: Tensor) -> Tensor:
-    """How bright the brightest value is, and how weak the weakest channel. A photo by night still has its lamps."""
+    """Measures the brightest value and the weakest channel.
+
+    Unlike an underexposed photo, a night scene has bright lamps.
+    """
     peaks, means = channels.amax(dim=2) + 1, channels.mean(dim=2) + 1
     balances = (values.amin(dim=1) / values.amax(dim=1) for values in (peaks, means))
     return torch.stack([peaks.amax(dim=1), peaks.amin(dim=1), *balances], dim=1).log()

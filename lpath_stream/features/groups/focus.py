@@ -1,4 +1,4 @@
-"""How soft the tiles are. Unlike `native`, it still sees blur in a picture that was saved as JPEG afterwards."""
+"""Measures blur in the tiles. Unlike `native`, it still detects blur in an image that was saved as JPEG afterwards."""
 
 from lpath_stream.features.group import Group
 from lpath_stream.features.tile_spectra import softness

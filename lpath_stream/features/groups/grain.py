@@ -1,4 +1,4 @@
-"""How much more the tiles' spectrum is like that of damaged copies than like that of the normal images."""
+"""Classifies the tiles' DCT spectrum as normal or as corrupted."""
 
 import torch
 

@@ -1,4 +1,4 @@
-"""How far the encoder's picture of an image lies from those of the normal images."""
+"""Measures how far the encoder's representation of an image lies from those of the normal images."""
 
 from lpath_stream.features.distances import MahalanobisDistance, NearestDistance
 from lpath_stream.features.group import Group

@@ -1,4 +1,4 @@
-"""Each channel's brightness and contrast. Every row has them, since they also tell a frozen feed."""
+"""Measures each channel's brightness and contrast. Every row has these, since they also reveal a frozen feed."""
 
 from lpath_stream.features.config import FeatureConfig
 from lpath_stream.features.group import Group, Inputs, Words

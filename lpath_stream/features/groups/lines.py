@@ -1,4 +1,4 @@
-"""The row and the column that stand out most, all along their length. The network's input loses a thin one."""
+"""Measures the row and the column that stand out most along their length. A thin line is lost in the VAE's input."""
 
 from torch import Tensor
 
@@ -21,7 +21,10 @@ def measure(inputs: Inputs) -> Columns:
 
 
 def _peak(lines: Tensor) -> Tensor:
-    """(B, places, lines). The fourth difference passes over what is wider than a line, such as a joint in a wall."""
+    """Scores the strongest line in (B, places, lines).
+
+    The fourth difference ignores anything wider, such as a joint in a wall.
+    """
     bends = lines.diff(n=4, dim=2)
     mean = bends.mean(dim=1)
     spread = (bends - mean[:, None]).square().mean(dim=1).sqrt()

@@ -1,4 +1,4 @@
-"""Noise, sharpness and compression, in luma tiles at the image's own resolution."""
+"""Measures noise, sharpness and compression in luma tiles at the image's own resolution."""
 
 from lpath_stream.features.bands import band_norms, band_words
 from lpath_stream.features.group import Group, Inputs

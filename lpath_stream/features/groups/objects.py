@@ -1,4 +1,4 @@
-"""What an image shows, by the last layers of the small pretrained network."""
+"""Scores what an image shows, using the last layers of MobileNet."""
 
 from torch.nn.functional import normalize
 

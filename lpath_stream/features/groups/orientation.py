@@ -1,4 +1,4 @@
-"""How much more a picture is like mirrored and turned copies of the normal images than like them."""
+"""Classifies an image as upright, or as mirrored or rotated."""
 
 import torch
 

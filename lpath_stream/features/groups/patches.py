@@ -1,4 +1,4 @@
-"""The strangest patches of an image, by a pretrained embedding."""
+"""Scores an image's most anomalous patches, using a pretrained embedding."""
 
 import math
 
@@ -10,7 +10,10 @@ from lpath_stream.features.group import Group, Inputs
 
 
 def heat_map(inputs: Inputs) -> Tensor:
-    """Hottest at a squared distance of 1, where no normal patch lies within 60 degrees."""
+    """Maps each patch's distance.
+
+    It reaches 1 at a squared distance of 1, where no normal patch is within 60 degrees.
+    """
     squares = inputs.distances["log_patch_gap"].by_place(inputs.embed()[1])
     usual = squares.median(dim=1, keepdim=True).values
     return torch.unflatten((squares - usual) / (1 - usual).clamp_min(0.1), 1, (math.isqrt(squares.shape[1]), -1))

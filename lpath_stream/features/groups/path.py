@@ -1,4 +1,4 @@
-"""The paper's statistics: norms of what a VAE computes on its way to a likelihood."""
+"""Computes the paper's likelihood path statistics: norms of the vectors that a VAE computes for a likelihood."""
 
 from collections.abc import Mapping
 
@@ -8,7 +8,7 @@ from lpath_stream.features.config import FeatureConfig
 from lpath_stream.features.group import Group, Inputs, Words
 from lpath_stream.features.norms import Columns, log_norms
 
-# For each of the paper's vectors, the words for its width and then for its height.
+# For each of the paper's vectors, the words for its p-norm and then for its q-norm.
 WORDS = {
     "residual": [
         ("more unfamiliar detail", "a plainer picture"),
@@ -42,7 +42,7 @@ def measure(inputs: Inputs) -> Columns:
 def path_norms(
     mean: Tensor, log_variance: Tensor, residual: Tensor, sigma: Tensor | None, orders: Mapping[str, float]
 ) -> Columns:
-    """u, v and w; and s where the decoder learns its variance. With one variance for all, s is constant."""
+    """Returns the paper's u, v and w, and s if the decoder learns its variance. Otherwise s would be constant."""
     vectors = {"residual": residual, "latent_mean": mean, "latent_sigma": (log_variance / 2).exp()}
     if sigma is not None:
         vectors["decoder_sigma"] = sigma

@@ -1,4 +1,4 @@
-"""Which fault the pixels have, by tiles at the image's own resolution. Reducing a photo erases these faults."""
+"""Classifies pixel-level faults from tiles at the image's own resolution, since downscaling erases them."""
 
 import math
 from itertools import pairwise
@@ -47,7 +47,7 @@ def measure(inputs: Inputs) -> Columns:
 
 
 def _block_energies(planes: Tensor) -> Tensor:
-    """(B, blocks, patterns), tile by tile."""
+    """Returns the squared DCT coefficients of each block, (B, blocks, coefficients), in tile order."""
     count, across = int(planes.shape[1]), TILE_SIDE // JPEG_BLOCK
     blocks = planes.reshape(-1, count * across, JPEG_BLOCK, across, JPEG_BLOCK).transpose(2, 3)
     basis = cosines(JPEG_BLOCK, planes.device)
@@ -55,7 +55,7 @@ def _block_energies(planes: Tensor) -> Tensor:
 
 
 def _extreme_blocks(energies: Tensor) -> list[Tensor]:
-    """Noise shows in the flattest places, and blur in the sharpest."""
+    """Summarises the flattest and the sharpest blocks, because noise shows in the former and blur in the latter."""
     places = torch.arange(JPEG_BLOCK, device=energies.device)
     waves = (places[:, None] ** 2 + places**2).flatten()
     rings = torch.stack([(waves > low**2) & (waves <= high**2) for low, high in pairwise(RINGS)]).float()

@@ -1,4 +1,4 @@
-"""What an image shows, by a pretrained embedding."""
+"""Scores what an image shows, using a pretrained embedding."""
 
 from torch.nn.functional import normalize
 

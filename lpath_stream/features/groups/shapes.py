@@ -1,4 +1,4 @@
-"""The first statistic of `latent` alone. With a linear path, the second costs much and adds nothing."""
+"""Computes only the first statistic of `latent`. With a linear path, the second is slow and adds nothing."""
 
 from lpath_stream.features.distances import MahalanobisDistance
 from lpath_stream.features.group import Group

@@ -1,4 +1,4 @@
-"""The texture of each cell of a grid, against the same cell of the normal images."""
+"""Compares the texture of each cell of a grid with the same cell of the normal images."""
 
 import math
 
@@ -18,14 +18,14 @@ HOTTEST = 5  # standard deviations; a normal cell lies one away
 
 
 def measure(inputs: Inputs) -> Columns:
-    """(B, cells, 6): how much each cell bends down, across and both ways, at two scales."""
+    """Returns (B, cells, 6): each cell's vertical, horizontal and mixed second differences, at two scales."""
     plane = inputs.parts.plane[..., 0].float()
     energies = _by_differences(plane[:, None]) if inputs.config.version == 1 else _by_cosines(plane)
     return {"log_spot_distance": (energies + LEAST_ENERGY).log() / 2}
 
 
 def _by_cosines(plane: Tensor) -> Tensor:
-    """Each cell alone, which takes a fifth of the time."""
+    """Computes the energies from each cell's DCT, in a fifth of the time of `_by_differences`."""
     length = int(plane.shape[1])
     side = length // CELLS_A_SIDE
     basis, (down, across) = cosines(side, plane.device), _gains(side, plane.device)
@@ -35,7 +35,7 @@ def _by_cosines(plane: Tensor) -> Tensor:
 
 
 def _gains(side: int, device: torch.device) -> tuple[Tensor, Tensor]:
-    """How much of each pattern's energy each of the six bends keeps, down and across: (6, side) each."""
+    """Returns the frequency responses of the six second differences, vertical and horizontal: (6, side) each."""
     angles = torch.arange(side, device=device) * (math.pi / side)
     down, across = [], []
     for step, kept in (
@@ -53,8 +53,8 @@ def _by_differences(plane: Tensor) -> Tensor:
     for level in (plane, halved(plane)):
         padded = pad(level, (1, 1, 1, 1), mode="replicate")  # several times slower if channels come last
         down, across = padded[..., 1:].diff(dim=2), padded[:, :, 1:-1].diff(dim=3)
-        bends = (down[..., :-1].diff(dim=2), across.diff(dim=3), down[:, :, 1:].diff(dim=3))
-        energies += [_cell_means(bend.square_()) for bend in bends]
+        differences = (down[..., :-1].diff(dim=2), across.diff(dim=3), down[:, :, 1:].diff(dim=3))
+        energies += [_cell_means(difference.square_()) for difference in differences]
     return torch.cat(energies, dim=1).flatten(2).transpose(1, 2)
 
 

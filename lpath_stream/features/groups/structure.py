@@ -1,4 +1,4 @@
-"""How far a picture's traits lie from those of the normal images. It sees damage of a kind that nobody foresaw."""
+"""Measures how far an image's handcrafted features lie from the normal ones, which catches unforeseen corruptions."""
 
 from torch import Tensor
 
@@ -9,7 +9,7 @@ WORDS = {"structure_distance": ("lines, blocks or textures that are less familia
 
 
 class PlainDistance(MahalanobisDistance):
-    """A logarithm would bring gross damage close to the oddest normal images."""
+    """Gives the distance without its logarithm, which would bring gross corruptions close to unusual normal images."""
 
     def forward(self, vectors: Tensor) -> Tensor:
         return super().forward(vectors).exp()

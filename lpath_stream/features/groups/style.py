@@ -1,4 +1,4 @@
-"""How far a picture's textures, colours and light lie from those of the normal images, whatever it shows."""
+"""Measures how far an image's textures, colours and light lie from the normal ones, whatever it shows."""
 
 from lpath_stream.features.distances import MixtureDistance
 from lpath_stream.features.group import Group

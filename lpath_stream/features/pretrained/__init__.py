@@ -1,1 +1,1 @@
-"""A pretrained image model, the patches that it gives, and their distances from normal ones."""
+"""Loads and runs pretrained image models, and measures the distances of their patch embeddings."""

@@ -1,4 +1,4 @@
-"""A MobileNetV4 checkpoint of timm's, to what a bundle holds of it."""
+"""Converts a MobileNetV4 checkpoint from timm into the config and weights that a bundle stores."""
 
 import json
 
@@ -42,13 +42,13 @@ def fetch_mobilenet(name: str, size: int) -> tuple[EmbeddingConfig, Weights]:
 
 
 def _embedding_axes(classes: NDArray[np.float64]) -> NDArray[np.float32]:
-    """The directions in which the classifier's classes differ most, filled up with random ones if it has few.
+    """Returns the principal axes of the classifier's weights, padded with random axes if it has few classes.
 
-    They don't depend on the fitted images, whose own axes would lose just what is new. So every bundle with
-    these weights logs the same embedding.
+    Axes fitted on the normal images would project away exactly what is novel. These also give every bundle with the
+    same weights the same embedding.
     """
     filling = 1e-4 * np.random.RandomState(0).standard_normal((LOGGED_EMBEDDING_LENGTH, classes.shape[1]))
     deviations = classes - classes.sum(axis=0) / max(len(classes), 1)
     axes = np.linalg.svd(np.vstack([deviations, filling]), full_matrices=False)[2][:LOGGED_EMBEDDING_LENGTH]
-    signs = np.sign(axes @ filling[0])  # which LAPACK leaves to chance
+    signs = np.sign(axes @ filling[0])  # LAPACK's signs are arbitrary
     return np.ascontiguousarray(axes.T * signs, np.float32)

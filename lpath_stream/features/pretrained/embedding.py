@@ -1,4 +1,4 @@
-"""A pretrained image model from Hugging Face's transformers, as a source of vectors."""
+"""Computes embeddings with a pretrained image model from Hugging Face's transformers."""
 
 import json
 import math
@@ -35,7 +35,7 @@ class Embedding(nn.Module):
     pixel_spread: Tensor
 
     def __init__(self, config: EmbeddingConfig, weights: Weights) -> None:
-        """The weights have the publisher's names, which transformers maps to its own in every release."""
+        """Loads the model. The weights keep the publisher's names, which every release of transformers can map."""
         super().__init__()
         self._config = config
         kind = _model_class(config.name, config.model_type)
@@ -56,7 +56,7 @@ class Embedding(nn.Module):
         self.register_buffer("pixel_spread", torch.tensor(config.pixel_spread).view(-1, 1, 1))
 
     def forward(self, pictures: Tensor) -> tuple[Tensor, Tensor]:
-        """uint8 (B, H, W, 3) to a vector for each image, (B, D), and one for each patch, (B, patches, D)."""
+        """Maps uint8 (B, H, W, 3) to a vector for each image, (B, D), and one for each patch, (B, patches, D)."""
         hidden = self._run(to_images(pictures)).last_hidden_state
         if hidden.ndim == 4:
             return hidden.mean(dim=(2, 3)), hidden.flatten(2).transpose(1, 2)
@@ -64,7 +64,7 @@ class Embedding(nn.Module):
         return hidden[:, 0], hidden[:, -patches:]
 
     def by_depth(self, tile: Tensor) -> tuple[Tensor, Tensor]:
-        """uint8 (H, W, 3) to its vector, (D,), and those of its patches, (depths, rows, columns, D), of length 1."""
+        """Maps uint8 (H, W, 3) to its vector, (D,), and unit vectors for its patches, (depths, rows, columns, D)."""
         images, rows, columns = to_images(tile[None]), len(tile) // PATCH_SIDE, tile.shape[1] // PATCH_SIDE
         if (side := self.model.config.patch_size) != PATCH_SIDE:
             images = interpolate(images, (rows * side, columns * side), mode="bilinear")
@@ -75,12 +75,13 @@ class Embedding(nn.Module):
         return output.last_hidden_state[0, 0], normalize(patches.sum(dim=1), dim=3)
 
     def _run(self, images: Tensor, **options: bool) -> Any:
-        options |= {"interpolate_pos_encoding": True} if self._config.model_type == "vit" else {}
+        if self._config.model_type == "vit":
+            options["interpolate_pos_encoding"] = True
         return self.model((images - self.pixel_mean) / self.pixel_spread, **options)
 
 
 def fetch_embedding(name: str, size: int) -> tuple[EmbeddingConfig, Weights]:
-    """From a folder, or else from the model hub. All that it returns goes into the bundle."""
+    """Reads a model from a folder, or else from the model hub, and returns what the bundle stores of it."""
     _transformers()
     folder = model_folder(name, FILES)
     try:
@@ -106,7 +107,7 @@ def _model_class(name: str, model_type: str) -> Any:
 
 
 def _architecture(kind: Any, settings: dict[str, Any]) -> dict[str, Any]:
-    """Without the settings that all models share: some of those name code to download and run."""
+    """Returns only the model's own settings, because some that all models share name code to download and run."""
     specific = kind.config_class().to_dict().keys() - _transformers().PreTrainedConfig().to_dict().keys()
     return {key: value for key, value in settings.items() if key in specific}
 

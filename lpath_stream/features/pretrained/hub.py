@@ -1,4 +1,4 @@
-"""Where a pretrained model's files come from: a folder, or the Hugging Face hub."""
+"""Finds a pretrained model's files in a folder, or downloads them from the Hugging Face hub."""
 
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""MobileNetV4 (Qin et al. 2024), built from a checkpoint of timm's. Its layers' sizes are those of the weights."""
+"""Builds MobileNetV4 (Qin et al. 2024) from a timm checkpoint, taking the sizes of its layers from the weights."""
 
 from itertools import count, takewhile
 from typing import NamedTuple
@@ -24,7 +24,7 @@ class FeatureMaps(NamedTuple):
 
 class MobileNet(nn.Module):
     def __init__(self, config: EmbeddingConfig, weights: Weights, side: int) -> None:
-        """`side` is that of the pictures that it will be given, which it enlarges to the size in `config`."""
+        """Builds the network for inputs of `side` pixels, which it upscales to the size in `config`."""
         super().__init__()
         self.stem = _convolution(weights, "conv_stem", "bn1", stride=2)
         self.stages = nn.ModuleList(_stage(part_of(weights, f"blocks.{at}"), at < STAGES - 1) for at in range(STAGES))
@@ -35,13 +35,14 @@ class MobileNet(nn.Module):
         self.enlarging = None if side == config.size else nn.Buffer(_bicubic(side, config.size))
 
     def forward(self, pictures: Tensor) -> FeatureMaps:
-        """From uint8 (B, side, side, 3)."""
+        """Returns the feature maps of uint8 (B, side, side, 3)."""
         planes = (pictures.permute(0, 3, 1, 2).float() - self.mean) * self.gain
         if self.enlarging is not None:
             planes = self.enlarging.T @ (planes @ self.enlarging)
         planes, stages = self.stem(planes), []
         for stage in self.stages:
-            stages.append(planes := stage(planes))
+            planes = stage(planes)
+            stages.append(planes)
         return FeatureMaps(stages, self.head(channel_means(planes)[..., None, None]).flatten(1))
 
     def embedding(self, maps: FeatureMaps) -> Tensor:
@@ -49,7 +50,10 @@ class MobileNet(nn.Module):
 
 
 def channel_means(planes: Tensor) -> Tensor:
-    """As a pooling, for which ONNX Runtime need not leave the memory order of its convolutions."""
+    """Returns each channel's mean.
+
+    It uses pooling, so that ONNX Runtime keeps the memory layout of its convolutions.
+    """
     return nn.functional.adaptive_avg_pool2d(planes, 1).flatten(1)
 
 
@@ -58,7 +62,7 @@ def channel_peaks(planes: Tensor) -> Tensor:
 
 
 def channel_moments(planes: Tensor) -> list[Tensor]:
-    """Each channel's mean, and the log of its standard deviation."""
+    """Returns each channel's mean, and the log of its standard deviation."""
     means = channel_means(planes)
     return [means, (channel_means(planes * planes) - means * means + LEAST_VARIANCE).log() / 2]
 
@@ -89,7 +93,7 @@ def _stage(weights: Weights, halves: bool) -> nn.Sequential:
 
 
 def _convolution(weights: Weights, name: str, norm: str, stride: int = 1, has_relu: bool = True) -> nn.Sequential:
-    """With its BatchNorm folded in."""
+    """Builds a convolution with its BatchNorm folded in."""
     kernel = torch.tensor(weights[f"{name}.weight"])
     scale, shift, mean, variance = (
         torch.tensor(weights[f"{norm}.{part}"]) for part in ("weight", "bias", "running_mean", "running_var")
@@ -103,6 +107,9 @@ def _convolution(weights: Weights, name: str, norm: str, stride: int = 1, has_re
 
 
 def _bicubic(side: int, size: int) -> Tensor:
-    """(side, size). Two products with it are several times as quick as either engine's own resizing."""
+    """Returns the (side, size) matrix of bicubic resizing.
+
+    Two products with it are several times as fast as either engine's own resizing.
+    """
     identity = Image.fromarray(np.eye(side, dtype=np.float32))
     return torch.tensor(np.asarray(identity.resize((size, side), Image.Resampling.BICUBIC)))

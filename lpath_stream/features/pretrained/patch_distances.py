@@ -1,4 +1,7 @@
-"""Distances of an image's patches from normal ones. Vectors are (B, patches, D), of length 1, or 0 for no patch."""
+"""Measures the distances of an image's patches from normal ones.
+
+Vectors are (B, patches, D) and have unit length. A zero vector is padding.
+"""
 
 import math
 
@@ -8,8 +11,8 @@ from torch import Tensor
 from lpath_stream.features.distances import Distance, MahalanobisDistance, log_root
 from lpath_stream.features.pretrained.products import quick_linear
 
-# A count and not a share, since a flaw is no larger in a larger picture.
-ODDEST = 16
+# A count and not a share, since a defect is no larger in a larger picture.
+TOP_PATCHES = 16
 MEMORY_SIZE, ROUNDS = 4096, 8
 SAMPLED_PATCHES = 20_000
 
@@ -22,15 +25,15 @@ class PatchDistance(Distance):
         self.register_buffer("usual", torch.zeros(1))
 
     def forward(self, vectors: Tensor) -> Tensor:
-        return _oddest(self.by_place(vectors))
+        return _top_mean(self.by_place(vectors))
 
     def heat(self, vectors: Tensor) -> Tensor:
-        """0 at the square of a normal image's oddest patches, and 1 at twice that."""
+        """Scales squared distances so that a normal image's most anomalous patches give 0, and twice their value gives 1."""
         return self.by_place(vectors) / (2 * self.usual).exp() - 1
 
 
 class PatchMemory(PatchDistance):
-    """The angle to the nearest in a memory of normal patches, whose size doesn't grow with the set."""
+    """Gives the cosine distance to the nearest patch in a memory bank of fixed size."""
 
     bank: Tensor
 
@@ -43,10 +46,11 @@ class PatchMemory(PatchDistance):
         return (2 - 2 * nearest) * _is_patch(vectors)
 
     def cross_fit(self, vectors: Tensor, folds: Tensor) -> Tensor:
-        """Each round draws the patches that the memory so far covers worst, as k-means++ does.
+        """Fills the memory bank, and returns each image's out-of-fold distance.
 
-        That keeps rare normal patches, which a plain sample would lose. Its products also give each patch's
-        distance from those of other folds, so choosing and cross-fitting cost no more than scoring.
+        Each round draws the patches that the bank so far covers worst, as k-means++ does. That keeps rare normal
+        patches, which a uniform sample would lose. The same products give each patch's distance from those of other
+        folds, so selection and cross-fitting cost no more than scoring.
         """
         is_patch, generator, banks = _is_patch(vectors), torch.Generator().manual_seed(0), list[Tensor]()
         free, squares = is_patch.clone(), torch.full(is_patch.shape, 4.0)
@@ -62,13 +66,13 @@ class PatchMemory(PatchDistance):
                 squares[index].clamp_(max=2 - 2 * cosines.amax(dim=1))
                 cosines.index_fill_(1, (folds[images] == folds[index]).nonzero()[:, 0], -1)
                 unseen[index].clamp_(max=2 - 2 * cosines.amax(dim=1))
-        distances = _oddest(unseen * is_patch)
+        distances = _top_mean(unseen * is_patch)
         self.bank, self.usual = torch.cat(banks), distances.median()[None]
         return distances
 
 
 class PatchGaussian(PatchDistance):
-    """The Mahalanobis distance from all normal patches, which does better than a memory on irregular textures."""
+    """Gives the Mahalanobis distance from all normal patches, which beats a memory bank on irregular textures."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -92,7 +96,7 @@ def _is_patch(vectors: Tensor) -> Tensor:
     return vectors[..., 0].ne(0) | vectors[..., -1].ne(0)
 
 
-def _oddest(squares: Tensor) -> Tensor:
-    """The nth oddest patch weighs 1 / n, so that both a flaw within one patch and a faint, wide one count."""
-    weights = 1 / torch.arange(1, ODDEST + 1, device=squares.device)
-    return log_root((squares.topk(ODDEST, dim=1).values * weights).sum(dim=1) / weights.sum())
+def _top_mean(squares: Tensor) -> Tensor:
+    """Averages the largest distances with weights of 1 / rank, so that both tiny and faint, wide defects count."""
+    weights = 1 / torch.arange(1, TOP_PATCHES + 1, device=squares.device)
+    return log_root((squares.topk(TOP_PATCHES, dim=1).values * weights).sum(dim=1) / weights.sum())

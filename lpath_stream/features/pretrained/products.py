@@ -1,4 +1,7 @@
-"""Large float32 matrix products. PyTorch's usual library takes up to three times as long as oneDNN on an AMD CPU."""
+"""Multiplies large float32 matrices through torch's private oneDNN operators.
+
+Torch's default BLAS takes up to three times as long on an AMD CPU.
+"""
 
 import torch
 from torch import Tensor
@@ -10,7 +13,7 @@ _HAS_ONEDNN = hasattr(torch.ops.mkldnn, "_linear_pointwise")
 
 
 def packed(weight: Tensor) -> Tensor:
-    """For `quick_linear` on a CPU, which would otherwise lay it out anew for every product."""
+    """Packs a weight in oneDNN's layout, which `quick_linear` would otherwise do for every product on a CPU."""
     return torch.ops.mkldnn._reorder_linear_weight(weight, USUAL_PATCHES) if _HAS_ONEDNN else weight
 
 

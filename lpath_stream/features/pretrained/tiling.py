@@ -38,7 +38,7 @@ def tokens_of(embedding: Embedding, parts: Parts[Tensor]) -> Tokens:
 
 
 class _Span(NamedTuple):
-    pixels: slice  # with a margin, so that a flaw on a seam is seen with what surrounds it
+    pixels: slice  # with a margin, so that a defect on a seam is seen with what surrounds it
     kept: slice  # in patches of the picture
     inner: slice  # the same, in patches of the tile
 

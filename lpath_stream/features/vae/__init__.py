@@ -1,1 +1,1 @@
-"""The variational autoencoder, and its training."""
+"""Defines and trains the variational autoencoder."""

@@ -1,7 +1,7 @@
-"""The principal axes of a set of images, in a form that is cheap to apply and can be learnt from few images.
+"""Fits the principal axes of a set of images, in a separable form that is fast and needs few images.
 
-An axis is a pattern down, times one across, times a colour: three small products in place of one large one. The
-strongest of those are then mixed freely, as many as the images can tell apart.
+An axis is the product of a vertical pattern, a horizontal pattern and a colour, so three small matrix products replace
+one large one. A full PCA then mixes the strongest of those axes, as many as the number of images supports.
 """
 
 from collections.abc import Callable, Iterable
@@ -34,7 +34,7 @@ class Axes(nn.Module):
             self.register_buffer(name, torch.empty(0, dtype=torch.long))
 
     def project(self, images: Tensor) -> Tensor:
-        """(B, C, H, W) to (B, axes)."""
+        """Maps images, (B, C, H, W), to their coordinates, (B, axes)."""
         products, mixed = self._products(images).gather(1, self.chosen.expand(images.shape[0], -1)), len(self.mixing)
         return torch.cat([products[:, :mixed] @ self.mixing, products[:, mixed:]], dim=1)
 
@@ -45,7 +45,10 @@ class Axes(nn.Module):
         return _transform(planes, self.colours.T, self.down.T, self.across.T) + self.mean
 
     def fit(self, batches: Callable[[], Iterable[Tensor]], count: int | None) -> None:
-        """Keeps `count` axes; left out, the fewest that hold nearly all the variance. Reads the images three times."""
+        """Keeps `count` axes, or by default the fewest that hold nearly all the variance.
+
+        It reads the images three times.
+        """
         images = self._fit_patterns(batches)
         variances = torch.stack([self._products(batch).square().sum(dim=0) for batch in batches()]).sum(dim=0) / images
         variances, order = variances.sort(descending=True, stable=True)
@@ -65,7 +68,7 @@ class Axes(nn.Module):
         self.places[self.chosen] = torch.arange(len(self.chosen))
 
     def _fit_patterns(self, batches: Callable[[], Iterable[Tensor]]) -> int:
-        """Returns the number of images."""
+        """Fits the mean and the colour, vertical and horizontal patterns, and returns the number of images."""
         origin = next(iter(batches())).mean(dim=0)  # near the mean, or rounding would swamp a still scene's variance
         images, total = 0, torch.zeros(origin.shape, dtype=torch.float64)
         scatters = [torch.zeros(side, side, dtype=torch.float64) for side in origin.shape]
@@ -95,6 +98,6 @@ def _scatter(values: Tensor, axis: int) -> Tensor:
 
 
 def _eigen(covariance: Tensor) -> tuple[Tensor, Tensor]:
-    """Strongest first."""
+    """Returns the eigenvalues and eigenvectors, largest first."""
     variances, axes = torch.linalg.eigh(covariance)
     return variances.flip(0).clamp_min(0).float(), axes.flip(1).float().contiguous()

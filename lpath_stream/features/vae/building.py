@@ -1,4 +1,4 @@
-"""A network from its config, and the closed-form start of one with a linear path."""
+"""Builds a VAE from its config, and initialises one that has a linear path in closed form."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -44,7 +44,7 @@ def with_chosen_latent(config: NetworkConfig, data: TrainingData) -> NetworkConf
 def untrained_vae(config: NetworkConfig, data: TrainingData) -> VAE:
     if isinstance(vae := vae_of(config), PrincipalVAE):
         axes = _axes_of(data, vae.linear)
-        # On images that the axes have not seen: they leave less of their own.
+        # The noise is estimated on held-out images, since the axes leave a smaller residual on their training images.
         left = [(x - axes.restore(axes.project(x))).square().sum(dim=(1, 2, 3)) for x in data.batches(data.validation)]
         noise = float(torch.cat(left).mean()) / max(1, axes.mean.numel() - vae.linear) + LEAST_VARIANCE
         vae.start_from(axes, noise if config.decoder_sigma is None else config.decoder_sigma**2, len(data.train))

@@ -1,4 +1,4 @@
-"""The decoder's distribution over pixel values. Its parameters are the decoder's output, (B, outputs x C, H, W)."""
+"""Defines the decoder's distributions over pixel values. Their parameters are its output, (B, outputs x C, H, W)."""
 
 import math
 from dataclasses import dataclass
@@ -11,27 +11,30 @@ from torch.nn.functional import cross_entropy
 LEVELS = 256
 # The variance of rounding to 8 bits: no reconstruction is better than that.
 LEAST_VARIANCE = 1 / (12 * 255**2)
-# Unbounded, a flat background's variance falls to nothing, and training thinks of nothing else.
+# Unbounded, a flat background's variance would fall to zero and dominate the loss.
 LOG_SIGMA_RANGE = (math.log(1 / 255), 0.0)
 
 
 class Likelihood(Protocol):
     @property
     def outputs(self) -> int:
-        """Parameters for each pixel value."""
+        """Returns the number of parameters for each pixel value."""
 
     def mean(self, output: Tensor) -> Tensor: ...
 
     def errors(self, output: Tensor, images: Tensor) -> Tensor:
-        """(B,): each image's mean error."""
+        """Returns each image's mean error, (B,)."""
 
     def loss(self, error: Tensor, typical_error: Tensor) -> Tensor:
-        """Minus the log-likelihood of a pixel value, less a constant."""
+        """Returns the negative log-likelihood of a pixel value, up to a constant."""
 
 
 @dataclass(frozen=True)
 class Gaussian:
-    """One variance for all, set to the typical squared error. Fixed at 1, it would let the latents collapse."""
+    """A Gaussian with one variance, set to the typical squared error.
+
+    A variance of 1 would cause posterior collapse.
+    """
 
     squashed: bool = True
     outputs = 1
@@ -71,7 +74,7 @@ class LearnedVariance:
 
     @staticmethod
     def output_for(sigma: float) -> float:
-        """The inverse of `log_sigma`, kept from the ends of its range, where nothing is learnt."""
+        """Inverts `log_sigma`, staying away from the ends of its range, where the gradient vanishes."""
         low, high = LOG_SIGMA_RANGE
         return float(torch.tensor((math.log(sigma) - low) / (high - low)).logit(eps=0.02))
 
@@ -82,7 +85,7 @@ def log_sigma_of(outputs: Tensor) -> Tensor:
 
 
 class Categorical:
-    """256 classes for each pixel value. The paper gives it no mean; this takes the expected value."""
+    """A distribution with 256 classes for each pixel value. The paper defines no mean, so this uses the expectation."""
 
     outputs = LEVELS
 
@@ -92,15 +95,15 @@ class Categorical:
 
     def errors(self, output: Tensor, images: Tensor) -> Tensor:
         classes = (images * (LEVELS - 1)).round().long().permute(0, 2, 3, 1)
-        surprises = cross_entropy(self._logits(output).reshape(-1, LEVELS), classes.flatten(), reduction="none")
-        return surprises.view(len(images), -1).mean(dim=1)
+        losses = cross_entropy(self._logits(output).reshape(-1, LEVELS), classes.flatten(), reduction="none")
+        return losses.view(len(images), -1).mean(dim=1)
 
     def loss(self, error: Tensor, typical_error: Tensor) -> Tensor:
         return error
 
     @staticmethod
     def _logits(output: Tensor) -> Tensor:
-        """(B, H, W, C, 256), which is the order in memory."""
+        """Returns the logits as (B, H, W, C, 256), which is their order in memory."""
         logits: Tensor = output.permute(0, 2, 3, 1).unflatten(3, (-1, LEVELS))  # type: ignore[no-untyped-call]
         return logits
 

@@ -1,4 +1,4 @@
-"""The DCGAN-style VAE that the LPath paper uses."""
+"""Defines the DCGAN-style VAE that the LPath paper uses."""
 
 from itertools import pairwise
 
@@ -38,7 +38,7 @@ class VAE(nn.Module):
         self.register_buffer("typical_error", self.heads.bias.new_ones(()))
 
     def encode(self, images: Tensor, draws: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """(B, C, H, W) in [0, 1] to the latent mean and log-variance, each (B, latent).
+        """Maps (B, C, H, W) in [0, 1] to the latent mean and log-variance, each (B, latent).
 
         Give the `draws` from N(0, I) with which they will be sampled, since some latents may depend on others.
         """
@@ -49,27 +49,27 @@ class VAE(nn.Module):
         return mean, log_variance.clamp(*LOG_VARIANCE_RANGE)
 
     def decode(self, latent: Tensor) -> Tensor:
-        """The parameters of `likelihood`."""
+        """Returns the parameters of `likelihood`."""
         output: Tensor = self.decoder(latent)
         return output
 
     def misfit(self, images: Tensor, latent: Tensor) -> tuple[Tensor, Tensor | None]:
-        """The residual, and the decoder's sigma if it learns one. Their values are in any order."""
+        """Returns the residual, and the decoder's sigma if it learns one. The order of their values is unspecified."""
         output, likelihood = self.decode(latent), self.likelihood
         residual = (images - likelihood.mean(output)).permute(0, 2, 3, 1)  # in memory order, to flatten with no copy
         return residual, likelihood.log_sigma(output).exp() if isinstance(likelihood, LearnedVariance) else None
 
     def laid_out(self, images: Tensor) -> Tensor:
-        """In the memory order of `decode`'s output: arithmetic on two orders at once is several times as slow."""
+        """Returns the images in the memory layout of `decode`'s output, since mixing layouts is several times as slow."""
         return images
 
     def nearest_usual(self, latent: Tensor) -> Tensor:
-        """The latents of the picture to show as expected."""
+        """Limits the latents to their normal range, for a reconstruction that shows what was expected."""
         return latent
 
 
 def to_images(pictures: Tensor) -> Tensor:
-    """uint8 (B, H, W, C) to float (B, C, H, W) in [0, 1], channels-last in memory."""
+    """Converts uint8 (B, H, W, C) to float (B, C, H, W) in [0, 1], channels-last in memory."""
     return pictures.permute(0, 3, 1, 2).float() / 255
 
 

@@ -1,4 +1,4 @@
-"""What training asks of the latents, in nats an image: the paper's four objectives."""
+"""Computes the latent penalties of the paper's four training objectives, in nats per image."""
 
 import torch
 from torch import Tensor
@@ -11,7 +11,10 @@ def latent_penalty(objective: str, mean: Tensor, log_variance: Tensor, prior_dra
 
 
 def divergence(mean: Tensor, log_variance: Tensor, typical: bool = False) -> Tensor:
-    """(B,): the KL divergence from N(0, I). The typical one draws the mean to the sphere where N(0, I) lies."""
+    """Returns the KL divergence from N(0, I), (B,).
+
+    With `typical`, it pulls the mean towards the sphere on which N(0, I) concentrates.
+    """
     squared_length = mean.square().sum(dim=1)
     if typical:
         squared_length = (squared_length - mean.shape[1]).abs()
@@ -19,7 +22,7 @@ def divergence(mean: Tensor, log_variance: Tensor, typical: bool = False) -> Ten
 
 
 def mmd(first: Tensor, second: Tensor) -> Tensor:
-    """The squared maximum mean discrepancy of two batches, under a Gaussian kernel as wide as N(0, I)."""
+    """Returns the squared maximum mean discrepancy of two batches, under a Gaussian kernel as wide as N(0, I)."""
 
     def similarity(left: Tensor, right: Tensor) -> Tensor:
         squared = left.square().sum(dim=1, keepdim=True) + right.square().sum(dim=1) - 2 * left @ right.T

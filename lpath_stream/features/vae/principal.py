@@ -1,7 +1,7 @@
-"""A VAE that starts as probabilistic PCA, which is the optimum of a linear one (Tipping and Bishop 1999).
+"""Defines a VAE that starts as probabilistic PCA, the optimum of a linear VAE (Tipping and Bishop 1999).
 
-Most latents lie along the images' principal axes. The convolutional network has a few of its own, with which it
-learns what no one Gaussian can say: where this picture lies on each axis, how far from there, and where it is rough.
+Most latents lie along the images' principal axes. The convolutional network has a few latents of its own, with which it
+learns what a single Gaussian can't express: each image's mean and variance along each axis, and where it is noisy.
 """
 
 from dataclasses import replace
@@ -23,10 +23,10 @@ LAST_TWO_STAGES = 4  # layers
 
 
 class PrincipalVAE(VAE):
-    """The latent vector holds the linear latents, and then the learnt ones."""
+    """A VAE whose latent vector holds the linear latents, followed by the learnt ones."""
 
     noise: Tensor  # the variance of a pixel value that the axes leave
-    trust: Tensor  # in what is learnt for each axis apart, which few images would teach by heart
+    trust: Tensor  # the weight of the per-axis predictions, which would overfit a small training set
 
     def __init__(self, config: NetworkConfig) -> None:
         super().__init__(replace(config, latent=config.learnt_latent))
@@ -44,7 +44,7 @@ class PrincipalVAE(VAE):
 
     @torch.no_grad()
     def start_from(self, axes: Axes, noise: float, images: int) -> None:
-        """The learnt latents are at their prior and change nothing, so this is probabilistic PCA."""
+        """Initialises the model as probabilistic PCA, with the learnt latents at their prior and without effect."""
         self.axes = axes
         self.noise.fill_(noise)
         self.trust.fill_(min(1, images / IMAGES_TO_TRUST))
@@ -56,13 +56,13 @@ class PrincipalVAE(VAE):
 
     @torch.no_grad()
     def open_latents(self, generator: torch.Generator) -> None:
-        """At their prior the learnt latents say nothing of the image, and no gradient would teach them to."""
+        """Moves the learnt latents off their prior, where they carry no information and get no gradient."""
         weights = torch.randn(self.heads.weight.shape, generator=generator).chunk(2)[0]
         self.heads.weight.chunk(2)[0].copy_(weights / self.heads.in_features**0.5)
         self.heads.bias.chunk(2)[1].fill_(OPEN_LOG_VARIANCE)
 
     def posterior(self, images: Tensor, hidden: Tensor, draws: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """Given the learnt latents, that of the linear ones is known in closed form."""
+        """Returns the posterior of all latents. Given the learnt ones, that of the linear ones has a closed form."""
         mean, log_variance = super().posterior(images, hidden)
         learnt = mean if draws is None else mean + draws[..., self.linear :] * (log_variance / 2).exp()
         centres, loadings, noise = self._along_axes(learnt)
@@ -84,7 +84,7 @@ class PrincipalVAE(VAE):
         return images.contiguous()
 
     def nearest_usual(self, latent: Tensor) -> Tensor:
-        """So tight a decoder would draw any fault as it is."""
+        """Clamps the latents, since this decoder is accurate enough to reconstruct a fault too."""
         return latent.clamp(-USUAL_SPREADS, USUAL_SPREADS)
 
     def _picture(self, latent: Tensor) -> Tensor:
@@ -92,7 +92,7 @@ class PrincipalVAE(VAE):
         return self.axes.restore(centres + latent[:, : self.linear] * loadings)
 
     def _along_axes(self, learnt: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Where the learnt latents expect the picture on each axis, how far from there, and with how much noise."""
+        """Returns the mean and the scale along each axis, and the noise variance, that the learnt latents predict."""
         by_axis, for_all = torch.split(self.prior(learnt), [2 * self.linear, 2], dim=1)
         (shifts, log_gains), (log_gain, log_noise_gain) = (self.trust * by_axis).chunk(2, 1), for_all.chunk(2, 1)
         usual = (self.axes.variances - self.noise).clamp_min(0).sqrt()

@@ -9,17 +9,17 @@ SLOWDOWNS = 2
 
 
 class Plateau:
-    """Each time `patience` epochs bring no gain, slows down; when slowing down no longer helps, stops."""
+    """Lowers the learning rate after `patience` epochs without a gain, and stops training when that no longer helps."""
 
     def __init__(self, patience: int) -> None:
         self._patience = patience
-        self._mark = math.inf
+        self._best_loss = math.inf
         self._stalled = 0
         self._slowdowns = 0
 
     def advise(self, validation_loss: float) -> Literal["go on", "slow down", "stop"]:
-        if validation_loss < self._mark - LEAST_GAIN:
-            self._mark, self._stalled = validation_loss, 0
+        if validation_loss < self._best_loss - LEAST_GAIN:
+            self._best_loss, self._stalled = validation_loss, 0
             return "go on"
         self._stalled += 1
         if self._stalled < self._patience:

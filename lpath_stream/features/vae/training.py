@@ -24,7 +24,7 @@ log = get_logger(__name__)
 
 BATCH_SIZE = 64
 LEARNING_RATE, FULL_RATE_LATENT = 3e-3, 100
-COOLING_SHARE = 0.4  # over this last part of the run, the learning rate falls to nothing
+DECAY_SHARE = 0.4  # over this last part of the run, the learning rate decays to zero
 SLOWDOWN_FACTOR = 0.3
 MAX_GRADIENT_NORM = 1.0
 # A larger set is sampled anew each epoch, so that it is still validated every few minutes.
@@ -111,7 +111,7 @@ class Trainer:
         chosen = self._order.permutation(self._data.train)[: steps * BATCH_SIZE]
         for batch in tqdm(np.array_split(chosen, steps), label, leave=False, disable=None, delay=1):
             left = 1 - self._steps_taken / self._total_steps
-            self._optimizer.param_groups[0]["lr"] = self._rate * min(1, left / COOLING_SHARE)
+            self._optimizer.param_groups[0]["lr"] = self._rate * min(1, left / DECAY_SHARE)
             self._steps_taken += 1
             for norm in self._norms:  # or a short run would end with BatchNorm's initial statistics
                 norm.momentum = max(0.1, 1 / self._steps_taken)
@@ -123,7 +123,10 @@ class Trainer:
 
     @torch.no_grad()
     def validate(self) -> float:
-        """The loss a pixel value: under the standard objective, the negative ELBO less a constant."""
+        """Returns the validation loss per pixel value.
+
+        Under the standard objective, it is the negative ELBO up to a constant.
+        """
         self.vae.eval()
         noise = torch.Generator().manual_seed(self._seed)  # the same draws each time, so epochs compare
         batches = np.array_split(self._data.validation, math.ceil(len(self._data.validation) / BATCH_SIZE))
@@ -139,7 +142,7 @@ class Trainer:
         return error.detach() if sigma is None else torch.full_like(error, sigma**2)
 
     def _terms(self, batch: Indices, noise: torch.Generator) -> Tensor:
-        """The batch's error and its latents' penalty, both per pixel value."""
+        """Returns the batch's reconstruction error and latent penalty, both per pixel value."""
         images = self.vae.laid_out(to_images(torch.from_numpy(self._data.read(batch)).to(self._device)))
         draws = torch.randn((len(batch), self._config.latent), generator=noise).to(self._device)
         mean, log_variance = self.vae.encode(images, draws)

@@ -1,4 +1,4 @@
-"""Addresses as text: how to tell one, and how to write one down without its secrets."""
+"""Recognises URLs and paths, and redacts their secrets for logs."""
 
 import re
 
@@ -15,12 +15,12 @@ _USER = re.compile(r"(?<=://)(?:[^/?#]*|[^/?#:\[]*:(?![0-9]+/)[^?#]*)@")  # a se
 
 
 def is_address(text: str) -> bool:
-    looks_so = _SCHEME.match(text) or _STARTS_A_PATH.match(text) or _SUFFIX.search(text[-6:])
-    return bool(looks_so) and len(text) <= MAX_CHARACTERS and "\n" not in text
+    is_likely = _SCHEME.match(text) or _STARTS_A_PATH.match(text) or _SUFFIX.search(text[-6:])
+    return bool(is_likely) and len(text) <= MAX_CHARACTERS and "\n" not in text
 
 
 def scheme_of(address: str) -> str:
-    """Empty for a path."""
+    """Returns the scheme in lower case, or an empty string for a path."""
     return found[1].lower() if (found := _SCHEME.match(address)) else ""
 
 
@@ -29,7 +29,7 @@ def is_remote(place: object) -> bool:
 
 
 def shown(address: str) -> str:
-    """For logs and outputs: without user, password and signature, printable, and of a bounded length."""
+    """Returns the address for logs and outputs: printable, truncated, and without user, password or signature."""
     place, _, query = _USER.sub("", address, count=1).partition("?")
     if scheme_of(address) not in ("", "s3", "gs"):
         place, query = re.split("[#;]", place)[0], query.partition("#")[0]
@@ -40,6 +40,8 @@ def shown(address: str) -> str:
 
 
 def prefix_for(address: str) -> str:
-    """A --fetch-from that would allow it."""
+    """Returns a --fetch-from prefix that would allow the address."""
     folder, slash, _ = shown(address).partition("?")[0].rpartition("/")
-    return "PREFIX" if folder.endswith("/") else f"{folder[:200]}/" if slash else "."
+    if folder.endswith("/"):
+        return "PREFIX"
+    return f"{folder[:200]}/" if slash else "."

@@ -1,4 +1,4 @@
-"""Objects under a prefix in S3, in a store with its interface, or in Google Cloud Storage."""
+"""Reads objects under a prefix in S3, an S3-compatible store or Google Cloud Storage."""
 
 import errno
 import os
@@ -21,7 +21,7 @@ PIECE_BYTES = 8 * 2**20  # each is a request to S3
 
 
 def s3_files(bucket: str, **options: Any) -> Any:
-    """Credentials, region and endpoint come from AWS's own variables."""
+    """Connects to S3, with the credentials, region and endpoint from AWS's environment variables."""
     endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
     region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
     region = region or ("us-east-1" if endpoint else fs.resolve_s3_region(bucket))
@@ -47,7 +47,10 @@ class Bucket:
         self._connecting = threading.Lock()
 
     def holds(self, address: str) -> bool:
-        """A key is no path: its `..` means nothing to S3, and a step upwards to some proxies. So it is refused."""
+        """Returns whether the address is under the prefix.
+
+        A key with `..` is refused: S3 takes it literally, but some proxies resolve it.
+        """
         path = _path_of(address)
         is_under = scheme_of(address) == self._scheme and f"{path}/".startswith(f"{self._root}/")
         return is_under and ".." not in re.split(r"[/\\]", path)
@@ -57,12 +60,12 @@ class Bucket:
         key = path.partition("/")[2]
         if {"", "."} & set(key.split("/")) or re.search("[\0-\x1f\ud800-\udfff]", key) or len(key.encode()) > 1024:
             raise ImageError("fetch_failed", "its key is too long, or has an empty part or a control character")
-        with self._answers():
+        with self._translate_errors():
             (_read_from_s3 if self._scheme == "s3" else _read_from_gcs)(self._connected(), path, download)
 
     def sizes(self) -> dict[str, int]:
-        """Of the objects under the prefix, or of the one that it names, by their address."""
-        with self._answers():
+        """Returns the size of each object under the prefix, or of the one that it names, by address."""
+        with self._translate_errors():
             files, found = self._connected(), []
             with suppress(OSError):  # rights to what is under a prefix don't cover the prefix itself
                 found = [files.get_file_info(self._root)] if "/" in self._root else []
@@ -85,13 +88,13 @@ class Bucket:
             return self._files
 
     @contextmanager
-    def _answers(self) -> Iterator[None]:
+    def _translate_errors(self) -> Iterator[None]:
         try:
             yield
         except FileNotFoundError:
             raise missing() from None
         except (OSError, pa.ArrowException) as error:
-            text = str(error)  # Arrow tells S3's refusals apart only in words
+            text = str(error)  # only the message distinguishes S3's errors
             if re.search("AWS Error (NO_SUCH_KEY|NO_SUCH_BUCKET|RESOURCE_NOT_FOUND)", text):
                 raise missing() from None
             if "AWS Error ACCESS_DENIED" in text or getattr(error, "errno", None) == errno.EACCES:
@@ -108,7 +111,7 @@ def _read_from_s3(files: Any, path: str, download: Download) -> None:
 
 
 def _read_from_gcs(files: Any, path: str, download: Download) -> None:
-    """As a stream. To open it as a file, Arrow makes a request while it holds the interpreter lock."""
+    """Reads the object as a stream. To open it as a file, Arrow would make a request while holding the GIL."""
     with files.open_input_stream(path, compression=None) as stream:
         while chunk := stream.read(CHUNK_BYTES):
             download.write(chunk)

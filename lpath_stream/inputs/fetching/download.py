@@ -1,4 +1,4 @@
-"""One attempt at one object: where its bytes go, and how it may fail."""
+"""Defines one attempt to download an object, and the errors that it may end in."""
 
 import tempfile
 import threading
@@ -14,12 +14,12 @@ CHUNK_BYTES = 2**20
 
 
 class TooSlowError(Exception):
-    """The bytes kept coming, but not all in time."""
+    """The download was still progressing when its time ran out."""
 
 
 class Download:
-    def __init__(self, rules: FetchRules, unwanted: threading.Event) -> None:
-        self._unwanted = unwanted
+    def __init__(self, rules: FetchRules, cancelled: threading.Event) -> None:
+        self._cancelled = cancelled
         self._max_bytes, self._deadline = rules.max_bytes, time.monotonic() + rules.timeout
         self.file = tempfile.SpooledTemporaryFile(IN_MEMORY_BYTES, prefix="lpath-fetch-")  # noqa: SIM115
 
@@ -31,18 +31,18 @@ class Download:
 
     def write(self, chunk: bytes) -> None:
         self.expect(self.file.tell() + len(chunk))
-        if time.monotonic() > self._deadline or self._unwanted.is_set():
+        if time.monotonic() > self._deadline or self._cancelled.is_set():
             raise TooSlowError
         self.file.write(chunk)
 
 
 class Store(Protocol):
-    """All that lies under one prefix."""
+    """Reads the objects under one allowed prefix."""
 
     def holds(self, address: str) -> bool: ...
 
     def read(self, address: str, download: Download) -> None:
-        """Raises ImageError where the store has answered, and OSError where it has failed."""
+        """Downloads one object. Raises ImageError if the store rejects the request, and OSError if the store fails."""
 
 
 def not_allowed(what: str, cure: str) -> ImageError:

@@ -1,4 +1,4 @@
-"""Fetches many objects at once, and finds out who is to blame when one doesn't come."""
+"""Fetches objects concurrently, and decides whether a failure is the record's fault or an outage of the store."""
 
 import itertools
 import threading
@@ -30,7 +30,10 @@ class Fetcher:
         self._last_good: dict[Store, str] = {}
 
     def check(self) -> None:
-        """At start-up. A server that is down may come back, but a folder that isn't there is likelier a mistake."""
+        """Checks at start-up that the folders exist.
+
+        A server that is down may come back, but a missing folder is probably a mistake.
+        """
         for store in self._stores:
             if isinstance(store, Folder):
                 store.check()
@@ -38,7 +41,7 @@ class Fetcher:
     def in_order(
         self, entries: Iterable[T], address_of: Callable[[T], str | None], grace: float = 0, ahead: int | None = None
     ) -> Generator[tuple[T, Fetched | None], None, None]:
-        """Each entry with its object, which is closed when the next is asked for. The next ones are fetched meanwhile.
+        """Yields each entry with its object, prefetching the next ones. An object is closed when the next is requested.
 
         Late objects are waited for until `grace` seconds from now. A store that is down raises UnreachableError.
         """
@@ -68,7 +71,7 @@ class Fetcher:
         try:
             try:
                 return future.result(longest)
-            except TooSlowError:  # it shared the line with the others, which have ended by now
+            except TooSlowError:  # it shared the bandwidth with other downloads, which have ended by now
                 return self._threads.submit(self._fetch, address, until, ended).result(longest)
         except TooSlowError:
             message = f"it takes over {self._rules.timeout:g} s to arrive; downscale it, or raise --fetch-timeout"
@@ -81,7 +84,7 @@ class Fetcher:
             is_plain = ".." not in address and scheme_of(address) in ("", "file", "http", "https", "s3", "gs")
             cure = f"to allow it, add --fetch-from {prefix_for(address)}" if is_plain else "check its producer"
             return not_allowed("the address, or what it leads to,", cure)
-        began, pause, failures, witness = time.monotonic(), FIRST_PAUSE_SECONDS, 0, None
+        began, pause, failures, known_good = time.monotonic(), FIRST_PAUSE_SECONDS, 0, None
         while True:
             try:
                 file = self._attempt(store, address, ended)
@@ -91,12 +94,13 @@ class Fetcher:
                 if error.code not in MAY_COME_LATE or time.monotonic() >= until:
                     return error
             except OSError as error:
-                if (failures := failures + 1) >= self._rules.attempts:
-                    witness = witness or self._last_good.get(store)
-                    if witness in (None, address) or not self._answers(store, str(witness), ended):
+                failures += 1
+                if failures >= self._rules.attempts:
+                    known_good = known_good or self._last_good.get(store)
+                    if known_good in (None, address) or not self._is_serving(store, str(known_good), ended):
                         raise _outage(address, error) from None
                     if time.monotonic() - began >= PATIENCE_SECONDS:
-                        self._last_good.pop(store, None)  # it may come from a cache, before a store that is down
+                        self._last_good.pop(store, None)  # it may come from a cache, in front of a store that is down
                         return ImageError("fetch_failed", f"its store serves other objects, but fails at it ({error})")
             if ended.wait(pause):
                 raise _outage(address, "nobody waits for it")
@@ -112,7 +116,7 @@ class Fetcher:
         download.file.seek(0)
         return download.file
 
-    def _answers(self, store: Store, address: str, ended: threading.Event) -> bool:
+    def _is_serving(self, store: Store, address: str, ended: threading.Event) -> bool:
         try:
             self._attempt(store, address, ended).close()
         except ImageError:  # deleted since, or its signature has expired

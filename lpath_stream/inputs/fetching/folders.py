@@ -1,4 +1,4 @@
-"""Files under a folder."""
+"""Reads files under an allowed folder."""
 
 import errno
 import os
@@ -35,11 +35,12 @@ class Folder:
                 raise missing() from None
             raise
         try:
-            if not stat.S_ISREG((about := os.fstat(descriptor)).st_mode):
+            status = os.fstat(descriptor)
+            if not stat.S_ISREG(status.st_mode):
                 raise ImageError("fetch_failed", "it is a folder, a pipe or a device; send a file's path")
-            if not about.st_size:  # its writer has only just opened it
+            if not status.st_size:  # its writer has only just opened it
                 raise missing()
-            download.expect(about.st_size)
+            download.expect(status.st_size)
             while chunk := os.read(descriptor, CHUNK_BYTES):
                 download.write(chunk)
         finally:
@@ -65,7 +66,10 @@ def _path_of(address: str) -> Path:
 
 
 def _open_without_links(path: Path) -> int:
-    """Name by name, so that a link which is put in after the check leads nowhere. A pipe must not block."""
+    """Opens a path one component at a time, so that a symlink added after the check is not followed.
+
+    A pipe is opened without blocking.
+    """
     as_folder = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY
     descriptor = os.open(path.anchor, as_folder)
     for depth, name in enumerate(path.parts[1:], 2):

@@ -8,18 +8,22 @@ from lpath_stream.common.wording import plain
 from lpath_stream.errors import ImageError
 
 # Not ObjectCreated:*, under which MinIO also reports changes of tags and retention.
-WRITES = tuple(f"ObjectCreated:{how}" for how in ("Put", "Post", "Copy", "CompleteMultipartUpload"))
+S3_WRITE_EVENTS = tuple(f"ObjectCreated:{how}" for how in ("Put", "Post", "Copy", "CompleteMultipartUpload"))
 
 
 def new_objects(message: Mapping[str, Any]) -> list[str]:
-    """The addresses of the objects that were written. Empty if the message is no notification."""
+    """Returns the addresses of the new objects in an event notification of S3 or a compatible store such as MinIO.
+
+    The list is empty if the message is not a notification.
+    """
     if message.get("Event") == "s3:TestEvent":
-        raise ImageError("no_new_object", "it is the bucket's test event, which needs no cure")
+        raise ImageError("no_new_object", "it is the bucket's test event, which can be ignored")
     addresses, event = [], ""
-    for record in records if isinstance(records := message.get("Records"), list) else ():
+    records = message.get("Records")
+    for record in records if isinstance(records, list) else ():
         match record:
             case {"eventName": str(event), "s3": {"bucket": {"name": str(bucket)}, "object": {"key": str(key)}}}:
-                if event.endswith(WRITES) and not (key := unquote_plus(key)).endswith("/"):
+                if event.endswith(S3_WRITE_EVENTS) and not (key := unquote_plus(key)).endswith("/"):
                     addresses.append(f"s3://{bucket}/{key}")
     if event and not addresses:
         raise ImageError(

@@ -1,4 +1,4 @@
-"""Objects under a URL."""
+"""Reads objects under an allowed URL prefix."""
 
 import re
 import ssl
@@ -25,7 +25,7 @@ _STEP_UP = re.compile(r"[/\\]\.\.(?:[/\\;\s\0]|$)")
 
 class Site:
     def __init__(self, prefix: str, rules: FetchRules, allows: Callable[[str], bool]) -> None:
-        """`allows` tells where a redirect may lead."""
+        """Prepares a connection pool. `allows` decides whether a redirect's target may be fetched."""
         if (url := _normalised(prefix)) is None or url.query:
             raise ValueError("it is no URL, or has a user, a password or a query")
         self._origin, self._path, self._allows = _origin(url), unquote(url.path or "").rstrip("/") + "/", allows
@@ -40,7 +40,7 @@ class Site:
             try:
                 location = self._get(address, download)
             except HTTPError as error:
-                # Not its own words, which may quote the URL.
+                # The error's own message may quote a signed URL.
                 cause = error.__cause__ or error.__context__
                 raise OSError(str(cause) if isinstance(cause, OSError) else type(error).__name__) from None
             if location is None:
@@ -54,7 +54,7 @@ class Site:
         raise ImageError("fetch_failed", f"it is redirected over {MOST_REDIRECTS} times; send the final address")
 
     def _get(self, address: str, download: Download) -> str | None:
-        """Returns where it redirects to, if it does."""
+        """Downloads the object, or returns the location that it redirects to."""
         url = parse_url(address).url
         answer = self._pool.urlopen("GET", url, redirect=False, retries=False, preload_content=False)
         try:
@@ -93,7 +93,10 @@ def _check_status(status: int) -> None:
 
 
 def _normalised(address: str) -> Url | None:
-    """By the parser that makes the request, so that the check and the request can't disagree."""
+    """Parses a URL, or returns None for an unsafe one.
+
+    It uses the request's own parser, so that the two can't disagree.
+    """
     try:
         url = parse_url(address)
     except (LocationParseError, UnicodeError):

@@ -1,1 +1,1 @@
-"""An image file's bytes to its pictures, and back. A format's library is imported when a file first needs it."""
+"""Decodes and encodes image files. A format's library is imported when a file first needs it."""

@@ -1,4 +1,4 @@
-"""A picture as a file that decodes to just that picture, under any recipe."""
+"""Encodes a picture losslessly, so that it decodes to the same pixels under any preprocessing."""
 
 import io
 

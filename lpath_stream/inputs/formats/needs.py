@@ -1,4 +1,4 @@
-"""How much of a picture its reader needs. A JPEG decodes sooner without the rest."""
+"""Describes the resolution that a caller needs, since a JPEG decodes faster at a reduced size."""
 
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ class Needs(NamedTuple):
     smooth_colour: bool = True  # without it, a large JPEG's colour samples are repeated and not interpolated
 
     def reduction(self, size: tuple[int, int]) -> int:
-        """The highest power of two that leaves both sides long enough."""
+        """Returns the largest power of two by which both sides may be divided."""
         if not self.shorter_side:
             return 1
         room = min(min(size) // self.shorter_side, max(size) // (self.longer_side or 1))

@@ -34,7 +34,7 @@ class Pages(Protocol):
 
 
 def first_picture(content: bytes, needs: Needs = EVERYTHING) -> Stored:
-    """A large JPEG may come back reduced as far as `needs` allows."""
+    """Decodes a file's first picture. A large JPEG may be downscaled as far as `needs` allows."""
     if picture := plain_png(content) or plain_jpeg(content, needs):
         return picture
     format = format_of(content) or _rare_format(content)
@@ -44,7 +44,8 @@ def first_picture(content: bytes, needs: Needs = EVERYTHING) -> Stored:
         if error.code != "corrupt_image" or (repair := repaired(content, format)) is None:
             raise
     stored = _first_picture(repair.content, format, needs)
-    stored.info.update({PROFILE_KEY: repair.profile} if repair.profile else {})
+    if repair.profile:
+        stored.info[PROFILE_KEY] = repair.profile
     return stored
 
 
@@ -100,7 +101,7 @@ class _Frames:
         return stored_in(self._image, copy=self._count > 1)
 
     def _deep_colour(self) -> Samples:
-        """Pillow keeps only the high byte of 16-bit colour."""
+        """Decodes a 16-bit colour PNG with imagecodecs, because Pillow keeps only the high byte."""
         from imagecodecs import png_decode
 
         self._file.seek(0)
@@ -131,7 +132,7 @@ def _open_heic(file: IO[bytes]) -> Image.Image:
 
 
 def _rare_format(content: bytes) -> str:
-    """These two have such short signatures that ours ask for more than Pillow does."""
+    """Lets Pillow recognise BMP and PPM, whose signatures are so short that ours are stricter than its own."""
     if not content:
         raise ImageError("empty", "there are no bytes; look at the step that wrote it")
     with blaming_the_image(), suppress(UnidentifiedImageError):

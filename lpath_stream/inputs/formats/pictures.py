@@ -1,4 +1,4 @@
-"""A picture as its file stores it, before a recipe has had any say."""
+"""Represents a picture as its file stores it, before any preprocessing."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -30,7 +30,7 @@ _UPRIGHT = {
 
 @dataclass(frozen=True)
 class Samples:
-    """Pixel values that have yet to be scaled to 8 bits."""
+    """Holds pixel values that have yet to be scaled to 8 bits."""
 
     values: NDArray[Any]  # (H, W, C): grey or RGB, and then perhaps alpha
     info: dict[Any, Any] = field(default_factory=dict)
@@ -54,20 +54,24 @@ Stored: TypeAlias = Image.Image | Samples
 
 
 def stored_in(image: Image.Image, copy: bool) -> Stored:
-    """The present frame of one of Pillow's images. Without `copy`, the image itself may be changed and returned."""
+    """Returns the current frame of a Pillow image. Without `copy`, the image itself may be changed and returned."""
     tiles = getattr(image, "tile", ())  # loading empties them
     image.load()
     info: dict[Any, Any] = {
         key: image.info[key] for key in (PROFILE_KEY, TRANSPARENCY_KEY) if image.info.get(key) is not None
     }
     is_bare_jpeg = image.format == "JPEG" and not copy and image.info.keys().isdisjoint(("exif", "xmp"))
-    orientation = 1 if is_bare_jpeg else orientation_of(image)  # asking takes a tenth of a small one's time
+    orientation = 1 if is_bare_jpeg else orientation_of(image)  # reading EXIF slows a small JPEG by a tenth
     if image.mode.startswith(("I", "F")):  # `convert` would clip these to white instead of scaling them
         values, tags = np.asarray(image)[..., None], getattr(image, "tag_v2", {})
         if image.format == "PPM" and image.mode == "I":  # its 16 bits come in 32
             values = values.astype(np.uint16)
         is_scaled = any(tile.codec_name.startswith("ppm") for tile in tiles)  # by its header's maximum
-        depth = 16 if is_scaled else 12 if tags.get(ExifTags.Base.BitsPerSample) == (12,) else None
+        depth = None
+        if is_scaled:
+            depth = 16
+        elif tags.get(ExifTags.Base.BitsPerSample) == (12,):
+            depth = 12
         return Samples(values, info, depth, orientation, tags.get(ExifTags.Base.PhotometricInterpretation) == 0)
     picture = upright(image, orientation)
     picture = picture.copy() if copy and picture is image else picture
@@ -84,7 +88,10 @@ def orientation_of(image: Image.Image) -> int:
 
 
 def upright(picture: Image.Image, orientation: int) -> Image.Image:
-    """Pillow's `exif_transpose` also writes the metadata anew, and fails on any odd tag."""
+    """Applies an EXIF orientation.
+
+    Pillow's `exif_transpose` also rewrites the metadata, and fails on malformed tags.
+    """
     return picture.transpose(_UPRIGHT[orientation]) if orientation in _UPRIGHT else picture
 
 

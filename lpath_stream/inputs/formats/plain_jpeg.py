@@ -1,4 +1,4 @@
-"""A short cut for the commonest JPEG. It spares Pillow's reading of the metadata, and a copy of the pixels."""
+"""Decodes the most common kind of JPEG with simplejpeg, which skips Pillow's parsing of the metadata."""
 
 import io
 import re
@@ -36,7 +36,7 @@ class _Header(NamedTuple):
 
 
 def plain_jpeg(content: bytes, needs: Needs) -> Image.Image | None:
-    """None for anything but a flawless sequential file: the long way reads or refuses it."""
+    """Decodes an undamaged sequential JPEG. Returns None for any other file, which the general decoder handles."""
     if not content.startswith(START) or (header := _header(content)) is None:
         return None
     check_pixels(*header.size)
@@ -51,10 +51,14 @@ def plain_jpeg(content: bytes, needs: Needs) -> Image.Image | None:
 
 
 def _header(content: bytes) -> _Header | None:
-    end, frame, may_be_turned, profile = 2, None, False, None
+    end = 2
+    frame = profile = None
+    may_be_turned = False
     try:
         while (segment := SEGMENT.unpack_from(content, end))[0] != SCAN:
-            marker, start, end = segment[0], end + SEGMENT.size, end + 2 + segment[1]
+            marker, length = segment
+            start = end + SEGMENT.size
+            end += 2 + length
             if marker in SEQUENTIAL_FRAMES and not frame:
                 frame = FRAME.unpack_from(content, start)
             elif marker not in HARMLESS:
@@ -83,8 +87,8 @@ def _pixels(content: bytes, header: _Header, needs: Needs) -> Image.Image:
             content,
             "GRAY" if header.is_grey else "RGBA",
             fastupsample=not needs.smooth_colour and min(width, height) >= LARGE_SIDE,
-            min_height=height * (reduction > 1),
-            min_width=width * (reduction > 1),
+            min_height=height if reduction > 1 else 0,
+            min_width=width if reduction > 1 else 0,
             buffer=values,
         )
     except ValueError as error:

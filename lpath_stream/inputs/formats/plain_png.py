@@ -1,4 +1,4 @@
-"""A short cut for the commonest PNG. For a small one, opening it costs Pillow more than decoding it."""
+"""Decodes the most common kind of small PNG directly, because Pillow takes longer to open one than to decode it."""
 
 import struct
 import zlib
@@ -14,7 +14,10 @@ MAX_BYTES, MAX_PIXELS = 2**16, 2**16
 
 
 def plain_png(content: bytes) -> Image.Image | None:
-    """None for anything but a small, whole, opaque 8-bit file: the long way reads it, or says what is wrong."""
+    """Decodes a small, complete, opaque 8-bit PNG.
+
+    Returns None for any other file, which the general decoder handles.
+    """
     if not content.startswith(SIGNATURE) or len(content) > MAX_BYTES:
         return None
     try:

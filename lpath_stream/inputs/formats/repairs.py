@@ -1,4 +1,4 @@
-"""Files that Pillow refuses though all their pixels are there, without what it minds."""
+"""Repairs files that Pillow rejects although all their pixels are present, by removing what it objects to."""
 
 import re
 import struct
@@ -29,16 +29,18 @@ class Repair(NamedTuple):
 
 
 def repaired(content: bytes, format: str) -> Repair | None:
-    """None where there is nothing to repair, or pixels are missing."""
-    repair = _bare_png(content) if format == "PNG" else _bare_jpeg(content) if format == "JPEG" else None
+    """Returns the repaired file, or None if there is nothing to repair or pixels are missing."""
+    if format not in ("PNG", "JPEG"):
+        return None
+    repair = _bare_png(content) if format == "PNG" else _bare_jpeg(content)
     return repair if repair and repair.content != content else None
 
 
 def _bare_png(content: bytes) -> Repair:
     kept, profile = [content[:PNG_START]], None
     for name, chunk in _chunks(content):
-        is_sound = name == b"eXIf" and zlib.crc32(chunk[4:-CHECKSUM_BYTES]).to_bytes(4) == chunk[-CHECKSUM_BYTES:]
-        if name in NEEDED_CHUNKS or is_sound:
+        is_valid_exif = name == b"eXIf" and zlib.crc32(chunk[4:-CHECKSUM_BYTES]).to_bytes(4) == chunk[-CHECKSUM_BYTES:]
+        if name in NEEDED_CHUNKS or is_valid_exif:
             kept.append(chunk)
         elif name == b"iCCP" and profile is None:  # Pillow takes none of over a megabyte, as scanners write them
             packed, profile = chunk[PNG_CHUNK.size : -CHECKSUM_BYTES].partition(b"\0")[2][1:], b""
@@ -53,7 +55,9 @@ def _chunks(content: bytes) -> Iterator[tuple[bytes, bytes]]:
         length, name = PNG_CHUNK.unpack_from(content, start)
         if not name.isalpha():
             return
-        yield name, content[start : (start := start + PNG_CHUNK.size + length + CHECKSUM_BYTES)]
+        end = start + PNG_CHUNK.size + length + CHECKSUM_BYTES
+        yield name, content[start:end]
+        start = end
 
 
 def _bare_jpeg(content: bytes) -> Repair | None:
@@ -79,7 +83,7 @@ def _finished_coefficients(scans: bytes) -> int:
 
 
 def _has_every_block(jpeg: bytes) -> bool:
-    """Given an end marker, Pillow would paint the missing ones grey."""
+    """Returns whether the JPEG is complete. Given an end marker, Pillow would paint missing blocks grey."""
     try:
         height, width, colours, _ = decode_jpeg_header(jpeg)
         check_pixels(width, height)

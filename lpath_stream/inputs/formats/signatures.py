@@ -1,4 +1,4 @@
-"""Which format a file is of, by its first bytes."""
+"""Identifies a file's format by its first bytes."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""TIFF, in any layout and type of number."""
+"""Reads TIFF files of any layout and sample type."""
 
 import math
 from collections.abc import Iterator
@@ -29,7 +29,7 @@ def open_tiff(file: IO[bytes]) -> Iterator["TiffPages"]:
 
 
 class TiffPages:
-    """Without the reduced copies and masks that pyramids and cloud-optimised files add."""
+    """Reads a TIFF's pages, skipping the overviews and masks that pyramidal and cloud-optimised files add."""
 
     def __init__(self, tiff: TiffFile, file: IO[bytes]) -> None:
         self._tiff, self._file = tiff, file
@@ -37,8 +37,9 @@ class TiffPages:
         self._places = [at for at, page in enumerate(pages) if page and not (page.is_reduced or page.is_mask)] or [0]
 
     def __len__(self) -> int:
-        """ImageJ gives a stack of over 4 GB just one page, and says in words how many it has."""
-        return max(len(self._places), int((self._tiff.imagej_metadata or {}).get("images", 1)) * self._is_bare_stack)
+        """Counts the pages. ImageJ stores a stack of over 4 GB as one page, with the count in its metadata."""
+        declared = int((self._tiff.imagej_metadata or {}).get("images", 1))
+        return max(len(self._places), declared) if self._is_bare_stack else len(self._places)
 
     def read(self, index: int) -> Stored:
         page = self._tiff.pages[self._places[0 if self._is_bare_stack else index]].aspage()
@@ -46,8 +47,8 @@ class TiffPages:
         check_pixels(page.tilewidth, page.tilelength)
         if page.photometric not in PLAIN_COLOURS or page.bitspersample < 8 or page.compression == COMPRESSION.OJPEG:
             # tifffile would hand over palette indices, inks or chroma as they are. Pillow makes them colours.
-            self._pillows.seek(self._places[index])
-            return stored_in(self._pillows, copy=True)
+            self._pillow_image.seek(self._places[index])
+            return stored_in(self._pillow_image, copy=True)
         return _samples(page, self._values(page, index))
 
     @cached_property
@@ -57,11 +58,11 @@ class TiffPages:
         return len(self._places) == 1 and page.is_imagej and is_followed
 
     @cached_property
-    def _pillows(self) -> Image.Image:
+    def _pillow_image(self) -> Image.Image:
         return Image.open(self._file, formats=["TIFF"])
 
     def _values(self, page: TiffPage, index: int) -> NDArray[Any]:
-        """(H, W, bands)"""
+        """Returns a page's samples as (H, W, bands)."""
         if page.dtype is None or page.imagedepth > 1 or not page.size:
             raise ImageError("corrupt_image", "it is empty, a volume or of a rare kind; save each picture as a page")
         check_dtype(page.dtype)
@@ -95,7 +96,8 @@ def _samples(page: TiffPage, values: NDArray[Any]) -> Samples:
     others = [band for band in range(bands) if band not in alphas]
     colours, alpha = others[: 3 if len(others) >= 3 else 1], list(alphas)[:1]
     info: dict[str, Any] = {PROFILE_KEY: page.iccprofile} if page.iccprofile else {}
-    info |= {FURTHER_BANDS_KEY: len(others) - len(colours)} if others != colours else {}
+    if others != colours:
+        info[FURTHER_BANDS_KEY] = len(others) - len(colours)
     values = values if colours + alpha == list(range(bands)) else values[..., colours + alpha]
     orientation = page.tags.valueof("Orientation")
     return Samples(
@@ -109,6 +111,6 @@ def _samples(page: TiffPage, values: NDArray[Any]) -> Samples:
 
 
 def _without_gaps(values: NDArray[Any], no_data: float) -> NDArray[Any]:
-    """A mark such as -9999 or NaN is no measurement, and becomes the lowest that there is."""
+    """Replaces no-data values, such as -9999 or NaN, with the lowest valid value."""
     gaps = np.isnan(values) | (values == no_data)
     return np.where(gaps, values.dtype.type(0) if gaps.all() else values[~gaps].min(), values)

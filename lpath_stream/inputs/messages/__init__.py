@@ -1,1 +1,1 @@
-"""A Kafka record's value to the bytes of its image: bare, JSON, Avro, Protobuf or a raw frame."""
+"""Extracts the image from a Kafka record's value: plain bytes, JSON, Avro, Protobuf or a raw frame."""

@@ -1,4 +1,4 @@
-"""The images in an Avro record."""
+"""Extracts the images from an Avro record."""
 
 import io
 import json
@@ -32,7 +32,10 @@ def images_in(body: bytes, schema_id: SchemaId, field: str, registry: Registry |
 
 
 def _bare_bytes(body: bytes) -> bytes:
-    """Confluent's serializers write them as they are, and Avro's own put their length first."""
+    """Reads a value of the schema `bytes`.
+
+    Confluent's serializers write it as it is, and Avro's own put the length first.
+    """
     file = io.BytesIO(body)
     with suppress(EOFError, IndexError, OverflowError):
         if fastavro.schemaless_reader(file, "long", None) == len(body) - file.tell():
@@ -58,5 +61,5 @@ def _schema(registry: Registry, schema_id: SchemaId) -> Any:
 
 
 def _plain(schema: str) -> Any:
-    """Without logical types and defaults: a date that Python can't hold is no reason to refuse an image."""
+    """Parses a schema without logical types and defaults, so that a date out of Python's range can't reject an image."""
     return json.loads(schema, object_hook=lambda o: {k: v for k, v in o.items() if k not in ("logicalType", "default")})

@@ -1,4 +1,4 @@
-"""Raw frames: bare pixel values, whose layout is a setting."""
+"""Reads raw frames, which are bare pixel values in a layout that the settings give."""
 
 import math
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Where the image is in a Kafka message."""
+"""Finds the image in a Kafka message, and fetches it if the message holds an address."""
 
 import re
 from collections.abc import Generator, Iterable, Sequence
@@ -29,7 +29,7 @@ PREFIX_HEADER = "__value_schema_id"
 
 
 class Message(Protocol):
-    """What is needed of a Kafka record."""
+    """The parts of a Kafka record that are needed to find its image."""
 
     @property
     def value(self) -> bytes | None: ...
@@ -39,7 +39,7 @@ class Message(Protocol):
 
 
 class Opened(NamedTuple):
-    """What became of one message."""
+    """Holds the image that one message gave, or the error."""
 
     image: ImageLike | ImageError  # what to decode, or why there is nothing
     content: bytes = b""  # the image's own bytes
@@ -67,7 +67,7 @@ class MessageFormat:
         return cls(settings.message_format, settings.image_field, frame_layout(settings), registry, fetching)
 
     def check(self) -> None:
-        """At start-up, so that a wrong setting doesn't wait for the first message."""
+        """Validates the settings at start-up, so that a mistake shows before the first message."""
         if self.fetching:
             _fetcher(self.fetching).check()
         if self.kind == "auto":
@@ -82,11 +82,11 @@ class MessageFormat:
             self.registry.check()
 
     def images(self, records: Iterable[Message]) -> Generator[Opened, None, None]:
-        """One for each record, in order. A registry or a store that is down raises UnreachableError."""
+        """Yields one result for each record, in order. Raises UnreachableError if a registry or a store is down."""
         return self.open_all(map(self.value_of, records), may_be_late=False)
 
     def value_of(self, record: Message) -> bytes | None:
-        """With its prefix, which newer serializers put in a header."""
+        """Returns the record's value with its schema prefix, which newer serializers put in a header."""
         if self.kind == "auto" or record.value is None:
             return record.value
         return (dict(record.headers).get(PREFIX_HEADER) or b"") + record.value
@@ -104,7 +104,7 @@ class MessageFormat:
             yield opened
 
     def open(self, value: bytes | None) -> tuple[bytes, ImageLike]:
-        """One image's own bytes, and what to decode."""
+        """Returns one message's image as its original bytes and as a value to decode."""
         (opened,) = self.open_all([value], may_be_late=False)
         if isinstance(opened.image, ImageError):
             raise opened.image
@@ -114,7 +114,7 @@ class MessageFormat:
         return self.frame.array(content) if self.frame else content
 
     def explained(self, error: ImageError) -> str:
-        """Its message, with the settings that would make an image of such bytes."""
+        """Returns the error's message, adding the settings that might make such bytes readable."""
         if error.code != "not_an_image" or "convert it" not in error.message:  # the others have their own cure
             return error.message
         may_be_record = self.kind == "auto" and "--message-format" not in error.message
@@ -130,7 +130,7 @@ class MessageFormat:
             return Opened(error, content, address, extra_images)
 
     def _open(self, value: bytes | None) -> Opened:
-        """An image that is yet to be fetched has its whole address, and no bytes."""
+        """Unwraps one value. For an image that has yet to be fetched, the result has the full address and no bytes."""
         if value and value.startswith(USUAL_IMAGES) and self.kind == "auto" and not self.frame:
             return Opened(value, value)
         try:
@@ -176,7 +176,7 @@ class MessageFormat:
 
 @cache
 def _fetcher(rules: FetchRules) -> "Fetcher":
-    """One in a process, which keeps its threads and connections from batch to batch."""
+    """Returns the process's one fetcher, which keeps its threads and connections between batches."""
     from lpath_stream.inputs.fetching.fetcher import Fetcher  # a worker without references needs no client
 
     return Fetcher(rules)

@@ -1,4 +1,4 @@
-"""The image in a Protobuf message. Its field is found by number, so no generated code is needed."""
+"""Extracts the images from a Protobuf message. The field is found by number, so no generated code is needed."""
 
 import base64
 from typing import Any
@@ -17,7 +17,7 @@ MAX_VARINT_BYTES = 5
 
 
 def images_in(body: bytes, schema_id: SchemaId, field: str, registry: Registry | None) -> list[bytes]:
-    """Without a registry, `field` is numbers."""
+    """Returns the values of `field`. Without a registry, its path must consist of field numbers."""
     indexes, content = _split_indexes(body)
     numbers = (
         [int(part) for part in field.split(".")] if registry is None else _look_up(registry, schema_id, indexes, field)
@@ -31,7 +31,7 @@ def images_in(body: bytes, schema_id: SchemaId, field: str, registry: Registry |
 
 
 def _values(message: bytes, number: int) -> list[bytes]:
-    """A repeated field has several."""
+    """Returns every bytes value of a field. A repeated field has several."""
     try:
         fields: Any = UnknownFieldSet(Empty.FromString(message))
     except DecodeError as error:
@@ -40,7 +40,10 @@ def _values(message: bytes, number: int) -> list[bytes]:
 
 
 def _split_indexes(body: bytes) -> tuple[tuple[int, ...], bytes]:
-    """The prefix says which of the schema's messages this is. A count of 0 stands for the first."""
+    """Splits off the message indexes, which select one of the schema's message types.
+
+    A count of 0 selects the first.
+    """
     count, place = _zigzag(body, 0)
     if count > MAX_NESTING:
         raise _bad_prefix()
@@ -94,7 +97,7 @@ def _look_up(registry: Registry, schema_id: SchemaId, indexes: tuple[int, ...], 
 
 
 def _message_named(file: FileDescriptorProto, type_name: str, field: str) -> DescriptorProto:
-    """A registry may spell a type in full, or as the .proto file did."""
+    """Finds a message type by name. A registry may give the name in full, or as the .proto file spelled it."""
     waiting = [(f".{file.package}".rstrip("."), message) for message in file.message_type]
     for scope, message in waiting:
         if type_name and f"{scope}.{message.name}".endswith("." + type_name.lstrip(".")):

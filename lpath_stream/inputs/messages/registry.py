@@ -1,4 +1,4 @@
-"""Schemas by their id, from a registry with Confluent's REST interface."""
+"""Looks schemas up by id in a registry with Confluent's REST interface, and caches them."""
 
 import json
 import time
@@ -38,7 +38,7 @@ class Registry:
         return found
 
     def referenced(self, schema: dict[str, Any], seen: set[str] | None = None) -> list[dict[str, Any]]:
-        """The schemas that this one builds on, each once and after those that it needs."""
+        """Returns the schemas that this one refers to, each once and in dependency order."""
         found, seen = [], set() if seen is None else seen
         for reference in schema.get("references") or []:
             subject, version = reference["subject"], int(reference["version"])
@@ -57,7 +57,7 @@ class Registry:
 
     @remembered
     def _look_up(self, name: str, path: str) -> dict[str, Any]:
-        """A failure is the message's, unless the registry would fail at any request."""
+        """Fetches one schema. A failure counts as the message's fault, unless the registry fails at every request."""
         try:
             found, problem = _object_in(self._get(path)), "gives no readable"
         except web.RefusedError as error:
@@ -73,7 +73,7 @@ class Registry:
         raise ImageError("unknown_schema", f"the registry {problem} {name}; check {cure}")
 
     def _get(self, path: str) -> bytes:
-        """Waits out a limit on the rate of requests, which going back to the last commit would only hit again."""
+        """Makes a request, and waits out rate limits, which a retry from the last commit would only hit again."""
         headers = web.basic_authorization(self.username, self.password or "") if self.username else {}
         request = ("schema registry", f"{self.url.rstrip('/')}/{path}", headers)
         for pause in THROTTLED_PAUSES:

@@ -10,11 +10,12 @@ from lpath_stream.errors import ImageError
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-FAILURE_SECONDS = 10  # a schema that is unknown now may be on its way to this copy of the registry
+FAILURE_SECONDS = 10  # a schema that is unknown now may be on its way to this replica of the registry
 MOST_ENTRIES = 4096
 
 
 def remembered(function: F) -> F:
+    """Caches a lookup's results, and for a few seconds its failures too."""
     @lru_cache(MOST_ENTRIES)
     def entry_of(*arguments: Any) -> list[Any]:
         return [-math.inf, None]  # until when it holds, and the result

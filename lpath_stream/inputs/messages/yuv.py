@@ -1,4 +1,4 @@
-"""Raw YUV frames, as cameras and video decoders give them: 8 bits, with colour at half the resolution."""
+"""Reads raw YUV frames, as cameras and video decoders give them: 8 bits, with chroma at half the resolution."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -48,7 +48,7 @@ class YuvLayout:
         return np.asarray(Image.merge("RGB", planes).convert("RGB", _matrix(*STANDARDS[self.standard])))
 
     def _planes(self, values: NDArray[np.uint8]) -> list[tuple[NDArray[np.uint8], int]]:
-        """Y, U and V, each with its number of rows."""
+        """Returns the Y, U and V planes, each with its number of rows."""
         height, width = self.shape
         if self.order in PACKED:
             y, u, v = PACKED[self.order]

@@ -1,4 +1,4 @@
-"""The files in a zip or a tar, which is what WebDataset's shards are. Nothing is unpacked under its own name."""
+"""Reads the files in a zip or a tar, such as a WebDataset shard. Nothing is extracted under its own name."""
 
 import shutil
 import tarfile
@@ -17,7 +17,7 @@ MOST_BYTES_IN_MEMORY = 2**26
 
 
 def members_of(archive: File, how: How) -> Iterator[File]:
-    """Each can be opened until the next is asked for."""
+    """Yields an archive's files. Each can be opened only until the next is requested."""
     with archive.open() as stream:
         yield from (_in_zip if archive.is_named(".zip") else _in_tar)(archive.id, stream, how)
 

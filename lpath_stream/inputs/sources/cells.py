@@ -1,4 +1,4 @@
-"""The image in an element of a list, a row of a data set or a cell of a table."""
+"""Finds the image in an element of a list, a row of a data set or a cell of a table."""
 
 import os
 from collections.abc import Mapping
@@ -17,7 +17,7 @@ READY = (bytes, bytearray, memoryview, str, os.PathLike, Image.Image, Samples, I
 
 
 def images_in(cell: Any) -> list[Content]:
-    """One, unless the cell is a list of files or pictures."""
+    """Returns the cell's image, or several if it is a list of files or pictures."""
     if isinstance(cell, Mapping):
         return _in_record(cell)
     if isinstance(cell, READY):
@@ -35,19 +35,22 @@ def images_in(cell: Any) -> list[Content]:
 
 
 def is_row(record: Mapping[Any, Any]) -> bool:
-    """Whether it is one row or one batch of a data set."""
+    """Returns whether the mapping is one row or one batch of a data set."""
     return IMAGE_COLUMN in record or sum(map(_looks_like_an_image, record.values())) == 1
 
 
 def _is_labelled(parts: list[Any] | tuple[Any, ...]) -> bool:
-    """A data set gives an image and its label or mask as a tuple. A `DataLoader` gives their batches as a list."""
+    """Returns whether the parts are an image and its label or mask.
+
+    A data set gives those as a tuple, and a `DataLoader` gives their batches as a list.
+    """
     is_batch = len(getattr(parts[0], "shape", ())) == 4
     are_images = all(part is None or isinstance(part, READY) or _looks_like_an_image(part) for part in parts)
     return isinstance(parts, tuple) or is_batch or not are_images
 
 
 def _are_parts_of_one_image(parts: list[Any] | tuple[Any, ...]) -> bool:
-    """Its rows or its channels, as against an image and its label."""
+    """Returns whether the parts are the rows or channels of one image."""
     if parts[0] is None or isinstance(parts[0], (*READY, Mapping)):
         return False
     if (shape := getattr(parts[0], "shape", None)) is None or len(shape) < 2:
@@ -79,7 +82,10 @@ def _looks_like_an_image(value: Any) -> bool:
 
 
 def _from_spark(record: Mapping[str, Any]) -> Content:
-    """Bare pixels, in OpenCV's order. Where Spark couldn't decode a file, it writes sizes of -1."""
+    """Reads Spark's image struct, whose pixels are in OpenCV's order.
+
+    Spark writes sizes of -1 for a file that it couldn't decode.
+    """
     height, width, channels = (record[name] or 0 for name in ("height", "width", "nChannels"))
     data = record["data"] or b""
     if channels not in CHANNEL_COUNTS or min(height, width) < 1 or len(data) != height * width * channels:

@@ -1,4 +1,4 @@
-"""The images in a file, a folder or an archive."""
+"""Reads the images in a file, a folder or an archive."""
 
 import logging
 import lzma
@@ -27,7 +27,7 @@ log = get_logger(__name__)
 
 Reader: TypeAlias = Callable[[File, How], Rows]
 
-# Formats that we can't read are here too: those files should be named as failures, not passed over.
+# Formats that we can't read are here too: those files should be named as failures, not skipped.
 IMAGE_SUFFIXES = (
     *(".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".webp", ".tif", ".tiff", ".bmp", ".gif"),
     *(".pbm", ".pgm", ".ppm", ".pnm", ".avif", ".heic", ".heif", ".jp2", ".jxl", ".dcm"),
@@ -53,12 +53,12 @@ def read_path(path: Path, how: How) -> Iterator[Item]:
 
 
 def read_file(file: File, how: How) -> Iterator[Item]:
-    """One that was asked for by name, so whatever it holds gets an item."""
+    """Reads a file that was named explicitly, so it yields at least one item whatever it holds."""
     return _at_least_one(file, _items(file, _reader_for(file) or _read_image, how))
 
 
 def read_found(file: File, how: How) -> Iterator[Item] | None:
-    """One of many, as in a folder. None where it is of no kind that holds images."""
+    """Reads a file that was found in a folder or an archive. Returns None if its type holds no images."""
     if (reader := _reader_for(file)) is None:
         return None
     items = _items(file, reader, how)
@@ -82,7 +82,7 @@ def _read_folder(folder: Path, how: How) -> Iterator[Item]:
 
 
 def _walk(folder: Path, how: How, visited: set[Path]) -> Iterator[File | Item]:
-    """Every visible file, or a failed item for a folder that can't be listed."""
+    """Yields every visible file, and a failed item for each folder that can't be listed."""
     if folder.resolve() in visited:  # a link loop
         return
     visited.add(folder.resolve())
@@ -101,16 +101,16 @@ def _walk(folder: Path, how: How, visited: set[Path]) -> Iterator[File | Item]:
 
 
 def _read_each(files: Iterable[File | Item], how: How, level: int = logging.INFO) -> Iterator[Item]:
-    passed_over, example = 0, None
+    skipped, example = 0, None
     for file in files:
         if isinstance(file, Item):
             yield file
         elif (items := read_found(file, how)) is None:
-            passed_over, example = passed_over + 1, example or file.id
+            skipped, example = skipped + 1, example or file.id
         else:
             yield from items
-    if passed_over:
-        log.log(level, "Passed over files that are no images", count=passed_over, example=example)
+    if skipped:
+        log.log(level, "Passed over files that are no images", count=skipped, example=example)
 
 
 def _reader_for(file: File) -> Reader | None:
@@ -129,7 +129,9 @@ def _reader_for(file: File) -> Reader | None:
     try:
         with file.open() as stream:
             is_image = format_of(stream.read(SIGNATURE_BYTES))
-        return _read_image if is_image else read_idx if holds_idx_images(file) else None
+        if is_image:
+            return _read_image
+        return read_idx if holds_idx_images(file) else None
     except DAMAGED_FILE_ERRORS:
         return None
 
@@ -145,7 +147,7 @@ def _items(file: File, reader: Reader, how: How) -> Iterator[Item]:
 
 
 def _at_least_one(file: File, items: Iterator[Item]) -> Iterator[Item]:
-    cure = "; store them as one stack, of shape (N, H, W, C)" * file.is_named((".npy", ".npz"))
+    cure = "; store them as one stack, of shape (N, H, W, C)" if file.is_named((".npy", ".npz")) else ""
     yield next(items, None) or Item(file.id, ImageError("empty", f"it holds no images{cure}"))
     yield from items
 

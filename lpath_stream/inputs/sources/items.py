@@ -1,4 +1,4 @@
-"""What every kind of SOURCE gives, and what it is read from."""
+"""Defines the types that the readers of every kind of SOURCE share."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
@@ -28,7 +28,10 @@ class Item:
 
 @dataclass(frozen=True)
 class NamedSource:
-    """Images that a higher package reads, such as a topic's. Like a folder it can be read again, and has a name."""
+    """Wraps images that a higher package reads, such as a topic's.
+
+    Like a folder, it has a name and can be read again.
+    """
 
     name: str
     read: Callable[[], Iterator[Item]]
@@ -38,7 +41,7 @@ class NamedSource:
 
 
 class File(NamedTuple):
-    """One on disk, which has a `path`, or one in an archive, which has a `size`."""
+    """A file on disk, which has a `path`, or in an archive, which has a `size`."""
 
     id: str
     open: Callable[[], AbstractContextManager[IO[bytes]]]

@@ -1,4 +1,4 @@
-"""An RTSP camera's newest frames. No log line or error holds its address, in which a password may be anywhere."""
+"""Reads an RTSP camera's newest frames. Its address may hold a password, so no log line or error includes it."""
 
 import threading
 import time
@@ -24,7 +24,7 @@ SILENT_SECONDS = 10.0  # then the connection counts as lost
 FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 0.25, 10.0
 LATE_SECONDS = 0.5
 MOST_WAITING = 1000  # packets, for a camera that sends no key frames
-POLL_SECONDS, TELL_EVERY_SECONDS = 0.1, 60
+POLL_SECONDS, LOG_EVERY_SECONDS = 0.1, 60
 
 
 class _Arrival(NamedTuple):
@@ -34,7 +34,7 @@ class _Arrival(NamedTuple):
 
 
 class LiveCamera:
-    """A thread keeps up with the camera, whatever the reader of `frames` does. That reader decodes."""
+    """Receives packets on a background thread, so that it never falls behind. The caller of `frames` decodes them."""
 
     def __init__(self, address: str, password: str | None, name: str) -> None:
         self._address, self._log = _with_password(address, password), log.bind(camera=name)
@@ -45,10 +45,10 @@ class LiveCamera:
         self._has_connected = False
 
     def frames(self, every: float | None, stop: threading.Event) -> Generator[tuple[float, Content], None, None]:
-        """Each with the Unix time of its arrival."""
+        """Yields each frame with the Unix time of its arrival."""
         receiver = threading.Thread(target=self._keep_receiving, name="camera", daemon=True)
         receiver.start()
-        sampler, started, tell_at = Sampler(every), time.monotonic(), 0.0
+        sampler, started, next_log_at = Sampler(every), time.monotonic(), 0.0
         try:
             while arrival := self._next(stop):
                 try:
@@ -61,9 +61,9 @@ class LiveCamera:
                         self._dropped += 1
                     elif sampler.takes(arrival.clock - started):
                         yield time.time() - age, picture_of(frame)
-                if self._dropped and time.monotonic() > tell_at:
+                if self._dropped and time.monotonic() > next_log_at:
                     self._log.info("Dropped frames that were late or damaged", frames=self._dropped)
-                    self._dropped, tell_at = 0, time.monotonic() + TELL_EVERY_SECONDS
+                    self._dropped, next_log_at = 0, time.monotonic() + LOG_EVERY_SECONDS
         finally:
             self._closed.set()
             receiver.join(1)  # it may be waiting for a silent camera
@@ -94,7 +94,7 @@ class LiveCamera:
             self._failure = LPathError(f"Reading the camera failed with a {type(error).__name__}. Check its address.")
 
     def _receive(self) -> str:
-        """Until the connection ends. Returns why it did."""
+        """Receives packets until the connection ends, and returns the reason why it did."""
         try:
             with av.open(self._address, options=OPTIONS, timeout=SILENT_SECONDS, metadata_errors="replace") as camera:
                 if not camera.streams.video or camera.streams.video[0].codec_context is None:
@@ -124,10 +124,10 @@ class LiveCamera:
             self._changed.notify()
 
 
-def _decoder_like(streams_own: av.VideoCodecContext) -> av.VideoCodecContext:
-    """One that outlives the connection."""
-    decoder = cast(av.VideoCodecContext, av.CodecContext.create(streams_own.name, "r"))
-    decoder.extradata, decoder.options = streams_own.extradata, {"max_pixels": str(MAX_PIXELS)}
+def _decoder_like(original: av.VideoCodecContext) -> av.VideoCodecContext:
+    """Copies a stream's decoder, so that the copy outlives the connection."""
+    decoder = cast(av.VideoCodecContext, av.CodecContext.create(original.name, "r"))
+    decoder.extradata, decoder.options = original.extradata, {"max_pixels": str(MAX_PIXELS)}
     return decoder
 
 

@@ -1,4 +1,4 @@
-"""Images that the caller holds: lists, arrays, tensors, columns, and torchvision's or Hugging Face's data sets."""
+"""Reads in-memory images: lists, arrays, tensors, columns, and torchvision or Hugging Face data sets."""
 
 import io
 import os
@@ -22,7 +22,7 @@ def read_memory(source: Any, how: How) -> Iterator[Item]:
 
 
 def is_held(source: Any) -> bool:
-    """Whether its images stay in memory anyway, and are not made as they are asked for."""
+    """Returns whether the source keeps its images in memory, instead of loading them on demand."""
     if isinstance(source, list | tuple):
         return not any(isinstance(cell, str | os.PathLike) for cell in source)
     return hasattr(source, "shape") and hasattr(source, "dtype")
@@ -66,12 +66,12 @@ def _is_hugging_face(source: Any) -> bool:
 
 
 def _by_index(data_set: Any) -> Iterator[Any]:
-    """It decodes each image as it is asked for, and one that fails need not end the rest."""
+    """Yields a data set's rows by index, so that one that fails to decode doesn't end the iteration."""
     for index in range(len(data_set)):
         try:
             yield data_set[index]
         except (OSError, SyntaxError) as error:  # Pillow's, for a missing or damaged file
-            yield ImageError("unreadable_file", f"the data set can't read it ({error}); mend or drop that row")
+            yield ImageError("unreadable_file", f"the data set can't read it ({error}); fix or drop that row")
 
 
 def _items(name: str, cell: Any, how: How) -> Iterator[Item]:

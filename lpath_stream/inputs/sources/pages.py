@@ -1,4 +1,4 @@
-"""Each page of a TIFF, frame of an animation, image of a batch or file in an array, as an image of its own."""
+"""Splits a multi-page TIFF, an animation, a batch or an array of files into single images."""
 
 import io
 from collections.abc import Callable, Iterator
@@ -20,7 +20,10 @@ ANIMATION_CHUNKS = {"PNG": b"acTL", "WEBP": b"ANIM"}
 
 
 def pictures_in(content: Content) -> Rows:
-    """A file's first page has no place, so its id doesn't depend on whether more follow."""
+    """Yields each image with the suffix of its id.
+
+    The first page has none, so its id doesn't depend on whether more follow.
+    """
     if isinstance(content, np.ndarray):
         if files := files_in(content):
             for index, file in enumerate(files):

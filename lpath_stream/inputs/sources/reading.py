@@ -1,4 +1,4 @@
-"""A SOURCE, as a stream of named images in a fixed order."""
+"""Reads a SOURCE as a stream of named images in a fixed order."""
 
 import os
 import re
@@ -33,7 +33,7 @@ def natural_key(name: str) -> str:
 def read_source(
     source: Source, order: Callable[[str], str] | None = None, every: float | None = None
 ) -> Iterator[Item]:
-    """A wrong path fails here, at the call; the images are read as they are asked for.
+    """Returns a lazy iterator over the source's images. A wrong path raises at once.
 
     `order` sorts names, and `every` is the seconds between the frames to take from a video.
     """

@@ -1,4 +1,4 @@
-"""A SOURCE in a bucket or at a URL. Each object is read as the file that it is, so every kind of file works."""
+"""Reads a SOURCE in a bucket or at a URL. Each object is copied to a local file, so every kind of file works."""
 
 import shutil
 import tempfile
@@ -26,9 +26,9 @@ LARGE_BYTES = 16 * 2**20  # of such objects, only the next one is fetched ahead
 
 
 def read_remote(place: str, how: How) -> Iterator[Item]:
-    """A wrong place fails here, at the call."""
+    """Returns a lazy iterator over the remote images. A wrong bucket or prefix raises at once."""
     is_url = scheme_of(place) in ("http", "https")
-    # A URL's server may send its reader on within its own site.
+    # A URL's server may redirect within its own site.
     prefix = "/".join(place.partition("?")[0].split("/")[:3]) if is_url else place
     rules = FetchRules((prefix,), UNLIMITED_BYTES, UNLIMITED_SECONDS, attempts=ATTEMPTS)
     fetcher = Fetcher(rules)
@@ -36,7 +36,7 @@ def read_remote(place: str, how: How) -> Iterator[Item]:
 
 
 def _listed(place: str, rules: FetchRules, how: How) -> dict[str, int]:
-    """In the order of a folder's files, and without the hidden ones."""
+    """Returns the sizes of the objects that are not hidden, in the order in which a folder's files are read."""
     try:
         sizes = Bucket(place, rules).sizes()
     except ImageError as error:
@@ -53,22 +53,22 @@ def _listed(place: str, rules: FetchRules, how: How) -> dict[str, int]:
 
 
 def _items(place: str, sizes: dict[str, int], fetcher: Fetcher, how: How) -> Iterator[Item]:
-    passed_over = []
+    skipped = []
     for is_large, addresses in groupby(sizes, lambda address: sizes[address] > LARGE_BYTES):
         for address, fetched in fetcher.in_order(addresses, str, ahead=2 if is_large else None):
             assert fetched is not None
             if isinstance(fetched, ImageError):
                 yield Item(shown(address), ImageError("unreadable_file", f"it can't be fetched ({_cause(fetched)})"))
             elif not (yield from _read_copy(shown(address), fetched, how)):
-                passed_over.append(shown(address))
-    if len(passed_over) == len(sizes):
+                skipped.append(shown(address))
+    if len(skipped) == len(sizes):
         raise UsageError(f"There are no images at {shown(place)!r}. Give a bucket's prefix, or the URL of one file.")
-    if passed_over:
-        log.info("Passed over files that are no images", count=len(passed_over), example=passed_over[0])
+    if skipped:
+        log.info("Passed over files that are no images", count=len(skipped), example=skipped[0])
 
 
 def _read_copy(name: str, fetched: IO[bytes], how: How) -> Generator[Item, None, bool]:
-    """Returns whether the file is of a kind that holds images."""
+    """Yields the images in a downloaded file, and returns whether its type holds images."""
     with tempfile.TemporaryDirectory(prefix="lpath-source-") as folder:
         path = Path(folder, "copy" + "".join(PurePosixPath(name.partition("?")[0]).suffixes)[-40:])
         with path.open("wb") as copy:
@@ -89,7 +89,7 @@ def _bytes_of(path: Path) -> bytes | ImageError:
 
 
 def _cause(error: ImageError) -> str:
-    """Without the cure, which names the worker's settings."""
+    """Returns an error's cause without its advice, which names settings that only the worker has."""
     return (
         "it is redirected to another site" if error.code == "address_not_allowed" else error.message.partition(";")[0]
     )

@@ -1,4 +1,4 @@
-""".npy, .npz and IDX files. Each is read piece by piece, so it may be larger than memory."""
+"""Reads .npy, .npz and IDX files incrementally, so they may be larger than memory."""
 
 import gzip
 import math
@@ -46,7 +46,10 @@ def read_npz(file: File, how: How) -> Rows:
 
 
 def holds_idx_images(file: File) -> bool:
-    """IDX has no fixed suffix. Its files of labels, which have one axis, don't count."""
+    """Recognises IDX images by their header, since IDX has no fixed suffix.
+
+    Label files have one axis, and don't count.
+    """
     with _open_idx(file) as stream:
         zeros, type_code, axes = struct.unpack(">HBB", stream.read(4))
     return zeros == 0 and type_code in IDX_TYPES and axes in (3, 4)

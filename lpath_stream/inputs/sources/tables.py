@@ -1,4 +1,4 @@
-"""Parquet and Arrow files, as Hugging Face, Spark and pandas save them. They are read piece by piece."""
+"""Reads Parquet and Arrow files incrementally, as Hugging Face, Spark and pandas save them."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -74,7 +74,10 @@ def _holds_images(kind: pa.DataType) -> bool:
 
 
 def _named_file(name: str, table: File) -> ImageLike | ImageError:
-    """Only an image: the table may be a stranger's, and `send` would publish any other file that it names."""
+    """Resolves a path from a table, but only to an image.
+
+    The table may be untrusted, and `send` would publish any other file that it names.
+    """
     for path in (*([table.path.parent / name] if table.path else []), Path(name)):
         try:
             if path.is_file():

@@ -1,4 +1,4 @@
-"""The frames of a video file. Only `files.py` and the bridge import this, and only when they meet a video."""
+"""Reads the frames of a video file. It needs PyAV, so it is imported only when there is a video to read."""
 
 import io
 import math
@@ -67,18 +67,20 @@ def picture_of(frame: Frame) -> Content:
         return ImageError("corrupt_image", "this frame is damaged or cut short; get a whole copy")
     if isinstance(frame, av.Packet):
         return bytes(frame)
-    turns, (first, *others) = round(frame.rotation / 90), frame.format.components
+    turns = round(frame.rotation / 90)
+    first, *others = frame.format.components
     if not others and first.bits > 8:  # a thermal or scientific camera's
         return Samples(np.rot90(frame.to_ndarray(format="gray16le"), turns)[..., None].copy())
     picture = Image.fromarray(np.rot90(frame.to_ndarray(format="rgb24"), turns).copy())
     if frame.width * frame.height <= MOST_LOSSLESS_PIXELS:
         return picture
-    picture.save(jpeg := io.BytesIO(), "JPEG", quality=JPEG_QUALITY)
+    jpeg = io.BytesIO()
+    picture.save(jpeg, "JPEG", quality=JPEG_QUALITY)
     return jpeg.getvalue()
 
 
 def _timed_frames(container: InputContainer) -> Iterator[tuple[float, "Frame | ImageError"]]:
-    """From 0, and always rising, though a recording's own clock may be missing or start anew."""
+    """Yields frames with times that rise from 0, even if the recording's timestamps are missing or restart."""
     video = container.streams.best("video")
     if not isinstance(video, VideoStream) or video.codec_context is None:
         raise ImageError("empty", "it holds no video that FFmpeg can decode; convert it to H.264")
@@ -88,7 +90,8 @@ def _timed_frames(container: InputContainer) -> Iterator[tuple[float, "Frame | I
     has_clock = not (container.format.name == "avi" and video.codec_context.has_b_frames)
     seconds, start = -step, None
     for frame in _frames(container, video, step):
-        seconds, last = seconds + step, seconds
+        last = seconds
+        seconds += step
         if has_clock and not isinstance(frame, ImageError) and frame.pts is not None:
             stamp = float(frame.pts * (video.time_base or Fraction(0)))
             start = stamp - seconds if start is None or stamp - start <= last else start

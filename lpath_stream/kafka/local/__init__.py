@@ -1,1 +1,1 @@
-"""A broker on this machine, for trials, the demo and the tests."""
+"""Runs a broker on this machine, for trials, the demo and the tests."""

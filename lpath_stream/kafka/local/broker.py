@@ -1,4 +1,4 @@
-"""Apache Kafka on loopback, as one node or as a replicated cluster, for trials and for the tests."""
+"""Runs Apache Kafka on loopback, as one node or as a replicated cluster."""
 
 import base64
 import json
@@ -38,7 +38,7 @@ IN_SYNC = ("min.insync.replicas", "transaction.state.log.min.isr", "share.coordi
 
 
 class LocalBroker:
-    """The nodes listen on `port` and those after it; 0 picks free ones. Their topics stay in `data_dir`.
+    """Runs nodes that listen on `port` and the ports after it, or on free ones for 0. Topics are kept in `data_dir`.
 
     `settings` add to each node's own, and so do the listeners that they name. `advertise` takes a node's number
     and one of its ports, and returns the port at which clients and the other nodes are to reach that one.
@@ -55,17 +55,17 @@ class LocalBroker:
         self.kafka, self._folder = find_kafka(), data_dir.absolute()
         self._settings, self._advertise = settings or {}, advertise
         folders = [self._folder / f"node-{index + 1}" for index in range(nodes)] if nodes > 1 else [self._folder]
-        self.nodes = [Node(self.kafka, i + 1, folder, port and port + i) for i, folder in enumerate(folders)]
+        self.nodes = [Node(self.kafka, i + 1, folder, port + i if port else 0) for i, folder in enumerate(folders)]
         self._lock = FileLock(self._folder / "broker.lock", timeout=0, thread_local=False)
 
     @property
     def address(self) -> str:
-        """Of every node, as --bootstrap-servers takes them."""
+        """Returns the addresses of all nodes, in the form that --bootstrap-servers takes."""
         return ",".join(node.address for node in self.nodes)
 
     @property
     def running(self) -> bool:
-        """The controllers need a majority."""
+        """Returns whether a majority of the nodes is running, which the controller quorum needs."""
         return 2 * sum(node.running for node in self.nodes) > len(self.nodes)
 
     def __enter__(self) -> Self:
@@ -106,7 +106,7 @@ class LocalBroker:
         self._lock.release()
 
     def kill(self) -> None:
-        """As a crash would, with no chance to shut down."""
+        """Kills every node without a clean shutdown, as a crash would."""
         for node in self.nodes:
             node.kill()
         self.stop()

@@ -14,11 +14,14 @@ CLASS_LIST = "classes.txt"
 
 
 class ClassArchive:
-    """It lies beside the jars that Maven fetched. KAFKA_HOME is the user's, so it gets none."""
+    """Manages a Java class-data sharing archive, with which Kafka starts in little over half the CPU time.
+
+    It is kept beside the jars that Maven fetched. None is written to KAFKA_HOME, which belongs to the user.
+    """
 
     def __init__(self, kafka: KafkaInstall) -> None:
         java = Path(kafka.java).resolve()
-        build = hashlib.sha256(f"{java} {java.stat().st_mtime}".encode()).hexdigest()[:8]  # it suits no other
+        build = hashlib.sha256(f"{java} {java.stat().st_mtime}".encode()).hexdigest()[:8]  # valid for one JVM
         self._kafka, self._path = kafka, Path(f"{kafka.jars}-{build}.jsa")
 
     def java_options(self) -> tuple[str, ...]:
@@ -27,7 +30,7 @@ class ClassArchive:
         return (f"-XX:DumpLoadedClassList={CLASS_LIST}",) if self._kafka.is_ours else ()
 
     def make_once(self, folder: Path) -> None:
-        """Of the classes that the broker in `folder` has loaded. Where that fails, Kafka only starts slower."""
+        """Archives the classes that the broker in `folder` has loaded. If that fails, Kafka only starts more slowly."""
         if self._path.exists() or not self._kafka.is_ours:
             return
         with (

@@ -1,4 +1,4 @@
-"""librdkafka's in-process cluster: it carries the demo where Apache Kafka can't be had.
+"""Runs librdkafka's in-process mock cluster, which the demo uses where Apache Kafka is not available.
 
 It has no working transactions and keeps only 5 MiB a partition, so it proves nothing about delivery.
 """

@@ -30,7 +30,7 @@ HOW_TO_INSTALL = (
 
 
 class KafkaUnavailableError(LPathError):
-    """Apache Kafka can't be had on this machine."""
+    """Apache Kafka is not available on this machine."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""One Java process of the local cluster: a broker that is also a controller."""
+"""Runs one Java process of the local cluster, a broker that is also a controller, and finds ports for it."""
 
 import os
 import signal
@@ -45,7 +45,7 @@ class Node:
 
     @property
     def group(self) -> int:
-        """The id of its group of processes: Java, and the one that ends Java with its owner."""
+        """Returns the id of its process group, which holds Java and the `exit_with_parent` wrapper."""
         assert self._process is not None
         return self._process.pid
 
@@ -66,7 +66,7 @@ class Node:
         self._spawn("kafka.Kafka", "server.properties")
 
     def is_ready(self) -> bool:
-        """Raises if it never will be."""
+        """Returns whether the broker has started. Raises if it has exited or timed out."""
         if READY_LINE in self.log.read_text(errors="replace"):
             return True
         if not self.running:
@@ -86,7 +86,7 @@ class Node:
             self._process = None
 
     def kill(self) -> None:
-        """As a crash would, with no chance to shut down."""
+        """Kills the broker without a clean shutdown, as a crash would."""
         if self.running:
             os.killpg(self.group, signal.SIGKILL)
             deadline = time.monotonic() + 10  # Java is not our child, and frees its port a moment later

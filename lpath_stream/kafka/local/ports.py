@@ -9,7 +9,7 @@ HOST = "127.0.0.1"
 
 
 def reserve(wanted: int) -> socket.socket:
-    """Holds the port, or for 0 a free one, until it is closed."""
+    """Binds the port, or a free one for 0, and holds it until the returned socket is closed."""
     holder = socket.socket()
     if os.name == "posix":  # as Java does, or a port that was just closed would look taken
         holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
