@@ -60,6 +60,4 @@ def _session(graph: NDArray[np.uint8]) -> onnxruntime.InferenceSession:
     options.intra_op_num_threads, options.log_severity_level = 1, FATAL
     options.enable_mem_pattern = False  # it would keep a plan, and a block of memory, for each size of batch
     options.add_session_config_entry("session.model_external_initializers_file_folder_path", os.devnull)
-    session = onnxruntime.InferenceSession(graph.tobytes(), options, ["CPUExecutionProvider"], enable_fallback=False)
-    session._model_bytes = None  # kept only to fall back to another provider
-    return session
+    return onnxruntime.InferenceSession(graph.tobytes(), options, ["CPUExecutionProvider"], enable_fallback=False)

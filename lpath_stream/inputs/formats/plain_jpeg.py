@@ -44,7 +44,7 @@ def plain_jpeg(content: bytes, needs: Needs) -> Image.Image | None:
         picture = _pixels(content, header, needs)
         if header.may_be_turned:
             picture = upright(picture, orientation_of(Image.open(io.BytesIO(content), formats=["JPEG"])))
-    except (ValueError, KeyError, OSError, AttributeError, TypeError):  # the last two, should Pillow's core change
+    except (ValueError, KeyError, OSError):
         return None
     picture.info = {PROFILE_KEY: header.profile} if header.profile else {}
     return picture
@@ -94,7 +94,7 @@ def _pixels(content: bytes, header: _Header, needs: Needs) -> Image.Image:
     except ValueError as error:
         if PADDED_AT_THE_END not in str(error) or not values[-1]:
             raise
-    # Pillow keeps RGB in four bytes too, but `frombuffer` would copy it, which takes a tenth as long as decoding.
-    picture = Image.new(mode := "L" if header.is_grey else "RGB", (0, 0))
-    mapped = Image.core.map_buffer(values, (width, height), "raw", 0, (mode, 0, 1))  # type: ignore[attr-defined]
-    return picture._new(mapped)
+    if header.is_grey:
+        return Image.frombytes("L", (width, height), values)
+    # Pillow also keeps RGB in four bytes a pixel, so it copies this layout fastest.
+    return Image.frombytes("RGB", (width, height), values, "raw", "RGBX")
