@@ -4,12 +4,12 @@ import torch
 from PIL import Image
 from scipy.fft import dctn
 
-from lpath_stream.features.contrast import Contrast, Examples
+from lpath_stream.features.contrast import CorruptionClassifier, Examples
 from lpath_stream.features.corruptions.copies import Copier
 from lpath_stream.features.corruptions.families import FAMILIES, damaged, damaged_finely
 from lpath_stream.features.fault_classifier import FaultClassifier, FaultMisfit
 from lpath_stream.features.groups import faults
-from lpath_stream.features.traits import both_ways, cosines, traits_of
+from lpath_stream.features.handcrafted import apply_separable, cosines, handcrafted_features
 from lpath_stream.inputs.decode import decode
 from lpath_stream.inputs.resaving import saver_like
 from lpath_stream.model.fitting.plan import Plan
@@ -17,14 +17,14 @@ from tests.pictures import encode, normal_images, photo
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 32, 32), (3, 3, 64, 64)], ids=str)
-@pytest.mark.parametrize("spoil", [*dict.fromkeys(FAMILIES)], ids=lambda spoil: spoil.__name__)
-def test_every_form_of_spoiling_gives_a_picture_with_finite_traits(spoil, shape):
+@pytest.mark.parametrize("corrupt", [*dict.fromkeys(FAMILIES)], ids=lambda corrupt: corrupt.__name__)
+def test_every_form_of_corruption_gives_a_picture_with_finite_features(corrupt, shape):
     rng = np.random.default_rng(0)
     planes = torch.tensor(rng.integers(0, 256, shape)).float()
-    copies = torch.stack([spoil(planes, rng).clamp(0, 255) for _ in range(40)])
+    copies = torch.stack([corrupt(planes, rng).clamp(0, 255) for _ in range(40)])
     assert copies.shape == (40, *shape)
     assert sum(not torch.equal(copy, planes) for copy in copies) > 30
-    assert traits_of(copies.flatten(0, 1)).isfinite().all()
+    assert handcrafted_features(copies.flatten(0, 1)).isfinite().all()
 
 
 @pytest.mark.parametrize("name", faults.CORRUPTIONS)
@@ -38,26 +38,26 @@ def test_every_named_fault_changes_a_picture_and_keeps_its_shape(name):
 
 
 @pytest.mark.parametrize(
-    ("embedding", "part", "spoil", "changed"),
+    ("embedding", "part", "corrupt", "changed"),
     [
         ("none", "picture", damaged, ["picture"]),
         ("a-network", "picture", damaged, ["picture", "large"]),
         ("a-network", "tiles", damaged_finely, ["tiles"]),
     ],
 )
-def test_a_copy_differs_from_its_original_only_in_the_parts_that_are_learnt_from(embedding, part, spoil, changed):
+def test_a_copy_differs_from_its_original_only_in_the_parts_that_are_learnt_from(embedding, part, corrupt, changed):
     rng, preprocessing = np.random.default_rng(0), Plan.of({"embedding": embedding}).preprocessing()
     pixels = np.array([preprocessing.pixels(photo(rng)) for _ in range(24)])
     originals, copier = pixels.copy(), Copier(preprocessing, [lambda picture: picture], rng)
     before, after = (
-        preprocessing.parts(batch)._asdict() for batch in (pixels, getattr(copier, f"with_{part}")(pixels, spoil))
+        preprocessing.parts(batch)._asdict() for batch in (pixels, getattr(copier, f"with_{part}")(pixels, corrupt))
     )
 
     assert [name for name in before if not np.array_equal(before[name], after[name])] == changed
     assert np.array_equal(pixels, originals)
 
 
-def test_spoilt_tiles_are_saved_as_the_sets_files_are():
+def test_corrupted_tiles_are_saved_as_the_sets_files_are():
     rng, preprocessing = np.random.default_rng(0), Plan.of({}).preprocessing()
     copier = Copier(preprocessing, [lambda picture: picture.point(lambda level: 7)], rng)
     assert (
@@ -67,7 +67,7 @@ def test_spoilt_tiles_are_saved_as_the_sets_files_are():
 
 def test_the_cosine_transform_is_scipys():
     plane = normal_images(1)[0, ..., 0].astype(np.float32)
-    found = both_ways(torch.tensor(plane), cosines(32, torch.device("cpu")))
+    found = apply_separable(torch.tensor(plane), cosines(32, torch.device("cpu")))
     np.testing.assert_allclose(found.T, dctn(plane, norm="ortho"), atol=1e-2)
 
 
@@ -79,7 +79,7 @@ def examples_of(normal, *copies):
 
 def test_a_contrast_finds_the_corrupted_side_and_judges_its_own_images_as_new_ones():
     normal, copies, new = torch.randn(3, 400, 100, generator=torch.Generator().manual_seed(0))
-    shift, contrast = 4 * (torch.arange(100) == 0), Contrast()
+    shift, contrast = 4 * (torch.arange(100) == 0), CorruptionClassifier()
     odds = contrast.cross_learn(examples_of(normal, copies + shift), torch.arange(400) % 5)
 
     assert (contrast(new + shift) > 0).float().mean() > 0.85

@@ -15,7 +15,7 @@ from PIL import Image
 from lpath_stream import ImageError
 from lpath_stream.inputs.arrays import npy_from_array
 from lpath_stream.inputs.decode import FORMATS
-from lpath_stream.inputs.formats.plain_png import plain_png
+from lpath_stream.inputs.formats.fast_paths import plain_png
 from lpath_stream.inputs.preprocessing import Preprocessing
 from tests.pictures import encode, normal_images
 

@@ -316,13 +316,15 @@ def test_a_refusal_of_one_schema_is_a_dead_letter_and_is_remembered_for_a_while(
         found = format.open_all([avro(1, {"data": PNG})] * 600, may_be_late=False)
         assert {opened.image.code for opened in found} == {"unknown_schema"}
         assert [request.path for request in requests] == ["/schemas/ids/1", "/schemas/types"]
-        monkeypatch.setattr("lpath_stream.inputs.messages.remembering.time", SimpleNamespace(monotonic=lambda: 1e12))
+        monkeypatch.setattr("lpath_stream.inputs.messages.registry.time", SimpleNamespace(monotonic=lambda: 1e12))
         assert format.open(avro(1, {"data": PNG}))[0] == PNG
 
 
 def test_a_limit_on_the_rate_of_requests_is_waited_out(monkeypatch):
     refusals, pauses = [(429, {}, {"Retry-After": "3"}), (429, {})], []
-    monkeypatch.setattr("lpath_stream.inputs.messages.registry.time", SimpleNamespace(sleep=pauses.append))
+    monkeypatch.setattr(
+        "lpath_stream.inputs.messages.registry.time", SimpleNamespace(sleep=pauses.append, monotonic=lambda: 0)
+    )
     with web_server(lambda r: refusals.pop() if refusals else look_up(r)) as (url, _):
         assert MessageFormat("avro", "data", registry=Registry(url)).open(avro(1, {"data": PNG}))[0] == PNG
     assert pauses == [0.25, 3]

@@ -17,7 +17,7 @@ from kafka.net.sasl import get_sasl_mechanism
 from lpath_stream import Diagnosis, LPathError, UsageError, doctor
 from lpath_stream.kafka.client_network import ConnectionFailure
 from lpath_stream.kafka.cluster import Cluster
-from lpath_stream.kafka.connection_failures import explain_failure
+from lpath_stream.kafka.failures import explain_failure
 from lpath_stream.kafka.security import Security
 from lpath_stream.kafka.topic_admin import TopicAdmin
 from lpath_stream.log.topic_names import Topics

@@ -11,8 +11,8 @@ from PIL import Image, ImageCms
 from lpath_stream import ImageError
 from lpath_stream.inputs.decode import decode
 from lpath_stream.inputs.descriptors import DESCRIPTOR, descriptor_of
+from lpath_stream.inputs.formats.fast_paths import plain_jpeg
 from lpath_stream.inputs.formats.needs import EVERYTHING, Needs
-from lpath_stream.inputs.formats.plain_jpeg import plain_jpeg
 from lpath_stream.inputs.preprocessing import Preprocessing
 from lpath_stream.inputs.resampling import Reduced, hamming, luma_of, resampled, triangle
 from tests.pictures import encode, photo

@@ -10,8 +10,7 @@ from lpath_stream.features.config import NetworkConfig
 from lpath_stream.features.vae.building import TrainingData
 from lpath_stream.features.vae.likelihoods import LIKELIHOODS
 from lpath_stream.features.vae.objectives import latent_penalty
-from lpath_stream.features.vae.stopping import Plateau
-from lpath_stream.features.vae.training import Trainer, default_epochs, train
+from lpath_stream.features.vae.training import Plateau, Trainer, default_epochs, train
 from lpath_stream.features.weights import load_weights
 from tests.devices import GPUS
 from tests.pictures import normal_images

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from lpath_stream.kafka.local.ports import HOST
+from lpath_stream.kafka.local.node import HOST
 
 CLIENT_ID_AT = 14  # in a request, after its length in two bytes
 

@@ -40,7 +40,8 @@ def frames(camera: str, start: int = 0, seed: int = 0, frames_a_day: int = FRAME
         daylight = (1 + 4 * day * (1 - day) * _SUNSET) * np.asarray(clouds)[..., None]
         pixels = scene * (day * daylight + (1 - day) * (_NIGHT + lamps))
         for _ in range(rng.poisson(2 * day)):  # passers-by
-            top, left = rng.integers(HEIGHT // 2, HEIGHT - 12), rng.integers(WIDTH - 5)
+            top = rng.integers(HEIGHT // 2, HEIGHT - 12)
+            left = rng.integers(WIDTH - 5)
             pixels[top : top + 12, left : left + 5] = day * rng.uniform(20, 200, 3)
         pixels += _SENSOR_NOISE * rng.standard_normal((HEIGHT, WIDTH, 1), np.float32)
         yield Image.fromarray(pixels.clip(0, 255).astype(np.uint8))

@@ -13,7 +13,8 @@ from lpath_stream.inputs.faults import FAULTS, Fault
 KNOCKED = "pagoda"
 SMEARED = "lake"
 NEW = "garden"
-FITTED_FRAMES, STREAMED_FRAMES = 2 * FRAMES_A_DAY, 110
+FITTED_FRAMES = 2 * FRAMES_A_DAY
+STREAMED_FRAMES = 110
 FAULTS_FROM = {KNOCKED: 42, SMEARED: 88}
 FRAME_MS = 86_400_000 // FRAMES_A_DAY
 DEMO_FAULTS: dict[str, Fault] = {"smear": lambda picture, rng: smear(picture), **FAULTS}

@@ -41,7 +41,8 @@ def run_demo(out: Path | None, fault: str, embedded: bool) -> bool:
 
     print(f"1. Fitting on two days of two cameras, {KNOCKED} and {SMEARED}, made from scikit-learn's photographs.")
     write_frames(folder, fault)
-    monitor, frames = fit(folder / "train", "camera", epochs=EPOCHS), streamed(folder)
+    monitor = fit(folder / "train", "camera", epochs=EPOCHS)
+    frames = streamed(folder)
     monitor.save(folder / "bundle")
 
     print("2. Starting a broker.")

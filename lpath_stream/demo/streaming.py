@@ -37,7 +37,9 @@ def stream_frames(
 
     Returns each incident that opens, with the frame that opened it.
     """
-    stop, totals, notices = threading.Event(), Counter[str](), list[Alert | Incident]()
+    stop = threading.Event()
+    totals = Counter[str]()
+    notices = list[Alert | Incident]()
     cameras = len(frames) // STREAMED_FRAMES
     first_noon = (now_ms() // 86_400_000 - 3) * 86_400_000 + 43_200_000
     sent = [(frame.parent.name, first_noon + index // cameras * FRAME_MS) for index, frame in enumerate(frames)]

@@ -13,9 +13,13 @@ from torch.nn.functional import cross_entropy
 from lpath_stream.features.distances import LEAST_SPREAD, Distance
 
 FOLDS = 5
-BATCH_SIZE, WARM_UP_STEPS, WEIGHT_DECAY = 256, 20, 0.1
+BATCH_SIZE = 256
+WARM_UP_STEPS = 20
+WEIGHT_DECAY = 0.1
 UNITS, LEARNING_RATE = 96, 0.005
-IMAGES_A_STEP, LEAST_STEPS, MOST_STEPS = 6, 400, 1500
+IMAGES_A_STEP = 6
+LEAST_STEPS = 400
+MOST_STEPS = 1500
 # Input noise in standard errors, capped at one standard deviation. It prevents overfitting to a small training set.
 JITTER = 22.0
 MIXING = 0.3
@@ -44,12 +48,13 @@ class Examples(NamedTuple):
 
 class Learnt(Distance):
     """A statistic that is trained on corrupted copies as well as on normal images."""
+
     def cross_learn(self, examples: Examples, folds: Tensor) -> Tensor:
         """Fits the statistic, and returns its out-of-fold values for the normal images."""
         raise NotImplementedError
 
 
-class Contrast(Learnt):
+class CorruptionClassifier(Learnt):
     """Gives the log odds that an image is corrupted, using a network with one hidden layer."""
 
     mean: Tensor
@@ -57,22 +62,19 @@ class Contrast(Learnt):
     bias: Tensor
     outer: Tensor
 
-    def __init__(self) -> None:
-        super().__init__()
-        for name in ("mean", "inner", "bias", "outer"):
-            self.register_buffer(name, torch.empty(0))
-
     def forward(self, vectors: Tensor) -> Tensor:
         return log_odds(vectors - self.mean, self.inner, self.bias, self.outer[:, None])[:, 0]
 
     def cross_learn(self, examples: Examples, folds: Tensor) -> Tensor:
-        self.mean, spread = examples.vectors.mean(dim=0), examples.vectors.std(dim=0).clamp_min(LEAST_SPREAD)
+        self.mean = examples.vectors.mean(dim=0)
+        spread = examples.vectors.std(dim=0).clamp_min(LEAST_SPREAD)
         standard = examples._replace(vectors=(examples.vectors - self.mean).div_(spread))
         count = len(examples.normal)
         steps = min(max(count // IMAGES_A_STEP, LEAST_STEPS), MOST_STEPS)
         training = Training(UNITS, steps, LEARNING_RATE, min(JITTER / count**0.5, 1), MIXING, normal_share=0.5)
         (inner, self.bias, outer), odds = training.cross_learn(standard, folds)
-        self.inner, self.outer = inner / spread[:, None], outer[:, 0]
+        self.inner = inner / spread[:, None]
+        self.outer = outer[:, 0]
         return odds[:, 0]
 
 
@@ -106,7 +108,8 @@ class Training(NamedTuple):
         generator = torch.Generator().manual_seed(0)
         vectors = examples.vectors
         labels = examples.labels
-        length, normal_count = vectors.shape[1], int(self.normal_share * BATCH_SIZE)
+        length = vectors.shape[1]
+        normal_count = int(self.normal_share * BATCH_SIZE)
         inner = torch.randn(length, self.units, generator=generator) / length**0.5
         weights = [inner, torch.zeros(self.units), torch.zeros(self.units, int(labels.max()))]
         optimizer = torch.optim.AdamW(

@@ -25,8 +25,8 @@ def choose_device(name: str = "auto") -> torch.device:
             log.warning(f"The GPU can't be used, so this runs on the CPU. {cause}")
     present += [f"cuda:{index}" for index in range(torch.cuda.device_count())]
     if name not in present:
-        cure = _why_no_cuda() or "For a GPU, check its driver and that this build of torch supports it."
-        raise UsageError(f"The device {name!r} is not available here. Choose from auto, {', '.join(present)}. {cure}")
+        advice = _why_no_cuda() or "For a GPU, check its driver and that this build of torch supports it."
+        raise UsageError(f"The device {name!r} is not available here. Choose from auto, {', '.join(present)}. {advice}")
     if name.startswith("cuda"):
         check_precision(torch.device(name))
     return torch.device(name)
@@ -34,7 +34,8 @@ def choose_device(name: str = "auto") -> torch.device:
 
 def _why_no_cuda() -> str | None:
     """Returns an explanation if the installed NVIDIA driver is too old for this torch, and otherwise None."""
-    cuda, driver = torch.version.cuda or "", nvidia_driver()
+    cuda = torch.version.cuda or ""
+    driver = nvidia_driver()
     if driver is None or driver >= (least := LEAST_DRIVERS.get(cuda.partition(".")[0], 0)):
         return None
     return (
@@ -49,7 +50,8 @@ def check_precision(device: torch.device) -> None:
     Torch's switches can be overridden, and some bundles' probe images don't reveal that. A product with the identity
     matrix does.
     """
-    values, identity = torch.full((8, 64, 16, 16), FINER_THAN_TF32, device=device), torch.eye(64, device=device)
+    values = torch.full((8, 64, 16, 16), FINER_THAN_TF32, device=device)
+    identity = torch.eye(64, device=device)
     with full_precision():
         products = (torch.conv2d(values, identity[..., None, None]), torch.mm(values.view(-1, 64), identity))
     if any((product - FINER_THAN_TF32).abs().max() > 1e-4 for product in products):

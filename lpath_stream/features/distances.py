@@ -1,5 +1,6 @@
 """Defines statistics that compare a feature vector with those of the normal images. Most are log distances."""
 
+import inspect
 import math
 import warnings
 
@@ -31,6 +32,14 @@ class Distance(nn.Module):
     Each attribute that a subclass annotates as `Tensor` is a buffer. It is empty until it is fitted or loaded, and a
     bundle stores it under that name.
     """
+
+    def __init__(self) -> None:
+        super().__init__()
+        for base in reversed(type(self).__mro__):
+            for name, annotation in inspect.get_annotations(base).items():
+                if annotation is Tensor:
+                    self.register_buffer(name, torch.empty(0))
+
     def fit(self, vectors: Tensor) -> None:
         raise NotImplementedError
 
@@ -54,17 +63,13 @@ class MahalanobisDistance(Distance):
     mean: Tensor
     whitener: Tensor
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.register_buffer("mean", torch.empty(0))
-        self.register_buffer("whitener", torch.empty(0))
-
     def fit(self, vectors: Tensor) -> None:
         vectors = vectors[:MAX_COVARIANCE_ROWS].float()
         covariance = torch.cov(vectors.T).double().reshape(vectors.shape[1], -1)
         identity = torch.eye(len(covariance), dtype=torch.float64)
         shrunk = (1 - SHRINKAGE) * covariance + (SHRINKAGE * covariance.diagonal().mean() + LEAST_VARIANCE) * identity
-        self.mean, self.whitener = vectors.mean(dim=0), whitener_of(shrunk)
+        self.mean = vectors.mean(dim=0)
+        self.whitener = whitener_of(shrunk)
 
     def forward(self, vectors: Tensor) -> Tensor:
         return log_root(((vectors - self.mean) @ self.whitener).square().mean(dim=1))
@@ -77,22 +82,21 @@ class MixtureDistance(Distance):
     mean: Tensor
     whiteners: Tensor  # (clusters, length, length)
 
-    def __init__(self) -> None:
-        super().__init__()
-        for name in ("centres", "mean", "whiteners"):
-            self.register_buffer(name, torch.empty(0))
-
     def fit(self, vectors: Tensor) -> None:
-        self.mean, spread = vectors.mean(dim=0), vectors.std(dim=0).clamp_min(LEAST_SPREAD)
+        self.mean = vectors.mean(dim=0)
+        spread = vectors.std(dim=0).clamp_min(LEAST_SPREAD)
         standard = (vectors - self.mean) / spread
-        common, centres, whiteners = standard.T @ standard / len(standard), [], []
+        common = standard.T @ standard / len(standard)
+        centres = []
+        whiteners = []
         for members in _clusters(standard, min(max(len(standard) // CLUSTER_SIZE, 1), MOST_CLUSTERS)):
             deviations = members - members.mean(dim=0)
             covariance = (deviations.T @ deviations + COMMON_VECTORS * common) / (len(members) + COMMON_VECTORS)
             whitener = whitener_of(covariance + SHRINKAGE * torch.eye(len(spread)))
             centres.append(members.mean(dim=0, keepdim=True) @ whitener)
             whiteners.append(whitener / spread[:, None])
-        self.centres, self.whiteners = torch.stack(centres), torch.stack(whiteners)
+        self.centres = torch.stack(centres)
+        self.whiteners = torch.stack(whiteners)
 
     def forward(self, vectors: Tensor) -> Tensor:
         return log_root(((vectors - self.mean) @ self.whiteners - self.centres).square().mean(dim=2).amin(dim=0))
@@ -107,11 +111,6 @@ class LinearResidual(Distance):
 
     mean: Tensor
     axes: Tensor
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.register_buffer("mean", torch.empty(0))
-        self.register_buffer("axes", torch.empty(0))
 
     def fit(self, vectors: Tensor) -> None:
         self.mean = vectors.mean(dim=0)
@@ -135,7 +134,8 @@ class CellDistance(MahalanobisDistance):
         deviations = (vectors - vectors.mean(dim=0)).transpose(0, 1)
         by_cell = deviations.mT @ deviations / len(vectors)
         pooled = (1 - POOLING) * by_cell + POOLING * by_cell.mean(dim=0) + LEAST_SQUARE * torch.eye(vectors.shape[2])
-        self.mean, self.whitener = vectors.mean(dim=0).float(), whitener_of(pooled)
+        self.mean = vectors.mean(dim=0).float()
+        self.whitener = whitener_of(pooled)
 
     def by_place(self, vectors: Tensor) -> Tensor:
         return ((vectors - self.mean).transpose(0, 1) @ self.whitener).square().mean(dim=2).T
@@ -155,7 +155,6 @@ class NearestDistance(Distance):
     def __init__(self, most: int, neighbours: int = 1) -> None:
         super().__init__()
         self._most, self._neighbours = most, neighbours
-        self.register_buffer("bank", torch.empty(0))
 
     def fit(self, vectors: Tensor) -> None:
         vectors = vectors.flatten(0, -2)

@@ -30,7 +30,8 @@ class Extractor(nn.Module):
         """Builds the networks and distances. Those distances that `weights` lacks are left unfitted."""
         super().__init__()
         self.preprocessing, self.config = preprocessing, config
-        self.names, self.groups = list(wording(config)), [group_named(name) for name in config.groups]
+        self.names = list(wording(config))
+        self.groups = [group_named(name) for name in config.groups]
         with torch.random.fork_rng(devices=[]):  # initial weights must not use up the caller's seed
             self.vaes = {role: vae_of(network) for role, network in config.networks.items()}
             self.embedding = _pretrained(preprocessing, config, part_of(weights, "embedding"))
@@ -62,10 +63,14 @@ class Extractor(nn.Module):
         return self._measure(self.inputs(pixels), [only] if only else self.config.groups)
 
     def inputs(self, pixels: Tensor) -> Inputs:
-        parts, vae = self.preprocessing.parts(pixels), self.vaes["main"]
-        planes, images = parts.picture.permute(0, 3, 1, 2).contiguous().float(), to_images(parts.picture)
-        hidden, embedding = vae.encoder(images), cast(Embedding, self.embedding)
-        embed, tokens = cache(lambda: embedding(parts.large)), cache(lambda: tokens_of(embedding, parts))
+        parts = self.preprocessing.parts(pixels)
+        vae = self.vaes["main"]
+        planes = parts.picture.permute(0, 3, 1, 2).contiguous().float()
+        images = to_images(parts.picture)
+        hidden = vae.encoder(images)
+        embedding = cast(Embedding, self.embedding)
+        embed = cache(lambda: embedding(parts.large))
+        tokens = cache(lambda: tokens_of(embedding, parts))
         latents = (*vae.posterior(images, hidden), self.draw)
         # A bundle has one pretrained model, and its groups ask only for what that kind gives.
         pretrained = (embed, tokens, embed)

@@ -11,7 +11,7 @@ from lpath_stream.features.contrast import Examples, Learnt, Training, log_odds
 from lpath_stream.features.distances import LEAST_SPREAD, log_root, whitener_of
 
 TRAINING = Training(units=96, steps=500, rate=0.01, jitter=0.3, mixing=0, normal_share=0.35)
-# An unusual but normal image can lie far out along a discriminant. So the fewer the images are, the more noise those get,
+# A normal image can lie far out along a discriminant. So the fewer images there are, the more noise those inputs get,
 # and the more the network relies on the numbers that measure a fault itself.
 JITTER, MOST_JITTER = 20.0, 0.8  # in standard errors, and in standard deviations
 SHRINKAGE, LEAST_VARIANCE = 0.1, 1e-3
@@ -38,16 +38,17 @@ class FaultClassifier(Learnt):
         directly.
         """
         super().__init__()
-        self._direct, self._exact, self._shrinkage = direct, exact, shrinkage
-        for name in ("mean", "directions", "centre", "spread", "inner", "bias", "outer", "priors"):
-            self.register_buffer(name, torch.empty(0))
+        self._direct = direct
+        self._exact = exact
+        self._shrinkage = shrinkage
 
     def forward(self, vectors: Tensor) -> Tensor:
         inputs = self._inputs((vectors - self.mean) @ self.directions, vectors)
         return self._with_total(log_odds(self._compressed(inputs), self.inner, self.bias, self.outer))
 
     def cross_learn(self, examples: Examples, folds: Tensor) -> Tensor:
-        self.mean, scale = examples.normal.mean(dim=0), examples.vectors.std(dim=0).clamp_min(LEAST_SPREAD)
+        self.mean = examples.normal.mean(dim=0)
+        scale = examples.vectors.std(dim=0).clamp_min(LEAST_SPREAD)
         standard = examples._replace(vectors=(examples.vectors - self.mean).div_(scale))
         discriminant = _Discriminant(standard, self._shrinkage)
         unseen = torch.empty(len(examples.labels), len(examples.priors))
@@ -56,7 +57,8 @@ class FaultClassifier(Learnt):
             unseen[held_out] = (standard.vectors[held_out] - centre) @ directions
         self.directions = discriminant.without(torch.zeros_like(held_out))[1] / scale[:, None]
         inputs = examples._replace(vectors=self._inputs(unseen, examples.vectors))
-        self.centre, self.spread = inputs.normal.mean(dim=0), inputs.normal.std(dim=0).clamp_min(2 * LEAST_SPREAD)
+        self.centre = inputs.normal.mean(dim=0)
+        self.spread = inputs.normal.std(dim=0).clamp_min(2 * LEAST_SPREAD)
         jitter = torch.ones_like(self.centre) * TRAINING.jitter
         jitter[: -self._exact].clamp_min_(min(JITTER / len(examples.normal) ** 0.5, MOST_JITTER))
         compressed = inputs._replace(vectors=self._compressed(inputs.vectors))
@@ -85,11 +87,6 @@ class FaultMisfit(Learnt):
     centres: Tensor  # (kinds, length), whitened
     limits: Tensor  # (kinds,)
 
-    def __init__(self) -> None:
-        super().__init__()
-        for name in ("whitener", "centres", "limits"):
-            self.register_buffer(name, torch.empty(0))
-
     def forward(self, vectors: Tensor) -> Tensor:
         return (self._log_distances(vectors) - self.limits).amin(dim=1)
 
@@ -104,7 +101,8 @@ class FaultMisfit(Learnt):
         return (distances[: len(examples.normal)] - self.limits).amin(dim=1)
 
     def _fit(self, examples: Examples, used: Tensor) -> None:
-        scale, means = examples.normal.std(dim=0).clamp_min(LEAST_SPREAD), _means(examples, used)
+        scale = examples.normal.std(dim=0).clamp_min(LEAST_SPREAD)
+        means = _means(examples, used)
         deviations = (examples.vectors[used] - means[examples.labels[used]]) / scale
         covariance = deviations.T @ deviations / len(deviations) + SHRINKAGE * torch.eye(len(scale))
         self.whitener = whitener_of(covariance.double()) / scale[:, None]

@@ -12,11 +12,11 @@ from torch import Tensor
 from lpath_stream.features.config import FeatureConfig
 from lpath_stream.features.corruptions.copies import Corruption
 from lpath_stream.features.distances import Distance
+from lpath_stream.features.handcrafted import handcrafted_features
 from lpath_stream.features.norms import Columns
 from lpath_stream.features.pretrained.mobilenet import FeatureMaps, channel_moments
 from lpath_stream.features.pretrained.tiling import Tokens
 from lpath_stream.features.tile_spectra import Spectra, spectra_of
-from lpath_stream.features.traits import traits_of
 from lpath_stream.features.vae.network import VAE
 from lpath_stream.inputs.preprocessing import Parts
 from lpath_stream.inputs.previews import HOTTEST_ERROR
@@ -44,14 +44,14 @@ class Inputs:
     distances: dict[str, Distance]
 
     @cached_property
-    def traits(self) -> Tensor:
-        return traits_of(self.planes)
+    def handcrafted(self) -> Tensor:
+        return handcrafted_features(self.planes)
 
     @cached_property
     def style(self) -> Tensor:
-        """Returns the handcrafted features, and MobileNet's channel moments at every stage but the last, if it is used."""
+        """Returns the handcrafted features, and any MobileNet's channel moments at every stage but the last."""
         stages = self.feature_maps().stages[:-1] if self.config.has_mobilenet else []
-        return torch.cat([self.traits, *(moment for stage in stages for moment in channel_moments(stage))], dim=1)
+        return torch.cat([self.handcrafted, *(moment for stage in stages for moment in channel_moments(stage))], dim=1)
 
     @cached_property
     def tile_spectra(self) -> Spectra:
@@ -66,7 +66,7 @@ class Inputs:
     def reconstruction(self) -> Tensor:
         """Returns the reconstructed images as uint8 (B, size, size, channels)."""
         vae, mean = self.residual_latents()
-        output = vae.decode(vae.nearest_usual(mean))
+        output = vae.decode(vae.clamp_latent(mean))
         return (255 * vae.likelihood.mean(output)).round().clamp(0, 255).to(torch.uint8).permute(0, 2, 3, 1)
 
     def reconstruction_error(self) -> Tensor:
@@ -76,6 +76,7 @@ class Inputs:
 @dataclass(frozen=True)
 class Group:
     """Declares a group of statistics: their names and wording, how they are computed, and what is fitted for them."""
+
     words: Callable[[FeatureConfig], Words]
     # The forward pass. For one of `distances` it gives the vectors, from which that may make several statistics.
     measure: Callable[[Inputs], Columns]

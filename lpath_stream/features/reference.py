@@ -33,7 +33,9 @@ def measure_reference(engine: TorchEngine, batches: Iterable[Pixels], count: int
             for name, values in measured.items():
                 is_large = values.ndim > 2  # a vector for each place: there may be a gigabyte of them
                 if name not in columns:
-                    columns[name] = torch.empty((count, *values.shape[1:]), dtype=torch.half if is_large else torch.float)
+                    columns[name] = torch.empty(
+                        (count, *values.shape[1:]), dtype=torch.half if is_large else torch.float
+                    )
                 columns[name][filled : filled + len(values)] = values.clamp(-6e4, 6e4) if is_large else values
             filled += len(values)
     return columns
@@ -46,7 +48,8 @@ def measure_examples(
 
     `read` gives the images' pixels.
     """
-    count, found = len(next(iter(measured.values()))), {}
+    count = len(next(iter(measured.values())))
+    found = {}
     for name in engine.config.groups:
         group = group_named(name)
         if not (corruptions := group.corruptions(engine.config)):
@@ -75,7 +78,8 @@ def fit_reference(
     """Fits the distances on the `kept` images, or on all. The rows that it returns hold out-of-fold values."""
     chosen = slice(None) if kept is None else torch.tensor(kept)
     weights: Weights = {}
-    columns, distances = [], distances_of(config)
+    columns = []
+    distances = distances_of(config)
     for name, values in measured.items():
         if (distance := distances.get(name)) is None:
             columns.append(values[chosen])

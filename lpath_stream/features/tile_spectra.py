@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from lpath_stream.features.traits import both_ways, cosines
+from lpath_stream.features.handcrafted import apply_separable, cosines
 from lpath_stream.inputs.tiles import JPEG_BLOCK, TILE_SIDE
 
 LOW, MIDDLE = (1.5, 3), (5, 8)  # half waves in a block; JPEG leaves little of the highest
@@ -24,9 +24,10 @@ def block_cosines(side: int, device: torch.device) -> Tensor:
 
 def spectra_of(tiles: Tensor) -> Spectra:
     across = TILE_SIDE // JPEG_BLOCK
-    energies = both_ways(tiles.float() - 128, block_cosines(TILE_SIDE, tiles.device)).square().flatten(2)
+    energies = apply_separable(tiles.float() - 128, block_cosines(TILE_SIDE, tiles.device)).square().flatten(2)
     shape = (-1, across, JPEG_BLOCK, across, JPEG_BLOCK)
-    usual, most = energies.mean(dim=1).view(shape).mean(dim=(1, 3)), energies.amax(dim=1).view(shape).amax(dim=(1, 3))
+    usual = energies.mean(dim=1).view(shape).mean(dim=(1, 3))
+    most = energies.amax(dim=1).view(shape).amax(dim=(1, 3))
     return Spectra(usual.flatten(1), most.flatten(1))
 
 

@@ -1,7 +1,10 @@
 """Decodes anything that users pass as an image into an upright, opaque, 8-bit picture."""
 
+import io
 import os
+from collections.abc import Callable
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeAlias, cast
 
@@ -11,7 +14,6 @@ from PIL import Image
 
 from lpath_stream.errors import ImageError
 from lpath_stream.inputs.arrays import NPY_MAGIC, array_from_npy, as_array, channels_last, files_in
-from lpath_stream.inputs.colour_profiles import in_srgb
 from lpath_stream.inputs.envelope import unwrap
 from lpath_stream.inputs.formats.needs import EVERYTHING, Needs
 from lpath_stream.inputs.formats.opening import first_picture
@@ -21,8 +23,8 @@ from lpath_stream.inputs.formats.pictures import (
     TRANSPARENCY_KEY,
     Samples,
     Stored,
-    blaming_the_image,
     stored_in,
+    translate_codec_errors,
     upright,
 )
 from lpath_stream.inputs.levels import DEPTH_KEY, Rules, levels_of, scaled
@@ -40,9 +42,10 @@ def decode(image: ImageLike, needs: Needs = EVERYTHING, rules: Rules = NEWEST_RU
     """Returns a picture of mode L or RGB. A large JPEG may be downscaled as far as `needs` allows."""
     stored = load(image, needs)
     picture = _in_8_bits(stored, rules) if isinstance(stored, Samples) else stored
-    info, profile = picture.info, picture.info.pop(PROFILE_KEY, None)
+    info = picture.info
+    profile = picture.info.pop(PROFILE_KEY, None)
     if profile or picture.mode not in ("L", "RGB") or TRANSPARENCY_KEY in info:
-        with blaming_the_image():
+        with translate_codec_errors():
             picture = _opaque(picture, profile if isinstance(profile, bytes) and not rules.is_version_1 else None)
         info.pop(TRANSPARENCY_KEY, None)
         picture.info = info
@@ -64,7 +67,7 @@ def load(image: ImageLike, needs: Needs = EVERYTHING) -> Stored:
     if isinstance(image, Image.Image):
         if 0 in image.size:
             raise ImageError("empty", "the picture has no pixels; look at the step that cropped it")
-        with blaming_the_image():
+        with translate_codec_errors():
             return stored_in(image, copy=True)
     if not (files := files_in(array := as_array(image))):
         return Samples(channels_last(array), is_from_file=False)
@@ -90,7 +93,8 @@ def read_file(path: Path) -> bytes:
 def _in_8_bits(samples: Samples, rules: Rules) -> Image.Image:
     if samples.has_alpha and not samples.values[..., -1].any():  # or the empty channel would affect the levels
         samples = replace(samples, values=samples.colours)
-    values, info = samples.values, dict(samples.info)
+    values = samples.values
+    info = dict(samples.info)
     levels = levels_of(values, rules._replace(bit_depth=samples.depth or rules.bit_depth))
     keeps_high_byte = rules.is_version_1 and samples.has_alpha and samples.is_from_file and levels.depth == 16
     pixels = (values >> 8).astype(np.uint8) if keeps_high_byte else scaled(values, levels)
@@ -127,3 +131,34 @@ def _opaque(picture: Image.Image, profile: bytes | None) -> Image.Image:
         layers = colours.convert("RGBA")
         layers.putalpha(alpha)
     return Image.alpha_composite(Image.new("RGBA", picture.size, "white"), layers).convert("RGB")
+
+
+def in_srgb(picture: Image.Image, profile: bytes) -> Image.Image:
+    """Converts an L, RGB or CMYK picture to sRGB.
+
+    As in browsers, an ICC profile that is damaged or for another mode is ignored.
+    """
+    convert = _srgb_conversion(profile, picture.mode)
+    return convert(picture) if convert else picture
+
+
+@lru_cache(maxsize=8)
+def _srgb_conversion(profile: bytes, mode: str) -> Callable[[Image.Image], Image.Image] | None:
+    """Returns the conversion, or None if the profile is unusable or already sRGB.
+
+    Converting takes longer than decoding, and most profiles are sRGB.
+    """
+    from PIL import ImageCms
+
+    try:
+        transform = ImageCms.buildTransform(io.BytesIO(profile), ImageCms.createProfile("sRGB"), mode, "RGB")
+    except ImageCms.PyCMSError:
+        return None
+    if mode == "L":
+        table = transform.apply(Image.frombytes("L", (256, 1), bytes(range(256)))).convert("L").tobytes()
+        return lambda picture: picture.point(list(table))
+    if mode == "RGB":
+        cube = np.indices((16, 16, 16), np.uint8).reshape(3, 64, 64).transpose(1, 2, 0) * 17
+        if np.abs(np.asarray(transform.apply(Image.fromarray(cube)), int) - cube).max() <= 1:
+            return None
+    return transform.apply

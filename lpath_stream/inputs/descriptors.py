@@ -53,7 +53,8 @@ def _energy(grey: NDArray[np.uint8]) -> NDArray[np.float32]:
 
     It works on the flattened image, which is twice as fast in NumPy.
     """
-    width, levels = grey.shape[1], grey.astype(np.int16).ravel()
+    width = grey.shape[1]
+    levels = grey.astype(np.int16).ravel()
     laplacian = np.zeros(grey.shape, np.float32)
     beside = levels[width - 1 : -width - 1] + levels[width + 1 : 1 - width]
     laplacian.ravel()[width:-width] = 4 * levels[width:-width] - levels[: -2 * width] - levels[2 * width :] - beside

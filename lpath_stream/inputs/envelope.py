@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 
 from lpath_stream.errors import ImageError, ImageErrorCode
 from lpath_stream.inputs.fetching.addresses import MAX_CHARACTERS, is_address, prefix_for
-from lpath_stream.inputs.fetching.notifications import new_objects
-from lpath_stream.inputs.json_values import advice_on_field, bytes_of_numbers, images_at, inside_wrapper
+from lpath_stream.inputs.json_values import advice_on_field, bytes_of_numbers, images_at, inside_wrapper, new_objects
 
 DEFAULT_FIELD = "image"
 
@@ -73,7 +72,8 @@ def open_envelope(
 
 
 def _as_text(content: bytes) -> str | None:
-    is_wide, may_be_address = content.startswith(_UTF_16), len(content) <= MAX_CHARACTERS
+    is_wide = content.startswith(_UTF_16)
+    may_be_address = len(content) <= MAX_CHARACTERS
     if not (may_be_address or is_wide or _OPENS_TEXT.match(content)):
         return None
     try:

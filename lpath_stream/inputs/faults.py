@@ -40,7 +40,8 @@ def _compression(picture: Image.Image, rng: np.random.Generator) -> Image.Image:
     compressed = picture.copy()
     for left, top in product(*(range(0, side, LONGEST_JPEG_SIDE) for side in picture.size)):
         file = io.BytesIO()
-        right, bottom = min(left + LONGEST_JPEG_SIDE, picture.width), min(top + LONGEST_JPEG_SIDE, picture.height)
+        right = min(left + LONGEST_JPEG_SIDE, picture.width)
+        bottom = min(top + LONGEST_JPEG_SIDE, picture.height)
         picture.crop((left, top, right, bottom)).save(file, "JPEG", quality=20)
         compressed.paste(Image.open(file), (left, top))
     return compressed
@@ -56,8 +57,10 @@ def _occlusion(picture: Image.Image, rng: np.random.Generator) -> Image.Image:
 
 def _scratch(picture: Image.Image, rng: np.random.Generator) -> Image.Image:
     """Draws a line a fifth as long as the picture and a 150th as wide, 64 levels off the pixels under it."""
-    side, angle = (picture.width * picture.height) ** 0.5, rng.uniform(0, np.pi)
-    middle, reach = rng.uniform(0.25, 0.75, 2) * picture.size, side / 10 * np.array([np.cos(angle), np.sin(angle)])
+    side = (picture.width * picture.height) ** 0.5
+    angle = rng.uniform(0, np.pi)
+    middle = rng.uniform(0.25, 0.75, 2) * picture.size
+    reach = side / 10 * np.array([np.cos(angle), np.sin(angle)])
     mask = Image.new("L", picture.size)
     ImageDraw.Draw(mask).line([*(middle - reach), *(middle + reach)], 255, max(1, round(side / 150)))
     return Image.composite(picture.point(lambda value: value - 64 if value >= 96 else value + 64), picture, mask)

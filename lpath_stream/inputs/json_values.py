@@ -1,8 +1,9 @@
-"""Finds an image in a JSON value or a record, and reads the common JSON encodings of bytes and pixels."""
+"""Finds an image in a JSON value or a record, and reads the common JSON forms of bytes, pixels and S3 events."""
 
 from collections import deque
 from collections.abc import Mapping
 from typing import Any
+from urllib.parse import unquote_plus
 
 import numpy as np
 
@@ -13,6 +14,9 @@ from lpath_stream.inputs.fetching.addresses import is_address
 
 LEAST_IMAGE_LENGTH = 64  # of text, bytes or a list that advice takes for an image
 MOST_SEARCHED = 10_000
+
+# Not ObjectCreated:*, under which MinIO also reports changes of tags and retention.
+S3_WRITE_EVENTS = tuple(f"ObjectCreated:{how}" for how in ("Put", "Post", "Copy", "CompleteMultipartUpload"))
 
 
 def images_at(record: Any, field: str) -> list[Any]:
@@ -58,19 +62,44 @@ def inside_wrapper(value: Mapping[str, Any]) -> Any:
     return None
 
 
+def new_objects(message: Mapping[str, Any]) -> list[str]:
+    """Returns the addresses of the new objects in an event notification of S3 or a compatible store such as MinIO.
+
+    The list is empty if the message is not a notification.
+    """
+    if message.get("Event") == "s3:TestEvent":
+        raise ImageError("no_new_object", "it is the bucket's test event, which can be ignored")
+    addresses, event = [], ""
+    records = message.get("Records")
+    for record in records if isinstance(records, list) else ():
+        match record:
+            case {"eventName": str(event), "s3": {"bucket": {"name": str(bucket)}, "object": {"key": str(key)}}}:
+                if event.endswith(S3_WRITE_EVENTS) and not (key := unquote_plus(key)).endswith("/"):
+                    addresses.append(f"s3://{bucket}/{key}")
+    if event and not addresses:
+        raise ImageError(
+            "no_new_object",
+            f"the event {plain(event)[:60]} names no new file; have the bucket notify only of s3:ObjectCreated",
+        )
+    return addresses
+
+
 def bytes_of_numbers(values: list[Any]) -> bytes | None:
     """Converts a flat list to a file's bytes, and nested lists of pixels to .npy. Returns None for a list of images."""
     shape: list[int] = []
     first: Any = values
     while isinstance(first, list) and first:
-        shape, first = [*shape, len(first)], first[0]
+        shape = [*shape, len(first)]
+        first = first[0]
     if not isinstance(first, int | float) or is_stack(tuple(shape)):
         return None
     try:
         array = np.array(values, np.float32)
     except (ValueError, TypeError, OverflowError):
         raise ImageError("bad_array", "its rows differ in length, or hold more than numbers; send it whole") from None
-    is_whole, low, high = (array == np.rint(array)).all(), array.min(), array.max()
+    is_whole = (array == np.rint(array)).all()
+    low = array.min()
+    high = array.max()
     if array.ndim > 1:
         is_unsigned = is_whole and low >= 0 and 1 < high < 2**16
         return npy_from_array(array.astype(np.min_scalar_type(int(high))) if is_unsigned else array)
@@ -88,7 +117,8 @@ def advice_on_field(record: Any, prefix: str = "") -> str:
 
 
 def _likeliest_field(record: Any) -> str | None:
-    waiting, found = deque([("", record)]), list[tuple[int, str]]()
+    waiting = deque([("", record)])
+    found = list[tuple[int, str]]()
     for _ in range(MOST_SEARCHED):
         if not waiting:
             break

@@ -99,5 +99,6 @@ def _white_of_floats(values: NDArray[Any], low: float, high: float) -> int | Non
     if low < -MOST_OVERSHOOT * white or high > (1 + MOST_OVERSHOOT) * white:
         return None
     inside = values.clip(0, white)
-    overshoot, mean = np.abs(values - inside).mean(dtype=np.float64), inside.mean(dtype=np.float64)
+    overshoot = np.abs(values - inside).mean(dtype=np.float64)
+    mean = inside.mean(dtype=np.float64)
     return white if overshoot <= min(MOST_MEAN_OVERSHOOT * white, MOST_OVERSHOOT_OF_MEAN * mean) else None

@@ -26,7 +26,8 @@ class Extent(NamedTuple):
 
 
 THUMBNAIL, ALERT_HEAT_MAP = Extent(96, 96**2), Extent(2048, 2048**2)
-EVIDENCE_PICTURE, EVIDENCE_HEAT_MAP = Extent(1024, 400**2), Extent(256, 100**2)
+EVIDENCE_PICTURE = Extent(1024, 400**2)
+EVIDENCE_HEAT_MAP = Extent(256, 100**2)
 
 
 def preview(picture: Image.Image, extent: Extent) -> str:

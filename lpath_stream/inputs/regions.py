@@ -26,15 +26,18 @@ def hottest_region(heat: NDArray[np.float32]) -> Region | None:
     """Returns the box around the map's peak, or None if the map is constant or not finite."""
     from scipy.ndimage import label  # slow to import, and most commands do without it
 
-    peak, usual = heat.max(), np.partition(heat.ravel(), heat.size // 2)[heat.size // 2]
+    peak = heat.max()
+    usual = np.partition(heat.ravel(), heat.size // 2)[heat.size // 2]
     if not heat.min() < peak < np.inf:
         return None
     areas = label(heat >= min(peak, usual + EDGE * (peak - usual)), np.ones((3, 3)))[0]
     rows, columns = np.nonzero(areas == areas.flat[heat.argmax()])
-    (y, height), (x, width) = _extent(rows, heat.shape[0]), _extent(columns, heat.shape[1])
+    (y, height) = _extent(rows, heat.shape[0])
+    (x, width) = _extent(columns, heat.shape[1])
     return Region(x, y, width, height)
 
 
 def _extent(places: NDArray[np.intp], length: int) -> tuple[float, float]:
-    start, end = round(int(places.min()) / length, 4), round((int(places.max()) + 1) / length, 4)
+    start = round(int(places.min()) / length, 4)
+    end = round((int(places.max()) + 1) / length, 4)
     return start, round(end - start, 4)

@@ -39,7 +39,8 @@ class Reduced(NamedTuple):
 
     @classmethod
     def of(cls, picture: Image.Image, least_width: int, least_height: int) -> Self:
-        across, down = picture.width // least_width or 1, picture.height // least_height or 1
+        across = picture.width // least_width or 1
+        down = picture.height // least_height or 1
         extent = picture.width / across, picture.height / down
         return cls(picture.reduce((across, down)) if across * down > 1 else picture, extent)
 
@@ -87,8 +88,10 @@ def _rounded(values: Floats) -> Floats:
 @lru_cache(maxsize=256)
 def _bands(extent: float, count: int, kernel: Kernel) -> list[_Band]:
     """Returns the matrix that resizes `extent` lines to `count`, as bands that omit most of its zeros."""
-    scale, length = extent / count, int(np.ceil(extent))
-    reach, middles = max(scale, 1), (np.arange(count)[:, None] + 0.5) * scale
+    scale = extent / count
+    length = int(np.ceil(extent))
+    reach = max(scale, 1)
+    middles = (np.arange(count)[:, None] + 0.5) * scale
     lines = (middles - reach + 0.5).astype(int).clip(0) + np.arange(int(2 * reach) + 1)
     distances = np.abs(lines + 0.5 - middles) / reach
     totals = np.where((distances < 1) & (lines < length), kernel(distances), 0).cumsum(axis=1)
@@ -96,7 +99,8 @@ def _bands(extent: float, count: int, kernel: Kernel) -> list[_Band]:
     steps = np.diff(np.rint(totals / totals[:, -1:] * WEIGHT_STEPS), axis=1, prepend=0)
     matrix = np.zeros((count, lines[-1, -1] + 1), np.float32)
     np.put_along_axis(matrix, lines, steps / WEIGHT_STEPS, axis=1)
-    bands, step = [], max(LEAST_BAND_OUTPUTS, int(BAND_INPUTS / scale))
+    bands = []
+    step = max(LEAST_BAND_OUTPUTS, int(BAND_INPUTS / scale))
     for start in range(0, count, step):
         outputs = slice(start, min(start + step, count))
         inputs = slice(int(lines[start, 0]), min(int(lines[outputs.stop - 1, -1]) + 1, length))

@@ -23,7 +23,8 @@ class BrokerVersions:
     @classmethod
     def of(cls, client: KafkaAdminClient) -> Self:
         """Asks every broker that is up, since their versions differ during a rolling upgrade."""
-        brokers, answers = client.describe_cluster()["brokers"], list[Any]()
+        brokers = client.describe_cluster()["brokers"]
+        answers = list[Any]()
         for broker in (broker for broker in brokers if not broker.get("is_fenced")):
             with suppress(errors.KafkaError):
                 answers.append(client.get_broker_version_data(broker["broker_id"]))

@@ -119,7 +119,8 @@ def limit_polled_bytes(consumer: KafkaConsumer, room: Callable[[], int]) -> None
             step, more_waits = unpack(min(max_records, RECORDS_A_STEP), update_offsets)
             for partition, records in step.items():
                 polled[partition] += records
-                max_records, bytes_left = max_records - len(records), bytes_left - sum(map(record_size, records))
+                max_records = max_records - len(records)
+                bytes_left = bytes_left - sum(map(record_size, records))
             if not step or min(max_records, bytes_left) <= 0:
                 return dict(polled), more_waits
 

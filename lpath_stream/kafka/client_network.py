@@ -87,7 +87,8 @@ class _Manager(KafkaConnectionManager):  # type: ignore[misc]
                 self._note(node, conn.init_future.exception)
 
         is_last_moment = timeout_at - time.monotonic() < 1  # then its timeout would hide the real cause
-        log_in, conn._sasl_authenticate = conn._sasl_authenticate, authenticate
+        log_in = conn._sasl_authenticate
+        conn._sasl_authenticate = authenticate
         self._net.call_at(timeout_at, give_up)
         conn.init_future.add_both(note_outcome)
         await super()._connect(node, conn, reset_backoff_on_connect, timeout_at)
@@ -95,7 +96,8 @@ class _Manager(KafkaConnectionManager):  # type: ignore[misc]
     def _note(self, node: Any, error: BaseException | None) -> None:
         if self.closed:
             return
-        address, is_bootstrap = f"{node.host}:{node.port}", self.cluster.is_bootstrap(node.node_id)
+        address = f"{node.host}:{node.port}"
+        is_bootstrap = self.cluster.is_bootstrap(node.node_id)
         failure = ConnectionFailure(address, is_bootstrap, error, self._mechanisms) if error else None
         self._network.failure = failure
         if failure and failure.is_refusal and not self.bootstrapped:  # or it would try the password for 10 s
@@ -107,7 +109,8 @@ def _receive(connection: socket.socket) -> tuple[bytes, Exception | None]:
 
     The client's own version reads 4 KiB a call, and drops a response that arrives together with the disconnect.
     """
-    parts, error = [], errors.KafkaConnectionError("socket disconnected")
+    parts = []
+    error = errors.KafkaConnectionError("socket disconnected")
     try:
         while part := connection.recv(READ_BYTES):
             parts.append(part)

@@ -10,7 +10,7 @@ from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
 from lpath_stream.errors import LPathError, UsageError
 from lpath_stream.kafka.client_fixes import forbid_creating_topics, release_parsed_fetches, tolerate_bad_header_names
 from lpath_stream.kafka.client_network import ConnectionFailure, Network, last_failure
-from lpath_stream.kafka.connection_failures import explain_failure
+from lpath_stream.kafka.failures import explain_failure
 from lpath_stream.kafka.security import Security
 
 CONNECT_SECONDS = 10

@@ -18,7 +18,7 @@ from lpath_stream.kafka.client_fixes import (
     unread_offsets,
 )
 from lpath_stream.kafka.cluster import Cluster
-from lpath_stream.kafka.failures import our_errors
+from lpath_stream.kafka.failures import translate_errors
 from lpath_stream.kafka.topic_admin import TopicInfo, printed_id
 
 log = get_logger(__name__)
@@ -55,19 +55,20 @@ class Consumer:
     """Reads partitions, by default with `read_committed`. It never commits offsets automatically."""
 
     def __init__(self, cluster: Cluster, **settings: Any) -> None:
-        self._cluster, self.client = cluster, cluster.consumer(**settings)
+        self._cluster = cluster
+        self.client = cluster.consumer(**settings)
 
-    @our_errors()
+    @translate_errors()
     def close(self) -> None:
         self.client.close(autocommit=False, timeout_ms=REQUEST_MS)
 
     def assign(self, partitions: Iterable[Partition]) -> None:
-        self.client.assign(_theirs(partitions))
+        self.client.assign(_topic_partitions(partitions))
 
     def seek(self, partition: Partition, offset: int) -> None:
         self.client.seek(TopicPartition(*partition), offset)
 
-    @our_errors()
+    @translate_errors()
     def poll(self, timeout_ms: float, most: int | None = None) -> list[Record] | None:
         """Returns the next records.
 
@@ -83,33 +84,33 @@ class Consumer:
             for r in records
         ]
 
-    @our_errors()
+    @translate_errors()
     def position(self, partition: Partition, timeout_ms: int = REQUEST_MS) -> int | None:
         return cast(int | None, self.client.position(TopicPartition(*partition), timeout_ms=timeout_ms))
 
     def has_fetched(self, partition: Partition) -> bool:
         return self.client.highwater(TopicPartition(*partition)) is not None
 
-    @our_errors()
+    @translate_errors()
     def spans(self, partitions: Iterable[Partition]) -> dict[Partition, range]:
         """Returns the range of offsets that each partition holds now, up to its first open transaction."""
-        if not (asked := _theirs(partitions)):
+        if not (asked := _topic_partitions(partitions)):
             return {}
         starts = self.client.beginning_offsets(asked, timeout_ms=REQUEST_MS)
         ends = self.client.end_offsets(asked, timeout_ms=REQUEST_MS)
         return {Partition(*partition): range(starts[partition], ends[partition]) for partition in asked}
 
-    @our_errors()
+    @translate_errors()
     def offsets_at(self, partitions: Iterable[Partition], time: int) -> dict[Partition, int]:
         """Returns each partition's first offset at or after `time`, in ms. A partition that has none is left out."""
-        found = self.client.offsets_for_times(dict.fromkeys(_theirs(partitions), time), timeout_ms=REQUEST_MS)
+        found = self.client.offsets_for_times(dict.fromkeys(_topic_partitions(partitions), time), timeout_ms=REQUEST_MS)
         return {Partition(*partition): place.offset for partition, place in found.items() if place}
 
-    @our_errors()
+    @translate_errors()
     def partitions_of(self, topic: str) -> set[Partition]:
         return {Partition(topic, index) for index in self.client.partitions_for_topic(topic) or ()}
 
-    @our_errors()
+    @translate_errors()
     def committed(self, partitions: Iterable[Partition], timeout_ms: int = REQUEST_MS) -> dict[int, Commit | None]:
         """Returns the group's committed offsets by partition.
 
@@ -117,7 +118,8 @@ class Consumer:
         """
         forget_offset_requests(self.client)
         found = {
-            p.partition: self.client.committed(p, metadata=True, timeout_ms=timeout_ms) for p in _theirs(partitions)
+            p.partition: self.client.committed(p, metadata=True, timeout_ms=timeout_ms)
+            for p in _topic_partitions(partitions)
         }
         return {index: commit and Commit(commit.offset, commit.metadata or "") for index, commit in found.items()}
 
@@ -149,9 +151,9 @@ class GroupMember(Consumer):
     def known_lags(self) -> dict[int, int]:
         return unread_offsets(self.client)
 
-    @our_errors()
+    @translate_errors()
     def commit(self, commits: Mapping[Partition, Commit], timeout_ms: int = REQUEST_MS) -> None:
-        self.client.commit(their_commits(commits), timeout_ms=timeout_ms)
+        self.client.commit(client_offsets(commits), timeout_ms=timeout_ms)
 
 
 def check_same_topic(topic: TopicInfo, id_now: str | None) -> None:
@@ -175,9 +177,9 @@ def resume_at(wanted: int | None, span: range, partition: Partition) -> int:
     return max(wanted, span.start)
 
 
-def their_commits(commits: Mapping[Partition, Commit]) -> dict[TopicPartition, OffsetAndMetadata]:
+def client_offsets(commits: Mapping[Partition, Commit]) -> dict[TopicPartition, OffsetAndMetadata]:
     return {TopicPartition(*partition): OffsetAndMetadata(*commit) for partition, commit in commits.items()}
 
 
-def _theirs(partitions: Iterable[Partition]) -> list[TopicPartition]:
+def _topic_partitions(partitions: Iterable[Partition]) -> list[TopicPartition]:
     return [TopicPartition(*partition) for partition in sorted(partitions)]

@@ -8,10 +8,11 @@ from kafka.errors import KafkaError
 
 from lpath_stream.kafka.client_fixes import close_producer, limit_requests, limit_transaction_waits
 from lpath_stream.kafka.cluster import Cluster
-from lpath_stream.kafka.consumer import Commit, Partition, their_commits
-from lpath_stream.kafka.failures import our_errors
+from lpath_stream.kafka.consumer import Commit, Partition, client_offsets
+from lpath_stream.kafka.failures import translate_errors
 
-MAX_UNACKNOWLEDGED_BYTES, RECORD_OVERHEAD_BYTES = 32 * 2**20, 256
+MAX_UNACKNOWLEDGED_BYTES = 32 * 2**20
+RECORD_OVERHEAD_BYTES = 256
 DELIVERY_TIMEOUT_MS = 30_000
 REQUEST_TIMEOUT_MS = 25_000  # Azure Event Hubs may take 20 s to answer
 MAX_REQUEST_BYTES = 1_000_000  # and takes 1,046,528 with all the framing
@@ -41,16 +42,16 @@ class BatchProducer:
         )
         limit_requests(self._client, MAX_REQUEST_BYTES)
 
-    @our_errors()
+    @translate_errors()
     def init_transactions(self) -> None:
         limit_transaction_waits(self._client, self.step_seconds)
         self._client.init_transactions()
 
-    @our_errors()
+    @translate_errors()
     def begin(self) -> None:
         self._client.begin_transaction()
 
-    @our_errors()
+    @translate_errors()
     def deliver(self, messages: Iterable[tuple[str, bytes | None, bytes | None, int | None]]) -> list[tuple[int, int]]:
         """Sends (topic, key, value, partition or None) tuples, and returns the partition and offset of each."""
         sent = []
@@ -63,9 +64,9 @@ class BatchProducer:
         # Neither `flush` nor a commit reports a record that expired.
         return [(place.partition, place.offset) for place in (future.get(self.step_seconds) for future in sent)]
 
-    @our_errors()
+    @translate_errors()
     def commit(self, commits: Mapping[Partition, Commit], membership: object) -> None:
-        self._client.send_offsets_to_transaction(their_commits(commits), membership)
+        self._client.send_offsets_to_transaction(client_offsets(commits), membership)
         self._client.commit_transaction()
 
     def close(self) -> None:
@@ -83,7 +84,7 @@ class StreamProducer:
         self._waiting: deque[tuple[Any, int]] = deque()
         self._bytes = self.acknowledged = 0
 
-    @our_errors()
+    @translate_errors()
     def send(
         self,
         topic: str,
@@ -97,7 +98,7 @@ class StreamProducer:
         self._bytes += len(value) + RECORD_OVERHEAD_BYTES
         self.flush(MAX_UNACKNOWLEDGED_BYTES)
 
-    @our_errors()
+    @translate_errors()
     def flush(self, down_to_bytes: int = 0) -> None:
         while self._waiting and (self._bytes > down_to_bytes or self._waiting[0][0].is_done):
             future, size = self._waiting.popleft()

@@ -141,7 +141,9 @@ class Security:
 
 class _Tokens(AbstractTokenProvider):  # type: ignore[misc]
     def __init__(self, get: Callable[[], str], extensions: tuple[str, ...]) -> None:
-        self._get, self._extensions, self.latest = get, extensions, ""
+        self._get = get
+        self._extensions = extensions
+        self.latest = ""
 
     def token(self) -> str:
         self.latest = token = self._get()

@@ -14,7 +14,7 @@ from lpath_stream.common.loggers import get_logger
 from lpath_stream.errors import LPathError, did_you_mean
 from lpath_stream.kafka.broker_versions import BrokerVersions
 from lpath_stream.kafka.cluster import CONNECT_SECONDS, MAX_MESSAGE_BYTES, Cluster
-from lpath_stream.kafka.failures import BrokerError, our_errors
+from lpath_stream.kafka.failures import BrokerError, translate_errors
 
 log = get_logger(__name__)
 
@@ -43,7 +43,7 @@ class TopicAdmin:
     def __exit__(self, *error: object) -> None:
         self._client.close()
 
-    @our_errors()
+    @translate_errors()
     def find(self, name: str) -> TopicInfo | None:
         (topic,) = self._client.describe_topics([name])
         if topic["error_code"] == errors.TopicAuthorizationFailedError.errno:
@@ -62,11 +62,11 @@ class TopicAdmin:
         except _DeniedError:
             return None
 
-    @our_errors()
-    def require(self, name: str, cure: str) -> TopicInfo:
+    @translate_errors()
+    def require(self, name: str, advice: str) -> TopicInfo:
         if info := self.find(name):
             return info
-        raise LPathError(f"There is no topic {name!r}.{did_you_mean(name, self._client.list_topics())} {cure}")
+        raise LPathError(f"There is no topic {name!r}.{did_you_mean(name, self._client.list_topics())} {advice}")
 
     def wait_for(self, name: str, stop: threading.Event, seconds: float) -> None:
         """Waits for a topic to exist.
@@ -85,7 +85,7 @@ class TopicAdmin:
                 log.warning("The broker doesn't answer. Still trying.", cause=error.cause)
                 stop.wait(5)
 
-    @our_errors()
+    @translate_errors()
     def ensure(self, name: str, partitions: int, configs: dict[str, str] | None = None) -> TopicInfo:
         if info := self.find(name):
             return info
@@ -105,7 +105,7 @@ class TopicAdmin:
             return isinstance(error, errors.GroupIdNotFoundError)
         return not description["members"] and "Authorization" not in str(description.get("error"))
 
-    @our_errors()
+    @translate_errors()
     def broker_versions(self) -> BrokerVersions:
         return BrokerVersions.of(self._client)
 

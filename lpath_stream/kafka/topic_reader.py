@@ -27,7 +27,9 @@ class TopicReader:
     """
 
     def __init__(self, cluster: Cluster, topics: list[TopicInfo], admin: TopicAdmin | None = None) -> None:
-        self._cluster, self._topics, self._admin = cluster, topics, admin
+        self._cluster = cluster
+        self._topics = topics
+        self._admin = admin
         self._consumer = Consumer(cluster, max_poll_records=100, fetch_max_wait_ms=POLL_MS)
         self.offsets: dict[Partition, int] = {}
         self._assign({Partition(topic.name, index) for topic in topics for index in range(topic.partitions)})
@@ -90,7 +92,8 @@ class TopicReader:
         last, moved_at = None, time.monotonic()
         while any(self.offsets[partition] < span.stop for partition, span in ends.items()):
             if self.offsets != last:
-                last, moved_at = dict(self.offsets), time.monotonic()
+                last = dict(self.offsets)
+                moved_at = time.monotonic()
             elif time.monotonic() - moved_at > STALL_SECONDS:
                 raise UnreachableError(
                     f"The broker stopped answering before {self._topics[0].name!r} was read to its end. "

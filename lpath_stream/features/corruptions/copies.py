@@ -8,7 +8,7 @@ import torch
 from numpy.random import Generator
 from PIL import Image
 
-from lpath_stream.features.corruptions.families import Spoiler
+from lpath_stream.features.corruptions.families import CorruptionFunction
 from lpath_stream.inputs.preprocessing import Pixels, Preprocessing
 from lpath_stream.inputs.resaving import Saver
 from lpath_stream.inputs.tiles import TILE_SIDE
@@ -21,7 +21,7 @@ SAVED_SHARE = 0.5
 class Corruption(NamedTuple):
     """Describes one kind of corruption. A training set gets one copy for each image, within `least` and `most`."""
 
-    apply: Spoiler
+    apply: CorruptionFunction
     least: int
     most: int
     prior: float = 0.0  # added to its log odds in those of any fault, so it gets more or fewer of the false alarms
@@ -37,13 +37,13 @@ class Copier(NamedTuple):
     savers: Sequence[Saver]
     rng: Generator
 
-    def with_picture(self, pixels: Pixels, spoil: Spoiler) -> Pixels:
+    def with_picture(self, pixels: Pixels, corrupt: CorruptionFunction) -> Pixels:
         """Corrupts the largest picture, and derives the VAE's input from it as preprocessing does."""
         parts = self.preprocessing.parts(copies := pixels.copy())
         if not self.preprocessing.picture_from_large:
-            parts.picture[:] = self._corrupted(parts.picture.transpose(0, 3, 1, 2), spoil).transpose(0, 2, 3, 1)
+            parts.picture[:] = self._corrupted(parts.picture.transpose(0, 3, 1, 2), corrupt).transpose(0, 2, 3, 1)
             return copies
-        planes = self._corrupted(parts.large[..., : self.preprocessing.channels].transpose(0, 3, 1, 2), spoil)
+        planes = self._corrupted(parts.large[..., : self.preprocessing.channels].transpose(0, 3, 1, 2), corrupt)
         for index, values in enumerate(planes.transpose(0, 2, 3, 1)):
             large = Image.fromarray(values.squeeze())
             if self.rng.random() < SAVED_SHARE:  # the encoder leaves no trace in a photo that is reduced by much
@@ -52,17 +52,17 @@ class Copier(NamedTuple):
             parts.picture[index] = np.atleast_3d(np.asarray(self.preprocessing.picture_of(large)))
         return copies
 
-    def with_tiles(self, pixels: Pixels, spoil: Spoiler) -> Pixels:
+    def with_tiles(self, pixels: Pixels, corrupt: CorruptionFunction) -> Pixels:
         tiles = self.preprocessing.parts(copies := pixels.copy()).tiles
-        for index, stack in enumerate(self._corrupted(tiles, spoil)):
+        for index, stack in enumerate(self._corrupted(tiles, corrupt)):
             tiles[index] = np.asarray(self._saved(Image.fromarray(stack.reshape(-1, TILE_SIDE)))).reshape(stack.shape)
         return copies
 
     def _saved(self, picture: Image.Image) -> Image.Image:
         return self.savers[int(self.rng.integers(len(self.savers)))](picture)
 
-    def _corrupted(self, planes: Pixels, spoil: Spoiler) -> Pixels:
+    def _corrupted(self, planes: Pixels, corrupt: CorruptionFunction) -> Pixels:
         batches = torch.split(torch.tensor(planes), ALIKE)
         return torch.cat(
-            [spoil(few.float().contiguous(), self.rng).round().clamp(0, 255).byte() for few in batches]
+            [corrupt(few.float().contiguous(), self.rng).round().clamp(0, 255).byte() for few in batches]
         ).numpy()

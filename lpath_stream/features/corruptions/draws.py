@@ -9,8 +9,10 @@ from torch import Tensor
 def region(planes: Tensor, rng: Generator) -> Tensor:
     """Draws a mask, (B, 1, H, W), of rows, a box, scattered blocks, everything after some block, or waves."""
     count, _, side, _ = planes.shape
-    rows, block = torch.arange(side)[:, None], side // int(rng.choice((4, 8)))
-    form, fraction = rng.integers(7), torch.tensor(rng.random((count, 1, 1, 1), np.float32))
+    rows = torch.arange(side)[:, None]
+    block = side // int(rng.choice((4, 8)))
+    form = rng.integers(7)
+    fraction = torch.tensor(rng.random((count, 1, 1, 1), np.float32))
     if form < 3:
         return lines(planes, rng) & (lines(planes, rng).mT if form == 0 else True)
     if form == 3:
@@ -27,8 +29,10 @@ def region(planes: Tensor, rng: Generator) -> Tensor:
 def lines(planes: Tensor, rng: Generator) -> Tensor:
     """Draws a mask of rows, (B, 1, H, 1): one, a run, those at one or both edges, every nth, or random ones."""
     count, _, side, _ = planes.shape
-    rows, start = torch.arange(side)[:, None], torch.tensor(rng.integers(0, side, (count, 1, 1, 1)))
-    length, period = between(planes, rng, side / 8, side * 0.7), int(rng.integers(2, side // 4 + 1))
+    rows = torch.arange(side)[:, None]
+    start = torch.tensor(rng.integers(0, side, (count, 1, 1, 1)))
+    length = between(planes, rng, side / 8, side * 0.7)
+    period = int(rng.integers(2, side // 4 + 1))
     chosen = (
         rows == start,
         (rows - start).abs() < length / 2,

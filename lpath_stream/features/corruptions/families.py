@@ -1,4 +1,4 @@
-"""Applies random corruptions, from which a `Contrast` learns what sets normal images apart.
+"""Applies random corruptions, from which a `CorruptionClassifier` learns what sets normal images apart.
 
 The families are broad, and are not a list of known faults. They change values, mix colours, filter, add noise,
 overwrite, displace, warp or quantise, in the whole image or a part of it. Each takes planes (B, C, H, W) from 0 to 255,
@@ -17,7 +17,7 @@ from lpath_stream.features.corruptions.draws import between, lines, normal, regi
 from lpath_stream.features.tile_spectra import block_cosines
 from lpath_stream.inputs.tiles import JPEG_BLOCK
 
-Spoiler: TypeAlias = Callable[[Tensor, Generator], Tensor]
+CorruptionFunction: TypeAlias = Callable[[Tensor, Generator], Tensor]
 
 
 def damaged(planes: Tensor, rng: Generator) -> Tensor:
@@ -29,7 +29,7 @@ def damaged_finely(planes: Tensor, rng: Generator) -> Tensor:
     return _along_either_axis((_quantised, _displaced, _displaced)[rng.integers(3)], planes, rng)
 
 
-def _along_either_axis(family: Spoiler, planes: Tensor, rng: Generator) -> Tensor:
+def _along_either_axis(family: CorruptionFunction, planes: Tensor, rng: Generator) -> Tensor:
     return family(planes.mT, rng).mT if rng.integers(2) else family(planes, rng)
 
 
@@ -96,7 +96,8 @@ def _overwritten(planes: Tensor, rng: Generator) -> Tensor:
 def _displaced(planes: Tensor, rng: Generator) -> Tensor:
     """Rolls each row sideways by its own offset."""
     count, channels, side, _ = planes.shape
-    rows, sign = torch.arange(side)[:, None], rng.choice((-1, 1))
+    rows = torch.arange(side)[:, None]
+    sign = rng.choice((-1, 1))
     offsets = (
         rows * between(planes, rng, 0.4, 4),
         lines(planes, rng) * between(planes, rng, 2, side / 2),
@@ -121,7 +122,8 @@ def _warped(planes: Tensor, rng: Generator) -> Tensor:
     cos, sin = angles.cos(), angles.sin()
     rotations = torch.stack([cos, -sin, sin, cos], dim=1).view(-1, 2, 2)
     grid = affine_grid(torch.cat([rotations * scales[..., None], shifts[..., None]], 2), list(planes.shape), False)
-    outside, fill = rng.choice(("zeros", "zeros", "border", "copies")), float(rng.choice((0, 0, 128, 255)))
+    outside = rng.choice(("zeros", "zeros", "border", "copies"))
+    fill = float(rng.choice((0, 0, 128, 255)))
     if outside == "copies":
         grid, outside = (grid + 1) % 2 - 1, "border"
     return grid_sample(planes - fill, grid, padding_mode=outside, align_corners=False) + fill
@@ -155,7 +157,7 @@ def _quantised(planes: Tensor, rng: Generator) -> Tensor:
     return sum((basis @ ((basis.T @ part @ basis / s).round() * s) @ basis.T for part, s in parts), torch.zeros(()))
 
 
-FAMILIES: tuple[Spoiler, ...] = (
+FAMILIES: tuple[CorruptionFunction, ...] = (
     *(_tone, _colours, _quantised, _warped),
     *(_filtered, _overwritten, _noisy, _displaced) * 2,  # these have the most forms
     *(_in_part,) * 4,

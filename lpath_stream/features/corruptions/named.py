@@ -34,7 +34,8 @@ def glare(planes: Tensor, rng: Generator) -> Tensor:
 def occlusion(planes: Tensor, rng: Generator) -> Tensor:
     """Covers a box, a band or an ellipse, usually in black and otherwise in a random flat colour."""
     count, channels, side, _ = planes.shape
-    places, form = (torch.arange(side) + 0.5) / side, rng.random()
+    places = (torch.arange(side) + 0.5) / side
+    form = rng.random()
     if form < 0.7:
         lengths = uniform(rng, 0.3, 0.7, 2, count, 1, 1, 1)
         if form < 0.15:
@@ -109,6 +110,7 @@ def _squared_distances(planes: Tensor, rng: Generator, least: float, most: float
     They are 1 at its edge. Its radii lie between `least` and `most`, as fractions of the side.
     """
     count, _, side, _ = planes.shape
-    middles, radii = uniform(rng, 0.15, 0.85, 2, count, 1, 1, 1), uniform(rng, least, most, 2, count, 1, 1, 1)
+    middles = uniform(rng, 0.15, 0.85, 2, count, 1, 1, 1)
+    radii = uniform(rng, least, most, 2, count, 1, 1, 1)
     down, across = (((torch.arange(side) + 0.5) / side - middles) / radii).square()
     return torch.add(down.mT, across)

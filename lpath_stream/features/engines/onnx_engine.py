@@ -26,9 +26,11 @@ class OnnxEngine:
 
     def __init__(self, graphs: dict[str, NDArray[Any]], in_torch: Callable[[], Engine], has_mobilenet: bool) -> None:
         """Loads the graphs. `in_torch` makes an engine for reconstructions, which only `explain` needs."""
-        self._rows, self._in_torch = _session(graphs[ROWS]), in_torch
+        self._rows = _session(graphs[ROWS])
+        self._in_torch = in_torch
         self.mapped_groups = {group: _session(graph) for group, graph in part_of(graphs, HEAT_MAPS).items()}
-        self._threads, self._has_mobilenet = thread_count(), has_mobilenet
+        self._threads = thread_count()
+        self._has_mobilenet = has_mobilenet
 
     def rows(self, pixels: Pixels) -> NDArray[np.float32]:
         return self._run(self._rows, pixels)
@@ -57,7 +59,8 @@ def _session(graph: NDArray[np.uint8]) -> onnxruntime.InferenceSession:
     """Loads an untrusted graph safely: no custom operators are registered, and it can't read external files."""
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, FATAL
+    options.intra_op_num_threads = 1
+    options.log_severity_level = FATAL
     options.enable_mem_pattern = False  # it would keep a plan, and a block of memory, for each size of batch
     options.add_session_config_entry("session.model_external_initializers_file_folder_path", os.devnull)
     return onnxruntime.InferenceSession(graph.tobytes(), options, ["CPUExecutionProvider"], enable_fallback=False)

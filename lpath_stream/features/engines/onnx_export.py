@@ -38,10 +38,8 @@ def export_graphs(preprocessing: Preprocessing, config: FeatureConfig, weights: 
     """
     if config.is_heavy:
         return {}
-    extractor, pixels = (
-        Extractor(preprocessing, config, weights),
-        torch.zeros(TRACED_IMAGES, preprocessing.length, dtype=torch.uint8),
-    )
+    extractor = Extractor(preprocessing, config, weights)
+    pixels = torch.zeros(TRACED_IMAGES, preprocessing.length, dtype=torch.uint8)
     tune(extractor, torch.device("cpu"))
     functions: dict[str, Callable[[Tensor], Tensor]] = {ROWS: extractor.forward}
     for name, group in zip(config.groups, extractor.groups, strict=True):

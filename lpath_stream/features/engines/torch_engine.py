@@ -48,7 +48,9 @@ class TorchEngine:
         tuned: bool = True,
     ) -> None:
         """Loads the networks. Without `tuned`, they run exactly as they were trained, in float32 eager PyTorch."""
-        self.device, self.config, self.tuned = choose_device(device), config, tuned
+        self.device = choose_device(device)
+        self.config = config
+        self.tuned = tuned
         self._extractor = Extractor(preprocessing, config, weights)
         if tuned:
             tune(self._extractor, self.device)

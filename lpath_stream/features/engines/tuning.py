@@ -11,14 +11,15 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from lpath_stream.features.distances import Distance, MahalanobisDistance, log_root
 from lpath_stream.features.extractor import Extractor
-from lpath_stream.features.pretrained.products import packed, quick_linear
+from lpath_stream.features.pretrained.onednn import fast_linear, packed
 
 TRIANGLE_BLOCK = 256
 
 
 def tune(extractor: Extractor, device: torch.device) -> None:
     for vae in extractor.vaes.values():
-        vae.encoder, vae.decoder = fold_batch_norm(vae.encoder), fold_batch_norm(vae.decoder)
+        vae.encoder = fold_batch_norm(vae.encoder)
+        vae.decoder = fold_batch_norm(vae.decoder)
     if device.type != "cpu":  # on a GPU the rest would only launch more kernels
         return
     for vae in extractor.vaes.values():
@@ -31,7 +32,7 @@ def tune(extractor: Extractor, device: torch.device) -> None:
     for module in list(extractor.embedding.modules()) if extractor.embedding else ():
         for name, layer in module.named_children():
             if type(layer) is nn.Linear:
-                setattr(module, name, QuickLinear(layer))
+                setattr(module, name, OneDnnLinear(layer))
 
 
 def fold_batch_norm(layers: nn.Sequential) -> nn.Sequential:
@@ -47,13 +48,14 @@ def fold_batch_norm(layers: nn.Sequential) -> nn.Sequential:
     return nn.Sequential(*folded)
 
 
-class QuickLinear(nn.Module):
+class OneDnnLinear(nn.Module):
     def __init__(self, layer: nn.Linear) -> None:
         super().__init__()
-        self.weight, self.bias = packed(layer.weight), layer.bias
+        self.weight = packed(layer.weight)
+        self.bias = layer.bias
 
     def forward(self, vectors: Tensor) -> Tensor:
-        return quick_linear(vectors, self.weight, self.bias)
+        return fast_linear(vectors, self.weight, self.bias)
 
 
 class SubPixel(nn.Module):
@@ -90,7 +92,8 @@ class TriangularMahalanobis(Distance):
 
     def __init__(self, plain: MahalanobisDistance) -> None:
         super().__init__()
-        self._mean, starts = plain.mean, range(0, len(plain.whitener), TRIANGLE_BLOCK)
+        self._mean = plain.mean
+        starts = range(0, len(plain.whitener), TRIANGLE_BLOCK)
         self._blocks = [plain.whitener[: at + TRIANGLE_BLOCK, at : at + TRIANGLE_BLOCK].contiguous() for at in starts]
 
     def forward(self, vectors: Tensor) -> Tensor:

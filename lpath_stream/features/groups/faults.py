@@ -10,9 +10,9 @@ from lpath_stream.features.corruptions import named
 from lpath_stream.features.corruptions.copies import Corruption
 from lpath_stream.features.fault_classifier import FaultClassifier, FaultMisfit
 from lpath_stream.features.group import Group, Inputs, Words
+from lpath_stream.features.handcrafted import halved
 from lpath_stream.features.norms import Columns
 from lpath_stream.features.pretrained.mobilenet import channel_means, channel_peaks
-from lpath_stream.features.traits import halved
 
 LEAST_COPIES, MOST_COPIES, MOST_FLIPS = 500, 1000, 5000  # a flip can be told only by what the pictures show
 # A fault that is plain in every copy costs few false alarms, and gets a high prior. In a large picture, blur and
@@ -79,7 +79,8 @@ def _extreme_patches(layout: Tensor) -> Tensor:
     """Measures how dark the darkest patch is, how bright the brightest, and how flat the flattest."""
     extremes = []
     for side in PATCH_SIDES:
-        highest, lowest = max_pool2d(layout, side, 1).flatten(1), -max_pool2d(-layout, side, 1).flatten(1)
+        highest = max_pool2d(layout, side, 1).flatten(1)
+        lowest = -max_pool2d(-layout, side, 1).flatten(1)
         extremes += [highest.amin(dim=1) + 1, 256 - lowest.amax(dim=1), (highest - lowest).amin(dim=1) + 0.5]
     return torch.stack(extremes, dim=1).log()
 

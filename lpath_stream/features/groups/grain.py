@@ -2,7 +2,7 @@
 
 import torch
 
-from lpath_stream.features.contrast import Contrast
+from lpath_stream.features.contrast import CorruptionClassifier
 from lpath_stream.features.group import Group, Inputs
 from lpath_stream.features.norms import Columns
 from lpath_stream.features.tile_spectra import LEAST_ENERGY, softness
@@ -20,5 +20,5 @@ GROUP = Group(
     lambda config: WORDS,
     measure,
     "tiles",
-    {"grain_odds": Contrast},
+    {"grain_odds": CorruptionClassifier},
 )

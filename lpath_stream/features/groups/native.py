@@ -1,7 +1,7 @@
 """Measures noise, sharpness and compression in luma tiles at the image's own resolution."""
 
-from lpath_stream.features.bands import band_norms, band_words
 from lpath_stream.features.group import Group, Inputs
+from lpath_stream.features.groups.detail import band_norms, band_words
 from lpath_stream.features.norms import Columns
 from lpath_stream.inputs.tiles import JPEG_BLOCK
 

@@ -11,9 +11,9 @@ from lpath_stream.features.corruptions import tiles
 from lpath_stream.features.corruptions.copies import Corruption
 from lpath_stream.features.fault_classifier import FaultClassifier
 from lpath_stream.features.group import Group, Inputs
+from lpath_stream.features.handcrafted import cosines
 from lpath_stream.features.norms import Columns
 from lpath_stream.features.tile_spectra import LEAST_ENERGY, softness
-from lpath_stream.features.traits import cosines
 from lpath_stream.inputs.tiles import JPEG_BLOCK, TILE_SIDE
 
 COPIES = 1500
@@ -48,7 +48,8 @@ def measure(inputs: Inputs) -> Columns:
 
 def _block_energies(planes: Tensor) -> Tensor:
     """Returns the squared DCT coefficients of each block, (B, blocks, coefficients), in tile order."""
-    count, across = int(planes.shape[1]), TILE_SIDE // JPEG_BLOCK
+    count = int(planes.shape[1])
+    across = TILE_SIDE // JPEG_BLOCK
     blocks = planes.reshape(-1, count * across, JPEG_BLOCK, across, JPEG_BLOCK).transpose(2, 3)
     basis = cosines(JPEG_BLOCK, planes.device)
     return ((blocks.reshape(-1, count * across**2, JPEG_BLOCK**2).float() - 128) @ torch.kron(basis, basis)).square()

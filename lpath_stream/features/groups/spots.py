@@ -8,8 +8,8 @@ from torch.nn.functional import pad
 
 from lpath_stream.features.distances import CellDistance
 from lpath_stream.features.group import Group, Inputs
+from lpath_stream.features.handcrafted import cosines, halved
 from lpath_stream.features.norms import Columns
-from lpath_stream.features.traits import cosines, halved
 
 WORDS = {"log_spot_distance": ("a patch whose texture stands out more", "a more even texture")}
 CELLS_A_SIDE = 8
@@ -28,7 +28,8 @@ def _by_cosines(plane: Tensor) -> Tensor:
     """Computes the energies from each cell's DCT, in a fifth of the time of `_by_differences`."""
     length = int(plane.shape[1])
     side = length // CELLS_A_SIDE
-    basis, (down, across) = cosines(side, plane.device), _gains(side, plane.device)
+    basis = cosines(side, plane.device)
+    (down, across) = _gains(side, plane.device)
     energies = (basis.T @ (plane.reshape(-1, side) @ basis).view(-1, side, length)).square()
     by_row = (down @ energies).view(-1, CELLS_A_SIDE, len(down), CELLS_A_SIDE, side)
     return (by_row * across[:, None]).sum(dim=4).transpose(2, 3).flatten(1, 2)
@@ -52,7 +53,8 @@ def _by_differences(plane: Tensor) -> Tensor:
     energies = []
     for level in (plane, halved(plane)):
         padded = pad(level, (1, 1, 1, 1), mode="replicate")  # several times slower if channels come last
-        down, across = padded[..., 1:].diff(dim=2), padded[:, :, 1:-1].diff(dim=3)
+        down = padded[..., 1:].diff(dim=2)
+        across = padded[:, :, 1:-1].diff(dim=3)
         differences = (down[..., :-1].diff(dim=2), across.diff(dim=3), down[:, :, 1:].diff(dim=3))
         energies += [_cell_means(difference.square_()) for difference in differences]
     return torch.cat(energies, dim=1).flatten(2).transpose(1, 2)

@@ -17,6 +17,6 @@ class PlainDistance(MahalanobisDistance):
 
 GROUP = Group(
     lambda config: WORDS,
-    lambda inputs: dict.fromkeys(WORDS, inputs.traits),
+    lambda inputs: dict.fromkeys(WORDS, inputs.handcrafted),
     distances=dict.fromkeys(WORDS, PlainDistance),
 )

@@ -65,7 +65,9 @@ class Embedding(nn.Module):
 
     def by_depth(self, tile: Tensor) -> tuple[Tensor, Tensor]:
         """Maps uint8 (H, W, 3) to its vector, (D,), and unit vectors for its patches, (depths, rows, columns, D)."""
-        images, rows, columns = to_images(tile[None]), len(tile) // PATCH_SIDE, tile.shape[1] // PATCH_SIDE
+        images = to_images(tile[None])
+        rows = len(tile) // PATCH_SIDE
+        columns = tile.shape[1] // PATCH_SIDE
         if (side := self.model.config.patch_size) != PATCH_SIDE:
             images = interpolate(images, (rows * side, columns * side), mode="bilinear")
         output = self._run(images, output_hidden_states=True)
@@ -87,7 +89,8 @@ def fetch_embedding(name: str, size: int) -> tuple[EmbeddingConfig, Weights]:
     try:
         settings, preprocessing = (json.loads((folder / file).read_bytes()) for file in FILES[:2])
         tensors = safetensors.torch.load_file(folder / FILES[2])
-        model_type, scaling = settings["model_type"], (preprocessing["image_mean"], preprocessing["image_std"])
+        model_type = settings["model_type"]
+        scaling = (preprocessing["image_mean"], preprocessing["image_std"])
     except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
         raise UsageError(
             f"The embedding {name!r} can't be read ({error}). It must be an image model with {', '.join(FILES)}."

@@ -76,7 +76,8 @@ class _InvertedBottleneck(nn.Module):
             if name.startswith("pw") or f"{name}.conv.weight" in weights:
                 step = stride if name == strided else 1
                 layers.append(_convolution(weights, f"{name}.conv", f"{name}.bn", step, has_relu))
-        self.layers, self.is_residual = nn.Sequential(*layers), stride == 1
+        self.layers = nn.Sequential(*layers)
+        self.is_residual = stride == 1
 
     def forward(self, planes: Tensor) -> Tensor:
         output: Tensor = self.layers(planes)
@@ -102,7 +103,8 @@ def _convolution(weights: Weights, name: str, norm: str, stride: int = 1, has_re
     groups = outputs if name.startswith("dw") else 1
     layer = nn.Conv2d(inputs * groups, outputs, side, stride, side // 2, groups=groups, device="meta")
     gain = scale / (variance + BATCH_NORM_EPSILON).sqrt()
-    layer.weight, layer.bias = nn.Parameter(kernel * gain.view(-1, 1, 1, 1)), nn.Parameter(shift - mean * gain)
+    layer.weight = nn.Parameter(kernel * gain.view(-1, 1, 1, 1))
+    layer.bias = nn.Parameter(shift - mean * gain)
     return nn.Sequential(layer, nn.ReLU(inplace=True)) if has_relu else nn.Sequential(layer)
 
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from lpath_stream.features.distances import Distance, MahalanobisDistance, log_root
-from lpath_stream.features.pretrained.products import quick_linear
+from lpath_stream.features.pretrained.onednn import fast_linear
 
 # A count and not a share, since a defect is no larger in a larger picture.
 TOP_PATCHES = 16
@@ -20,15 +20,11 @@ SAMPLED_PATCHES = 20_000
 class PatchDistance(Distance):
     usual: Tensor  # the statistic of the median normal image
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.register_buffer("usual", torch.zeros(1))
-
     def forward(self, vectors: Tensor) -> Tensor:
         return _top_mean(self.by_place(vectors))
 
     def heat(self, vectors: Tensor) -> Tensor:
-        """Scales squared distances so that a normal image's most anomalous patches give 0, and twice their value gives 1."""
+        """Scales squared distances so that a normal image's top patches give 0, and twice their value gives 1."""
         return self.by_place(vectors) / (2 * self.usual).exp() - 1
 
 
@@ -37,12 +33,8 @@ class PatchMemory(PatchDistance):
 
     bank: Tensor
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.register_buffer("bank", torch.empty(0))
-
     def by_place(self, vectors: Tensor) -> Tensor:
-        nearest = torch.stack([quick_linear(image, self.bank).amax(dim=1) for image in vectors])
+        nearest = torch.stack([fast_linear(image, self.bank).amax(dim=1) for image in vectors])
         return (2 - 2 * nearest) * _is_patch(vectors)
 
     def cross_fit(self, vectors: Tensor, folds: Tensor) -> Tensor:
@@ -52,22 +44,27 @@ class PatchMemory(PatchDistance):
         patches, which a uniform sample would lose. The same products give each patch's distance from those of other
         folds, so selection and cross-fitting cost no more than scoring.
         """
-        is_patch, generator, banks = _is_patch(vectors), torch.Generator().manual_seed(0), list[Tensor]()
-        free, squares = is_patch.clone(), torch.full(is_patch.shape, 4.0)
+        is_patch = _is_patch(vectors)
+        generator = torch.Generator().manual_seed(0)
+        banks = list[Tensor]()
+        free = is_patch.clone()
+        squares = torch.full(is_patch.shape, 4.0)
         unseen = squares.clone()
         while len(banks) < ROUNDS and (count := min(MEMORY_SIZE // ROUNDS, int(free.sum()))):
             waits = torch.empty_like(squares).exponential_(generator=generator) / (squares.square() + 1e-12)
             drawn = waits.masked_fill_(~free, math.inf).flatten().topk(count, largest=False).indices
-            images, places = drawn // free.shape[1], drawn % free.shape[1]
+            images = drawn // free.shape[1]
+            places = drawn % free.shape[1]
             free[images, places] = False
             banks.append(vectors[images, places].float())
             for index, image in enumerate(vectors):
-                cosines = quick_linear(image.float(), banks[-1])
+                cosines = fast_linear(image.float(), banks[-1])
                 squares[index].clamp_(max=2 - 2 * cosines.amax(dim=1))
                 cosines.index_fill_(1, (folds[images] == folds[index]).nonzero()[:, 0], -1)
                 unseen[index].clamp_(max=2 - 2 * cosines.amax(dim=1))
         distances = _top_mean(unseen * is_patch)
-        self.bank, self.usual = torch.cat(banks), distances.median()[None]
+        self.bank = torch.cat(banks)
+        self.usual = distances.median()[None]
         return distances
 
 

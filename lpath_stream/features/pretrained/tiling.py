@@ -23,7 +23,8 @@ class Tokens(NamedTuple):
 
 def tokens_of(embedding: Embedding, parts: Parts[Tensor]) -> Tokens:
     count, most = parts.patches.shape[:2]
-    grids, width = [grid_in(header) for header in parts.grid.flatten(1).tolist()], embedding.model.config.hidden_size
+    grids = [grid_in(header) for header in parts.grid.flatten(1).tolist()]
+    width = embedding.model.config.hidden_size
     whole = torch.zeros(count, width, device=parts.patches.device)
     patches = whole.new_zeros(len(DEPTHS), count, most, width)
     for index, (rows, columns) in enumerate(grids):
@@ -44,9 +45,11 @@ class _Span(NamedTuple):
 
 
 def _spans(length: int) -> list[_Span]:
-    count, spans = math.ceil(length / LONGEST_TILE), []
+    count = math.ceil(length / LONGEST_TILE)
+    spans = []
     for start, end in pairwise(length * step // count for step in range(count + 1)):
-        first, last = max(start - MARGIN, 0), min(end + MARGIN, length)
+        first = max(start - MARGIN, 0)
+        last = min(end + MARGIN, length)
         pixels = slice(first * PATCH_SIDE, last * PATCH_SIDE)
         spans.append(_Span(pixels, slice(start, end), slice(start - first, end - first)))
     return spans

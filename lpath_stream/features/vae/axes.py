@@ -35,7 +35,8 @@ class Axes(nn.Module):
 
     def project(self, images: Tensor) -> Tensor:
         """Maps images, (B, C, H, W), to their coordinates, (B, axes)."""
-        products, mixed = self._products(images).gather(1, self.chosen.expand(images.shape[0], -1)), len(self.mixing)
+        products = self._products(images).gather(1, self.chosen.expand(images.shape[0], -1))
+        mixed = len(self.mixing)
         return torch.cat([products[:, :mixed] @ self.mixing, products[:, mixed:]], dim=1)
 
     def restore(self, coordinates: Tensor) -> Tensor:
@@ -62,7 +63,8 @@ class Axes(nn.Module):
         if count is None:
             count = min(int((ranked.cumsum(0) < HELD_VARIANCE * ranked.sum()).sum()) + 1, int(MOST_SHARE * len(ranked)))
         kept = ranks[:count].sort().values
-        self.mixing, self.variances = mixing[:, kept[kept < mixed]], variances[kept]
+        self.mixing = mixing[:, kept[kept < mixed]]
+        self.variances = variances[kept]
         self.chosen = torch.cat([order[:mixed], order[kept[kept >= mixed]]])
         self.places = torch.full_like(order, len(self.chosen))
         self.places[self.chosen] = torch.arange(len(self.chosen))
@@ -70,11 +72,13 @@ class Axes(nn.Module):
     def _fit_patterns(self, batches: Callable[[], Iterable[Tensor]]) -> int:
         """Fits the mean and the colour, vertical and horizontal patterns, and returns the number of images."""
         origin = next(iter(batches())).mean(dim=0)  # near the mean, or rounding would swamp a still scene's variance
-        images, total = 0, torch.zeros(origin.shape, dtype=torch.float64)
+        images = 0
+        total = torch.zeros(origin.shape, dtype=torch.float64)
         scatters = [torch.zeros(side, side, dtype=torch.float64) for side in origin.shape]
         for batch in batches():
             centred = (batch - origin).contiguous()
-            images, total = images + len(batch), total + centred.sum(dim=0)
+            images = images + len(batch)
+            total = total + centred.sum(dim=0)
             for axis, scatter in enumerate(scatters):
                 scatter += _scatter(centred, axis + 1)
         self.mean = (origin + total / images).float().contiguous()

@@ -62,7 +62,8 @@ class LearnedVariance:
 
     def errors(self, output: Tensor, images: Tensor) -> Tensor:
         centres, spreads = output.chunk(2, dim=1)
-        log_sigma, residual = log_sigma_of(spreads), images - Gaussian(self.squashed).mean(centres)
+        log_sigma = log_sigma_of(spreads)
+        residual = images - Gaussian(self.squashed).mean(centres)
         return (log_sigma + (residual / log_sigma.exp()).square() / 2).mean(dim=(1, 2, 3))
 
     def loss(self, error: Tensor, typical_error: Tensor) -> Tensor:

@@ -21,7 +21,8 @@ class VAE(nn.Module):
         width = config.width
         # A larger input gets one more stage in front for each doubling.
         widths = [width] * SIZES.index(config.size) + [width, 2 * width, 4 * width]
-        down, up = pairwise([config.channels, *widths]), pairwise(reversed(widths))
+        down = pairwise([config.channels, *widths])
+        up = pairwise(reversed(widths))
         self.encoder = nn.Sequential(
             *(layer for pair in down for layer in _block(nn.Conv2d(*pair, 4, 2, 1, bias=False))),
             nn.Flatten(),
@@ -55,15 +56,16 @@ class VAE(nn.Module):
 
     def misfit(self, images: Tensor, latent: Tensor) -> tuple[Tensor, Tensor | None]:
         """Returns the residual, and the decoder's sigma if it learns one. The order of their values is unspecified."""
-        output, likelihood = self.decode(latent), self.likelihood
+        output = self.decode(latent)
+        likelihood = self.likelihood
         residual = (images - likelihood.mean(output)).permute(0, 2, 3, 1)  # in memory order, to flatten with no copy
         return residual, likelihood.log_sigma(output).exp() if isinstance(likelihood, LearnedVariance) else None
 
     def laid_out(self, images: Tensor) -> Tensor:
-        """Returns the images in the memory layout of `decode`'s output, since mixing layouts is several times as slow."""
+        """Returns the images in the memory layout of `decode`'s output, since mixing layouts is much slower."""
         return images
 
-    def nearest_usual(self, latent: Tensor) -> Tensor:
+    def clamp_latent(self, latent: Tensor) -> Tensor:
         """Limits the latents to their normal range, for a reconstruction that shows what was expected."""
         return latent
 

@@ -30,13 +30,16 @@ class PrincipalVAE(VAE):
 
     def __init__(self, config: NetworkConfig) -> None:
         super().__init__(replace(config, latent=config.learnt_latent))
-        self.likelihood, self.linear = UNSQUASHED[config.decoder], config.linear_latent or 0
-        self.axes, units = Axes(), PRIOR_UNITS_A_WIDTH * config.width
+        self.likelihood = UNSQUASHED[config.decoder]
+        self.linear = config.linear_latent or 0
+        self.axes = Axes()
+        units = PRIOR_UNITS_A_WIDTH * config.width
         self.prior = nn.Sequential(
             nn.Linear(config.learnt_latent, units), nn.ReLU(inplace=True), nn.Linear(units, 2 * self.linear + 2)
         )
         # The convolutions give a spread to each 4 x 4 pixels. They can't guess the fine detail that the axes leave.
-        coarse, finer = self.decoder[:-LAST_TWO_STAGES], self.decoder[-LAST_TWO_STAGES]
+        coarse = self.decoder[:-LAST_TWO_STAGES]
+        finer = self.decoder[-LAST_TWO_STAGES]
         spreads = (*coarse, nn.Conv2d(len(finer.get_parameter("weight")), config.channels, 1))
         self.decoder = nn.Sequential(*spreads if isinstance(self.likelihood, LearnedVariance) else ())
         for name in ("noise", "trust"):
@@ -83,7 +86,7 @@ class PrincipalVAE(VAE):
     def laid_out(self, images: Tensor) -> Tensor:
         return images.contiguous()
 
-    def nearest_usual(self, latent: Tensor) -> Tensor:
+    def clamp_latent(self, latent: Tensor) -> Tensor:
         """Clamps the latents, since this decoder is accurate enough to reconstruct a fault too."""
         return latent.clamp(-USUAL_SPREADS, USUAL_SPREADS)
 
@@ -94,7 +97,8 @@ class PrincipalVAE(VAE):
     def _along_axes(self, learnt: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Returns the mean and the scale along each axis, and the noise variance, that the learnt latents predict."""
         by_axis, for_all = torch.split(self.prior(learnt), [2 * self.linear, 2], dim=1)
-        (shifts, log_gains), (log_gain, log_noise_gain) = (self.trust * by_axis).chunk(2, 1), for_all.chunk(2, 1)
+        (shifts, log_gains) = (self.trust * by_axis).chunk(2, 1)
+        (log_gain, log_noise_gain) = for_all.chunk(2, 1)
         usual = (self.axes.variances - self.noise).clamp_min(0).sqrt()
         return shifts * usual, _gain(log_gains + log_gain) * usual, _gain(log_noise_gain).square() * self.noise
 

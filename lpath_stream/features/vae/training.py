@@ -3,6 +3,7 @@
 import math
 import time
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import torch
@@ -17,7 +18,6 @@ from lpath_stream.features.vae.building import Indices, TrainingData, untrained_
 from lpath_stream.features.vae.network import to_images
 from lpath_stream.features.vae.objectives import latent_penalty
 from lpath_stream.features.vae.principal import PrincipalVAE
-from lpath_stream.features.vae.stopping import Plateau
 from lpath_stream.features.weights import Weights, place, weights_of
 
 log = get_logger(__name__)
@@ -36,6 +36,10 @@ DEFAULT_EPOCHS, DEFAULT_STEPS = 12, 3000
 MAX_DEFAULT_STEPS = {32: 10_000, 64: 5000, 128: 1600}
 STEPS_FROM_OPTIMUM = 700  # with a linear path, most of the work is done before the first step
 
+# Nats a pixel value; 0.005 is half a percent off the reconstruction error.
+LEAST_GAIN = 0.005
+SLOWDOWNS = 2
+
 
 @dataclass(frozen=True)
 class Trained:
@@ -51,9 +55,12 @@ def train(config: NetworkConfig, data: TrainingData, max_epochs: int | None, see
     plateau = Plateau(patience=max(PATIENCE_EPOCHS, PATIENCE_STEPS // steps))
     trainer = Trainer(config, data, steps * max_epochs, seed, choose_device(device))
     losses: list[float] = []
-    best_loss, best_epoch, best_weights = math.inf, 0, None
+    best_loss = math.inf
+    best_epoch = 0
+    best_weights = None
     if isinstance(trainer.vae, PrincipalVAE):  # its start is epoch 0, which training has to beat
-        best_loss, best_weights = trainer.validate(), weights_of(trainer.vae)
+        best_loss = trainer.validate()
+        best_weights = weights_of(trainer.vae)
         trainer.vae.open_latents(torch.Generator().manual_seed(seed))
     for epoch in range(1, max_epochs + 1):
         started = time.monotonic()
@@ -63,7 +70,9 @@ def train(config: NetworkConfig, data: TrainingData, max_epochs: int | None, see
             break
         losses.append(loss)
         if loss < best_loss:
-            best_loss, best_epoch, best_weights = loss, epoch, weights_of(trainer.vae)
+            best_loss = loss
+            best_epoch = epoch
+            best_weights = weights_of(trainer.vae)
         advice = plateau.advise(loss)
         if steps >= PATIENCE_STEPS or epoch == 1 or epoch % (PATIENCE_STEPS // steps) == 0:
             progress = {"epoch": epoch, "at_most": max_epochs, "best_epoch": best_epoch}
@@ -88,11 +97,36 @@ def default_epochs(steps: int, config: NetworkConfig) -> int:
     return min(max(DEFAULT_EPOCHS * steps, DEFAULT_STEPS), MAX_DEFAULT_STEPS[config.size]) // steps
 
 
+class Plateau:
+    """Lowers the learning rate after `patience` epochs without a gain, and stops training when that no longer helps."""
+
+    def __init__(self, patience: int) -> None:
+        self._patience = patience
+        self._best_loss = math.inf
+        self._stalled = 0
+        self._slowdowns = 0
+
+    def advise(self, validation_loss: float) -> Literal["go on", "slow down", "stop"]:
+        if validation_loss < self._best_loss - LEAST_GAIN:
+            self._best_loss = validation_loss
+            self._stalled = 0
+            return "go on"
+        self._stalled += 1
+        if self._stalled < self._patience:
+            return "go on"
+        self._stalled = 0
+        self._slowdowns += 1
+        return "slow down" if self._slowdowns <= SLOWDOWNS else "stop"
+
+
 class Trainer:
     def __init__(
         self, config: NetworkConfig, data: TrainingData, total_steps: int, seed: int, device: torch.device
     ) -> None:
-        self._config, self._data, self._seed, self._device = config, data, seed, device
+        self._config = config
+        self._data = data
+        self._seed = seed
+        self._device = device
         self._order = np.random.default_rng(seed)
         self._noise = torch.Generator().manual_seed(seed)
         with torch.random.fork_rng(devices=[]):
@@ -103,7 +137,8 @@ class Trainer:
         self._optimizer = torch.optim.Adam(self.vae.parameters(), fused=device.type != "mps")
         # A wide layer sums more steps of Adam's one size, and overshoots.
         self._rate = LEARNING_RATE * min(1, math.sqrt(FULL_RATE_LATENT / config.learnt_latent))
-        self._steps_taken, self._total_steps = 0, total_steps
+        self._steps_taken = 0
+        self._total_steps = total_steps
 
     @torch.enable_grad()
     def run_epoch(self, steps: int, label: str) -> None:

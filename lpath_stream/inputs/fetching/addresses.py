@@ -32,7 +32,8 @@ def shown(address: str) -> str:
     """Returns the address for logs and outputs: printable, truncated, and without user, password or signature."""
     place, _, query = _USER.sub("", address, count=1).partition("?")
     if scheme_of(address) not in ("", "s3", "gs"):
-        place, query = re.split("[#;]", place)[0], query.partition("#")[0]
+        place = re.split("[#;]", place)[0]
+        query = query.partition("#")[0]
     elif query and "=" not in query:  # a name may have a question mark
         return plain(f"{place}?{query}")[:MAX_SHOWN_CHARACTERS]
     kept = "&".join(part for part in re.split("[&;]", query) if part.partition("=")[0].lower() in NAMING_PARAMETERS)

@@ -40,7 +40,9 @@ def _gcs_files() -> Any:
 
 class Bucket:
     def __init__(self, prefix: str, rules: FetchRules) -> None:
-        self._scheme, self._root, self._rules = scheme_of(prefix), _path_of(prefix).rstrip("/"), rules
+        self._scheme = scheme_of(prefix)
+        self._root = _path_of(prefix).rstrip("/")
+        self._rules = rules
         if not re.fullmatch(r"[\w.-]+(/[^*]+)?", self._root):
             raise ValueError("it is not BUCKET/FOLDER")
         self._files: Any = None

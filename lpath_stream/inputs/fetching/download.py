@@ -20,7 +20,8 @@ class TooSlowError(Exception):
 class Download:
     def __init__(self, rules: FetchRules, cancelled: threading.Event) -> None:
         self._cancelled = cancelled
-        self._max_bytes, self._deadline = rules.max_bytes, time.monotonic() + rules.timeout
+        self._max_bytes = rules.max_bytes
+        self._deadline = time.monotonic() + rules.timeout
         self.file = tempfile.SpooledTemporaryFile(IN_MEMORY_BYTES, prefix="lpath-fetch-")  # noqa: SIM115
 
     def expect(self, size: int) -> None:
@@ -45,13 +46,13 @@ class Store(Protocol):
         """Downloads one object. Raises ImageError if the store rejects the request, and OSError if the store fails."""
 
 
-def not_allowed(what: str, cure: str) -> ImageError:
-    return ImageError("address_not_allowed", f"{what} lies under no --fetch-from; {cure}")
+def not_allowed(what: str, advice: str) -> ImageError:
+    return ImageError("address_not_allowed", f"{what} lies under no --fetch-from; {advice}")
 
 
 def missing() -> ImageError:
     return ImageError("object_missing", "there is no such object; write it before its message, or raise --fetch-grace")
 
 
-def forbidden(cure: str) -> ImageError:
-    return ImageError("object_forbidden", f"the object may not be read; {cure}")
+def forbidden(advice: str) -> ImageError:
+    return ImageError("object_forbidden", f"the object may not be read; {advice}")

@@ -45,7 +45,9 @@ class Fetcher:
 
         Late objects are waited for until `grace` seconds from now. A store that is down raises UnreachableError.
         """
-        until, ended, entries = time.monotonic() + grace, threading.Event(), iter(entries)
+        until = time.monotonic() + grace
+        ended = threading.Event()
+        entries = iter(entries)
         window = deque[tuple[T, str | None, Future[Fetched] | None]]()
         try:
             while True:
@@ -82,9 +84,12 @@ class Fetcher:
     def _fetch(self, address: str, until: float, ended: threading.Event) -> Fetched:
         if (store := self._store_of(address)) is None:
             is_plain = ".." not in address and scheme_of(address) in ("", "file", "http", "https", "s3", "gs")
-            cure = f"to allow it, add --fetch-from {prefix_for(address)}" if is_plain else "check its producer"
-            return not_allowed("the address, or what it leads to,", cure)
-        began, pause, failures, known_good = time.monotonic(), FIRST_PAUSE_SECONDS, 0, None
+            advice = f"to allow it, add --fetch-from {prefix_for(address)}" if is_plain else "check its producer"
+            return not_allowed("the address, or what it leads to,", advice)
+        began = time.monotonic()
+        pause = FIRST_PAUSE_SECONDS
+        failures = 0
+        known_good = None
         while True:
             try:
                 file = self._attempt(store, address, ended)

@@ -73,7 +73,8 @@ def _open_without_links(path: Path) -> int:
     as_folder = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY
     descriptor = os.open(path.anchor, as_folder)
     for depth, name in enumerate(path.parts[1:], 2):
-        flags, parent = as_folder if depth < len(path.parts) else os.O_RDONLY | os.O_NONBLOCK, descriptor
+        flags = as_folder if depth < len(path.parts) else os.O_RDONLY | os.O_NONBLOCK
+        parent = descriptor
         try:
             descriptor = os.open(name, flags | os.O_NOFOLLOW, dir_fd=parent)
         finally:

@@ -28,7 +28,9 @@ class Site:
         """Prepares a connection pool. `allows` decides whether a redirect's target may be fetched."""
         if (url := _normalised(prefix)) is None or url.query:
             raise ValueError("it is no URL, or has a user, a password or a query")
-        self._origin, self._path, self._allows = _origin(url), unquote(url.path or "").rstrip("/") + "/", allows
+        self._origin = _origin(url)
+        self._path = unquote(url.path or "").rstrip("/") + "/"
+        self._allows = allows
         self._pool = _pool_for(url, rules)
 
     def holds(self, address: str) -> bool:

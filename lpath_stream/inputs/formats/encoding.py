@@ -26,7 +26,8 @@ def encoded(stored: Stored) -> bytes:
 def _write_tiff(samples: Samples, file: io.BytesIO) -> None:
     import tifffile
 
-    values, grey = samples.values, "miniswhite" if samples.zero_is_white else "minisblack"
+    values = samples.values
+    grey = "miniswhite" if samples.zero_is_white else "minisblack"
     tifffile.imwrite(
         file,
         values[..., 0] if values.shape[2] == 1 else values,

@@ -7,18 +7,17 @@ from typing import IO, Protocol
 from PIL import Image, UnidentifiedImageError
 
 from lpath_stream.errors import ImageError
+from lpath_stream.inputs.formats.fast_paths import plain_jpeg, plain_png
 from lpath_stream.inputs.formats.needs import EVERYTHING, Needs
 from lpath_stream.inputs.formats.pictures import (
     FURTHER_PAGES_KEY,
     PROFILE_KEY,
     Samples,
     Stored,
-    blaming_the_image,
     orientation_of,
     stored_in,
+    translate_codec_errors,
 )
-from lpath_stream.inputs.formats.plain_jpeg import plain_jpeg
-from lpath_stream.inputs.formats.plain_png import plain_png
 from lpath_stream.inputs.formats.repairs import repaired
 from lpath_stream.inputs.formats.signatures import FORMAT_NAMES, format_of
 from lpath_stream.inputs.limits import check_pixels
@@ -58,7 +57,7 @@ def open_pages(file: IO[bytes], format: str) -> AbstractContextManager[Pages]:
 
 
 def _first_picture(content: bytes, format: str, needs: Needs) -> Stored:
-    with blaming_the_image():
+    with translate_codec_errors():
         if format == "JPEG":
             return _jpeg(content, needs)
         with open_pages(io.BytesIO(content), format) as pages:
@@ -82,7 +81,9 @@ class _Frames:
             check_pixels(*_webp_size(file))
         image = _open_heic(file) if format == "HEIC" else Image.open(file, formats=[format])
         check_pixels(*image.size)
-        self._image, self._file, self._count = image, file, 1
+        self._image = image
+        self._file = file
+        self._count = 1
         self._first = image.tell()  # a HEIC's main picture need not be its first
         with suppress(Exception):  # a GIF is counted by reading on, and its first frame may be whole
             self._count = getattr(image, "n_frames", 1)
@@ -135,7 +136,7 @@ def _rare_format(content: bytes) -> str:
     """Lets Pillow recognise BMP and PPM, whose signatures are so short that ours are stricter than its own."""
     if not content:
         raise ImageError("empty", "there are no bytes; look at the step that wrote it")
-    with blaming_the_image(), suppress(UnidentifiedImageError):
+    with translate_codec_errors(), suppress(UnidentifiedImageError):
         return str(Image.open(io.BytesIO(content), formats=["BMP", "PPM"]).format)
     hint = ", or set --message-format if it is Avro or Protobuf" if content.startswith(b"\0") else ""
     raise ImageError(

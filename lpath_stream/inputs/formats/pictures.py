@@ -63,7 +63,8 @@ def stored_in(image: Image.Image, copy: bool) -> Stored:
     is_bare_jpeg = image.format == "JPEG" and not copy and image.info.keys().isdisjoint(("exif", "xmp"))
     orientation = 1 if is_bare_jpeg else orientation_of(image)  # reading EXIF slows a small JPEG by a tenth
     if image.mode.startswith(("I", "F")):  # `convert` would clip these to white instead of scaling them
-        values, tags = np.asarray(image)[..., None], getattr(image, "tag_v2", {})
+        values = np.asarray(image)[..., None]
+        tags = getattr(image, "tag_v2", {})
         if image.format == "PPM" and image.mode == "I":  # its 16 bits come in 32
             values = values.astype(np.uint16)
         is_scaled = any(tile.codec_name.startswith("ppm") for tile in tiles)  # by its header's maximum
@@ -96,7 +97,7 @@ def upright(picture: Image.Image, orientation: int) -> Image.Image:
 
 
 @contextmanager
-def blaming_the_image() -> Iterator[None]:
+def translate_codec_errors() -> Iterator[None]:
     try:
         yield
     except Image.DecompressionBombError as error:

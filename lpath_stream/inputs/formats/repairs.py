@@ -11,13 +11,16 @@ from simplejpeg import decode_jpeg, decode_jpeg_header
 
 from lpath_stream.inputs.limits import check_pixels
 
-PNG_CHUNK, PNG_START, CHECKSUM_BYTES = struct.Struct(">I4s"), 8, 4
+PNG_CHUNK = struct.Struct(">I4s")
+PNG_START = 8
+CHECKSUM_BYTES = 4
 NEEDED_CHUNKS = {b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"IEND", b"acTL", b"fcTL", b"fdAT"}
 MAX_PROFILE_BYTES = 2**26
 
 JPEG_SEGMENT = re.compile(rb"\xff+([^\xff\xda])(..)", re.DOTALL)  # up to the first scan
 JPEG_SCAN = re.compile(rb"\xff\xda\0(?:\x08\x01..|\x0a\x02....|\x0c\x03.{6}|\x0e\x04.{8})...", re.DOTALL)
-METADATA_MARKERS, PROGRESSIVE_MARKER = {*range(0xE0, 0xF0), 0xFE}, 0xC2
+METADATA_MARKERS = {*range(0xE0, 0xF0), 0xFE}
+PROGRESSIVE_MARKER = 0xC2
 # Adobe's segment says how the colours are coded.
 NEEDED_SEGMENTS = re.compile(rb"Exif\0\0|Adobe.{7}|ICC_PROFILE\0..", re.DOTALL)
 END_MARKER = b"\xff\xd9"
@@ -43,7 +46,8 @@ def _bare_png(content: bytes) -> Repair:
         if name in NEEDED_CHUNKS or is_valid_exif:
             kept.append(chunk)
         elif name == b"iCCP" and profile is None:  # Pillow takes none of over a megabyte, as scanners write them
-            packed, profile = chunk[PNG_CHUNK.size : -CHECKSUM_BYTES].partition(b"\0")[2][1:], b""
+            packed = chunk[PNG_CHUNK.size : -CHECKSUM_BYTES].partition(b"\0")[2][1:]
+            profile = b""
             with suppress(zlib.error):
                 profile = zlib.decompressobj().decompress(packed, MAX_PROFILE_BYTES)
     return Repair(b"".join(kept), profile)
@@ -61,9 +65,12 @@ def _chunks(content: bytes) -> Iterator[tuple[bytes, bytes]]:
 
 
 def _bare_jpeg(content: bytes) -> Repair | None:
-    kept, start, progressive_channels = [content[:2]], 2, b""
+    kept = [content[:2]]
+    start = 2
+    progressive_channels = b""
     while segment := JPEG_SEGMENT.match(content, start):
-        marker, start = segment[1][0], segment.start(2) + int.from_bytes(segment[2])
+        marker = segment[1][0]
+        start = segment.start(2) + int.from_bytes(segment[2])
         if marker not in METADATA_MARKERS or NEEDED_SEGMENTS.match(content, segment.end(), start):
             kept.append(content[segment.start() : start])
         if marker == PROGRESSIVE_MARKER:

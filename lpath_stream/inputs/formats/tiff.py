@@ -89,12 +89,14 @@ def _decompressed(page: TiffPage) -> NDArray[Any]:
 
 
 def _samples(page: TiffPage, values: NDArray[Any]) -> Samples:
-    bands, extras = values.shape[2], page.extrasamples
+    bands = values.shape[2]
+    extras = page.extrasamples
     if not extras and bands == 4 and page.photometric == PHOTOMETRIC.RGB and page.bitspersample == 8:
         extras = (EXTRASAMPLE.UNASSALPHA,)  # some writers leave the tag out
     alphas = {bands - len(extras) + at: kind for at, kind in enumerate(extras) if kind in ALPHAS}
     others = [band for band in range(bands) if band not in alphas]
-    colours, alpha = others[: 3 if len(others) >= 3 else 1], list(alphas)[:1]
+    colours = others[: 3 if len(others) >= 3 else 1]
+    alpha = list(alphas)[:1]
     info: dict[str, Any] = {PROFILE_KEY: page.iccprofile} if page.iccprofile else {}
     if others != colours:
         info[FURTHER_BANDS_KEY] = len(others) - len(colours)

@@ -9,8 +9,7 @@ import fastavro
 
 from lpath_stream.errors import ImageError, LPathError
 from lpath_stream.inputs.json_values import advice_on_field, images_at
-from lpath_stream.inputs.messages.registry import Registry, SchemaId
-from lpath_stream.inputs.messages.remembering import remembered
+from lpath_stream.inputs.messages.registry import Registry, SchemaId, cached_lookup
 
 
 def images_in(body: bytes, schema_id: SchemaId, field: str, registry: Registry | None) -> list[Any]:
@@ -43,7 +42,7 @@ def _bare_bytes(body: bytes) -> bytes:
     return body
 
 
-@remembered
+@cached_lookup
 def _schema(registry: Registry, schema_id: SchemaId) -> Any:
     found = registry.schema(schema_id, "AVRO")
     named: dict[str, Any] = {}
@@ -61,5 +60,5 @@ def _schema(registry: Registry, schema_id: SchemaId) -> Any:
 
 
 def _plain(schema: str) -> Any:
-    """Parses a schema without logical types and defaults, so that a date out of Python's range can't reject an image."""
+    """Parses a schema without logical types and defaults, so that an out-of-range date can't reject an image."""
     return json.loads(schema, object_hook=lambda o: {k: v for k, v in o.items() if k not in ("logicalType", "default")})

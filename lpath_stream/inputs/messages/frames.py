@@ -58,7 +58,9 @@ class FrameLayout:
 
 
 def frame_layout(settings: SimpleNamespace) -> FrameLayout | YuvLayout | None:
-    shape, order, dtype = settings.frame_shape, settings.channel_order, settings.frame_dtype
+    shape = settings.frame_shape
+    order = settings.channel_order
+    dtype = settings.frame_dtype
     if not shape and (order or dtype != "uint8"):
         raise UsageError("--channel-order and --frame-dtype describe raw frames. Give their --frame-shape too.")
     if order not in YUV_ORDERS:

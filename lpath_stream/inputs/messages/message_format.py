@@ -115,7 +115,7 @@ class MessageFormat:
 
     def explained(self, error: ImageError) -> str:
         """Returns the error's message, adding the settings that might make such bytes readable."""
-        if error.code != "not_an_image" or "convert it" not in error.message:  # the others have their own cure
+        if error.code != "not_an_image" or "convert it" not in error.message:  # the others have their own advice
             return error.message
         may_be_record = self.kind == "auto" and "--message-format" not in error.message
         records = ", and for Avro or Protobuf, --message-format" if may_be_record else ""
@@ -145,7 +145,9 @@ class MessageFormat:
         if value is None:
             raise ImageError("empty", "the record is a tombstone, with no value")
         check_bytes(len(value))
-        raw_size, start, found = self.frame.size if self.frame else None, PREFIX_BYTES.get(value[:1], 0), [value]
+        raw_size = self.frame.size if self.frame else None
+        start = PREFIX_BYTES.get(value[:1], 0)
+        found = [value]
         if self.kind != "auto" and value:
             found = self._from_record(value, start)
         elif start and value[start : start + 1] in (b"{", b"[", b'"') and len(value) != raw_size:

@@ -9,8 +9,7 @@ from google.protobuf.message import DecodeError
 from google.protobuf.unknown_fields import UnknownFieldSet
 
 from lpath_stream.errors import ImageError
-from lpath_stream.inputs.messages.registry import Registry, SchemaId
-from lpath_stream.inputs.messages.remembering import remembered
+from lpath_stream.inputs.messages.registry import Registry, SchemaId, cached_lookup
 
 MAX_NESTING = 32
 MAX_VARINT_BYTES = 5
@@ -69,7 +68,7 @@ def _bad_prefix() -> ImageError:
     return ImageError("bad_record", "its prefix names no Protobuf message of its schema; check its producer")
 
 
-@remembered
+@cached_lookup
 def _look_up(registry: Registry, schema_id: SchemaId, indexes: tuple[int, ...], field: str) -> list[int]:
     text = registry.schema(schema_id, "PROTOBUF")["schema"]
     try:

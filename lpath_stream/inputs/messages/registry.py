@@ -1,21 +1,50 @@
 """Looks schemas up by id in a registry with Confluent's REST interface, and caches them."""
 
 import json
+import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from functools import lru_cache, wraps
+from typing import Any, TypeAlias, TypeVar, cast
 from urllib.parse import quote
 from uuid import UUID
 
 from lpath_stream.common import web
 from lpath_stream.errors import ImageError, LPathError
-from lpath_stream.inputs.messages.remembering import remembered
 
 SchemaId: TypeAlias = int | UUID
 
 SCHEMA_NOT_FOUND = 40403
 MOST_REFERENCES = 200
 THROTTLED_PAUSES = (0.25, 0.5, 1, 2, 4)  # in seconds, where the registry names none
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+FAILURE_SECONDS = 10  # a schema that is unknown now may be on its way to this replica of the registry
+MOST_ENTRIES = 4096
+
+
+def cached_lookup(function: F) -> F:
+    """Caches a lookup's results, and for a few seconds its failures too."""
+
+    @lru_cache(MOST_ENTRIES)
+    def entry_of(*arguments: Any) -> list[Any]:
+        return [-math.inf, None]  # until when it holds, and the result
+
+    @wraps(function)
+    def look_up(*arguments: Any) -> Any:
+        entry = entry_of(*arguments)
+        if time.monotonic() >= entry[0]:
+            try:
+                entry[:] = math.inf, function(*arguments)
+            except ImageError as error:
+                entry[:] = time.monotonic() + FAILURE_SECONDS, error
+        if isinstance(result := entry[1], ImageError):
+            raise ImageError(result.code, result.message)
+        return result
+
+    return cast(F, look_up)
 
 
 @dataclass(frozen=True)
@@ -39,9 +68,11 @@ class Registry:
 
     def referenced(self, schema: dict[str, Any], seen: set[str] | None = None) -> list[dict[str, Any]]:
         """Returns the schemas that this one refers to, each once and in dependency order."""
-        found, seen = [], set() if seen is None else seen
+        found = []
+        seen = set() if seen is None else seen
         for reference in schema.get("references") or []:
-            subject, version = reference["subject"], int(reference["version"])
+            subject = reference["subject"]
+            version = int(reference["version"])
             if (path := f"subjects/{quote(subject, safe='')}/versions/{version}") in seen:
                 continue
             seen.add(path)
@@ -55,11 +86,12 @@ class Registry:
             found += [*self.referenced(part, seen), part]
         return found
 
-    @remembered
+    @cached_lookup
     def _look_up(self, name: str, path: str) -> dict[str, Any]:
         """Fetches one schema. A failure counts as the message's fault, unless the registry fails at every request."""
         try:
-            found, problem = _object_in(self._get(path)), "gives no readable"
+            found = _object_in(self._get(path))
+            problem = "gives no readable"
         except web.RefusedError as error:
             if error.status == 401:
                 raise
@@ -69,8 +101,8 @@ class Registry:
             return found
         if found.get("error_code") != SCHEMA_NOT_FOUND:
             self.check()
-        cure = "its producer, --schema-registry-url and the rights of --schema-registry-username"
-        raise ImageError("unknown_schema", f"the registry {problem} {name}; check {cure}")
+        advice = "its producer, --schema-registry-url and the rights of --schema-registry-username"
+        raise ImageError("unknown_schema", f"the registry {problem} {name}; check {advice}")
 
     def _get(self, path: str) -> bytes:
         """Makes a request, and waits out rate limits, which a retry from the last commit would only hit again."""

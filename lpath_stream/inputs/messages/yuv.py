@@ -63,6 +63,8 @@ class YuvLayout:
 
 def _matrix(red: float, blue: float, is_full: bool) -> tuple[float, ...]:
     luma, chroma, black = (1, 1, 0) if is_full else (255 / 219, 255 / 224, 16)
-    to_red, to_blue, green = 2 * (1 - red) * chroma, 2 * (1 - blue) * chroma, 1 - red - blue
+    to_red = 2 * (1 - red) * chroma
+    to_blue = 2 * (1 - blue) * chroma
+    green = 1 - red - blue
     rows = [(0, to_red), (-to_blue * blue / green, -to_red * red / green), (to_blue, 0)]
     return tuple(weight for u, v in rows for weight in (luma, u, v, -luma * black - 128 * (u + v)))

@@ -10,51 +10,53 @@ from functools import cache, partial
 from pathlib import PurePosixPath
 from typing import IO, cast
 
-from lpath_stream.inputs.sources.items import File, How
+from lpath_stream.inputs.sources.items import File, ReadOptions
 
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
 MOST_BYTES_IN_MEMORY = 2**26
 
 
-def members_of(archive: File, how: How) -> Iterator[File]:
+def members_of(archive: File, options: ReadOptions) -> Iterator[File]:
     """Yields an archive's files. Each can be opened only until the next is requested."""
     with archive.open() as stream:
-        yield from (_in_zip if archive.is_named(".zip") else _in_tar)(archive.id, stream, how)
+        yield from (_in_zip if archive.is_named(".zip") else _in_tar)(archive.id, stream, options)
 
 
-def _in_zip(archive: str, stream: IO[bytes], how: How) -> Iterator[File]:
+def _in_zip(archive: str, stream: IO[bytes], options: ReadOptions) -> Iterator[File]:
     with zipfile.ZipFile(stream) as files:
-        for entry in sorted(files.infolist(), key=lambda entry: _key(entry.filename, how)):
+        for entry in sorted(files.infolist(), key=lambda entry: _key(entry.filename, options)):
             if not entry.filename.endswith("/") and _is_visible(entry.filename):
                 yield File(_id(archive, entry.filename), partial(files.open, entry), size=entry.file_size)
 
 
-def _in_tar(archive: str, stream: IO[bytes], how: How) -> Iterator[File]:
+def _in_tar(archive: str, stream: IO[bytes], options: ReadOptions) -> Iterator[File]:
     with tarfile.open(fileobj=stream) as files:
         if files.fileobj is stream:
-            yield from _sorted_by_name(archive, files, how)
-        elif how.order:  # each step back in a compressed stream would start it anew
+            yield from _sorted_by_name(archive, files, options)
+        elif options.order:  # each step back in a compressed stream would start it anew
             with tempfile.TemporaryFile(prefix="lpath-stream-") as plain:
                 files.fileobj.seek(0)
                 shutil.copyfileobj(cast(IO[bytes], files.fileobj), plain)
                 plain.seek(0)
-                yield from _in_tar(archive, plain, how)
+                yield from _in_tar(archive, plain, options)
         else:
             yield from _as_stored(archive, files)
 
 
-def _sorted_by_name(archive: str, files: tarfile.TarFile, how: How) -> Iterator[File]:
+def _sorted_by_name(archive: str, files: tarfile.TarFile, options: ReadOptions) -> Iterator[File]:
     entries: list[tarfile.TarInfo] = []
     try:
         entries.extend(_entries(files))
     except tarfile.TarError:  # the files before the damage are whole
-        yield from _by_name(archive, files, entries, how)
+        yield from _by_name(archive, files, entries, options)
         raise
-    yield from _by_name(archive, files, entries, how)
+    yield from _by_name(archive, files, entries, options)
 
 
-def _by_name(archive: str, files: tarfile.TarFile, entries: Iterable[tarfile.TarInfo], how: How) -> Iterator[File]:
-    for entry in sorted(entries, key=lambda entry: _key(entry.name, how)):
+def _by_name(
+    archive: str, files: tarfile.TarFile, entries: Iterable[tarfile.TarInfo], options: ReadOptions
+) -> Iterator[File]:
+    for entry in sorted(entries, key=lambda entry: _key(entry.name, options)):
         yield File(_id(archive, entry.name), partial(_open, files, entry), size=entry.size)
 
 
@@ -98,8 +100,8 @@ def _id(archive: str, name: str) -> str:
     return f"{archive}#{PurePosixPath(name)}"
 
 
-def _key(name: str, how: How) -> list[tuple[str, str]]:
-    return [how.key(part) for part in PurePosixPath(name).parts]
+def _key(name: str, options: ReadOptions) -> list[tuple[str, str]]:
+    return [options.key(part) for part in PurePosixPath(name).parts]
 
 
 def _is_visible(name: str) -> bool:

@@ -18,14 +18,14 @@ from lpath_stream.errors import ImageError, UsageError
 from lpath_stream.inputs.formats.signatures import FORMAT_NAMES, SIGNATURE_BYTES, format_of
 from lpath_stream.inputs.limits import MAX_BYTES, check_bytes
 from lpath_stream.inputs.sources.archives import ARCHIVE_SUFFIXES, members_of
-from lpath_stream.inputs.sources.items import File, How, Item, Rows, unreadable
+from lpath_stream.inputs.sources.items import File, Item, ReadOptions, Rows, unreadable
 from lpath_stream.inputs.sources.pages import pictures_in
 from lpath_stream.inputs.sources.stacks import holds_idx_images, read_idx, read_npy, read_npz
 from lpath_stream.inputs.sources.tables import TABLE_SUFFIXES, read_table
 
 log = get_logger(__name__)
 
-Reader: TypeAlias = Callable[[File, How], Rows]
+Reader: TypeAlias = Callable[[File, ReadOptions], Rows]
 
 # Formats that we can't read are here too: those files should be named as failures, not skipped.
 IMAGE_SUFFIXES = (
@@ -44,24 +44,24 @@ DAMAGED_FILE_ERRORS = (
 )
 
 
-def read_path(path: Path, how: How) -> Iterator[Item]:
+def read_path(path: Path, options: ReadOptions) -> Iterator[Item]:
     if path.is_dir():
-        return _read_folder(path, how)
+        return _read_folder(path, options)
     if (file := File.at(path)).is_named(VIDEO_SUFFIXES) and not has_pyav():
         raise UsageError(f"Reading the video {str(path)!r} {NEEDS_PYAV}.")
-    return read_file(file, how)
+    return read_file(file, options)
 
 
-def read_file(file: File, how: How) -> Iterator[Item]:
+def read_file(file: File, options: ReadOptions) -> Iterator[Item]:
     """Reads a file that was named explicitly, so it yields at least one item whatever it holds."""
-    return _at_least_one(file, _items(file, _reader_for(file) or _read_image, how))
+    return _at_least_one(file, _items(file, _reader_for(file) or _read_image, options))
 
 
-def read_found(file: File, how: How) -> Iterator[Item] | None:
+def read_found(file: File, options: ReadOptions) -> Iterator[Item] | None:
     """Reads a file that was found in a folder or an archive. Returns None if its type holds no images."""
     if (reader := _reader_for(file)) is None:
         return None
-    items = _items(file, reader, how)
+    items = _items(file, reader, options)
     return items if reader is _read_archive else _at_least_one(file, items)  # an archive may be of anything
 
 
@@ -69,9 +69,9 @@ def has_pyav() -> bool:
     return find_spec("av") is not None
 
 
-def _read_folder(folder: Path, how: How) -> Iterator[Item]:
+def _read_folder(folder: Path, options: ReadOptions) -> Iterator[Item]:
     found = False
-    for item in _read_each(_walk(folder, how, visited=set()), how):
+    for item in _read_each(_walk(folder, options, visited=set()), options):
         found = True
         yield item
     if not found:
@@ -81,13 +81,13 @@ def _read_folder(folder: Path, how: How) -> Iterator[Item]:
         )
 
 
-def _walk(folder: Path, how: How, visited: set[Path]) -> Iterator[File | Item]:
+def _walk(folder: Path, options: ReadOptions, visited: set[Path]) -> Iterator[File | Item]:
     """Yields every visible file, and a failed item for each folder that can't be listed."""
     if folder.resolve() in visited:  # a link loop
         return
     visited.add(folder.resolve())
     try:
-        entries = sorted(folder.iterdir(), key=lambda entry: how.key(entry.name))
+        entries = sorted(folder.iterdir(), key=lambda entry: options.key(entry.name))
     except OSError as error:
         yield Item(str(folder), unreadable(error))
         return
@@ -95,22 +95,23 @@ def _walk(folder: Path, how: How, visited: set[Path]) -> Iterator[File | Item]:
         if entry.name.startswith("."):
             continue
         if entry.is_dir():
-            yield from _walk(entry, how, visited)
+            yield from _walk(entry, options, visited)
         else:
             yield File.at(entry)
 
 
-def _read_each(files: Iterable[File | Item], how: How, level: int = logging.INFO) -> Iterator[Item]:
+def _read_each(files: Iterable[File | Item], options: ReadOptions, level: int = logging.INFO) -> Iterator[Item]:
     skipped, example = 0, None
     for file in files:
         if isinstance(file, Item):
             yield file
-        elif (items := read_found(file, how)) is None:
-            skipped, example = skipped + 1, example or file.id
+        elif (items := read_found(file, options)) is None:
+            skipped = skipped + 1
+            example = example or file.id
         else:
             yield from items
     if skipped:
-        log.log(level, "Passed over files that are no images", count=skipped, example=example)
+        log.log(level, "Skipped files that are not images", count=skipped, example=example)
 
 
 def _reader_for(file: File) -> Reader | None:
@@ -136,9 +137,9 @@ def _reader_for(file: File) -> Reader | None:
         return None
 
 
-def _items(file: File, reader: Reader, how: How) -> Iterator[Item]:
+def _items(file: File, reader: Reader, options: ReadOptions) -> Iterator[Item]:
     try:
-        for place, content in reader(file, how):
+        for place, content in reader(file, options):
             yield Item(file.id + place, content)
     except ImageError as error:
         yield Item(file.id, error)
@@ -147,12 +148,12 @@ def _items(file: File, reader: Reader, how: How) -> Iterator[Item]:
 
 
 def _at_least_one(file: File, items: Iterator[Item]) -> Iterator[Item]:
-    cure = "; store them as one stack, of shape (N, H, W, C)" if file.is_named((".npy", ".npz")) else ""
-    yield next(items, None) or Item(file.id, ImageError("empty", f"it holds no images{cure}"))
+    advice = "; store them as one stack, of shape (N, H, W, C)" if file.is_named((".npy", ".npz")) else ""
+    yield next(items, None) or Item(file.id, ImageError("empty", f"it holds no images{advice}"))
     yield from items
 
 
-def _read_image(file: File, how: How) -> Rows:
+def _read_image(file: File, options: ReadOptions) -> Rows:
     if file.path:
         return pictures_in(file.path)
     check_bytes(file.size)
@@ -160,17 +161,17 @@ def _read_image(file: File, how: How) -> Rows:
         return pictures_in(stream.read(file.size or MAX_BYTES + 1))  # a link has no size
 
 
-def _read_archive(archive: File, how: How) -> Rows:
+def _read_archive(archive: File, options: ReadOptions) -> Rows:
     if archive.path is None:
         raise ImageError("unreadable_file", "it is an archive within an archive; unpack the outer one")
     # Each shard of a WebDataset has its labels, which aren't worth a line each.
-    items = _read_each(members_of(archive, how), how, logging.DEBUG)
+    items = _read_each(members_of(archive, options), options, logging.DEBUG)
     return ((item.id.removeprefix(archive.id), item.content) for item in items)
 
 
-def _read_video(file: File, how: How) -> Rows:
+def _read_video(file: File, options: ReadOptions) -> Rows:
     if not has_pyav():
         raise ImageError("unreadable_file", f"it is a video, which {NEEDS_PYAV}")
     from lpath_stream.inputs.sources.videos import read_video
 
-    return read_video(file, how)
+    return read_video(file, options)

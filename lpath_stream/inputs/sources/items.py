@@ -56,7 +56,7 @@ class File(NamedTuple):
         return self.id.lower().endswith(suffixes)
 
 
-class How(NamedTuple):
+class ReadOptions(NamedTuple):
     order: Callable[[str], str] | None = None  # a key to sort names by, where their order matters
     every: float | None = None  # seconds between the frames to take from a video
 

@@ -37,7 +37,8 @@ class LiveCamera:
     """Receives packets on a background thread, so that it never falls behind. The caller of `frames` decodes them."""
 
     def __init__(self, address: str, password: str | None, name: str) -> None:
-        self._address, self._log = _with_password(address, password), log.bind(camera=name)
+        self._address = _with_password(address, password)
+        self._log = log.bind(camera=name)
         self._waiting: deque[_Arrival] = deque(maxlen=MOST_WAITING)
         self._changed, self._closed = threading.Condition(), threading.Event()
         self._failure: Exception | None = None
@@ -48,7 +49,9 @@ class LiveCamera:
         """Yields each frame with the Unix time of its arrival."""
         receiver = threading.Thread(target=self._keep_receiving, name="camera", daemon=True)
         receiver.start()
-        sampler, started, next_log_at = Sampler(every), time.monotonic(), 0.0
+        sampler = Sampler(every)
+        started = time.monotonic()
+        next_log_at = 0.0
         try:
             while arrival := self._next(stop):
                 try:
@@ -63,7 +66,8 @@ class LiveCamera:
                         yield time.time() - age, picture_of(frame)
                 if self._dropped and time.monotonic() > next_log_at:
                     self._log.info("Dropped frames that were late or damaged", frames=self._dropped)
-                    self._dropped, next_log_at = 0, time.monotonic() + LOG_EVERY_SECONDS
+                    self._dropped = 0
+                    next_log_at = time.monotonic() + LOG_EVERY_SECONDS
         finally:
             self._closed.set()
             receiver.join(1)  # it may be waiting for a silent camera
@@ -127,7 +131,8 @@ class LiveCamera:
 def _decoder_like(original: av.VideoCodecContext) -> av.VideoCodecContext:
     """Copies a stream's decoder, so that the copy outlives the connection."""
     decoder = cast(av.VideoCodecContext, av.CodecContext.create(original.name, "r"))
-    decoder.extradata, decoder.options = original.extradata, {"max_pixels": str(MAX_PIXELS)}
+    decoder.extradata = original.extradata
+    decoder.options = {"max_pixels": str(MAX_PIXELS)}
     return decoder
 
 

@@ -13,12 +13,12 @@ from lpath_stream.errors import ImageError, UsageError
 from lpath_stream.inputs.arrays import is_stack
 from lpath_stream.inputs.sources.cells import images_in, is_row
 from lpath_stream.inputs.sources.files import read_file
-from lpath_stream.inputs.sources.items import File, How, Item, NamedSource
+from lpath_stream.inputs.sources.items import File, Item, NamedSource, ReadOptions
 from lpath_stream.inputs.sources.pages import pictures_in
 
 
-def read_memory(source: Any, how: How) -> Iterator[Item]:
-    return (item for index, cell in enumerate(_cells(source)) for item in _items(str(index), cell, how))
+def read_memory(source: Any, options: ReadOptions) -> Iterator[Item]:
+    return (item for index, cell in enumerate(_cells(source)) for item in _items(str(index), cell, options))
 
 
 def is_held(source: Any) -> bool:
@@ -74,14 +74,14 @@ def _by_index(data_set: Any) -> Iterator[Any]:
             yield ImageError("unreadable_file", f"the data set can't read it ({error}); fix or drop that row")
 
 
-def _items(name: str, cell: Any, how: How) -> Iterator[Item]:
+def _items(name: str, cell: Any, options: ReadOptions) -> Iterator[Item]:
     if isinstance(cell, Item):
         yield cell
         return
     images = images_in(cell)
     for index, image in enumerate(images):
         if isinstance(image, str | os.PathLike):
-            yield from read_file(File.at(Path(image))._replace(id=str(os.fspath(image))), how)
+            yield from read_file(File.at(Path(image))._replace(id=str(os.fspath(image))), options)
         else:
             start = f"{name}/{index}" if len(images) > 1 else name
             yield from (Item(start + place, content) for place, content in pictures_in(image))

@@ -11,7 +11,7 @@ import numpy as np
 from lpath_stream.errors import ImageError
 from lpath_stream.inputs.arrays import files_in
 from lpath_stream.inputs.formats.opening import PAGED_FORMATS, Pages, open_pages
-from lpath_stream.inputs.formats.pictures import blaming_the_image
+from lpath_stream.inputs.formats.pictures import translate_codec_errors
 from lpath_stream.inputs.formats.signatures import SIGNATURE_BYTES, format_of
 from lpath_stream.inputs.sources.items import Content, Rows
 
@@ -47,7 +47,7 @@ def at(place: str, content: Content) -> Rows:
 def _pages(whole: Content, open_file: Callable[[], AbstractContextManager[IO[bytes]]]) -> Rows:
     with ExitStack() as opened:
         try:
-            with blaming_the_image():
+            with translate_codec_errors():
                 file = opened.enter_context(open_file())
                 format = format_of(file.read(SIGNATURE_BYTES))
                 file.seek(0)
@@ -64,7 +64,7 @@ def _pages(whole: Content, open_file: Callable[[], AbstractContextManager[IO[byt
 def _each(pages: Pages) -> Iterator[Content]:
     for index in range(len(pages)):
         try:
-            with blaming_the_image():
+            with translate_codec_errors():
                 page: Content = pages.read(index)
         except ImageError as error:
             page = error

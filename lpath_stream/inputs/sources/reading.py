@@ -10,7 +10,7 @@ from lpath_stream.errors import UsageError
 from lpath_stream.inputs.decode import ImageLike
 from lpath_stream.inputs.fetching.addresses import is_remote
 from lpath_stream.inputs.sources.files import read_path
-from lpath_stream.inputs.sources.items import How, Item
+from lpath_stream.inputs.sources.items import Item, ReadOptions
 from lpath_stream.inputs.sources.memory import read_memory
 from lpath_stream.inputs.sources.remote import read_remote
 from lpath_stream.inputs.sources.settings import EVERY, is_camera, is_topic
@@ -37,15 +37,15 @@ def read_source(
 
     `order` sorts names, and `every` is the seconds between the frames to take from a video.
     """
-    how = How(order, None if every is None else EVERY.checked(every, "The setting every"))
+    options = ReadOptions(order, None if every is None else EVERY.checked(every, "The setting every"))
     if not isinstance(source, str | os.PathLike):
-        return read_memory(source, how)
+        return read_memory(source, options)
     if is_camera(source):  # its address may hold a password
         raise UsageError("A live camera is a SOURCE for `send` only. Record a clip of it, and give that file.")
     if is_topic(source):
         raise UsageError("A topic is a SOURCE for `fit` and `send` only. To score it, use `lpath-stream run`.")
     if is_remote(source):
-        return read_remote(str(source), how)
+        return read_remote(str(source), options)
     if not (path := Path(source)).exists():
         raise UsageError(f"There is no file or folder {str(path)!r}. Check the path.")
-    return read_path(path, how)
+    return read_path(path, options)

@@ -15,19 +15,19 @@ from lpath_stream.errors import ImageError
 from lpath_stream.inputs.arrays import BYTES_KINDS, is_stack, read_npy_header
 from lpath_stream.inputs.formats.signatures import SIGNATURE_BYTES, format_of
 from lpath_stream.inputs.limits import check_bytes
-from lpath_stream.inputs.sources.items import File, How, Rows
+from lpath_stream.inputs.sources.items import File, ReadOptions, Rows
 from lpath_stream.inputs.sources.pages import at
 
 IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 
 
-def read_npy(file: File, how: How) -> Rows:
+def read_npy(file: File, options: ReadOptions) -> Rows:
     with file.open() as stream:
         for row, image in _read_array(stream, *read_npy_header(stream)):
             yield from at("" if row is None else f"#{row}", image)
 
 
-def read_npz(file: File, how: How) -> Rows:
+def read_npz(file: File, options: ReadOptions) -> Rows:
     with file.open() as stream, zipfile.ZipFile(stream) as archive:
         members = archive.namelist()
         for member in members:
@@ -55,7 +55,7 @@ def holds_idx_images(file: File) -> bool:
     return zeros == 0 and type_code in IDX_TYPES and axes in (3, 4)
 
 
-def read_idx(file: File, how: How) -> Rows:
+def read_idx(file: File, options: ReadOptions) -> Rows:
     with _open_idx(file) as stream:
         _, type_code, axes = struct.unpack(">HBB", stream.read(4))
         count, *shape = struct.unpack(f">{axes}I", stream.read(4 * axes))
@@ -72,7 +72,8 @@ def _open_idx(file: File) -> Iterator[IO[bytes] | gzip.GzipFile]:
 
 
 def _starts_with_a_file(array: IO[bytes], dtype: np.dtype[Any]) -> bool:
-    start, content = array.tell(), array.read(SIGNATURE_BYTES)
+    start = array.tell()
+    content = array.read(SIGNATURE_BYTES)
     array.seek(start)
     return (dtype.itemsize == 1 or dtype.kind in BYTES_KINDS) and format_of(content) is not None
 

@@ -11,7 +11,7 @@ from lpath_stream.errors import ImageError
 from lpath_stream.inputs.decode import ImageLike
 from lpath_stream.inputs.formats.signatures import SIGNATURE_BYTES, format_of
 from lpath_stream.inputs.sources.cells import IMAGE_COLUMN, SPARK_FIELDS, images_in
-from lpath_stream.inputs.sources.items import File, How, Rows
+from lpath_stream.inputs.sources.items import File, ReadOptions, Rows
 from lpath_stream.inputs.sources.pages import at
 
 TABLE_SUFFIXES = (".parquet", ".arrow", ".arrows", ".feather")
@@ -19,7 +19,7 @@ ARROW_FILE_MAGIC = b"ARROW1"  # without it, the file is Arrow's stream, which Hu
 ROWS_AT_ONCE = 32
 
 
-def read_table(file: File, how: How) -> Rows:
+def read_table(file: File, options: ReadOptions) -> Rows:
     # Mapped, since an Arrow file may be one batch of any size.
     is_parquet = file.is_named(".parquet")
     with pa.memory_map(str(file.path)) if file.path and not is_parquet else file.open() as stream:

@@ -15,7 +15,7 @@ from PIL import Image
 from lpath_stream.errors import ImageError
 from lpath_stream.inputs.formats.pictures import Samples
 from lpath_stream.inputs.limits import MAX_PIXELS, check_pixels
-from lpath_stream.inputs.sources.items import Content, File, How, Rows
+from lpath_stream.inputs.sources.items import Content, File, ReadOptions, Rows
 
 Frame: TypeAlias = "av.VideoFrame | av.Packet[Any]"  # a packet of MJPEG is a JPEG already
 
@@ -37,14 +37,19 @@ class Sampler:
     def takes(self, seconds: float) -> bool:
         if self._every is None:
             return True
-        last, self._period = self._period, math.floor(min(seconds / self._every, 2**62) + 1e-6)
+        last = self._period
+        self._period = math.floor(min(seconds / self._every, 2**62) + 1e-6)
         return self._period != last
 
 
-def read_video(file: File, how: How) -> Rows:
-    sampler, options = Sampler(how.every), {"format_whitelist": CONTAINERS, "max_pixels": str(MAX_PIXELS)}
+def read_video(file: File, options: ReadOptions) -> Rows:
+    sampler = Sampler(options.every)
+    ffmpeg_options = {"format_whitelist": CONTAINERS, "max_pixels": str(MAX_PIXELS)}
     try:
-        with file.open() as stream, av.open(stream, "r", options=options, metadata_errors="replace") as container:
+        with (
+            file.open() as stream,
+            av.open(stream, "r", options=ffmpeg_options, metadata_errors="replace") as container,
+        ):
             for seconds, frame in _timed_frames(container):
                 if isinstance(frame, ImageError):
                     yield f"#t={seconds:.3f}", frame

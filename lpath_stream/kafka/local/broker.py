@@ -14,10 +14,8 @@ from filelock import FileLock, Timeout
 from lpath_stream.common.durable import write_durably
 from lpath_stream.common.wording import count
 from lpath_stream.errors import UsageError
-from lpath_stream.kafka.local.class_archive import ClassArchive
-from lpath_stream.kafka.local.jars import find_kafka
-from lpath_stream.kafka.local.node import JAVA_OPTIONS, Node
-from lpath_stream.kafka.local.ports import HOST, free_port, reserve
+from lpath_stream.kafka.local.jars import ClassArchive, find_kafka
+from lpath_stream.kafka.local.node import HOST, JAVA_OPTIONS, Node, free_port, reserve
 
 __all__ = ["HOST", "JAVA_OPTIONS", "LocalBroker", "free_port"]
 
@@ -52,8 +50,10 @@ class LocalBroker:
         nodes: int = 1,
         advertise: Callable[[int, int], int] = lambda number, port: port,
     ) -> None:
-        self.kafka, self._folder = find_kafka(), data_dir.absolute()
-        self._settings, self._advertise = settings or {}, advertise
+        self.kafka = find_kafka()
+        self._folder = data_dir.absolute()
+        self._settings = settings or {}
+        self._advertise = advertise
         folders = [self._folder / f"node-{index + 1}" for index in range(nodes)] if nodes > 1 else [self._folder]
         self.nodes = [Node(self.kafka, i + 1, folder, port + i if port else 0) for i, folder in enumerate(folders)]
         self._lock = FileLock(self._folder / "broker.lock", timeout=0, thread_local=False)
@@ -135,7 +135,8 @@ class LocalBroker:
                 node.port = take(node.port)
             own = {node.number: (node.port, take(0)) for node in self.nodes}
             advertised = {number: [self._advertise(number, port) for port in ports] for number, ports in own.items()}
-        replicas, in_sync = min(len(self.nodes), 3), 2 if len(self.nodes) >= 3 else 1
+        replicas = min(len(self.nodes), 3)
+        in_sync = 2 if len(self.nodes) >= 3 else 1
         shared = {
             **EVERY_NODE,
             **{f"{topics}.replication.factor": replicas for topics in REPLICATED},

@@ -1,10 +1,12 @@
-"""Finds Java and Apache Kafka's jars: in KAFKA_HOME, or resolved once by Maven into a cache."""
+"""Finds Java and Apache Kafka's jars, in KAFKA_HOME or in a cache that Maven fills, and archives their classes."""
 
+import hashlib
 import os
 import re
 import shutil
 import subprocess
 import tempfile
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,6 +30,8 @@ HOW_TO_INSTALL = (
     "brew install maven), or install Java and set KAFKA_HOME to an unpacked Apache Kafka 4."
 )
 
+CLASS_LIST = "classes.txt"
+
 
 class KafkaUnavailableError(LPathError):
     """Apache Kafka is not available on this machine."""
@@ -41,6 +45,40 @@ class KafkaInstall:
 
     def command(self, main_class: str, *arguments: str, java_options: tuple[str, ...] = ()) -> list[str]:
         return [self.java, *java_options, "-cp", str(self.jars / "*"), main_class, *arguments]
+
+
+class ClassArchive:
+    """Manages a Java class-data sharing archive, with which Kafka starts in little over half the CPU time.
+
+    It is kept beside the jars that Maven fetched. None is written to KAFKA_HOME, which belongs to the user.
+    """
+
+    def __init__(self, kafka: KafkaInstall) -> None:
+        java = Path(kafka.java).resolve()
+        build = hashlib.sha256(f"{java} {java.stat().st_mtime}".encode()).hexdigest()[:8]  # valid for one JVM
+        self._kafka = kafka
+        self._path = Path(f"{kafka.jars}-{build}.jsa")
+
+    def java_options(self) -> tuple[str, ...]:
+        if self._path.exists():
+            return (f"-XX:SharedArchiveFile={self._path}",)
+        return (f"-XX:DumpLoadedClassList={CLASS_LIST}",) if self._kafka.is_ours else ()
+
+    def make_once(self, folder: Path) -> None:
+        """Archives the classes that the broker in `folder` has loaded. If that fails, Kafka only starts more slowly."""
+        if self._path.exists() or not self._kafka.is_ours:
+            return
+        with (
+            suppress(OSError, subprocess.SubprocessError),
+            FileLock(f"{self._path}.lock", timeout=0),
+            tempfile.TemporaryDirectory(dir=self._path.parent) as work,
+        ):
+            whole_lines = (folder / CLASS_LIST).read_text().rpartition("\n")[0]
+            Path(work, CLASS_LIST).write_text(f"{whole_lines}\n")
+            options = ("-XX:+UseSerialGC", f"-XX:SharedClassListFile={CLASS_LIST}", "-XX:SharedArchiveFile=draft")
+            command = self._kafka.command("-Xshare:dump", java_options=options)
+            subprocess.run(command, cwd=work, capture_output=True, check=True)
+            Path(work, "draft").rename(self._path)
 
 
 def find_kafka() -> KafkaInstall:

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -10,9 +11,7 @@ from pathlib import Path
 
 from lpath_stream.errors import LPathError
 from lpath_stream.kafka.local import exit_with_parent
-from lpath_stream.kafka.local.class_archive import ClassArchive
-from lpath_stream.kafka.local.jars import KafkaInstall
-from lpath_stream.kafka.local.ports import HOST, is_taken
+from lpath_stream.kafka.local.jars import ClassArchive, KafkaInstall
 
 START_SECONDS = 120
 READY_LINE = "Kafka Server started"
@@ -28,10 +27,15 @@ logger.start.name=kafka.server.KafkaRaftServer
 logger.start.level=INFO
 """
 
+HOST = "127.0.0.1"
+
 
 class Node:
     def __init__(self, kafka: KafkaInstall, number: int, folder: Path, port: int) -> None:
-        self.number, self.folder, self.port, self.log = number, folder, port, folder / "broker.log"
+        self.number = number
+        self.folder = folder
+        self.port = port
+        self.log = folder / "broker.log"
         self._kafka = kafka
         self._process: subprocess.Popen[bytes] | None = None
 
@@ -113,3 +117,32 @@ class Node:
                 stderr=log,
                 start_new_session=True,  # Ctrl-C is for the owner, who may still need the broker to finish
             )
+
+
+def reserve(wanted: int) -> socket.socket:
+    """Binds the port, or a free one for 0, and holds it until the returned socket is closed."""
+    holder = socket.socket()
+    if os.name == "posix":  # as Java does, or a port that was just closed would look taken
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    try:
+        holder.bind((HOST, wanted))
+    except (OSError, OverflowError) as error:
+        holder.close()
+        cause = error.strerror if isinstance(error, OSError) else "There is no such port"
+        raise LPathError(
+            f"Can't listen on {HOST}:{wanted}: {cause}. Choose another --port, or 0 for a free one."
+        ) from error
+    return holder
+
+
+def free_port(wanted: int) -> int:
+    with reserve(wanted) as holder:
+        return int(holder.getsockname()[1])
+
+
+def is_taken(port: int) -> bool:
+    try:
+        free_port(port)
+    except LPathError:
+        return True
+    return False

@@ -2,8 +2,8 @@
 
 from lpath_stream.common.wording import count
 from lpath_stream.errors import LPathError
+from lpath_stream.kafka.acl_checker import AclChecker
 from lpath_stream.kafka.cluster import Cluster
-from lpath_stream.kafka.inquiries import AclChecker
 from lpath_stream.kafka.topic_admin import TopicInfo
 from lpath_stream.operations.doctor.diagnosis import Diagnosis
 from lpath_stream.worker.config import WorkerConfig

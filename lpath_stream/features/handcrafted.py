@@ -10,7 +10,7 @@ LEAST_ENERGY, LEAST_STEP = 0.1, 0.25  # in grey levels; about those of rounding
 CLEAR_STEP, PERIOD = 2, 8
 
 
-def traits_of(planes: Tensor) -> Tensor:
+def handcrafted_features(planes: Tensor) -> Tensor:
     """Maps (B, C, H, W) from 0 to 255 to (B, features). Most features are logarithms, and all vary by about 1."""
     luma, spectra = planes, []
     if planes.shape[1] == 3:
@@ -23,9 +23,10 @@ def traits_of(planes: Tensor) -> Tensor:
 def spectrum(planes: Tensor) -> Tensor:
     """Returns each plane's log amplitude in each pair of vertical and horizontal frequency bands."""
     side = int(planes.shape[-1])  # in a trace, only the number of images may vary
-    basis, frequencies = cosines(side, planes.device), torch.arange(side, device=planes.device)
+    basis = cosines(side, planes.device)
+    frequencies = torch.arange(side, device=planes.device)
     bands = frequencies.clamp_max(1) + (8 * frequencies // side).clamp_max(1) + 4 * frequencies // side
-    energies = both_ways(both_ways(planes, basis).square(), _shares(bands, BANDS))
+    energies = apply_separable(apply_separable(planes, basis).square(), _shares(bands, BANDS))
     return (energies.flatten(1) + LEAST_ENERGY).log() / 2
 
 
@@ -44,19 +45,21 @@ def cosines(side: int, device: torch.device) -> Tensor:
     return patterns / patterns.square().sum(dim=0).sqrt()
 
 
-def both_ways(planes: Tensor, matrix: Tensor) -> Tensor:
+def apply_separable(planes: Tensor, matrix: Tensor) -> Tensor:
     """Applies the matrix along the rows and then along the columns, which leaves the planes transposed."""
     return (planes @ matrix).transpose(-1, -2) @ matrix
 
 
 def _steps(luma: Tensor) -> list[Tensor]:
     """Summarises the gradients by row, column and block. Pipeline faults align with those, and scenes seldom do."""
-    signed_down, signed_across = luma[:, 1:] - luma[:, :-1], luma[:, :, 1:] - luma[:, :, :-1]
+    signed_down = luma[:, 1:] - luma[:, :-1]
+    signed_across = luma[:, :, 1:] - luma[:, :, :-1]
     down, across = signed_down.abs(), signed_across.abs()
     between = torch.stack([down.mean(dim=2), across.mean(dim=1)], dim=1)
     along = torch.stack([across.mean(dim=2), down.mean(dim=1)], dim=1)
     # A seam is a step all along a line, however small. An edge in the scene is a large step along a part of it.
-    signs_down, signs_across = signed_down / (down + CLEAR_STEP), signed_across / (across + CLEAR_STEP)
+    signs_down = signed_down / (down + CLEAR_STEP)
+    signs_across = signed_across / (across + CLEAR_STEP)
     alike = 3 * torch.stack([signs_down.mean(dim=2), signs_across.mean(dim=1)], dim=1)
     clear = 4 * torch.stack([signs_down.abs().mean(dim=2), signs_across.abs().mean(dim=1)], dim=1)
     alike_twice = (alike[..., 1:] - alike[..., :-1]).abs()
@@ -66,7 +69,7 @@ def _steps(luma: Tensor) -> list[Tensor]:
     places = torch.arange(side - 1, device=luma.device)
     phases = _log(between @ _shares(places % PERIOD, PERIOD)) - _log(between.mean(dim=2, keepdim=True))
     cells = _shares(places * PERIOD // side, PERIOD)
-    busy = _log(both_ways(down[:, :, 1:] + across[:, 1:], cells))
+    busy = _log(apply_separable(down[:, :, 1:] + across[:, 1:], cells))
     slants = [(luma[:, 1:, 1:] - luma[:, :-1, :-1]).abs(), (luma[:, 1:, :-1] - luma[:, :-1, 1:]).abs()]
     falling, rising = (_log(slant.mean(dim=(1, 2))) for slant in slants)
     ties = [(1 - steps.clamp_max(0.25) * 4).mean(dim=(1, 2)) for steps in (down, across)]

@@ -12,12 +12,12 @@ from kafka.admin import ConfigResource, ConfigResourceType
 from kafka.protocol.consumer import HeartbeatRequest
 from kafka.protocol.producer import EndTxnRequest
 
-from lpath_stream.kafka.failures import our_errors
+from lpath_stream.kafka.failures import translate_errors
 from lpath_stream.kafka.topic_admin import TopicAdmin
 
 
 class AclChecker(TopicAdmin):
-    @our_errors()
+    @translate_errors()
     def rights_on(self, topic: str) -> set[str] | None:
         """Returns the operations allowed on a topic, such as READ and WRITE.
 
@@ -28,7 +28,7 @@ class AclChecker(TopicAdmin):
             return set()
         return set(found.get("authorized_operations") or ()) or None
 
-    @our_errors()
+    @translate_errors()
     def check_creation(self, topic: str, partitions: int, configs: dict[str, str]) -> None:
         self._create(topic, partitions, configs, validate_only=True)
 
@@ -43,7 +43,7 @@ class AclChecker(TopicAdmin):
         abort = EndTxnRequest(transactional_id=name, producer_id=-1, producer_epoch=-1, committed=False, max_version=3)
         return self._answer_to(abort) is not errors.TransactionalIdAuthorizationFailedError
 
-    @our_errors()
+    @translate_errors()
     def has_group(self, group: str) -> bool:
         return any(found["group_id"] == group for found in self._client.list_groups())
 
@@ -55,7 +55,7 @@ class AclChecker(TopicAdmin):
             return {name: config["value"] for name, config in found["broker"][broker].items()}
         return {}
 
-    @our_errors()
+    @translate_errors()
     def _answer_to(self, request: Any) -> Any:
         async def send() -> Any:
             return await self._client._manager.send(request)

@@ -1,8 +1,13 @@
-"""Decodes the most common kind of JPEG with simplejpeg, which skips Pillow's parsing of the metadata."""
+"""Decodes the most common kinds of JPEG and PNG without `Image.open`.
+
+Pillow takes longer to open a small PNG than to decode it, and it parses a JPEG's metadata whether or not that is
+needed.
+"""
 
 import io
 import re
 import struct
+import zlib
 from typing import NamedTuple
 
 import numpy as np
@@ -13,10 +18,13 @@ from lpath_stream.inputs.formats.needs import MOST_JPEG_REDUCTION, Needs
 from lpath_stream.inputs.formats.pictures import PROFILE_KEY, orientation_of, upright
 from lpath_stream.inputs.limits import check_pixels
 
-START, END = b"\xff\xd8\xff", b"\xff\xd9"
+JPEG_START, JPEG_END = b"\xff\xd8\xff", b"\xff\xd9"
 SEGMENT, FRAME = struct.Struct(">HH"), struct.Struct(">BHHB")
-SEQUENTIAL_FRAMES, SCAN, EXIF_OR_XMP, PROFILE = (0xFFC0, 0xFFC1), 0xFFDA, 0xFFE1, 0xFFE2
-HARMLESS = {0xFFC4, 0xFFDB, 0xFFDD, 0xFFFE, *range(0xFFE0, 0xFFF0)}  # tables, comments and metadata
+SEQUENTIAL_FRAMES = (0xFFC0, 0xFFC1)
+SCAN = 0xFFDA
+EXIF_OR_XMP = 0xFFE1
+PROFILE = 0xFFE2
+HARMLESS_MARKERS = {0xFFC4, 0xFFDB, 0xFFDD, 0xFFFE, *range(0xFFE0, 0xFFF0)}  # tables, comments and metadata
 PROFILE_NAME, ONE_OF_ONE = b"ICC_PROFILE\0", b"\1\1"
 # Any orientation but "upright": EXIF's tag in both byte orders, and XMP's.
 MAY_BE_TURNED = (
@@ -27,21 +35,54 @@ MAY_BE_TURNED = (
 LARGE_SIDE = 1024
 PADDED_AT_THE_END = "extraneous bytes before marker 0xd9"  # as is every frame of many webcams
 
+PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
+PNG_HEADER, PNG_CHUNK = struct.Struct(">IIBBBBB"), struct.Struct(">I4s")
+PNG_MODES = {0: "L", 2: "RGB"}
+# Pillow lets none of these change the pixels, or which way is up.
+HARMLESS_CHUNKS = {b"pHYs", b"sRGB", b"gAMA", b"cHRM", b"tIME", b"bKGD", b"sBIT"}
+MAX_PNG_BYTES, MAX_PNG_PIXELS = 2**16, 2**16
 
-class _Header(NamedTuple):
+
+class _JpegHeader(NamedTuple):
     size: tuple[int, int]
     is_grey: bool
     may_be_turned: bool
     profile: bytes | None
 
 
+def plain_png(content: bytes) -> Image.Image | None:
+    """Decodes a small, complete, opaque 8-bit PNG.
+
+    Returns None for any other file, which the general decoder handles.
+    """
+    if not content.startswith(PNG_SIGNATURE) or len(content) > MAX_PNG_BYTES:
+        return None
+    try:
+        width, height, depth, colour, *methods = PNG_HEADER.unpack_from(content, len(PNG_SIGNATURE))
+        if depth != 8 or colour not in PNG_MODES or any(methods) or not 0 < width * height <= MAX_PNG_PIXELS:
+            return None
+        if zlib.crc32(content[12:29]).to_bytes(4) != content[29:33]:
+            return None
+        position = len(PNG_SIGNATURE) + PNG_HEADER.size + 4
+        data = []
+        while (chunk := PNG_CHUNK.unpack_from(content, position))[1] != b"IEND":
+            position += PNG_CHUNK.size + chunk[0] + 4
+            if chunk[1] == b"IDAT":
+                data.append(content[position - chunk[0] - 4 : position - 4])
+            elif chunk[1] not in HARMLESS_CHUNKS:
+                return None
+        return Image.frombytes(PNG_MODES[colour], (width, height), b"".join(data), "zip", PNG_MODES[colour])
+    except (struct.error, ValueError):
+        return None
+
+
 def plain_jpeg(content: bytes, needs: Needs) -> Image.Image | None:
     """Decodes an undamaged sequential JPEG. Returns None for any other file, which the general decoder handles."""
-    if not content.startswith(START) or (header := _header(content)) is None:
+    if not content.startswith(JPEG_START) or (header := _jpeg_header(content)) is None:
         return None
     check_pixels(*header.size)
     try:
-        picture = _pixels(content, header, needs)
+        picture = _jpeg_pixels(content, header, needs)
         if header.may_be_turned:
             picture = upright(picture, orientation_of(Image.open(io.BytesIO(content), formats=["JPEG"])))
     except (ValueError, KeyError, OSError):
@@ -50,7 +91,7 @@ def plain_jpeg(content: bytes, needs: Needs) -> Image.Image | None:
     return picture
 
 
-def _header(content: bytes) -> _Header | None:
+def _jpeg_header(content: bytes) -> _JpegHeader | None:
     end = 2
     frame = profile = None
     may_be_turned = False
@@ -61,7 +102,7 @@ def _header(content: bytes) -> _Header | None:
             end += 2 + length
             if marker in SEQUENTIAL_FRAMES and not frame:
                 frame = FRAME.unpack_from(content, start)
-            elif marker not in HARMLESS:
+            elif marker not in HARMLESS_MARKERS:
                 return None
             elif marker == EXIF_OR_XMP:
                 may_be_turned |= any(pattern.search(content, start, end) for pattern in MAY_BE_TURNED)
@@ -72,12 +113,12 @@ def _header(content: bytes) -> _Header | None:
     except struct.error:
         return None
     bits, height, width, channels = frame or (0, 0, 0, 0)
-    if bits != 8 or channels not in (1, 3) or not width * height or content.rfind(END, end) < 0:
+    if bits != 8 or channels not in (1, 3) or not width * height or content.rfind(JPEG_END, end) < 0:
         return None
-    return _Header((width, height), channels == 1, may_be_turned, profile)
+    return _JpegHeader((width, height), channels == 1, may_be_turned, profile)
 
 
-def _pixels(content: bytes, header: _Header, needs: Needs) -> Image.Image:
+def _jpeg_pixels(content: bytes, header: _JpegHeader, needs: Needs) -> Image.Image:
     reduction = min(needs.reduction(header.size), MOST_JPEG_REDUCTION)
     width, height = (-(-side // reduction) for side in header.size)
     values = np.empty(height * width * (1 if header.is_grey else 4), np.uint8)

@@ -13,11 +13,11 @@ _HAS_ONEDNN = hasattr(torch.ops.mkldnn, "_linear_pointwise")
 
 
 def packed(weight: Tensor) -> Tensor:
-    """Packs a weight in oneDNN's layout, which `quick_linear` would otherwise do for every product on a CPU."""
+    """Packs a weight in oneDNN's layout, which `fast_linear` would otherwise do for every product on a CPU."""
     return torch.ops.mkldnn._reorder_linear_weight(weight, USUAL_PATCHES) if _HAS_ONEDNN else weight
 
 
-def quick_linear(vectors: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+def fast_linear(vectors: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     if not (_HAS_ONEDNN and vectors.is_cpu):
         return linear(vectors, weight, bias)
     product: Tensor = torch.ops.mkldnn._linear_pointwise(vectors.contiguous(), weight, bias, "none", [], "")
