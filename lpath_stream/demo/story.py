@@ -1,4 +1,4 @@
-"""`demo`: fit, stream, alert, archive, replay and report, with nothing set up."""
+"""Runs the `demo` command: fit, stream, alert, archive, replay and report, with no setup."""
 
 import shlex
 import shutil
@@ -33,7 +33,7 @@ EPOCHS = 4
 
 
 def run_demo(out: Path | None, fault: str, embedded: bool) -> bool:
-    """Whether all went as it should."""
+    """Runs the demo, and returns whether replay verified the log of every frame."""
     if fault not in DEMO_FAULTS:
         raise UsageError(f"There is no fault {fault!r}. Choose from {', '.join(DEMO_FAULTS)}.")
     folder = _new_folder(out)
@@ -41,7 +41,8 @@ def run_demo(out: Path | None, fault: str, embedded: bool) -> bool:
 
     print(f"1. Fitting on two days of two cameras, {KNOCKED} and {SMEARED}, made from scikit-learn's photographs.")
     write_frames(folder, fault)
-    monitor, frames = fit(folder / "train", "camera", epochs=EPOCHS), streamed(folder)
+    monitor = fit(folder / "train", "camera", epochs=EPOCHS)
+    frames = streamed(folder)
     monitor.save(folder / "bundle")
 
     print("2. Starting a broker.")

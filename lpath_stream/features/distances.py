@@ -1,5 +1,6 @@
-"""Statistics that measure a vector against those of the normal images. Each gives a log distance."""
+"""Defines statistics that compare a feature vector with those of the normal images. Most are log distances."""
 
+import inspect
 import math
 import warnings
 
@@ -9,31 +10,45 @@ from torch.nn.functional import normalize
 
 # With fewer images than dimensions, most directions would seem to have no variance.
 SHRINKAGE = 0.1
-LEAST_VARIANCE = 1e-6  # where all normal images give one vector, an engine's rounding is still no distance
+LEAST_VARIANCE = 1e-6  # or rounding would count as distance when all normal images give the same vector
 MAX_COVARIANCE_ROWS = 20_000
 # Added to a squared distance: below it there is only rounding, which a logarithm would magnify.
 LEAST_SQUARE = 1e-3
-STRANGEST_PATCHES, STRANGEST_CELLS = 0.01, 2
-# Each cell borrows this much of its covariance from the others.
+TOP_PATCH_SHARE = 0.01
+TOP_CELLS = 2
+# Each cell's covariance is shrunk by this much towards the mean of all cells.
 POOLING = 0.3
 VECTORS_AT_ONCE = 1024
 LEAST_SPREAD = 0.02  # of one number of a vector; standardising must not magnify rounding
-# A cluster's covariance borrows from the common one, as if so many of its vectors had that.
+# A cluster's covariance is shrunk towards the overall one, which has the weight of COMMON_VECTORS vectors.
 CLUSTER_SIZE, MOST_CLUSTERS, COMMON_VECTORS = 500, 8, 300
 # The linear VAE's latents, and its decoder's variance in units of the vectors' mean variance.
 LINEAR_LATENTS, DECODER_VARIANCE = 128, 30
 
 
 class Distance(nn.Module):
+    """A statistic that is fitted on the feature vectors of normal images.
+
+    Each attribute that a subclass annotates as `Tensor` is a buffer. It is empty until it is fitted or loaded, and a
+    bundle stores it under that name.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        for base in reversed(type(self).__mro__):
+            for name, annotation in inspect.get_annotations(base).items():
+                if annotation is Tensor:
+                    self.register_buffer(name, torch.empty(0))
+
     def fit(self, vectors: Tensor) -> None:
         raise NotImplementedError
 
     def by_place(self, vectors: Tensor) -> Tensor:
-        """(B, places, D) to squared distances, (B, places), where an image has a vector for each of its places."""
+        """Returns squared distances, (B, places), for images that have a vector at each place, (B, places, D)."""
         raise NotImplementedError
 
     def cross_fit(self, vectors: Tensor, folds: Tensor) -> Tensor:
-        """Fits on all, and gives each image's distance from the other folds: no new image will find itself."""
+        """Fits on all the images, and returns their out-of-fold distances, which are distributed like a new image's."""
         distances = torch.empty(len(vectors))
         at_once = max(1, VECTORS_AT_ONCE // vectors.shape[1:-1].numel())
         for fold in set(folds.tolist()):
@@ -48,63 +63,54 @@ class MahalanobisDistance(Distance):
     mean: Tensor
     whitener: Tensor
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.register_buffer("mean", torch.empty(0))
-        self.register_buffer("whitener", torch.empty(0))
-
     def fit(self, vectors: Tensor) -> None:
         vectors = vectors[:MAX_COVARIANCE_ROWS].float()
         covariance = torch.cov(vectors.T).double().reshape(vectors.shape[1], -1)
         identity = torch.eye(len(covariance), dtype=torch.float64)
         shrunk = (1 - SHRINKAGE) * covariance + (SHRINKAGE * covariance.diagonal().mean() + LEAST_VARIANCE) * identity
-        self.mean, self.whitener = vectors.mean(dim=0), whitener_of(shrunk)
+        self.mean = vectors.mean(dim=0)
+        self.whitener = whitener_of(shrunk)
 
     def forward(self, vectors: Tensor) -> Tensor:
         return log_root(((vectors - self.mean) @ self.whitener).square().mean(dim=1))
 
 
 class MixtureDistance(Distance):
-    """The Mahalanobis distance from the nearest of a few clusters, for vectors whose numbers have different units."""
+    """Gives the Mahalanobis distance to the nearest of a few clusters, after standardising each feature."""
 
     centres: Tensor  # (clusters, 1, length), whitened
     mean: Tensor
     whiteners: Tensor  # (clusters, length, length)
 
-    def __init__(self) -> None:
-        super().__init__()
-        for name in ("centres", "mean", "whiteners"):
-            self.register_buffer(name, torch.empty(0))
-
     def fit(self, vectors: Tensor) -> None:
-        self.mean, spread = vectors.mean(dim=0), vectors.std(dim=0).clamp_min(LEAST_SPREAD)
+        self.mean = vectors.mean(dim=0)
+        spread = vectors.std(dim=0).clamp_min(LEAST_SPREAD)
         standard = (vectors - self.mean) / spread
-        common, centres, whiteners = standard.T @ standard / len(standard), [], []
+        common = standard.T @ standard / len(standard)
+        centres = []
+        whiteners = []
         for members in _clusters(standard, min(max(len(standard) // CLUSTER_SIZE, 1), MOST_CLUSTERS)):
             deviations = members - members.mean(dim=0)
             covariance = (deviations.T @ deviations + COMMON_VECTORS * common) / (len(members) + COMMON_VECTORS)
             whitener = whitener_of(covariance + SHRINKAGE * torch.eye(len(spread)))
             centres.append(members.mean(dim=0, keepdim=True) @ whitener)
             whiteners.append(whitener / spread[:, None])
-        self.centres, self.whiteners = torch.stack(centres), torch.stack(whiteners)
+        self.centres = torch.stack(centres)
+        self.whiteners = torch.stack(whiteners)
 
     def forward(self, vectors: Tensor) -> Tensor:
         return log_root(((vectors - self.mean) @ self.whiteners - self.centres).square().mean(dim=2).amin(dim=0))
 
 
 class LinearResidual(Distance):
-    """The paper's u, in a linear VAE: the share of a vector's deviation from the mean that the VAE doesn't explain.
+    """Gives the paper's u for a linear VAE: the fraction of a vector's deviation that the VAE doesn't explain.
 
-    Its other statistics, the latents' norms, grow with how typical of its class an image is, and not with how new.
+    The norms of the latents are left out, because they grow with how typical of its class an image is, and not with how
+    novel it is.
     """
 
     mean: Tensor
     axes: Tensor
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.register_buffer("mean", torch.empty(0))
-        self.register_buffer("axes", torch.empty(0))
 
     def fit(self, vectors: Tensor) -> None:
         self.mean = vectors.mean(dim=0)
@@ -121,31 +127,34 @@ class LinearResidual(Distance):
 
 
 class CellDistance(MahalanobisDistance):
-    """(B, cells, D): each cell is held against the same cell of the normal images, and the strangest count."""
+    """Compares each cell of (B, cells, D) with the same cell of the normal images, and averages the top distances."""
 
     def fit(self, vectors: Tensor) -> None:
         vectors = vectors[:MAX_COVARIANCE_ROWS].double()
         deviations = (vectors - vectors.mean(dim=0)).transpose(0, 1)
         by_cell = deviations.mT @ deviations / len(vectors)
         pooled = (1 - POOLING) * by_cell + POOLING * by_cell.mean(dim=0) + LEAST_SQUARE * torch.eye(vectors.shape[2])
-        self.mean, self.whitener = vectors.mean(dim=0).float(), whitener_of(pooled)
+        self.mean = vectors.mean(dim=0).float()
+        self.whitener = whitener_of(pooled)
 
     def by_place(self, vectors: Tensor) -> Tensor:
         return ((vectors - self.mean).transpose(0, 1) @ self.whitener).square().mean(dim=2).T
 
     def forward(self, vectors: Tensor) -> Tensor:
-        return log_root(self.by_place(vectors).topk(STRANGEST_CELLS, dim=1).values.mean(dim=1))
+        return log_root(self.by_place(vectors).topk(TOP_CELLS, dim=1).values.mean(dim=1))
 
 
 class NearestDistance(Distance):
-    """From a vector's direction to the nearest normal ones. Of an image's patches, the strangest few count."""
+    """Gives the cosine distance to the nearest normal vectors.
+
+    For an image's patches, it averages the largest few distances.
+    """
 
     bank: Tensor
 
     def __init__(self, most: int, neighbours: int = 1) -> None:
         super().__init__()
         self._most, self._neighbours = most, neighbours
-        self.register_buffer("bank", torch.empty(0))
 
     def fit(self, vectors: Tensor) -> None:
         vectors = vectors.flatten(0, -2)
@@ -161,7 +170,7 @@ class NearestDistance(Distance):
     def forward(self, vectors: Tensor) -> Tensor:
         squares = self.by_place(vectors)
         if squares.ndim == 2:
-            squares = squares.topk(math.ceil(STRANGEST_PATCHES * squares.shape[1]), dim=1).values.mean(dim=1)
+            squares = squares.topk(math.ceil(TOP_PATCH_SHARE * squares.shape[1]), dim=1).values.mean(dim=1)
         return log_root(squares)
 
 

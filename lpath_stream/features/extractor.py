@@ -1,4 +1,4 @@
-"""Pixels to a feature row, in plain torch.
+"""Turns pixels into a feature row, in plain torch.
 
 Nothing here copies from the host or waits for the device, so all of it can be captured in a CUDA graph.
 """
@@ -27,10 +27,11 @@ class Extractor(nn.Module):
     draw: Tensor
 
     def __init__(self, preprocessing: Preprocessing, config: FeatureConfig, weights: Weights) -> None:
-        """Distances that `weights` lacks are left unfitted."""
+        """Builds the networks and distances. Those distances that `weights` lacks are left unfitted."""
         super().__init__()
         self.preprocessing, self.config = preprocessing, config
-        self.names, self.groups = list(wording(config)), [group_named(name) for name in config.groups]
+        self.names = list(wording(config))
+        self.groups = [group_named(name) for name in config.groups]
         with torch.random.fork_rng(devices=[]):  # initial weights must not use up the caller's seed
             self.vaes = {role: vae_of(network) for role, network in config.networks.items()}
             self.embedding = _pretrained(preprocessing, config, part_of(weights, "embedding"))
@@ -48,7 +49,7 @@ class Extractor(nn.Module):
         return len(self.names) + (LOGGED_EMBEDDING_LENGTH if self.config.has_mobilenet else 0)
 
     def forward(self, pixels: Tensor) -> Tensor:
-        """uint8 (B, recipe.length) to float32 (B, width): the statistics, and then the embedding that is logged."""
+        """Maps uint8 (B, preprocessing.length) to float32 (B, width): the statistics, then the logged embedding."""
         inputs = self.inputs(pixels)
         columns = self._measure(inputs, self.config.groups)
         columns |= {name: distance(columns[name]) for name, distance in self.distances.items()}
@@ -58,14 +59,18 @@ class Extractor(nn.Module):
         return torch.cat(blocks, dim=1)
 
     def measure(self, pixels: Tensor, only: str | None = None) -> Columns:
-        """Each statistic, or those of the group `only`. In the place of a distance, its vectors."""
+        """Returns all statistics, or those of the group `only`. For a distance, it returns the input vectors."""
         return self._measure(self.inputs(pixels), [only] if only else self.config.groups)
 
     def inputs(self, pixels: Tensor) -> Inputs:
-        parts, vae = self.preprocessing.parts(pixels), self.vaes["main"]
-        planes, images = parts.picture.permute(0, 3, 1, 2).contiguous().float(), to_images(parts.picture)
-        hidden, embedding = vae.encoder(images), cast(Embedding, self.embedding)
-        embed, tokens = cache(lambda: embedding(parts.large)), cache(lambda: tokens_of(embedding, parts))
+        parts = self.preprocessing.parts(pixels)
+        vae = self.vaes["main"]
+        planes = parts.picture.permute(0, 3, 1, 2).contiguous().float()
+        images = to_images(parts.picture)
+        hidden = vae.encoder(images)
+        embedding = cast(Embedding, self.embedding)
+        embed = cache(lambda: embedding(parts.large))
+        tokens = cache(lambda: tokens_of(embedding, parts))
         latents = (*vae.posterior(images, hidden), self.draw)
         # A bundle has one pretrained model, and its groups ask only for what that kind gives.
         pretrained = (embed, tokens, embed)

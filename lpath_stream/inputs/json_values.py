@@ -1,8 +1,9 @@
-"""Where an image lies in a JSON value or a record, and how programs spell bytes and pixels in JSON."""
+"""Finds an image in a JSON value or a record, and reads the common JSON forms of bytes, pixels and S3 events."""
 
 from collections import deque
 from collections.abc import Mapping
 from typing import Any
+from urllib.parse import unquote_plus
 
 import numpy as np
 
@@ -14,9 +15,12 @@ from lpath_stream.inputs.fetching.addresses import is_address
 LEAST_IMAGE_LENGTH = 64  # of text, bytes or a list that advice takes for an image
 MOST_SEARCHED = 10_000
 
+# Not ObjectCreated:*, under which MinIO also reports changes of tags and retention.
+S3_WRITE_EVENTS = tuple(f"ObjectCreated:{how}" for how in ("Put", "Post", "Copy", "CompleteMultipartUpload"))
+
 
 def images_at(record: Any, field: str) -> list[Any]:
-    """Dots lead into records and lists, unless a name has them itself.
+    """Returns the values at a dotted path through records and lists. A name that contains dots is tried first.
 
     Every entry of a list on the way may hold an image. The one that a number chooses comes first.
     """
@@ -29,13 +33,16 @@ def images_at(record: Any, field: str) -> list[Any]:
         return []
     if not (name.isdecimal() and int(name) < len(record)):
         return [found for entry in record if isinstance(entry, Mapping) for found in images_at(entry, field)]
-    each = [images_at(entry, rest) if rest else [] if entry is None else [entry] for entry in record]
+    if rest:
+        each = [images_at(entry, rest) for entry in record]
+    else:
+        each = [[] if entry is None else [entry] for entry in record]
     chosen = each.pop(int(name))
     return chosen and chosen + [found for others in each for found in others]
 
 
 def inside_wrapper(value: Mapping[str, Any]) -> Any:
-    """What an object holds that only stands for bytes or for a tensor. None for any other."""
+    """Returns the content of an object that only wraps bytes or a tensor, and None for any other object."""
     match value:
         case {"type": "Buffer", "data": list(inner)}:  # Node.js
             return inner
@@ -55,19 +62,44 @@ def inside_wrapper(value: Mapping[str, Any]) -> Any:
     return None
 
 
+def new_objects(message: Mapping[str, Any]) -> list[str]:
+    """Returns the addresses of the new objects in an event notification of S3 or a compatible store such as MinIO.
+
+    The list is empty if the message is not a notification.
+    """
+    if message.get("Event") == "s3:TestEvent":
+        raise ImageError("no_new_object", "it is the bucket's test event, which can be ignored")
+    addresses, event = [], ""
+    records = message.get("Records")
+    for record in records if isinstance(records, list) else ():
+        match record:
+            case {"eventName": str(event), "s3": {"bucket": {"name": str(bucket)}, "object": {"key": str(key)}}}:
+                if event.endswith(S3_WRITE_EVENTS) and not (key := unquote_plus(key)).endswith("/"):
+                    addresses.append(f"s3://{bucket}/{key}")
+    if event and not addresses:
+        raise ImageError(
+            "no_new_object",
+            f"the event {plain(event)[:60]} names no new file; have the bucket notify only of s3:ObjectCreated",
+        )
+    return addresses
+
+
 def bytes_of_numbers(values: list[Any]) -> bytes | None:
-    """A flat list is a file's bytes, and nested ones are pixels, which become .npy. None for a list of images."""
+    """Converts a flat list to a file's bytes, and nested lists of pixels to .npy. Returns None for a list of images."""
     shape: list[int] = []
     first: Any = values
     while isinstance(first, list) and first:
-        shape, first = [*shape, len(first)], first[0]
+        shape = [*shape, len(first)]
+        first = first[0]
     if not isinstance(first, int | float) or is_stack(tuple(shape)):
         return None
     try:
         array = np.array(values, np.float32)
     except (ValueError, TypeError, OverflowError):
         raise ImageError("bad_array", "its rows differ in length, or hold more than numbers; send it whole") from None
-    is_whole, low, high = (array == np.rint(array)).all(), array.min(), array.max()
+    is_whole = (array == np.rint(array)).all()
+    low = array.min()
+    high = array.max()
     if array.ndim > 1:
         is_unsigned = is_whole and low >= 0 and 1 < high < 2**16
         return npy_from_array(array.astype(np.min_scalar_type(int(high))) if is_unsigned else array)
@@ -76,16 +108,17 @@ def bytes_of_numbers(values: list[Any]) -> bytes | None:
     return array.astype(np.int16).astype(np.uint8).tobytes()
 
 
-def advice_on_field(record: Any, lead: str = "") -> str:
-    """The end of an error's message: the record's fields, and the one that looks most like an image."""
+def advice_on_field(record: Any, prefix: str = "") -> str:
+    """Returns the end of an error message, which lists the record's fields and suggests the likeliest one."""
     names = f", only {[str(name)[:40] for name in list(record)[:10]]}" if isinstance(record, Mapping) else ""
     if likely := _likeliest_field(record):
-        return f"{names}; set --image-field {plain(lead + likely)[:200]}"
+        return f"{names}; set --image-field {plain(prefix + likely)[:200]}"
     return f"{names}; put the image there in base64, or name its field with --image-field"
 
 
 def _likeliest_field(record: Any) -> str | None:
-    waiting, found = deque([("", record)]), list[tuple[int, str]]()
+    waiting = deque([("", record)])
+    found = list[tuple[int, str]]()
     for _ in range(MOST_SEARCHED):
         if not waiting:
             break

@@ -1,6 +1,9 @@
-"""Pillow's resizing of luma as matrix products, which take half the time. A pixel may be rounded the other way.
+"""Resizes luma with matrix products. The result may differ from Pillow's by one level.
 
-Levels are whole, and weights are multiples of 2⁻¹⁶, so float32 holds every sum exactly. The pixels are therefore the
+Stored bundles and camera state depend on these exact pixels, so Pillow's resize can't replace this one without a new
+preprocessing version.
+
+Levels are integers and weights are multiples of 2⁻¹⁶, so float32 holds every sum exactly. The pixels are therefore the
 same on every machine, in whatever order its BLAS adds.
 """
 
@@ -29,14 +32,15 @@ def hamming(distance: NDArray[np.float64]) -> NDArray[np.float64]:
 
 
 class Reduced(NamedTuple):
-    """A picture that was reduced by whole pixels, to be resized from there."""
+    """Holds a picture that was downscaled by an integer factor, ready for the final resize."""
 
     picture: Image.Image
     extent: tuple[float, float]  # its size, with the last column and row counted by how full they are
 
     @classmethod
     def of(cls, picture: Image.Image, least_width: int, least_height: int) -> Self:
-        across, down = picture.width // least_width or 1, picture.height // least_height or 1
+        across = picture.width // least_width or 1
+        down = picture.height // least_height or 1
         extent = picture.width / across, picture.height / down
         return cls(picture.reduce((across, down)) if across * down > 1 else picture, extent)
 
@@ -44,7 +48,7 @@ class Reduced(NamedTuple):
 def resampled(
     luma: NDArray[np.uint8], extent: tuple[float, float], size: tuple[int, int], kernel: Kernel
 ) -> NDArray[np.uint8]:
-    """Across and then down, with a rounding after each, as Pillow does it."""
+    """Resizes horizontally and then vertically, rounding after each pass as Pillow does."""
     columns = _rounded(_down(luma.astype(np.float32).T, _bands(extent[0], size[0], kernel)))
     return _rounded(_down(columns.T, _bands(extent[1], size[1], kernel))).astype(np.uint8)
 
@@ -55,8 +59,12 @@ def luma_of(picture: Image.Image) -> NDArray[np.uint8]:
 
 
 def reserve_workspace() -> None:
-    """Before any image: OpenBLAS would end the process if a large one had left no room for it."""
-    np.matmul(square := np.ones((128, 128), np.float32), square.copy())
+    """Makes OpenBLAS allocate its workspace now.
+
+    It would abort the process if a large image had left no room for it.
+    """
+    square = np.ones((128, 128), np.float32)
+    np.matmul(square, square.copy())
 
 
 class _Band(NamedTuple):
@@ -79,9 +87,11 @@ def _rounded(values: Floats) -> Floats:
 
 @lru_cache(maxsize=256)
 def _bands(extent: float, count: int, kernel: Kernel) -> list[_Band]:
-    """The matrix from `extent` lines to `count`, without most of its zeros."""
-    scale, length = extent / count, int(np.ceil(extent))
-    reach, middles = max(scale, 1), (np.arange(count)[:, None] + 0.5) * scale
+    """Returns the matrix that resizes `extent` lines to `count`, as bands that omit most of its zeros."""
+    scale = extent / count
+    length = int(np.ceil(extent))
+    reach = max(scale, 1)
+    middles = (np.arange(count)[:, None] + 0.5) * scale
     lines = (middles - reach + 0.5).astype(int).clip(0) + np.arange(int(2 * reach) + 1)
     distances = np.abs(lines + 0.5 - middles) / reach
     totals = np.where((distances < 1) & (lines < length), kernel(distances), 0).cumsum(axis=1)
@@ -89,7 +99,8 @@ def _bands(extent: float, count: int, kernel: Kernel) -> list[_Band]:
     steps = np.diff(np.rint(totals / totals[:, -1:] * WEIGHT_STEPS), axis=1, prepend=0)
     matrix = np.zeros((count, lines[-1, -1] + 1), np.float32)
     np.put_along_axis(matrix, lines, steps / WEIGHT_STEPS, axis=1)
-    bands, step = [], max(LEAST_BAND_OUTPUTS, int(BAND_INPUTS / scale))
+    bands = []
+    step = max(LEAST_BAND_OUTPUTS, int(BAND_INPUTS / scale))
     for start in range(0, count, step):
         outputs = slice(start, min(start + step, count))
         inputs = slice(int(lines[start, 0]), min(int(lines[outputs.stop - 1, -1]) + 1, length))

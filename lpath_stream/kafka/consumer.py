@@ -1,4 +1,4 @@
-"""Reads partitions, and makes sure that an offset still means what it did."""
+"""Reads partitions, and detects a topic that was truncated or recreated."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, cast
@@ -18,7 +18,7 @@ from lpath_stream.kafka.client_fixes import (
     unread_offsets,
 )
 from lpath_stream.kafka.cluster import Cluster
-from lpath_stream.kafka.failures import our_errors
+from lpath_stream.kafka.failures import translate_errors
 from lpath_stream.kafka.topic_admin import TopicInfo, printed_id
 
 log = get_logger(__name__)
@@ -48,28 +48,32 @@ class Commit(NamedTuple):
 
 
 class TopicChangedError(LPathError):
-    """Going on would mix the offsets of two different logs."""
+    """The topic was truncated or recreated, so continuing would mix the offsets of two different logs."""
 
 
 class Consumer:
-    """Unless `settings` say otherwise it reads only what was committed, and it never commits by itself."""
+    """Reads partitions, by default with `read_committed`. It never commits offsets automatically."""
 
     def __init__(self, cluster: Cluster, **settings: Any) -> None:
-        self._cluster, self.client = cluster, cluster.consumer(**settings)
+        self._cluster = cluster
+        self.client = cluster.consumer(**settings)
 
-    @our_errors()
+    @translate_errors()
     def close(self) -> None:
         self.client.close(autocommit=False, timeout_ms=REQUEST_MS)
 
     def assign(self, partitions: Iterable[Partition]) -> None:
-        self.client.assign(_theirs(partitions))
+        self.client.assign(_topic_partitions(partitions))
 
     def seek(self, partition: Partition, offset: int) -> None:
         self.client.seek(TopicPartition(*partition), offset)
 
-    @our_errors()
+    @translate_errors()
     def poll(self, timeout_ms: float, most: int | None = None) -> list[Record] | None:
-        """None where a partition has no position, or retention has deleted it: seek, and poll again."""
+        """Returns the next records.
+
+        None means that a partition has no position, or that retention has deleted it: seek, and poll again.
+        """
         try:
             polled = self.client.poll(timeout_ms=timeout_ms, max_records=most)
         except (NoOffsetForPartitionError, OffsetOutOfRangeError):
@@ -80,38 +84,42 @@ class Consumer:
             for r in records
         ]
 
-    @our_errors()
+    @translate_errors()
     def position(self, partition: Partition, timeout_ms: int = REQUEST_MS) -> int | None:
         return cast(int | None, self.client.position(TopicPartition(*partition), timeout_ms=timeout_ms))
 
     def has_fetched(self, partition: Partition) -> bool:
         return self.client.highwater(TopicPartition(*partition)) is not None
 
-    @our_errors()
+    @translate_errors()
     def spans(self, partitions: Iterable[Partition]) -> dict[Partition, range]:
-        """The offsets that each partition holds now, up to its first open transaction."""
-        if not (asked := _theirs(partitions)):
+        """Returns the range of offsets that each partition holds now, up to its first open transaction."""
+        if not (asked := _topic_partitions(partitions)):
             return {}
         starts = self.client.beginning_offsets(asked, timeout_ms=REQUEST_MS)
         ends = self.client.end_offsets(asked, timeout_ms=REQUEST_MS)
         return {Partition(*partition): range(starts[partition], ends[partition]) for partition in asked}
 
-    @our_errors()
+    @translate_errors()
     def offsets_at(self, partitions: Iterable[Partition], time: int) -> dict[Partition, int]:
-        """Each partition's first record from this time on, in ms. One that has none is left out."""
-        found = self.client.offsets_for_times(dict.fromkeys(_theirs(partitions), time), timeout_ms=REQUEST_MS)
+        """Returns each partition's first offset at or after `time`, in ms. A partition that has none is left out."""
+        found = self.client.offsets_for_times(dict.fromkeys(_topic_partitions(partitions), time), timeout_ms=REQUEST_MS)
         return {Partition(*partition): place.offset for partition, place in found.items() if place}
 
-    @our_errors()
+    @translate_errors()
     def partitions_of(self, topic: str) -> set[Partition]:
         return {Partition(topic, index) for index in self.client.partitions_for_topic(topic) or ()}
 
-    @our_errors()
+    @translate_errors()
     def committed(self, partitions: Iterable[Partition], timeout_ms: int = REQUEST_MS) -> dict[int, Commit | None]:
-        """Of the group, by partition. It waits for an open transaction of a partition's last owner."""
+        """Returns the group's committed offsets by partition.
+
+        It waits for any open transaction of the previous owner.
+        """
         forget_offset_requests(self.client)
         found = {
-            p.partition: self.client.committed(p, metadata=True, timeout_ms=timeout_ms) for p in _theirs(partitions)
+            p.partition: self.client.committed(p, metadata=True, timeout_ms=timeout_ms)
+            for p in _topic_partitions(partitions)
         }
         return {index: commit and Commit(commit.offset, commit.metadata or "") for index, commit in found.items()}
 
@@ -123,7 +131,7 @@ class Consumer:
 
 
 class GroupMember(Consumer):
-    """`room` tells how many more bytes a poll may unpack."""
+    """Reads a topic as a member of a consumer group. `room` returns how many more bytes a poll may decompress."""
 
     def __init__(self, cluster: Cluster, topic: str, room: Callable[[], int], **settings: Any) -> None:
         assignor = CooperativeAssignor(lambda: self.client.assignment())
@@ -135,7 +143,7 @@ class GroupMember(Consumer):
         return sorted(Partition(*partition) for partition in self.client.assignment())
 
     def membership(self) -> object | None:
-        """What a transaction is fenced by. None unless the group is stable."""
+        """Returns the group metadata that fences a transaction, or None unless the group is stable."""
         member = self.client.group_metadata()
         # With a negative generation the broker would take a commit without checking who owns the partition.
         return member if member.state == MemberState.STABLE and member.generation_id >= 0 else None
@@ -143,9 +151,9 @@ class GroupMember(Consumer):
     def known_lags(self) -> dict[int, int]:
         return unread_offsets(self.client)
 
-    @our_errors()
+    @translate_errors()
     def commit(self, commits: Mapping[Partition, Commit], timeout_ms: int = REQUEST_MS) -> None:
-        self.client.commit(their_commits(commits), timeout_ms=timeout_ms)
+        self.client.commit(client_offsets(commits), timeout_ms=timeout_ms)
 
 
 def check_same_topic(topic: TopicInfo, id_now: str | None) -> None:
@@ -169,9 +177,9 @@ def resume_at(wanted: int | None, span: range, partition: Partition) -> int:
     return max(wanted, span.start)
 
 
-def their_commits(commits: Mapping[Partition, Commit]) -> dict[TopicPartition, OffsetAndMetadata]:
+def client_offsets(commits: Mapping[Partition, Commit]) -> dict[TopicPartition, OffsetAndMetadata]:
     return {TopicPartition(*partition): OffsetAndMetadata(*commit) for partition, commit in commits.items()}
 
 
-def _theirs(partitions: Iterable[Partition]) -> list[TopicPartition]:
+def _topic_partitions(partitions: Iterable[Partition]) -> list[TopicPartition]:
     return [TopicPartition(*partition) for partition in sorted(partitions)]

@@ -8,10 +8,11 @@ from kafka.errors import KafkaError
 
 from lpath_stream.kafka.client_fixes import close_producer, limit_requests, limit_transaction_waits
 from lpath_stream.kafka.cluster import Cluster
-from lpath_stream.kafka.consumer import Commit, Partition, their_commits
-from lpath_stream.kafka.failures import our_errors
+from lpath_stream.kafka.consumer import Commit, Partition, client_offsets
+from lpath_stream.kafka.failures import translate_errors
 
-MAX_UNACKNOWLEDGED_BYTES, RECORD_OVERHEAD_BYTES = 32 * 2**20, 256
+MAX_UNACKNOWLEDGED_BYTES = 32 * 2**20
+RECORD_OVERHEAD_BYTES = 256
 DELIVERY_TIMEOUT_MS = 30_000
 REQUEST_TIMEOUT_MS = 25_000  # Azure Event Hubs may take 20 s to answer
 MAX_REQUEST_BYTES = 1_000_000  # and takes 1,046,528 with all the framing
@@ -19,7 +20,10 @@ CLOSE_SECONDS = 2
 
 
 class BatchProducer:
-    """With a `transactional_id`, a batch is a transaction. Once a call has failed, it may only be closed."""
+    """Writes batches, each as a transaction if it has a `transactional_id`.
+
+    After a failed call, it may only be closed.
+    """
 
     def __init__(self, cluster: Cluster, max_message_bytes: int, transactional_id: str | None, timeout: int) -> None:
         self.step_seconds = (timeout if transactional_id else max(timeout, REQUEST_TIMEOUT_MS // 1000)) + 2
@@ -38,18 +42,18 @@ class BatchProducer:
         )
         limit_requests(self._client, MAX_REQUEST_BYTES)
 
-    @our_errors()
+    @translate_errors()
     def init_transactions(self) -> None:
         limit_transaction_waits(self._client, self.step_seconds)
         self._client.init_transactions()
 
-    @our_errors()
+    @translate_errors()
     def begin(self) -> None:
         self._client.begin_transaction()
 
-    @our_errors()
+    @translate_errors()
     def deliver(self, messages: Iterable[tuple[str, bytes | None, bytes | None, int | None]]) -> list[tuple[int, int]]:
-        """Takes each one's topic, key, value and any partition that it must go to. Returns its partition and offset."""
+        """Sends (topic, key, value, partition or None) tuples, and returns the partition and offset of each."""
         sent = []
         try:
             for topic, key, value, partition in messages:
@@ -60,9 +64,9 @@ class BatchProducer:
         # Neither `flush` nor a commit reports a record that expired.
         return [(place.partition, place.offset) for place in (future.get(self.step_seconds) for future in sent)]
 
-    @our_errors()
+    @translate_errors()
     def commit(self, commits: Mapping[Partition, Commit], membership: object) -> None:
-        self._client.send_offsets_to_transaction(their_commits(commits), membership)
+        self._client.send_offsets_to_transaction(client_offsets(commits), membership)
         self._client.commit_transaction()
 
     def close(self) -> None:
@@ -70,7 +74,7 @@ class BatchProducer:
 
 
 class StreamProducer:
-    """For any number of records. It bounds the memory of those that wait, which kafka-python does not."""
+    """Writes any number of records, and bounds the memory of unacknowledged ones, which kafka-python does not."""
 
     def __init__(self, cluster: Cluster, limit: int) -> None:
         self._client = cluster.producer(
@@ -80,7 +84,7 @@ class StreamProducer:
         self._waiting: deque[tuple[Any, int]] = deque()
         self._bytes = self.acknowledged = 0
 
-    @our_errors()
+    @translate_errors()
     def send(
         self,
         topic: str,
@@ -94,7 +98,7 @@ class StreamProducer:
         self._bytes += len(value) + RECORD_OVERHEAD_BYTES
         self.flush(MAX_UNACKNOWLEDGED_BYTES)
 
-    @our_errors()
+    @translate_errors()
     def flush(self, down_to_bytes: int = 0) -> None:
         while self._waiting and (self._bytes > down_to_bytes or self._waiting[0][0].is_done):
             future, size = self._waiting.popleft()

@@ -1,4 +1,4 @@
-"""The feature pass on a CPU, in half the time of torch and without its memory."""
+"""Runs the feature pass in ONNX Runtime on a CPU, in half the time of torch and without loading it."""
 
 import os
 from collections.abc import Callable
@@ -18,17 +18,19 @@ from lpath_stream.inputs.preprocessing import Pixels
 CHUNK_BYTES = 64 * 3072  # of pixels: the activations of more fall out of the cache
 LEAST_CHUNK_SIZE = 32  # each of a graph's hundreds of operators has a cost of its own
 MOBILENET_CHUNK_SIZE = 16
-FATAL = 4  # it would print past our log, and it raises its errors too
+FATAL = 4  # ONNX Runtime's own log would bypass ours, and its errors are raised anyway
 
 
 class OnnxEngine:
     device = "cpu"
 
     def __init__(self, graphs: dict[str, NDArray[Any]], in_torch: Callable[[], Engine], has_mobilenet: bool) -> None:
-        """`in_torch` does what only `explain` needs."""
-        self._rows, self._in_torch = _session(graphs[ROWS]), in_torch
+        """Loads the graphs. `in_torch` makes an engine for reconstructions, which only `explain` needs."""
+        self._rows = _session(graphs[ROWS])
+        self._in_torch = in_torch
         self.mapped_groups = {group: _session(graph) for group, graph in part_of(graphs, HEAT_MAPS).items()}
-        self._threads, self._has_mobilenet = thread_count(), has_mobilenet
+        self._threads = thread_count()
+        self._has_mobilenet = has_mobilenet
 
     def rows(self, pixels: Pixels) -> NDArray[np.float32]:
         return self._run(self._rows, pixels)
@@ -54,12 +56,11 @@ class OnnxEngine:
 
 
 def _session(graph: NDArray[np.uint8]) -> onnxruntime.InferenceSession:
-    """A graph is data: no library of custom operators is registered, and it can name no file to read."""
+    """Loads an untrusted graph safely: no custom operators are registered, and it can't read external files."""
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, FATAL
+    options.intra_op_num_threads = 1
+    options.log_severity_level = FATAL
     options.enable_mem_pattern = False  # it would keep a plan, and a block of memory, for each size of batch
     options.add_session_config_entry("session.model_external_initializers_file_folder_path", os.devnull)
-    session = onnxruntime.InferenceSession(graph.tobytes(), options, ["CPUExecutionProvider"], enable_fallback=False)
-    session._model_bytes = None  # kept only to fall back to another provider
-    return session
+    return onnxruntime.InferenceSession(graph.tobytes(), options, ["CPUExecutionProvider"], enable_fallback=False)

@@ -1,4 +1,4 @@
-"""Rewrites of the extractor's layers that compute the same function in less time."""
+"""Replaces the extractor's layers with faster ones that compute the same function."""
 
 from functools import cache
 
@@ -11,14 +11,15 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from lpath_stream.features.distances import Distance, MahalanobisDistance, log_root
 from lpath_stream.features.extractor import Extractor
-from lpath_stream.features.pretrained.products import packed, quick_linear
+from lpath_stream.features.pretrained.onednn import fast_linear, packed
 
 TRIANGLE_BLOCK = 256
 
 
 def tune(extractor: Extractor, device: torch.device) -> None:
     for vae in extractor.vaes.values():
-        vae.encoder, vae.decoder = fold_batch_norm(vae.encoder), fold_batch_norm(vae.decoder)
+        vae.encoder = fold_batch_norm(vae.encoder)
+        vae.decoder = fold_batch_norm(vae.decoder)
     if device.type != "cpu":  # on a GPU the rest would only launch more kernels
         return
     for vae in extractor.vaes.values():
@@ -31,7 +32,7 @@ def tune(extractor: Extractor, device: torch.device) -> None:
     for module in list(extractor.embedding.modules()) if extractor.embedding else ():
         for name, layer in module.named_children():
             if type(layer) is nn.Linear:
-                setattr(module, name, QuickLinear(layer))
+                setattr(module, name, OneDnnLinear(layer))
 
 
 def fold_batch_norm(layers: nn.Sequential) -> nn.Sequential:
@@ -47,49 +48,52 @@ def fold_batch_norm(layers: nn.Sequential) -> nn.Sequential:
     return nn.Sequential(*folded)
 
 
-class QuickLinear(nn.Module):
+class OneDnnLinear(nn.Module):
     def __init__(self, layer: nn.Linear) -> None:
         super().__init__()
-        self.weight, self.bias = packed(layer.weight), layer.bias
+        self.weight = packed(layer.weight)
+        self.bias = layer.bias
 
     def forward(self, vectors: Tensor) -> Tensor:
-        return quick_linear(vectors, self.weight, self.bias)
+        return fast_linear(vectors, self.weight, self.bias)
 
 
 class SubPixel(nn.Module):
-    """A 4 x 4 transposed convolution of stride 2, as a 2 x 2 convolution with an output for each of four places."""
+    """Computes a 4 x 4 transposed convolution of stride 2 as a 2 x 2 convolution followed by a pixel shuffle."""
 
     def __init__(self, layer: nn.ConvTranspose2d) -> None:
         super().__init__()
         assert layer.bias is not None
         inputs, outputs = layer.weight.shape[:2]
-        taps = (
-            layer.weight.detach().reshape(inputs, outputs, 2, 2, 2, 2).flip(2, 3, 4, 5)
-        )  # (in, out, tap, place, tap, place)
+        # (in, out, tap, sub-pixel, tap, sub-pixel)
+        taps = layer.weight.detach().reshape(inputs, outputs, 2, 2, 2, 2).flip(2, 3, 4, 5)
         self.weight = nn.Buffer(taps.permute(3, 5, 1, 0, 2, 4).reshape(4 * outputs, inputs, 2, 2))
         self.bias = nn.Buffer(layer.bias.detach().repeat(4))
 
     def forward(self, planes: Tensor) -> Tensor:
-        count, (height, width) = planes.shape[0], map(int, planes.shape[2:])  # in a trace, only the count may vary
+        count = planes.shape[0]
+        height, width = map(int, planes.shape[2:])  # in a trace, only the count may vary
         places = conv2d(planes, self.weight, self.bias, padding=1).permute(0, 2, 3, 1)
         order = torch.from_numpy(_pixel_order(height, width))
-        pixels = places.reshape(count, -1, channels := len(self.bias) // 4).index_select(1, order)
+        channels = len(self.bias) // 4
+        pixels = places.reshape(count, -1, channels).index_select(1, order)
         return pixels.view(count, 2 * height, 2 * width, channels).permute(0, 3, 1, 2)
 
 
 @cache
 def _pixel_order(height: int, width: int) -> NDArray[np.int64]:
-    """The output pixel (2y + a, 2x + b) is the place (a, b) of the position (y + a, x + b)."""
+    """Returns the shuffle's indices: output pixel (2y + a, 2x + b) is sub-pixel (a, b) of position (y + a, x + b)."""
     y, a, x, b = np.indices((height, 2, width, 2), np.int64)
     return np.ravel(4 * ((y + a) * (width + 1) + x + b) + 2 * a + b)
 
 
 class TriangularMahalanobis(Distance):
-    """The whitener is upper triangular, so blocks of its columns can leave out their zeros."""
+    """Computes the Mahalanobis distance in blocks, skipping the zeros of the upper triangular whitener."""
 
     def __init__(self, plain: MahalanobisDistance) -> None:
         super().__init__()
-        self._mean, starts = plain.mean, range(0, len(plain.whitener), TRIANGLE_BLOCK)
+        self._mean = plain.mean
+        starts = range(0, len(plain.whitener), TRIANGLE_BLOCK)
         self._blocks = [plain.whitener[: at + TRIANGLE_BLOCK, at : at + TRIANGLE_BLOCK].contiguous() for at in starts]
 
     def forward(self, vectors: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Which named fault the whole picture has, and whether it is like any picture with such a fault."""
+"""Classifies which named fault the whole image has, and measures how far it is from every class."""
 
 import torch
 from torch import Tensor
@@ -10,9 +10,9 @@ from lpath_stream.features.corruptions import named
 from lpath_stream.features.corruptions.copies import Corruption
 from lpath_stream.features.fault_classifier import FaultClassifier, FaultMisfit
 from lpath_stream.features.group import Group, Inputs, Words
+from lpath_stream.features.handcrafted import halved
 from lpath_stream.features.norms import Columns
 from lpath_stream.features.pretrained.mobilenet import channel_means, channel_peaks
-from lpath_stream.features.traits import halved
 
 LEAST_COPIES, MOST_COPIES, MOST_FLIPS = 500, 1000, 5000  # a flip can be told only by what the pictures show
 # A fault that is plain in every copy costs few false alarms, and gets a high prior. In a large picture, blur and
@@ -63,7 +63,7 @@ def measure(inputs: Inputs) -> Columns:
 
 
 def _arrangement(inputs: Inputs, layout: Tensor) -> list[Tensor]:
-    """What lies where, which tells a turned picture."""
+    """Returns features of the spatial layout, which reveal a flipped or rotated image."""
     if not inputs.config.has_mobilenet:
         return [layout.flatten(1) / 64]
     *early, middle, late, last = inputs.feature_maps().stages
@@ -76,16 +76,20 @@ def _quarters(planes: Tensor) -> Tensor:
 
 
 def _extreme_patches(layout: Tensor) -> Tensor:
-    """How black the darkest patch is, how white the brightest, and how flat the flattest."""
+    """Measures how dark the darkest patch is, how bright the brightest, and how flat the flattest."""
     extremes = []
     for side in PATCH_SIDES:
-        highest, lowest = max_pool2d(layout, side, 1).flatten(1), -max_pool2d(-layout, side, 1).flatten(1)
+        highest = max_pool2d(layout, side, 1).flatten(1)
+        lowest = -max_pool2d(-layout, side, 1).flatten(1)
         extremes += [highest.amin(dim=1) + 1, 256 - lowest.amax(dim=1), (highest - lowest).amin(dim=1) + 0.5]
     return torch.stack(extremes, dim=1).log()
 
 
 def _levels(channels: Tensor) -> Tensor:
-    """How bright the brightest value is, and how weak the weakest channel. A photo by night still has its lamps."""
+    """Measures the brightest value and the weakest channel.
+
+    Unlike an underexposed photo, a night scene has bright lamps.
+    """
     peaks, means = channels.amax(dim=2) + 1, channels.mean(dim=2) + 1
     balances = (values.amin(dim=1) / values.amax(dim=1) for values in (peaks, means))
     return torch.stack([peaks.amax(dim=1), peaks.amin(dim=1), *balances], dim=1).log()

@@ -1,8 +1,8 @@
-"""How much more the tiles' spectrum is like that of damaged copies than like that of the normal images."""
+"""Classifies the tiles' DCT spectrum as normal or as corrupted."""
 
 import torch
 
-from lpath_stream.features.contrast import Contrast
+from lpath_stream.features.contrast import CorruptionClassifier
 from lpath_stream.features.group import Group, Inputs
 from lpath_stream.features.norms import Columns
 from lpath_stream.features.tile_spectra import LEAST_ENERGY, softness
@@ -20,5 +20,5 @@ GROUP = Group(
     lambda config: WORDS,
     measure,
     "tiles",
-    {"grain_odds": Contrast},
+    {"grain_odds": CorruptionClassifier},
 )

@@ -1,4 +1,4 @@
-"""Which fault the pixels have, by tiles at the image's own resolution. Reducing a photo erases these faults."""
+"""Classifies pixel-level faults from tiles at the image's own resolution, since downscaling erases them."""
 
 import math
 from itertools import pairwise
@@ -11,9 +11,9 @@ from lpath_stream.features.corruptions import tiles
 from lpath_stream.features.corruptions.copies import Corruption
 from lpath_stream.features.fault_classifier import FaultClassifier
 from lpath_stream.features.group import Group, Inputs
+from lpath_stream.features.handcrafted import cosines
 from lpath_stream.features.norms import Columns
 from lpath_stream.features.tile_spectra import LEAST_ENERGY, softness
-from lpath_stream.features.traits import cosines
 from lpath_stream.inputs.tiles import JPEG_BLOCK, TILE_SIDE
 
 COPIES = 1500
@@ -47,15 +47,16 @@ def measure(inputs: Inputs) -> Columns:
 
 
 def _block_energies(planes: Tensor) -> Tensor:
-    """(B, blocks, patterns), tile by tile."""
-    count, across = int(planes.shape[1]), TILE_SIDE // JPEG_BLOCK
+    """Returns the squared DCT coefficients of each block, (B, blocks, coefficients), in tile order."""
+    count = int(planes.shape[1])
+    across = TILE_SIDE // JPEG_BLOCK
     blocks = planes.reshape(-1, count * across, JPEG_BLOCK, across, JPEG_BLOCK).transpose(2, 3)
     basis = cosines(JPEG_BLOCK, planes.device)
     return ((blocks.reshape(-1, count * across**2, JPEG_BLOCK**2).float() - 128) @ torch.kron(basis, basis)).square()
 
 
 def _extreme_blocks(energies: Tensor) -> list[Tensor]:
-    """Noise shows in the flattest places, and blur in the sharpest."""
+    """Summarises the flattest and the sharpest blocks, because noise shows in the former and blur in the latter."""
     places = torch.arange(JPEG_BLOCK, device=energies.device)
     waves = (places[:, None] ** 2 + places**2).flatten()
     rings = torch.stack([(waves > low**2) & (waves <= high**2) for low, high in pairwise(RINGS)]).float()

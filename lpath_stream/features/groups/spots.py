@@ -1,4 +1,4 @@
-"""The texture of each cell of a grid, against the same cell of the normal images."""
+"""Compares the texture of each cell of a grid with the same cell of the normal images."""
 
 import math
 
@@ -8,8 +8,8 @@ from torch.nn.functional import pad
 
 from lpath_stream.features.distances import CellDistance
 from lpath_stream.features.group import Group, Inputs
+from lpath_stream.features.handcrafted import cosines, halved
 from lpath_stream.features.norms import Columns
-from lpath_stream.features.traits import cosines, halved
 
 WORDS = {"log_spot_distance": ("a patch whose texture stands out more", "a more even texture")}
 CELLS_A_SIDE = 8
@@ -18,24 +18,25 @@ HOTTEST = 5  # standard deviations; a normal cell lies one away
 
 
 def measure(inputs: Inputs) -> Columns:
-    """(B, cells, 6): how much each cell bends down, across and both ways, at two scales."""
+    """Returns (B, cells, 6): each cell's vertical, horizontal and mixed second differences, at two scales."""
     plane = inputs.parts.plane[..., 0].float()
     energies = _by_differences(plane[:, None]) if inputs.config.version == 1 else _by_cosines(plane)
     return {"log_spot_distance": (energies + LEAST_ENERGY).log() / 2}
 
 
 def _by_cosines(plane: Tensor) -> Tensor:
-    """Each cell alone, which takes a fifth of the time."""
+    """Computes the energies from each cell's DCT, in a fifth of the time of `_by_differences`."""
     length = int(plane.shape[1])
     side = length // CELLS_A_SIDE
-    basis, (down, across) = cosines(side, plane.device), _gains(side, plane.device)
+    basis = cosines(side, plane.device)
+    (down, across) = _gains(side, plane.device)
     energies = (basis.T @ (plane.reshape(-1, side) @ basis).view(-1, side, length)).square()
     by_row = (down @ energies).view(-1, CELLS_A_SIDE, len(down), CELLS_A_SIDE, side)
     return (by_row * across[:, None]).sum(dim=4).transpose(2, 3).flatten(1, 2)
 
 
 def _gains(side: int, device: torch.device) -> tuple[Tensor, Tensor]:
-    """How much of each pattern's energy each of the six bends keeps, down and across: (6, side) each."""
+    """Returns the frequency responses of the six second differences, vertical and horizontal: (6, side) each."""
     angles = torch.arange(side, device=device) * (math.pi / side)
     down, across = [], []
     for step, kept in (
@@ -52,9 +53,10 @@ def _by_differences(plane: Tensor) -> Tensor:
     energies = []
     for level in (plane, halved(plane)):
         padded = pad(level, (1, 1, 1, 1), mode="replicate")  # several times slower if channels come last
-        down, across = padded[..., 1:].diff(dim=2), padded[:, :, 1:-1].diff(dim=3)
-        bends = (down[..., :-1].diff(dim=2), across.diff(dim=3), down[:, :, 1:].diff(dim=3))
-        energies += [_cell_means(bend.square_()) for bend in bends]
+        down = padded[..., 1:].diff(dim=2)
+        across = padded[:, :, 1:-1].diff(dim=3)
+        differences = (down[..., :-1].diff(dim=2), across.diff(dim=3), down[:, :, 1:].diff(dim=3))
+        energies += [_cell_means(difference.square_()) for difference in differences]
     return torch.cat(energies, dim=1).flatten(2).transpose(1, 2)
 
 

@@ -1,4 +1,7 @@
-"""Distances of an image's patches from normal ones. Vectors are (B, patches, D), of length 1, or 0 for no patch."""
+"""Measures the distances of an image's patches from normal ones.
+
+Vectors are (B, patches, D) and have unit length. A zero vector is padding.
+"""
 
 import math
 
@@ -6,10 +9,10 @@ import torch
 from torch import Tensor
 
 from lpath_stream.features.distances import Distance, MahalanobisDistance, log_root
-from lpath_stream.features.pretrained.products import quick_linear
+from lpath_stream.features.pretrained.onednn import fast_linear
 
-# A count and not a share, since a flaw is no larger in a larger picture.
-ODDEST = 16
+# A count and not a share, since a defect is no larger in a larger picture.
+TOP_PATCHES = 16
 MEMORY_SIZE, ROUNDS = 4096, 8
 SAMPLED_PATCHES = 20_000
 
@@ -17,58 +20,56 @@ SAMPLED_PATCHES = 20_000
 class PatchDistance(Distance):
     usual: Tensor  # the statistic of the median normal image
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.register_buffer("usual", torch.zeros(1))
-
     def forward(self, vectors: Tensor) -> Tensor:
-        return _oddest(self.by_place(vectors))
+        return _top_mean(self.by_place(vectors))
 
     def heat(self, vectors: Tensor) -> Tensor:
-        """0 at the square of a normal image's oddest patches, and 1 at twice that."""
+        """Scales squared distances so that a normal image's top patches give 0, and twice their value gives 1."""
         return self.by_place(vectors) / (2 * self.usual).exp() - 1
 
 
 class PatchMemory(PatchDistance):
-    """The angle to the nearest in a memory of normal patches, whose size doesn't grow with the set."""
+    """Gives the cosine distance to the nearest patch in a memory bank of fixed size."""
 
     bank: Tensor
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.register_buffer("bank", torch.empty(0))
-
     def by_place(self, vectors: Tensor) -> Tensor:
-        nearest = torch.stack([quick_linear(image, self.bank).amax(dim=1) for image in vectors])
+        nearest = torch.stack([fast_linear(image, self.bank).amax(dim=1) for image in vectors])
         return (2 - 2 * nearest) * _is_patch(vectors)
 
     def cross_fit(self, vectors: Tensor, folds: Tensor) -> Tensor:
-        """Each round draws the patches that the memory so far covers worst, as k-means++ does.
+        """Fills the memory bank, and returns each image's out-of-fold distance.
 
-        That keeps rare normal patches, which a plain sample would lose. Its products also give each patch's
-        distance from those of other folds, so choosing and cross-fitting cost no more than scoring.
+        Each round draws the patches that the bank so far covers worst, as k-means++ does. That keeps rare normal
+        patches, which a uniform sample would lose. The same products give each patch's distance from those of other
+        folds, so selection and cross-fitting cost no more than scoring.
         """
-        is_patch, generator, banks = _is_patch(vectors), torch.Generator().manual_seed(0), list[Tensor]()
-        free, squares = is_patch.clone(), torch.full(is_patch.shape, 4.0)
+        is_patch = _is_patch(vectors)
+        generator = torch.Generator().manual_seed(0)
+        banks = list[Tensor]()
+        free = is_patch.clone()
+        squares = torch.full(is_patch.shape, 4.0)
         unseen = squares.clone()
         while len(banks) < ROUNDS and (count := min(MEMORY_SIZE // ROUNDS, int(free.sum()))):
             waits = torch.empty_like(squares).exponential_(generator=generator) / (squares.square() + 1e-12)
             drawn = waits.masked_fill_(~free, math.inf).flatten().topk(count, largest=False).indices
-            images, places = drawn // free.shape[1], drawn % free.shape[1]
+            images = drawn // free.shape[1]
+            places = drawn % free.shape[1]
             free[images, places] = False
             banks.append(vectors[images, places].float())
             for index, image in enumerate(vectors):
-                cosines = quick_linear(image.float(), banks[-1])
+                cosines = fast_linear(image.float(), banks[-1])
                 squares[index].clamp_(max=2 - 2 * cosines.amax(dim=1))
                 cosines.index_fill_(1, (folds[images] == folds[index]).nonzero()[:, 0], -1)
                 unseen[index].clamp_(max=2 - 2 * cosines.amax(dim=1))
-        distances = _oddest(unseen * is_patch)
-        self.bank, self.usual = torch.cat(banks), distances.median()[None]
+        distances = _top_mean(unseen * is_patch)
+        self.bank = torch.cat(banks)
+        self.usual = distances.median()[None]
         return distances
 
 
 class PatchGaussian(PatchDistance):
-    """The Mahalanobis distance from all normal patches, which does better than a memory on irregular textures."""
+    """Gives the Mahalanobis distance from all normal patches, which beats a memory bank on irregular textures."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -92,7 +93,7 @@ def _is_patch(vectors: Tensor) -> Tensor:
     return vectors[..., 0].ne(0) | vectors[..., -1].ne(0)
 
 
-def _oddest(squares: Tensor) -> Tensor:
-    """The nth oddest patch weighs 1 / n, so that both a flaw within one patch and a faint, wide one count."""
-    weights = 1 / torch.arange(1, ODDEST + 1, device=squares.device)
-    return log_root((squares.topk(ODDEST, dim=1).values * weights).sum(dim=1) / weights.sum())
+def _top_mean(squares: Tensor) -> Tensor:
+    """Averages the largest distances with weights of 1 / rank, so that both tiny and faint, wide defects count."""
+    weights = 1 / torch.arange(1, TOP_PATCHES + 1, device=squares.device)
+    return log_root((squares.topk(TOP_PATCHES, dim=1).values * weights).sum(dim=1) / weights.sum())

@@ -1,7 +1,7 @@
-"""The principal axes of a set of images, in a form that is cheap to apply and can be learnt from few images.
+"""Fits the principal axes of a set of images, in a separable form that is fast and needs few images.
 
-An axis is a pattern down, times one across, times a colour: three small products in place of one large one. The
-strongest of those are then mixed freely, as many as the images can tell apart.
+An axis is the product of a vertical pattern, a horizontal pattern and a colour, so three small matrix products replace
+one large one. A full PCA then mixes the strongest of those axes, as many as the number of images supports.
 """
 
 from collections.abc import Callable, Iterable
@@ -34,8 +34,9 @@ class Axes(nn.Module):
             self.register_buffer(name, torch.empty(0, dtype=torch.long))
 
     def project(self, images: Tensor) -> Tensor:
-        """(B, C, H, W) to (B, axes)."""
-        products, mixed = self._products(images).gather(1, self.chosen.expand(images.shape[0], -1)), len(self.mixing)
+        """Maps images, (B, C, H, W), to their coordinates, (B, axes)."""
+        products = self._products(images).gather(1, self.chosen.expand(images.shape[0], -1))
+        mixed = len(self.mixing)
         return torch.cat([products[:, :mixed] @ self.mixing, products[:, mixed:]], dim=1)
 
     def restore(self, coordinates: Tensor) -> Tensor:
@@ -45,7 +46,10 @@ class Axes(nn.Module):
         return _transform(planes, self.colours.T, self.down.T, self.across.T) + self.mean
 
     def fit(self, batches: Callable[[], Iterable[Tensor]], count: int | None) -> None:
-        """Keeps `count` axes; left out, the fewest that hold nearly all the variance. Reads the images three times."""
+        """Keeps `count` axes, or by default the fewest that hold nearly all the variance.
+
+        It reads the images three times.
+        """
         images = self._fit_patterns(batches)
         variances = torch.stack([self._products(batch).square().sum(dim=0) for batch in batches()]).sum(dim=0) / images
         variances, order = variances.sort(descending=True, stable=True)
@@ -59,19 +63,22 @@ class Axes(nn.Module):
         if count is None:
             count = min(int((ranked.cumsum(0) < HELD_VARIANCE * ranked.sum()).sum()) + 1, int(MOST_SHARE * len(ranked)))
         kept = ranks[:count].sort().values
-        self.mixing, self.variances = mixing[:, kept[kept < mixed]], variances[kept]
+        self.mixing = mixing[:, kept[kept < mixed]]
+        self.variances = variances[kept]
         self.chosen = torch.cat([order[:mixed], order[kept[kept >= mixed]]])
         self.places = torch.full_like(order, len(self.chosen))
         self.places[self.chosen] = torch.arange(len(self.chosen))
 
     def _fit_patterns(self, batches: Callable[[], Iterable[Tensor]]) -> int:
-        """Returns the number of images."""
+        """Fits the mean and the colour, vertical and horizontal patterns, and returns the number of images."""
         origin = next(iter(batches())).mean(dim=0)  # near the mean, or rounding would swamp a still scene's variance
-        images, total = 0, torch.zeros(origin.shape, dtype=torch.float64)
+        images = 0
+        total = torch.zeros(origin.shape, dtype=torch.float64)
         scatters = [torch.zeros(side, side, dtype=torch.float64) for side in origin.shape]
         for batch in batches():
             centred = (batch - origin).contiguous()
-            images, total = images + len(batch), total + centred.sum(dim=0)
+            images = images + len(batch)
+            total = total + centred.sum(dim=0)
             for axis, scatter in enumerate(scatters):
                 scatter += _scatter(centred, axis + 1)
         self.mean = (origin + total / images).float().contiguous()
@@ -95,6 +102,6 @@ def _scatter(values: Tensor, axis: int) -> Tensor:
 
 
 def _eigen(covariance: Tensor) -> tuple[Tensor, Tensor]:
-    """Strongest first."""
+    """Returns the eigenvalues and eigenvectors, largest first."""
     variances, axes = torch.linalg.eigh(covariance)
     return variances.flip(0).clamp_min(0).float(), axes.flip(1).float().contiguous()

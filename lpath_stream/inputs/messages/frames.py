@@ -1,4 +1,4 @@
-"""Raw frames: bare pixel values, whose layout is a setting."""
+"""Reads raw frames, which are bare pixel values in a layout that the settings give."""
 
 import math
 from dataclasses import dataclass
@@ -58,7 +58,9 @@ class FrameLayout:
 
 
 def frame_layout(settings: SimpleNamespace) -> FrameLayout | YuvLayout | None:
-    shape, order, dtype = settings.frame_shape, settings.channel_order, settings.frame_dtype
+    shape = settings.frame_shape
+    order = settings.channel_order
+    dtype = settings.frame_dtype
     if not shape and (order or dtype != "uint8"):
         raise UsageError("--channel-order and --frame-dtype describe raw frames. Give their --frame-shape too.")
     if order not in YUV_ORDERS:

@@ -1,4 +1,4 @@
-"""Raw YUV frames, as cameras and video decoders give them: 8 bits, with colour at half the resolution."""
+"""Reads raw YUV frames, as cameras and video decoders give them: 8 bits, with chroma at half the resolution."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -48,7 +48,7 @@ class YuvLayout:
         return np.asarray(Image.merge("RGB", planes).convert("RGB", _matrix(*STANDARDS[self.standard])))
 
     def _planes(self, values: NDArray[np.uint8]) -> list[tuple[NDArray[np.uint8], int]]:
-        """Y, U and V, each with its number of rows."""
+        """Returns the Y, U and V planes, each with its number of rows."""
         height, width = self.shape
         if self.order in PACKED:
             y, u, v = PACKED[self.order]
@@ -63,6 +63,8 @@ class YuvLayout:
 
 def _matrix(red: float, blue: float, is_full: bool) -> tuple[float, ...]:
     luma, chroma, black = (1, 1, 0) if is_full else (255 / 219, 255 / 224, 16)
-    to_red, to_blue, green = 2 * (1 - red) * chroma, 2 * (1 - blue) * chroma, 1 - red - blue
+    to_red = 2 * (1 - red) * chroma
+    to_blue = 2 * (1 - blue) * chroma
+    green = 1 - red - blue
     rows = [(0, to_red), (-to_blue * blue / green, -to_red * red / green), (to_blue, 0)]
     return tuple(weight for u, v in rows for weight in (luma, u, v, -luma * black - 128 * (u + v)))

@@ -1,4 +1,4 @@
-"""Images that the caller holds: lists, arrays, tensors, columns, and torchvision's or Hugging Face's data sets."""
+"""Reads in-memory images: lists, arrays, tensors, columns, and torchvision or Hugging Face data sets."""
 
 import io
 import os
@@ -13,16 +13,16 @@ from lpath_stream.errors import ImageError, UsageError
 from lpath_stream.inputs.arrays import is_stack
 from lpath_stream.inputs.sources.cells import images_in, is_row
 from lpath_stream.inputs.sources.files import read_file
-from lpath_stream.inputs.sources.items import File, How, Item, NamedSource
+from lpath_stream.inputs.sources.items import File, Item, NamedSource, ReadOptions
 from lpath_stream.inputs.sources.pages import pictures_in
 
 
-def read_memory(source: Any, how: How) -> Iterator[Item]:
-    return (item for index, cell in enumerate(_cells(source)) for item in _items(str(index), cell, how))
+def read_memory(source: Any, options: ReadOptions) -> Iterator[Item]:
+    return (item for index, cell in enumerate(_cells(source)) for item in _items(str(index), cell, options))
 
 
 def is_held(source: Any) -> bool:
-    """Whether its images stay in memory anyway, and are not made as they are asked for."""
+    """Returns whether the source keeps its images in memory, instead of loading them on demand."""
     if isinstance(source, list | tuple):
         return not any(isinstance(cell, str | os.PathLike) for cell in source)
     return hasattr(source, "shape") and hasattr(source, "dtype")
@@ -66,22 +66,22 @@ def _is_hugging_face(source: Any) -> bool:
 
 
 def _by_index(data_set: Any) -> Iterator[Any]:
-    """It decodes each image as it is asked for, and one that fails need not end the rest."""
+    """Yields a data set's rows by index, so that one that fails to decode doesn't end the iteration."""
     for index in range(len(data_set)):
         try:
             yield data_set[index]
         except (OSError, SyntaxError) as error:  # Pillow's, for a missing or damaged file
-            yield ImageError("unreadable_file", f"the data set can't read it ({error}); mend or drop that row")
+            yield ImageError("unreadable_file", f"the data set can't read it ({error}); fix or drop that row")
 
 
-def _items(name: str, cell: Any, how: How) -> Iterator[Item]:
+def _items(name: str, cell: Any, options: ReadOptions) -> Iterator[Item]:
     if isinstance(cell, Item):
         yield cell
         return
     images = images_in(cell)
     for index, image in enumerate(images):
         if isinstance(image, str | os.PathLike):
-            yield from read_file(File.at(Path(image))._replace(id=str(os.fspath(image))), how)
+            yield from read_file(File.at(Path(image))._replace(id=str(os.fspath(image))), options)
         else:
             start = f"{name}/{index}" if len(images) > 1 else name
             yield from (Item(start + place, content) for place, content in pictures_in(image))

@@ -1,4 +1,4 @@
-"""Each page of a TIFF, frame of an animation, image of a batch or file in an array, as an image of its own."""
+"""Splits a multi-page TIFF, an animation, a batch or an array of files into single images."""
 
 import io
 from collections.abc import Callable, Iterator
@@ -11,7 +11,7 @@ import numpy as np
 from lpath_stream.errors import ImageError
 from lpath_stream.inputs.arrays import files_in
 from lpath_stream.inputs.formats.opening import PAGED_FORMATS, Pages, open_pages
-from lpath_stream.inputs.formats.pictures import blaming_the_image
+from lpath_stream.inputs.formats.pictures import translate_codec_errors
 from lpath_stream.inputs.formats.signatures import SIGNATURE_BYTES, format_of
 from lpath_stream.inputs.sources.items import Content, Rows
 
@@ -20,7 +20,10 @@ ANIMATION_CHUNKS = {"PNG": b"acTL", "WEBP": b"ANIM"}
 
 
 def pictures_in(content: Content) -> Rows:
-    """A file's first page has no place, so its id doesn't depend on whether more follow."""
+    """Yields each image with the suffix of its id.
+
+    The first page has none, so its id doesn't depend on whether more follow.
+    """
     if isinstance(content, np.ndarray):
         if files := files_in(content):
             for index, file in enumerate(files):
@@ -44,7 +47,7 @@ def at(place: str, content: Content) -> Rows:
 def _pages(whole: Content, open_file: Callable[[], AbstractContextManager[IO[bytes]]]) -> Rows:
     with ExitStack() as opened:
         try:
-            with blaming_the_image():
+            with translate_codec_errors():
                 file = opened.enter_context(open_file())
                 format = format_of(file.read(SIGNATURE_BYTES))
                 file.seek(0)
@@ -61,7 +64,7 @@ def _pages(whole: Content, open_file: Callable[[], AbstractContextManager[IO[byt
 def _each(pages: Pages) -> Iterator[Content]:
     for index in range(len(pages)):
         try:
-            with blaming_the_image():
+            with translate_codec_errors():
                 page: Content = pages.read(index)
         except ImageError as error:
             page = error

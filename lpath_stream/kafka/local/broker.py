@@ -1,4 +1,4 @@
-"""Apache Kafka on loopback, as one node or as a replicated cluster, for trials and for the tests."""
+"""Runs Apache Kafka on loopback, as one node or as a replicated cluster."""
 
 import base64
 import json
@@ -14,10 +14,8 @@ from filelock import FileLock, Timeout
 from lpath_stream.common.durable import write_durably
 from lpath_stream.common.wording import count
 from lpath_stream.errors import UsageError
-from lpath_stream.kafka.local.class_archive import ClassArchive
-from lpath_stream.kafka.local.jars import find_kafka
-from lpath_stream.kafka.local.node import JAVA_OPTIONS, Node
-from lpath_stream.kafka.local.ports import HOST, free_port, reserve
+from lpath_stream.kafka.local.jars import ClassArchive, find_kafka
+from lpath_stream.kafka.local.node import HOST, JAVA_OPTIONS, Node, free_port, reserve
 
 __all__ = ["HOST", "JAVA_OPTIONS", "LocalBroker", "free_port"]
 
@@ -38,7 +36,7 @@ IN_SYNC = ("min.insync.replicas", "transaction.state.log.min.isr", "share.coordi
 
 
 class LocalBroker:
-    """The nodes listen on `port` and those after it; 0 picks free ones. Their topics stay in `data_dir`.
+    """Runs nodes that listen on `port` and the ports after it, or on free ones for 0. Topics are kept in `data_dir`.
 
     `settings` add to each node's own, and so do the listeners that they name. `advertise` takes a node's number
     and one of its ports, and returns the port at which clients and the other nodes are to reach that one.
@@ -52,20 +50,22 @@ class LocalBroker:
         nodes: int = 1,
         advertise: Callable[[int, int], int] = lambda number, port: port,
     ) -> None:
-        self.kafka, self._folder = find_kafka(), data_dir.absolute()
-        self._settings, self._advertise = settings or {}, advertise
+        self.kafka = find_kafka()
+        self._folder = data_dir.absolute()
+        self._settings = settings or {}
+        self._advertise = advertise
         folders = [self._folder / f"node-{index + 1}" for index in range(nodes)] if nodes > 1 else [self._folder]
-        self.nodes = [Node(self.kafka, i + 1, folder, port and port + i) for i, folder in enumerate(folders)]
+        self.nodes = [Node(self.kafka, i + 1, folder, port + i if port else 0) for i, folder in enumerate(folders)]
         self._lock = FileLock(self._folder / "broker.lock", timeout=0, thread_local=False)
 
     @property
     def address(self) -> str:
-        """Of every node, as --bootstrap-servers takes them."""
+        """Returns the addresses of all nodes, in the form that --bootstrap-servers takes."""
         return ",".join(node.address for node in self.nodes)
 
     @property
     def running(self) -> bool:
-        """The controllers need a majority."""
+        """Returns whether a majority of the nodes is running, which the controller quorum needs."""
         return 2 * sum(node.running for node in self.nodes) > len(self.nodes)
 
     def __enter__(self) -> Self:
@@ -106,7 +106,7 @@ class LocalBroker:
         self._lock.release()
 
     def kill(self) -> None:
-        """As a crash would, with no chance to shut down."""
+        """Kills every node without a clean shutdown, as a crash would."""
         for node in self.nodes:
             node.kill()
         self.stop()
@@ -135,7 +135,8 @@ class LocalBroker:
                 node.port = take(node.port)
             own = {node.number: (node.port, take(0)) for node in self.nodes}
             advertised = {number: [self._advertise(number, port) for port in ports] for number, ports in own.items()}
-        replicas, in_sync = min(len(self.nodes), 3), 2 if len(self.nodes) >= 3 else 1
+        replicas = min(len(self.nodes), 3)
+        in_sync = 2 if len(self.nodes) >= 3 else 1
         shared = {
             **EVERY_NODE,
             **{f"{topics}.replication.factor": replicas for topics in REPLICATED},

@@ -1,7 +1,8 @@
-"""One Java process of the local cluster: a broker that is also a controller."""
+"""Runs one Java process of the local cluster, a broker that is also a controller, and finds ports for it."""
 
 import os
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -10,9 +11,7 @@ from pathlib import Path
 
 from lpath_stream.errors import LPathError
 from lpath_stream.kafka.local import exit_with_parent
-from lpath_stream.kafka.local.class_archive import ClassArchive
-from lpath_stream.kafka.local.jars import KafkaInstall
-from lpath_stream.kafka.local.ports import HOST, is_taken
+from lpath_stream.kafka.local.jars import ClassArchive, KafkaInstall
 
 START_SECONDS = 120
 READY_LINE = "Kafka Server started"
@@ -28,10 +27,15 @@ logger.start.name=kafka.server.KafkaRaftServer
 logger.start.level=INFO
 """
 
+HOST = "127.0.0.1"
+
 
 class Node:
     def __init__(self, kafka: KafkaInstall, number: int, folder: Path, port: int) -> None:
-        self.number, self.folder, self.port, self.log = number, folder, port, folder / "broker.log"
+        self.number = number
+        self.folder = folder
+        self.port = port
+        self.log = folder / "broker.log"
         self._kafka = kafka
         self._process: subprocess.Popen[bytes] | None = None
 
@@ -45,7 +49,7 @@ class Node:
 
     @property
     def group(self) -> int:
-        """The id of its group of processes: Java, and the one that ends Java with its owner."""
+        """Returns the id of its process group, which holds Java and the `exit_with_parent` wrapper."""
         assert self._process is not None
         return self._process.pid
 
@@ -66,7 +70,7 @@ class Node:
         self._spawn("kafka.Kafka", "server.properties")
 
     def is_ready(self) -> bool:
-        """Raises if it never will be."""
+        """Returns whether the broker has started. Raises if it has exited or timed out."""
         if READY_LINE in self.log.read_text(errors="replace"):
             return True
         if not self.running:
@@ -86,7 +90,7 @@ class Node:
             self._process = None
 
     def kill(self) -> None:
-        """As a crash would, with no chance to shut down."""
+        """Kills the broker without a clean shutdown, as a crash would."""
         if self.running:
             os.killpg(self.group, signal.SIGKILL)
             deadline = time.monotonic() + 10  # Java is not our child, and frees its port a moment later
@@ -113,3 +117,32 @@ class Node:
                 stderr=log,
                 start_new_session=True,  # Ctrl-C is for the owner, who may still need the broker to finish
             )
+
+
+def reserve(wanted: int) -> socket.socket:
+    """Binds the port, or a free one for 0, and holds it until the returned socket is closed."""
+    holder = socket.socket()
+    if os.name == "posix":  # as Java does, or a port that was just closed would look taken
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    try:
+        holder.bind((HOST, wanted))
+    except (OSError, OverflowError) as error:
+        holder.close()
+        cause = error.strerror if isinstance(error, OSError) else "There is no such port"
+        raise LPathError(
+            f"Can't listen on {HOST}:{wanted}: {cause}. Choose another --port, or 0 for a free one."
+        ) from error
+    return holder
+
+
+def free_port(wanted: int) -> int:
+    with reserve(wanted) as holder:
+        return int(holder.getsockname()[1])
+
+
+def is_taken(port: int) -> bool:
+    try:
+        free_port(port)
+    except LPathError:
+        return True
+    return False
