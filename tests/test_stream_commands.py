@@ -92,8 +92,8 @@ import itertools, os
 from lpath_stream.log.archive import checkpoint, writer as archive
 archive.MAX_BUFFERED_BYTES, calls = 1, itertools.count()
 def killing(step):
-    return lambda *arguments: os.kill(os.getpid(), 9) if next(calls) == {0} else step(*arguments)
-os.fsync, os.replace = killing(os.fsync), killing(os.replace)
+    return lambda *arguments: os.kill(os.getpid(), 9) if next(calls) == {1} else step(*arguments)
+os.{0} = killing(os.{0})
 """
 NO_ROOM = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000))"
 
@@ -103,11 +103,18 @@ def test_archive_out_of_disk_or_killed_leaves_whole_files_and_each_row_once(cli,
     drain(monitor, cluster, topics, batch=BatchLimits(images=2))
     with command("archive", "--out", tmp_path, prelude=NO_ROOM) as process:
         assert "Make room" in process.communicate(timeout=60)[1]
-    assert not list(tmp_path.glob("_drafts/*"))
-    for step in (0, 3, 5, 6):
-        with command("archive", "--out", tmp_path, prelude=KILL_AT_A_FILE_OPERATION.format(step)) as process:
+    assert not list((tmp_path / "_drafts").iterdir())
+    for operation, call, files_in_view in (
+        ("fsync", 0, 0),  # while it writes a draft
+        ("replace", 0, 0),  # before the checkpoint
+        ("replace", 2, 1),  # after the checkpoint, when one file has been renamed into view
+        ("replace", 0, 1),  # while the next run recovers
+    ):
+        with command("archive", "--out", tmp_path, prelude=KILL_AT_A_FILE_OPERATION.format(operation, call)) as process:
             assert process.wait(60) == -9
-        assert all(pq.read_table(file) for file in tmp_path.glob("[!_]*/*/*"))
+        tables = [pq.read_table(file) for file in tmp_path.glob("[!_]*/*/*")]
+        assert len(tables) == files_in_view
+        assert all(table.num_rows for table in tables)
     assert cli("archive", "--out", tmp_path).status == 0
     archived = [pq.read_table(tmp_path / name)["id"].to_pylist() for name in ("features", "dead-letters")]
     assert sorted(archived[0] + archived[1]) == sorted(ids)
