@@ -1,4 +1,4 @@
-"""What the log and the state cost on slow and wide topics, and with many sources. See docs/speed.md."""
+"""What the log and the state cost on slow and wide topics, and with many sources. See docs/method/speed.md."""
 
 import statistics
 import tempfile

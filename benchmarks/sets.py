@@ -59,7 +59,7 @@ def title(name: str) -> str:
 def parser_for(description: str | None) -> ArgumentParser:
     home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     parser = ArgumentParser(description=description)
-    parser.add_argument("data", type=Path, help="a folder with cifar10/train and so on: see docs/benchmarks.md")
+    parser.add_argument("data", type=Path, help="a folder with cifar10/train and so on: see docs/method/benchmarks.md")
     parser.add_argument(
         "--fashion", type=Path, default=Path("/usr/share/datasets/fashion-mnist"), help="Fashion-MNIST's IDX files"
     )

@@ -1,9 +1,11 @@
-"""Prints docs/settings.md from the declarations of the settings."""
+"""Prints docs/reference/settings.md from the declarations of the settings."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping, Sequence
 
-from lpath_stream.cli.commands.table import COMMANDS, COMMON_OPTIONS
+from lpath_stream.cli.commands.table import COMMANDS, COMMON_OPTIONS, NETWORK
+from lpath_stream.inputs.messages.settings import MESSAGES
 from lpath_stream.kafka.settings import CONNECTION
+from lpath_stream.settings.commands import FROM_TOPIC, LOG
 from lpath_stream.settings.options import Option
 
 INTRODUCTION = """# Settings
@@ -13,6 +15,15 @@ INTRODUCTION = """# Settings
 Each name here is a key of the config file and a keyword in [Python](python.md). `batch_size` is also the flag
 `--batch-size` and the variable `LPATH_BATCH_SIZE`. [Commands](commands.md#settings) says which of them wins."""
 
+# The settings that several commands share. A table that includes another one comes before it.
+SHARED: dict[str, Sequence[Option]] = {
+    "Reading a log": LOG,
+    "Reading images from a topic": FROM_TOPIC,
+    "Input messages": MESSAGES,
+    "Scoring images": NETWORK,
+    "Reaching Kafka": CONNECTION,
+}
+
 
 def kind_of_value(option: Option) -> str:
     if option.secret:
@@ -20,19 +31,37 @@ def kind_of_value(option: Option) -> str:
     return option.metavar or f"true or false (default: {str(option.default).lower()})"
 
 
-def table(title: str, options: Iterable[Option]) -> str:
-    rows = [f"| `{option.name}` | {kind_of_value(option)} | {option.description} |" for option in options]
-    return "\n".join([f"## {title}", "", "| setting | value | meaning |", "| --- | --- | --- |", *rows])
+def row(option: Option) -> str:
+    return f"| `{option.name}` | {kind_of_value(option)} | {option.description} |"
+
+
+def link_to(title: str) -> str:
+    return f"[{title}](#{title.lower().replace(' ', '-')})"
+
+
+def section(title: str, options: Sequence[Option], shared: Mapping[str, Sequence[Option]]) -> str:
+    """Lists the options, but gives a link in the place of each shared table that they include whole."""
+    rows, links = [row(option) for option in options], []
+    for shared_title, shared_options in shared.items():
+        shared_rows = {row(option) for option in shared_options}
+        if shared_title != title and shared_rows <= set(rows):
+            rows = [text for text in rows if text not in shared_rows]
+            links.append(link_to(shared_title))
+    parts = [f"## {title}"]
+    if rows:
+        parts.append("\n".join(["| setting | value | meaning |", "| --- | --- | --- |", *rows]))
+    if links:
+        parts.append(f"It also takes these settings: {', '.join(links)}.")
+    return "\n\n".join(parts)
 
 
 def page() -> str:
-    parts = [INTRODUCTION]
+    sections = []
     for command in COMMANDS.values():
-        shared = COMMANDS[command.like].options if command.like else CONNECTION
-        parts.append(table(command.name, [option for option in command.options if option not in shared]))
-        where = f"of [{command.like}](#{command.like})" if command.like else "for [reaching Kafka](#reaching-kafka)"
-        parts += [f"It also takes the settings {where}."] * (shared[0] in command.options)
-    return "\n\n".join([*parts, table("Reaching Kafka", CONNECTION), table("Every command", COMMON_OPTIONS)])
+        shared = {command.like: COMMANDS[command.like].options} if command.like else SHARED
+        sections.append(section(command.name, command.options, shared))
+    sections += [section(title, options, SHARED) for title, options in SHARED.items()]
+    return "\n\n".join([INTRODUCTION, *sections, section("Every command", COMMON_OPTIONS, {})])
 
 
 if __name__ == "__main__":

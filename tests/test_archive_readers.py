@@ -16,7 +16,7 @@ from tests.logs import FORMAT_1, outputs_for, store
 from tests.pictures import normal_images, static_images
 
 IMAGES = [*normal_images(60, seed=7), b"no image", *static_images(39)]
-PAGE = (Path(__file__).parents[1] / "docs/audit.md").read_text()
+PAGE = (Path(__file__).parents[1] / "docs/reference/audit.md").read_text()
 
 
 @pytest.fixture(scope="module")

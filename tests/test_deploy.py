@@ -55,7 +55,7 @@ def test_every_metric_that_is_named_exists_and_is_documented(exposition):
     assert len(named) > 10
     assert named <= exposed
     families = {name for name in re.findall(r"# TYPE (lpath_\w+)", exposition) if not name.endswith("_created")}
-    assert families == set(METRIC.findall((ROOT / "docs/operations.md").read_text()))
+    assert families == set(METRIC.findall((ROOT / "docs/reference/operations.md").read_text()))
 
 
 def test_promtool_takes_the_config_the_rules_the_dashboard_and_the_metrics(exposition, tmp_path):
@@ -116,7 +116,7 @@ def test_the_driver_that_is_asked_for_is_that_of_the_locked_torch():
     cuda = re.search(r"^cuda-toolkit==(\d+)", (ROOT / "requirements.lock").read_text(), re.MULTILINE)[1]
     image = (DEPLOY / "Dockerfile.cuda").read_text()
     assert f"cuda>={cuda}.0" in image
-    for text in (image, (ROOT / "docs/operations.md").read_text()):
+    for text in (image, (ROOT / "docs/reference/operations.md").read_text()):
         assert f"driver {LEAST_DRIVERS[cuda]} or newer" in text
 
 

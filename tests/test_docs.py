@@ -2,15 +2,22 @@
 
 import re
 import shlex
+import uuid
+from itertools import pairwise
 from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
+import torch
+import transformers
 
+from lpath_stream import read_alerts
+from tests.camera_streams import FITTED, jpegs
 from tests.pictures import normal_images, static_images, write_folder
+from tests.test_inspection import TINY, parts, saved
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def blocks(page, language):
@@ -30,15 +37,64 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
-def test_the_readmes_commands_run(cli, cluster, topics, folder, monkeypatch):
-    monkeypatch.setenv("LPATH_BOOTSTRAP_SERVERS", cluster.bootstrap_servers)
-    monkeypatch.setenv("LPATH_FOLLOW", "false")  # in the place of Ctrl-C
-    lines = [shlex.split(line, comments=True) for block in blocks("README.md", "sh") for line in block.splitlines()]
-    commands = [line[1:] for line in lines if line[:1] == ["lpath-stream"] and line[1] not in ("broker", "demo")]
-    assert len(commands) >= 9
-    for words in commands:
-        status, _, err = cli(*(topics.input if word == "images" else word for word in words))
+@pytest.fixture
+def follow(cli, cluster, tmp_path, monkeypatch):
+    """Runs a guide's Python and its commands in order, and returns the incidents in its topic.
+
+    The guide's topic gets another name, and the settings that keep its fit short come through variables.
+    """
+    topic, servers = f"guide-{uuid.uuid4().hex[:8]}", cluster.bootstrap_servers
+
+    def run_command(words):
+        words[1:] = [topic if flag == "--topic" else word for flag, word in pairwise(words)]
+        status, _, err = cli(*words)
         assert status == 0, (words, err)
+
+    def run_guide(name, **settings):
+        monkeypatch.chdir(tmp_path)
+        for setting, value in {"bootstrap_servers": servers, "device": "cpu", **settings}.items():
+            monkeypatch.setenv(f"LPATH_{setting.upper()}", str(value))
+        page = (ROOT / "docs/guides" / name).read_text()
+        for language, code in re.findall(r"```(sh|python)\n(.*?)```", page, re.DOTALL):
+            if language == "python":
+                exec(code, {})
+                continue
+            for program, *words in (shlex.split(line, comments=True) for line in code.splitlines()):
+                if program == "lpath-stream" and words != ["broker"]:
+                    run_command(words)
+        return list(read_alerts(topic, only="incidents", follow=False, bootstrap_servers=servers))
+
+    return run_guide
+
+
+def test_the_photo_guide_opens_a_drift_incident(follow, tmp_path):
+    write_folder(tmp_path / "photos", normal_images(100))
+    write_folder(tmp_path / "new-photos", normal_images(30, seed=1))
+    [incident] = follow("photos.md", epochs=1)
+    assert (incident.state, incident.kind) == ("open", "drift")
+    assert incident.key.startswith(b"dark-photos")
+    assert incident.reasons[0].text == "darker than normal"
+
+
+def test_the_camera_guide_opens_a_moved_incident(follow, tmp_path, monkeypatch):
+    monkeypatch.setattr("lpath_stream.model.fitting.fault_trial.MAX_SLOW_IMAGES", 3)
+    for name, start, count in (("frames", 0, FITTED), ("new-frames", FITTED, 20)):
+        (tmp_path / name).mkdir()
+        for number, jpeg in enumerate(jpegs("pagoda", start, count)):
+            (tmp_path / name / f"{number:04}.jpg").write_bytes(jpeg)
+    [incident] = follow("cameras.md", epochs=1, width=2)
+    assert (incident.state, incident.kind, incident.source) == ("open", "moved", "door")
+    assert incident.reasons[0].text == "the view has shifted about 6% to the left"
+
+
+def test_the_inspection_guide_opens_a_drift_incident(follow, tmp_path):
+    write_folder(tmp_path / "good-parts", parts(30))
+    write_folder(tmp_path / "new-parts", parts(40, first=100))
+    torch.manual_seed(0)
+    embedding = saved(transformers.Dinov2Model(transformers.Dinov2Config(**TINY)), tmp_path / "embedding")
+    [incident] = follow("inspection.md", embedding=embedding, patches=60, epochs=1, width=2, latent=4)
+    assert (incident.state, incident.kind, incident.source) == ("open", "drift", "press-1")
+    assert incident.message["offset"] >= 40  # the good parts came first
 
 
 def test_the_readmes_python_runs(folder, capsys):
@@ -47,14 +103,14 @@ def test_the_readmes_python_runs(folder, capsys):
 
 
 def test_the_producer_and_the_python_page_run(cluster, topics, folder, capsys):
-    for page in ("docs/messages.md", "docs/python.md"):
+    for page in ("docs/reference/messages.md", "docs/reference/python.md"):
         code = blocks(page, "python")[0].replace("127.0.0.1:9092", cluster.bootstrap_servers)
         exec(code.replace('"images"', repr(topics.input)), {})
     assert "drift door-camera" in capsys.readouterr().out
     assert len(pq.read_table("log/features")) == 60
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 def test_links_lead_to_files_and_headings_that_exist(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         linked = page.parent / target if target else page

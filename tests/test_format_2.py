@@ -179,4 +179,4 @@ def test_a_worker_goes_on_from_the_offsets_and_state_and_closes_their_incidents(
         assert column(rows, name) == pytest.approx(released["verdicts"][name], **SCORED)
     end_of_chain = bytes.fromhex(released["committed"]["metadata"].partition("chain=")[2].split(":")[1])
     seals = column(rows + api.read_log(data_set="incidents", **kafka).to_pylist(), "seal")
-    assert end_of_chain in [seal[41:57] for seal in seals]  # the hash of the seal before: see docs/signing.md
+    assert end_of_chain in [seal[41:57] for seal in seals]  # the hash of the seal before: see docs/reference/signing.md

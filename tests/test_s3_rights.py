@@ -17,7 +17,7 @@ from tests.logs import outputs_for, store
 from tests.pictures import encode, normal_images
 from tests.stores import point_s3_at
 
-PAGE = (Path(__file__).parents[1] / "docs/security.md").read_text()
+PAGE = (Path(__file__).parents[1] / "docs/reference/security.md").read_text()
 POLICY = json.loads(
     re.search(r"```json\n(.*?)```", PAGE, re.DOTALL)[1].replace("BUCKET", "narrow").replace("PREFIX", "a/b")
 )

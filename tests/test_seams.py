@@ -86,5 +86,6 @@ def test_using_the_package_changes_nothing_of_kafka_pythons(cluster, topics):
 def test_the_settings_reference_is_current():
     root = Path(__file__).parents[1]
     page = subprocess.check_output([sys.executable, root / "scripts/settings_page.py"], text=True)
-    assert page == (root / "docs/settings.md").read_text(), "python scripts/settings_page.py > docs/settings.md"
+    path = "docs/reference/settings.md"
+    assert page == (root / path).read_text(), f"python scripts/settings_page.py > {path}"
     assert all(f"`{field.name}`" in page for field in fields(FitSettings))

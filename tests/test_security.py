@@ -189,7 +189,7 @@ def test_msk_iam_signs_with_the_aws_credentials(monkeypatch, tmp_path):
 
 def documented_acls(user, topics):
     """The rows of the table in the docs, so that it can't go stale."""
-    page = (Path(__file__).parents[1] / "docs/security.md").read_text()
+    page = (Path(__file__).parents[1] / "docs/reference/security.md").read_text()
     rows = re.findall(rf"^\| {user} \| (\w+) \| ([\w ]+) \| (.+?) \|", page, re.MULTILINE)
     return [
         acl(user, operation.upper(), resource.upper().replace(" ", "_"), name.rstrip("*"), name.endswith("*"))

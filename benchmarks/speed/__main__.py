@@ -1,4 +1,4 @@
-"""Each contender in turn, on the same images and the same Apache Kafka. See docs/speed.md."""
+"""Each contender in turn, on the same images and the same Apache Kafka. See docs/method/speed.md."""
 
 import statistics
 import sys

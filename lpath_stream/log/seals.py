@@ -1,4 +1,4 @@
-"""The hash chain of a partition's log. docs/signing.md gives the format.
+"""The hash chain of a partition's log. docs/reference/signing.md gives the format.
 
 A link is a dead letter, an incident, or the rows of one day in one feature file, so that deleting a day of the
 archive leaves the other links whole. Its first row holds its seal, and the others the seal's first bytes.

@@ -1,4 +1,4 @@
-"""The worker's Prometheus metrics. docs/operations.md lists them."""
+"""The worker's Prometheus metrics. docs/reference/operations.md lists them."""
 
 import math
 import time
