@@ -28,9 +28,9 @@ FULL_HD, FRAMES, CAMERA_QUALITY = (1920, 1080), 4, 85
 DECODER = """
 import sys, time
 import lpath_stream.worker.decoding.process
-from lpath_stream.inputs.preprocessing import Recipe
+from lpath_stream.inputs.preprocessing import Preprocessing
 from lpath_stream.common.machine import resident_bytes
-{recipe!r}.pixels(sys.stdin.buffer.read())
+{preprocessing!r}.pixels(sys.stdin.buffer.read())
 print(time.process_time(), resident_bytes())
 """
 
