@@ -111,6 +111,16 @@ def test_a_topic_that_stops_is_noticed_and_that_replays(bundles, cluster, topics
     assert_replays(bundles, kafka_settings, 2)
 
 
+def test_a_lone_source_of_photos_that_stops_is_noticed_too(bundles, monitor, kafka_settings):
+    api.send(normal_images(22, seed=3), key="a", **kafka_settings)
+    with api.Worker(monitor, source_from="key", silent_after=0.5, **kafka_settings) as worker:
+        wait_until(lambda: worker.totals["incidents"] == 1)
+    api.send(normal_images(1), key="a", **kafka_settings)
+    drain(monitor, kafka_settings)
+    assert told(incidents(kafka_settings)) == [("a", "silent", "open"), ("a", "silent", "closed")]
+    assert_replays(bundles, kafka_settings, 2)
+
+
 def test_a_bundle_of_the_other_kind_closes_what_was_open(bundles, monitor, kafka_settings):
     api.send([normal_images(1)[0]] * 20, key="a", **kafka_settings)
     drain(monitor, kafka_settings)

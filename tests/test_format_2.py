@@ -111,6 +111,18 @@ def test_a_signed_log_verifies_unless_it_is_edited(topic, counts, tmp_path):
     assert api.replay(BUNDLES, copy, public_key=KEY).tampered == 1
 
 
+def test_replay_says_which_incidents_earlier_rules_raised_and_still_checks_the_others(tmp_path):
+    """In `silences` the source b falls silent and is forgotten, both by rules that have changed; a then freezes."""
+    found = api.replay(BUNDLES, LOGS / "silences")
+    assert (found.verified, found.incidents, found.earlier_rule_incidents, found.earlier_rule_sealed) == (True, 3, 2, 2)
+    assert "could not be recomputed. Checked by their seals instead: 2." in str(found)
+    for kind, expected in (("frozen", (2, 1)), ("silent", (0, 2))):
+        copy = shutil.copytree(LOGS / "silences", tmp_path / kind)
+        rewrite(copy, "incidents", lambda row, kind=kind: [row | {"incident_id": "0"} if row["kind"] == kind else row])
+        found = api.replay(BUNDLES, copy)
+        assert (found.incident_mismatches, found.tampered) == expected
+
+
 def test_labels_and_evidence_are_read_and_reported(tmp_path):
     labels = api.read_labels(LOGS / "line")
     assert {label.id: label.label for label in labels} == LABELS
