@@ -112,7 +112,7 @@ def test_a_signed_log_verifies_unless_it_is_edited(topic, counts, tmp_path):
 
 
 def test_replay_says_which_incidents_earlier_rules_raised_and_still_checks_the_others(tmp_path):
-    """In `silences` the source b falls silent and is forgotten, both by rules that have changed; a then freezes."""
+    """In `silences` the source b falls silent for a while, by a rule that has changed. Then a freezes."""
     found = api.replay(BUNDLES, LOGS / "silences")
     assert (found.verified, found.incidents, found.earlier_rule_incidents, found.earlier_rule_sealed) == (True, 3, 2, 2)
     assert "could not be recomputed. Checked by their seals instead: 2." in str(found)

@@ -39,4 +39,4 @@ class EarlierRules:
         return kind == "silent" or self.has_overflowed or is_shared or source in self._lapsed or self._is_absent(source)
 
     def _is_absent(self, source: str | None) -> bool:
-        return self._latest - self._last_seen.get(source, self._latest) >= SHORTEST_LAPSE_MS
+        return 0 <= self._last_seen.get(source, -1) <= self._latest - SHORTEST_LAPSE_MS
