@@ -66,7 +66,7 @@ def test_no_reason_repeats_another():
 
 def test_a_baseline_allows_for_as_many_crossings_as_the_images_that_it_is_worth():
     baseline = Baseline.fit(np.random.default_rng(0).normal(size=(400, 2)).astype(np.float32), ["a", "b"])
-    doubted = baseline.worth(np.array([[100.0, 400], [400, 400]]), 400)
+    doubted = baseline.with_sample_sizes(np.array([[100.0, 400], [400, 400]]), 400)
 
     as_if_few = upper_bound(baseline.beyond[:, 0, 0] / 4, 100)
     assert upper_bound(doubted.beyond[:, 0, 0], 400) == pytest.approx(as_if_few, abs=0.005)

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from lpath_stream.model.fitting.cross_fitting import cross_split
-from lpath_stream.scoring.cross_fitting import CrossRows, cross_fit_scorer, find_suspects
+from lpath_stream.model.fitting.strategies.cross_fitted import cross_split
+from lpath_stream.scoring.scorer_fitting import CrossRows, cross_fit_scorer, find_suspects
 from lpath_stream.scoring.view import ViewSpec
 
 NAMES = list("abcdefgh")
@@ -69,7 +69,7 @@ def test_several_defects_are_suspects_and_a_clean_set_has_none():
 
 def test_each_scene_calibrates_once_in_one_fold_and_a_recurring_one_is_only_fitted():
     scene_of = np.append(np.repeat(np.arange(30), 3), [30] * 40)
-    splits = cross_split(scene_of, 0.01, 0, 784, is_slow=True)
+    splits = cross_split(scene_of, 0.01, 0, 784, most_images=2000)
     assert sorted(splits.reference) == list(range(130))
     assert sorted(scene_of[splits.calibration]) == list(range(30))
     assert len(set(zip(scene_of[splits.reference], splits.folds, strict=True))) == 31
@@ -77,7 +77,7 @@ def test_each_scene_calibrates_once_in_one_fold_and_a_recurring_one_is_only_fitt
 
 
 def test_a_large_set_is_fitted_on_a_bounded_part_and_calibrated_on_what_the_rate_needs():
-    usual, fine = (cross_split(np.arange(5000), rate, 0, 1000, is_slow=True) for rate in (0.01, 0.001))
+    usual, fine = (cross_split(np.arange(5000), rate, 0, 1000, most_images=2000) for rate in (0.01, 0.001))
     assert [len(part) for splits in (usual, fine) for part in (splits.reference, splits.calibration)] == [300] * 3 + [
         999
     ]

@@ -116,6 +116,7 @@ def test_every_released_command_and_setting_is_there_with_its_default():
     [
         lambda model: model["recipe"].update(version=99),
         lambda model: model["recipe"].update(gamma=2),
+        lambda model: model["features"].update(version=99),
         lambda model: model["features"]["groups"].append("smell"),
         lambda model: model["features"]["network"].update(decoder="flow"),
         lambda model: model["views"][0].update(detector="oracle"),
@@ -137,11 +138,13 @@ def test_a_newer_bundle_or_archive_asks_for_an_upgrade(cli, tmp_path, file):
     assert (status, UPGRADE in err, "format 99" in err) == (1, True, True)
 
 
-def test_statistics_of_a_newer_definition_ask_for_an_upgrade(tmp_path):
-    bundle = api.Monitor.load(FORMAT_1 / "bundles/elbo", device="cpu").bundle
-    replace(bundle, features=replace(bundle.features, version=99)).save(tmp_path / "newer")
-    with pytest.raises(api.NewerReleaseError, match=UPGRADE):
-        api.Monitor.load(tmp_path / "newer")
+def test_a_bundle_made_from_a_released_one_keeps_its_preprocessing_its_statistics_and_its_format(tmp_path):
+    released = api.Bundle.load(FORMAT_1 / "bundles/default")
+    replace(released, false_alarm_rate=0.2).save(tmp_path / "changed")
+    changed = api.Monitor.load(tmp_path / "changed", device="cpu").bundle
+    assert (changed.preprocessing, changed.features) == (released.preprocessing, released.features)
+    assert changed.features.spots_by_differences
+    assert json.loads((tmp_path / "changed/manifest.json").read_text())["format_version"] == 1
 
 
 def test_newer_rows_messages_and_state_ask_for_an_upgrade_whatever_else_they_hold(tmp_path):

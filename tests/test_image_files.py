@@ -23,6 +23,7 @@ from lpath_stream.inputs.sources.reading import read_source
 from lpath_stream.model.fitting.originals import Originals
 from lpath_stream.model.fitting.pixel_store import PixelStore
 from lpath_stream.model.fitting.plan import Plan
+from lpath_stream.model.migrations import PREPROCESSING_OPTIONS
 from tests.pictures import encode, normal_images
 
 PICTURE = normal_images(1)[0, :24]
@@ -34,7 +35,7 @@ SWAPPED = SRGB.replace(b"rXYZ", b"----").replace(b"bXYZ", b"rXYZ").replace(b"---
 
 
 def shown(image, version=2):
-    return np.asarray(Preprocessing(32, 3, tiles=True, version=version).decode(image), int)
+    return np.asarray(Preprocessing(32, 3, tiles=True, **PREPROCESSING_OPTIONS[version]).decode(image), int)
 
 
 def deep(values, white=65535, dtype=np.uint16):

@@ -10,6 +10,7 @@ from lpath_stream.inputs.preprocessing import Preprocessing
 from lpath_stream.inputs.sources.reading import read_source
 from lpath_stream.model.fitting.level_survey import settle_levels
 from lpath_stream.model.fitting.settings import FitSettings
+from lpath_stream.model.migrations import PREPROCESSING_OPTIONS
 from tests.pictures import encode, normal_images, write_folder
 
 GREYS = normal_images(60)[..., :1]
@@ -97,8 +98,12 @@ def test_alpha_is_not_scaled_by_the_levels():
 
 
 def test_a_narrow_band_is_stretched_only_where_the_bundle_knows_no_scale():
-    recipes = [Preprocessing(32, 1), Preprocessing(32, 1, bit_depth=16), Preprocessing(32, 1, version=1)]
-    assert [np.ptp(preprocessing.decode(encode(THERMAL[0, ..., 0]))) > 5 for preprocessing in recipes] == [
+    choices = [
+        Preprocessing(32, 1),
+        Preprocessing(32, 1, bit_depth=16),
+        Preprocessing(32, 1, **PREPROCESSING_OPTIONS[1]),
+    ]
+    assert [np.ptp(preprocessing.decode(encode(THERMAL[0, ..., 0]))) > 5 for preprocessing in choices] == [
         True,
         False,
         False,

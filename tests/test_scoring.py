@@ -9,7 +9,7 @@ from scipy.stats import beta, kstest
 from lpath_stream import UsageError
 from lpath_stream.scoring.calibration import Calibration, images_needed, lowest_rate
 from lpath_stream.scoring.detectors import DETECTORS
-from lpath_stream.scoring.quantiles import QuantileMap
+from lpath_stream.scoring.scaling import QuantileMap
 from lpath_stream.scoring.scorer_fitting import Reference, fit_scorer
 from lpath_stream.scoring.tail import Tail
 from lpath_stream.scoring.view import View, ViewSpec

@@ -15,6 +15,7 @@ from lpath_stream.inputs.formats.fast_paths import plain_jpeg
 from lpath_stream.inputs.formats.needs import EVERYTHING, Needs
 from lpath_stream.inputs.preprocessing import Preprocessing
 from lpath_stream.inputs.resampling import Reduced, hamming, luma_of, resampled, triangle
+from lpath_stream.model.migrations import PREPROCESSING_OPTIONS
 from tests.pictures import encode, photo
 
 PHOTO = photo(np.random.default_rng(0))
@@ -105,7 +106,9 @@ def test_resampling_differs_from_pillows_by_rounding_and_keeps_white(size, kerne
 @pytest.mark.parametrize("size", [(227, 227), (300, 700), (1400, 1100)])
 def test_the_parts_are_near_those_of_version_1_and_the_tiles_the_same(size):
     picture = PHOTO.resize(size)
-    new, old = (DEFAULT.parts(replace(DEFAULT, version=n).pixels(picture)[None].astype(int)) for n in (2, 1))
+    new, old = (
+        DEFAULT.parts(replace(DEFAULT, **PREPROCESSING_OPTIONS[n]).pixels(picture)[None].astype(int)) for n in (2, 1)
+    )
     np.testing.assert_array_equal(new.tiles, old.tiles)
     assert max(np.abs(new.plane - old.plane).max(), np.abs(new.picture - old.picture).max()) <= 2
 
@@ -118,7 +121,7 @@ def test_a_grey_photo_gives_the_same_pixels_in_rgb(preprocessing):
 
 def test_a_large_jpeg_gives_nearly_the_pixels_of_its_png_and_in_version_1_the_same():
     jpeg = encode(PHOTO.resize((1100, 1024)), "JPEG")
-    twin, released = by_pillow(jpeg), replace(DEFAULT, version=1)
+    twin, released = by_pillow(jpeg), replace(DEFAULT, **PREPROCESSING_OPTIONS[1])
     assert np.abs(DEFAULT.pixels(jpeg).astype(int) - DEFAULT.pixels(twin)).max() <= 1
     np.testing.assert_array_equal(released.pixels(jpeg), released.pixels(twin))
 

@@ -4,10 +4,14 @@ from PIL import Image
 
 from lpath_stream import UsageError, fit
 from lpath_stream.model.fitting.scenes import BETWEEN_SCENES, find_scenes
-from lpath_stream.model.fitting.splits import Limits, choose_rate, split
+from lpath_stream.model.fitting.strategies.held_out import held_out_budget, held_out_split
 from lpath_stream.scoring.scorer_fitting import Reference, fit_scorer
 from lpath_stream.scoring.view import ViewSpec
 from tests.pictures import encode, normal_images
+
+
+def choose_rate(scenes, images, asked):
+    return held_out_budget(scenes, images, asked).rate(asked)
 
 
 def scenes_of(images):
@@ -68,7 +72,7 @@ def test_the_shots_of_fixed_cameras_are_each_a_scene(cameras):
 def test_no_scene_is_in_two_splits_or_counts_twice_in_calibration(count, frames):
     scene_of = np.arange(count).repeat(frames)
     rate = choose_rate(count, len(scene_of), None)
-    splits = split(scene_of, rate, 0, Limits())
+    splits = held_out_split(scene_of, rate, 0)
     train, validation, calibration = (
         set(scene_of[part]) for part in (splits.train, splits.validation, splits.calibration)
     )
@@ -82,7 +86,7 @@ def test_no_scene_is_in_two_splits_or_counts_twice_in_calibration(count, frames)
 
 def test_a_scene_that_keeps_coming_back_is_always_trained_on():
     scene_of = np.append(np.arange(200), np.zeros(50, int))
-    assert all(0 in scene_of[split(scene_of, 0.01, seed, Limits()).train] for seed in range(20))
+    assert all(0 in scene_of[held_out_split(scene_of, 0.01, seed).train] for seed in range(20))
 
 
 def test_the_error_says_how_many_more_images_are_enough():
@@ -111,7 +115,7 @@ def test_frames_in_a_folder_are_in_the_order_of_their_numbers(tmp_path):
 def test_the_rate_holds_on_new_scenes_only_because_frames_are_kept_together():
     def true_rate(seed, independent):
         frames = clips(80, 8, shake=0, seed=seed)
-        splits = split(np.arange(len(frames)) if independent else scenes_of(frames), 0.1, seed, Limits())
+        splits = held_out_split(np.arange(len(frames)) if independent else scenes_of(frames), 0.1, seed)
         rows, fresh = (part[:, 8::16, 8::16, 0].reshape(-1, 4) for part in (frames, clips(100, 1, 0, seed + 100)))
         view = ViewSpec("corners", "standard", "knn", list("abcd"))
         reference = Reference(rows[splits.reference], splits.folds)

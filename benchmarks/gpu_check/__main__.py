@@ -41,15 +41,15 @@ def run_tests(device: torch.device) -> list[str]:
 @cache
 def fitted(profile: str, kind: Input, count: int, device: str) -> Monitor:
     with tempfile.TemporaryDirectory() as folder:
-        untrained = untrained_embedding if PROFILES[profile].leads else untrained_mobilenet
-        embedding = untrained(Path(folder)) if PROFILES[profile].is_cross_fitted else None
+        untrained = untrained_embedding if PROFILES[profile].needs_embedding else untrained_mobilenet
+        embedding = untrained(Path(folder)) if "embedding" in PROFILES[profile].settings else None
         limit_threads(usable_cores())
         return fit(kind.files(count, seed=0), profile, epochs=1, device=device, independent=True, embedding=embedding)
 
 
 def check_profile(profile: str, device: str, small_images: int, seconds: float) -> list[str]:
     kind, count = (MEDIUM, FITTED) if PROFILES[profile].watches_cameras else (SMALL, small_images)
-    kind, count = (MEDIUM, FITTED_WITH_EMBEDDING) if PROFILES[profile].leads else (kind, count)
+    kind, count = (MEDIUM, FITTED_WITH_EMBEDDING) if PROFILES[profile].needs_embedding else (kind, count)
     monitor, files = fitted(profile, kind, count, device), kind.files(min(count, 1024), seed=1)
     limit_threads(1)
     print_speeds(monitor, files, seconds)

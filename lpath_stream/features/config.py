@@ -10,7 +10,6 @@ DECODERS = ("gaussian", "learned-variance", "categorical")
 OBJECTIVES = ("standard", "typical", "mmd", "typical+mmd")
 NORMS = ("lp+lq", "l2")
 LEARNT_LATENT = 32
-STATISTICS_VERSION = 2
 MOBILENET = "mobilenetv4"
 LOGGED_EMBEDDING_LENGTH = 64
 
@@ -50,7 +49,7 @@ class EmbeddingConfig:
     pixel_spread: list[float]
 
 
-@stored_as("groups network residual_latent norms p q embedding", optional="residual_decoder version")
+@stored_as("groups network residual_latent norms p q embedding", optional="residual_decoder spots_by_differences")
 @dataclass(frozen=True)
 class FeatureConfig:
     groups: list[str]  # the names of files in `groups/`
@@ -62,7 +61,7 @@ class FeatureConfig:
     q: float = 8.0
     embedding: EmbeddingConfig | None = None
     residual_decoder: str | None = None  # of the second VAE; left out, like the first's
-    version: int = 1  # of the statistics' definitions
+    spots_by_differences: bool = False  # the slower definition of `spots`, which `model.migrations` may select
 
     @property
     def networks(self) -> dict[str, NetworkConfig]:

@@ -46,7 +46,7 @@ def decode(image: ImageLike, needs: Needs = EVERYTHING, rules: Rules = NEWEST_RU
     profile = picture.info.pop(PROFILE_KEY, None)
     if profile or picture.mode not in ("L", "RGB") or TRANSPARENCY_KEY in info:
         with translate_codec_errors():
-            picture = _opaque(picture, profile if isinstance(profile, bytes) and not rules.is_version_1 else None)
+            picture = _opaque(picture, profile if isinstance(profile, bytes) and rules.applies_colour_profile else None)
         info.pop(TRANSPARENCY_KEY, None)
         picture.info = info
     return picture
@@ -96,7 +96,9 @@ def _in_8_bits(samples: Samples, rules: Rules) -> Image.Image:
     values = samples.values
     info = dict(samples.info)
     levels = levels_of(values, rules._replace(bit_depth=samples.depth or rules.bit_depth))
-    keeps_high_byte = rules.is_version_1 and samples.has_alpha and samples.is_from_file and levels.depth == 16
+    keeps_high_byte = (
+        rules.truncates_16_bit_with_alpha and samples.has_alpha and samples.is_from_file and levels.depth == 16
+    )
     pixels = (values >> 8).astype(np.uint8) if keeps_high_byte else scaled(values, levels)
     if samples.has_alpha and levels is rules.levels:  # the black and white levels don't apply to alpha
         pixels[..., -1] = scaled(values[..., -1], levels_of(values[..., -1], Rules(BIT_DEPTHS[0])))

@@ -35,7 +35,11 @@ class Rules(NamedTuple):
 
     bit_depth: int | None = None
     levels: Levels | None = None
-    is_version_1: bool = False
+    # `Preprocessing` describes these.
+    applies_colour_profile: bool = True
+    stretches_narrow_band: bool = True
+    bit_depth_covers_small_integers: bool = True
+    truncates_16_bit_with_alpha: bool = False
 
 
 def levels_of(values: NDArray[Any], rules: Rules) -> Levels:
@@ -79,9 +83,10 @@ def scaled(values: NDArray[Any], levels: Levels) -> NDArray[np.uint8]:
 
 def _levels_of_integers(values: NDArray[Any], low: int, high: int, rules: Rules) -> Levels:
     is_16_bit = (values.dtype.kind, values.dtype.itemsize) == ("u", 2)
-    if not is_16_bit and high <= 255 and (rules.bit_depth is None or rules.is_version_1):
+    if not is_16_bit and high <= 255 and (rules.bit_depth is None or not rules.bit_depth_covers_small_integers):
         return Levels(0, 255)
-    if rules.bit_depth is None and not rules.is_version_1 and high - low in NARROW_BAND and low >= NARROW_BAND.stop:
+    is_narrow_band = high - low in NARROW_BAND and low >= NARROW_BAND.stop
+    if is_narrow_band and rules.bit_depth is None and rules.stretches_narrow_band:
         return Levels(low, high)
     choices: Collection[int] = USUAL_DEPTHS if rules.bit_depth is None else BIT_DEPTHS
     needed = max(high.bit_length(), rules.bit_depth or 0)

@@ -22,8 +22,6 @@ from lpath_stream.inputs.tiles import TILE_SIDE, USUAL_TILES_A_SIDE, tiles_in, t
 Pixels: TypeAlias = NDArray[np.uint8]
 Array = TypeVar("Array", bound=Any)  # NumPy's or torch's
 
-# Any change to the pixels that an image gives changes every statistic, and needs a new version.
-PREPROCESSING_VERSION = 2
 # A quick reduction, by whole pixels or inside the JPEG decoder, stops here: then a JPEG resizes as a PNG would.
 LEAST_REDUCED_SIDE = 128
 REDUCING_GAP = 3  # resizing by so much hides that whole pixels were averaged before
@@ -42,31 +40,49 @@ class Parts(NamedTuple, Generic[Array]):
 
 
 @stored_as(
-    "size channels tiles plane_size embedding_size bit_depth version",
-    optional="look patches black_level white_level tiles_a_side picture_from_large",
+    "size channels tiles plane_size embedding_size bit_depth",
+    optional="look patches black_level white_level tiles_a_side picture_from_large applies_colour_profile "
+    "stretches_narrow_band bit_depth_covers_small_integers truncates_16_bit_with_alpha always_smooths_colour "
+    "resizes_plane_in_luma",
     look="has_descriptor",
 )
 @dataclass(frozen=True)
 class Preprocessing:
+    """Holds the settings that turn an image into pixels.
+
+    Any change to the pixels that an image gives changes every statistic, and needs a new version in `model.migrations`.
+    """
+
     size: int
     channels: int
     tiles: bool = False
     plane_size: int = 0
     embedding_size: int = 0
     bit_depth: int | None = None  # 16-bit images hold at least so many bits; None where `fit` saw no such image
-    version: int = PREPROCESSING_VERSION
     has_descriptor: bool = False
     patches: int = 0
     black_level: float | None = None  # these two take the place of every rule for images that are not of 8 bits
     white_level: float | None = None
     tiles_a_side: int = USUAL_TILES_A_SIDE
     picture_from_large: bool = False  # the VAE's input is reduced from the embedding's, which spares a second pass
+    # `fit` leaves these at their defaults. `model.migrations` changes them for a bundle of an older release.
+    applies_colour_profile: bool = True  # an embedded ICC profile converts the picture to sRGB
+    stretches_narrow_band: bool = True  # with no `bit_depth`, a narrow range far from black fills the grey scale
+    bit_depth_covers_small_integers: bool = True  # otherwise integers up to 255 count as 8 bits, unless in uint16
+    truncates_16_bit_with_alpha: bool = False  # such a file keeps its high bytes, instead of being rounded
+    always_smooths_colour: bool = False  # a full-size JPEG's chroma is interpolated, even where no patches need it
+    resizes_plane_in_luma: bool = True  # see `_from_luma`
 
     @cached_property
     def rules(self) -> Rules:
         black, white = self.black_level, self.white_level
         return Rules(
-            self.bit_depth, None if black is None or white is None else Levels(black, white), self.version == 1
+            bit_depth=self.bit_depth,
+            levels=None if black is None or white is None else Levels(black, white),
+            applies_colour_profile=self.applies_colour_profile,
+            stretches_narrow_band=self.stretches_narrow_band,
+            bit_depth_covers_small_integers=self.bit_depth_covers_small_integers,
+            truncates_16_bit_with_alpha=self.truncates_16_bit_with_alpha,
         )
 
     @cached_property
@@ -76,7 +92,7 @@ class Preprocessing:
         Tiles need the full one, since downscaling removes noise and sharpness.
         """
         if self.tiles or self.patches:
-            return Needs(smooth_colour=self.version == 1 or self.patches > 0)
+            return Needs(smooth_colour=self.always_smooths_colour or self.patches > 0)
         least = DESCRIPTOR_NEEDS if self.has_descriptor else Needs(LEAST_REDUCED_SIDE)
         return least._replace(shorter_side=max(least.shorter_side, 2 * self.size, self.embedding_size))
 
@@ -108,8 +124,10 @@ class Preprocessing:
     def pixels_of(self, picture: Image.Image) -> Pixels:
         if self.picture_from_large:
             return self._through_large(picture)
-        is_large = self.version > 1 and min(picture.size) > self.plane_size >= max(self.size, LEAST_REDUCED_SIDE)
-        small, texture = self._from_luma(picture) if is_large else self._from_colour(picture)
+        is_large = min(picture.size) > self.plane_size >= max(self.size, LEAST_REDUCED_SIDE)
+        small, texture = (
+            self._from_luma(picture) if is_large and self.resizes_plane_in_luma else self._from_colour(picture)
+        )
         mode = "L" if self.channels == 1 else "RGB"
         parts = [(small if small.mode == mode else small.convert(mode)).tobytes(), *texture]
         if self.embedding_size:

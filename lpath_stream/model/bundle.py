@@ -14,17 +14,10 @@ from safetensors import SafetensorError
 
 from lpath_stream.common.stored import T, from_stored, part_of, stored_as, to_stored, under
 from lpath_stream.errors import NewerReleaseError, UsageError
-from lpath_stream.features.config import (
-    DECODERS,
-    NORMS,
-    STATISTICS_VERSION,
-    EmbeddingConfig,
-    FeatureConfig,
-    NetworkConfig,
-)
+from lpath_stream.features.config import DECODERS, NORMS, EmbeddingConfig, FeatureConfig, NetworkConfig
 from lpath_stream.features.groups import group_names
-from lpath_stream.inputs.preprocessing import PREPROCESSING_VERSION, Preprocessing
-from lpath_stream.model import bundle_files
+from lpath_stream.inputs.preprocessing import Preprocessing
+from lpath_stream.model import bundle_files, migrations
 from lpath_stream.model.labelled import LabelledRows, Refit
 from lpath_stream.model.probes import Probes
 from lpath_stream.scoring.baseline import Baseline
@@ -132,7 +125,8 @@ class Bundle:
             raise UsageError("Cameras learn by themselves. To make one's new look normal, use `lpath-stream accept`.")
 
     def save(self, folder: str | os.PathLike[str], overwrite: bool = False) -> None:
-        bundle_files.write_files(Path(folder), self._files, overwrite, self._format_version)
+        format_version = migrations.oldest_format(self._settings(), to_stored(self.report))
+        bundle_files.write_files(Path(folder), self._files, overwrite, format_version)
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str]) -> Self:
@@ -162,21 +156,8 @@ class Bundle:
             "fit": to_stored(self.report),
         }
 
-    @property
-    def _format_version(self) -> int:
-        """The oldest that holds it, so that a fleet can be upgraded one worker at a time."""
-        if "faults" in self.features.groups:
-            return 3
-        is_new = (
-            self.preprocessing.version > 1
-            or self.preprocessing.has_descriptor
-            or self.report.is_fixed_camera
-            or self.report.cross_fitted
-        )
-        return 2 if is_new or self.refit else 1
-
     def _settings(self) -> dict[str, Any]:
-        return {
+        settings = {
             "profile": self.profile,
             "false_alarm_rate": self.false_alarm_rate,
             "recipe": to_stored(self.preprocessing),
@@ -185,8 +166,10 @@ class Bundle:
             "blank_limits": self.scorer.blank_limits,
             "sources": list(self.scorer.by_source),
             "recalibration": self.recalibration and to_stored(self.recalibration),
-            **({"refit": to_stored(self.refit)} if self.refit else {}),
         }
+        if self.refit:
+            settings["refit"] = to_stored(self.refit)
+        return migrations.with_versions(settings)
 
     @cached_property
     def _files(self) -> dict[str, bytes]:
@@ -212,9 +195,8 @@ class Bundle:
 
     @classmethod
     def _parse(cls, files: dict[str, bytes]) -> Self:
-        model = json.loads(files["model.json"])
-        if (preprocessing := from_stored(Preprocessing, model["recipe"])).version > PREPROCESSING_VERSION:
-            raise NewerReleaseError(f"version {preprocessing.version} of the preprocessing")
+        model = migrations.upgrade(json.loads(files["model.json"]))
+        preprocessing = from_stored(Preprocessing, model["recipe"])
         arrays = safetensors.numpy.load(files["scoring.safetensors"])
         wording = {entry.pop("name"): entry for entry in model["statistics"]}
         views = [View.from_arrays(from_stored(ViewSpec, spec), arrays) for spec in model["views"]]
@@ -253,8 +235,6 @@ def _if_any(kind: type[T], arrays: dict[str, Any], name: str) -> T | None:
 
 
 def _features_from(stored: dict[str, Any]) -> FeatureConfig:
-    if stored.get("version", 1) > STATISTICS_VERSION:
-        raise NewerReleaseError(f"version {stored['version']} of the statistics")
     network = from_stored(NetworkConfig, stored["network"])
     embedding = stored["embedding"] and from_stored(EmbeddingConfig, stored["embedding"])
     if unknown := {*stored["groups"], network.decoder, stored["norms"]} - {*group_names(), *DECODERS, *NORMS}:

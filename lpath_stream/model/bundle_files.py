@@ -8,9 +8,9 @@ import uuid
 from pathlib import Path
 
 from lpath_stream.common.durable import sync_folder, write_durably
-from lpath_stream.errors import BundleError, NewerReleaseError, UsageError
+from lpath_stream.errors import BundleError, UsageError
+from lpath_stream.model.migrations import check_format
 
-FORMAT_VERSION = 3  # the newest that can be read
 MANIFEST = "manifest.json"
 # These decide every verdict, and make up the model id. The fit report holds the time and a path.
 MODEL_FILES = ("model.json", "network.safetensors", "scoring.safetensors")
@@ -87,8 +87,7 @@ def read_files(folder: Path) -> dict[str, bytes]:
         raise UsageError(f"There is no bundle at {str(folder)!r}. Give the folder that `fit --out` wrote.")
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
-        if manifest["format_version"] > FORMAT_VERSION:
-            raise NewerReleaseError(f"the format {manifest['format_version']}")
+        check_format(manifest["format_version"])
         files = {name: (folder / name).read_bytes() for name in FILES}
         for name, content in files.items():
             if _checksum(content) != manifest["sha256"][name]:

@@ -10,7 +10,7 @@ from scipy.special import betaincinv
 
 from lpath_stream.common.stored import stored_as
 from lpath_stream.scoring.rows import ROUNDING, Floats
-from lpath_stream.scoring.standardizing import LEAST_SPREAD
+from lpath_stream.scoring.scaling import LEAST_SPREAD
 
 RANGE_SHARES = (0.005, 0.05, 0.5, 0.95, 0.995)
 # A shift of all images shows at the first, and a few strange ones among normal ones at the second.
@@ -41,13 +41,13 @@ class Baseline:
         ranges = np.quantile(rows.astype(np.float64), RANGE_SHARES, axis=0)
         return cls(ranges, limits, beyond, np.where(steps > ROUNDING, steps, np.inf))
 
-    def worth(self, images: Floats, count: int) -> Self:
+    def with_sample_sizes(self, sizes: Floats, count: int) -> Self:
         """Where its `count` rows tell only as much as so many `images` would: (low and high, statistics).
 
         The drift test then allows for as many crossings as it would with that few.
         """
         shares = np.ones(self.beyond.shape[1:])
-        shares[:, : images.shape[1]] = np.minimum(images / count, 1)
+        shares[:, : sizes.shape[1]] = np.minimum(sizes / count, 1)
         bounds = upper_bound(np.arange(count + 1.0), count)
         allowed = np.searchsorted(bounds, upper_bound(self.beyond * shares, count * shares)).clip(max=count)
         return replace(self, beyond=np.where(shares < 1, allowed, self.beyond))

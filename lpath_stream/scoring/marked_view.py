@@ -4,7 +4,7 @@ import numpy as np
 
 from lpath_stream.scoring.detectors.one_sided import OneSided
 from lpath_stream.scoring.rows import Floats
-from lpath_stream.scoring.standardizing import Standardizer
+from lpath_stream.scoring.scaling import Standardizer
 from lpath_stream.scoring.tail import Tail
 from lpath_stream.scoring.view import MARKED, View, ViewDetector, ViewSpec
 from lpath_stream.scoring.whitening import Whitening

@@ -9,9 +9,8 @@ import numpy as np
 from lpath_stream.common.stored import from_stored, part_of, stored_as, to_stored, under
 from lpath_stream.errors import NewerReleaseError
 from lpath_stream.scoring.detectors import DETECTORS, Detector, detector_named
-from lpath_stream.scoring.quantiles import QuantileMap
 from lpath_stream.scoring.rows import Floats
-from lpath_stream.scoring.standardizing import Standardizer
+from lpath_stream.scoring.scaling import QuantileMap, Standardizer
 from lpath_stream.scoring.tail import Tail
 from lpath_stream.scoring.whitening import Whitening
 

@@ -20,7 +20,7 @@ HOTTEST = 5  # standard deviations; a normal cell lies one away
 def measure(inputs: Inputs) -> Columns:
     """Returns (B, cells, 6): each cell's vertical, horizontal and mixed second differences, at two scales."""
     plane = inputs.parts.plane[..., 0].float()
-    energies = _by_differences(plane[:, None]) if inputs.config.version == 1 else _by_cosines(plane)
+    energies = _by_differences(plane[:, None]) if inputs.config.spots_by_differences else _by_cosines(plane)
     return {"log_spot_distance": (energies + LEAST_ENERGY).log() / 2}
 
 

@@ -1,27 +1,27 @@
-"""A profile and the user's settings, to a recipe, a network and views."""
+"""Turns a profile and the user's settings into the preprocessing, the networks and the views to fit."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from lpath_stream.errors import UsageError
-from lpath_stream.features.config import SIZES, STATISTICS_VERSION, EmbeddingConfig, FeatureConfig, NetworkConfig
+from lpath_stream.features.config import SIZES, EmbeddingConfig, FeatureConfig, NetworkConfig
 from lpath_stream.features.group import group_named
 from lpath_stream.features.vae.building import TrainingData, with_chosen_latent
 from lpath_stream.features.vae.training import steps_an_epoch
 from lpath_stream.inputs.patch_grid import patches_for
 from lpath_stream.inputs.preprocessing import Preprocessing
-from lpath_stream.inputs.tiles import JPEG_BLOCK
-from lpath_stream.model.fitting.profiles import CONTENT_VIEWS, NO_EMBEDDING, PHOTO_WEIGHTS, PROFILES, Method
+from lpath_stream.inputs.tiles import JPEG_BLOCK, USUAL_TILES_A_SIDE
+from lpath_stream.model.fitting.profiles import CONTENT_VIEWS, NO_EMBEDDING, PHOTO_WEIGHTS, PROFILES, Method, Profile
 from lpath_stream.model.fitting.settings import FIT, REPLACEABLE, FitSettings
-from lpath_stream.model.fitting.splits import DEFAULT_RATE
 from lpath_stream.scoring.view import ViewSpec
 from lpath_stream.settings.options import parse_keywords
 
+DEFAULT_RATE = 0.01
 PLANE_SIZE = 128
-TILES_A_SIDE = 8  # where a classifier reads them
-# These see what the network's input loses. Images of 32 px or less lose nothing, and go without them.
+CLASSIFIER_TILES_A_SIDE = 8
+# These show what the network's input loses. Images of 32 px or less lose nothing, and go without them.
 LARGE_IMAGE_PARTS = ("tiles", "plane")
 
 
@@ -35,22 +35,16 @@ class Plan:
     def of(cls, keywords: Mapping[str, Any]) -> Self:
         given = parse_keywords("fit", FIT, keywords)
         name = given.get("profile", FitSettings.profile)
-        methods, presets, *_ = PROFILES[name]
-        steps = {key: given[key] for key in ("scaling", "whitening", "detector") if key in given}
-        # A view of distances, or of one statistic, has no use for another detector.
-        changed = {v: m._replace(**steps) for v, m in methods.items() if m.detector in REPLACEABLE and not m.statistics}
-        if steps and not changed:
-            raise UsageError(f"The profile {name!r} has no {next(iter(steps))} to replace. Leave that setting out.")
-        if "decoder_sigma" in given:  # which only that decoder has
-            presets = {**presets, "decoder": "gaussian"}
+        methods = _methods_with(given, name)
+        presets = dict(PROFILES[name].settings)
+        if "decoder_sigma" in given:  # only the Gaussian decoder has that
+            presets["decoder"] = "gaussian"
         settings = FitSettings(**{**presets, **given})
         # A VAE of a few latents would spend them on its variance, and its residual would say little.
         residual_decoder = "gaussian" if settings.residual_latent and "decoder" not in given else None
-        plan = cls(settings, methods | changed, residual_decoder)
-        for applies, keys, cure in plan._conditions():
-            if not applies and (idle := given.keys() & keys.split()):
-                raise UsageError(f"The setting {min(idle)} would have no effect. Leave it out, or choose {cure}.")
-        if settings.embedding == NO_EMBEDDING and plan.leads:
+        plan = cls(settings, methods, residual_decoder)
+        plan._refuse_idle_settings(given.keys())
+        if settings.embedding == NO_EMBEDDING and plan.profile.needs_embedding:
             raise UsageError(f"The profile {name!r} needs an embedding. Leave that setting out, or choose 'default'.")
         if "objects" in methods and settings.embedding_size < PLANE_SIZE:  # the other inputs are reduced from it
             raise UsageError(f"The profile {name!r} needs an embedding_size of {PLANE_SIZE} or more.")
@@ -58,44 +52,51 @@ class Plan:
 
     def without_embedding(self) -> Self:
         methods = {
-            view: how for view, how in self.methods.items() if how.statistics or group_named(view).needs != "large"
+            view: method
+            for view, method in self.methods.items()
+            if method.statistics or group_named(view).needs != "large"
         }
         return replace(self, settings=replace(self.settings, embedding=None), methods=methods)
 
     @property
-    def is_cross_fitted(self) -> bool:
-        return PROFILES[self.settings.profile].is_cross_fitted
+    def profile(self) -> Profile:
+        return PROFILES[self.settings.profile]
 
     @property
-    def watches_cameras(self) -> bool:
-        return PROFILES[self.settings.profile].watches_cameras
-
-    @property
-    def leads(self) -> tuple[str, ...]:
-        return PROFILES[self.settings.profile].leads
+    def requested_rate(self) -> float:
+        return self.settings.false_alarm_rate or DEFAULT_RATE
 
     @property
     def flags_blanks(self) -> bool:
-        """The paper's profiles are its method alone, and a camera's night may be black."""
-        return len(self.methods) > 1 and not self.watches_cameras
+        """Returns whether a blank frame is always flagged.
+
+        The paper's profiles have no rule beside its method, and a camera's night may be black.
+        """
+        return len(self.methods) > 1 and not self.profile.watches_cameras
 
     def preprocessing(self, longest_side: float = math.inf, area: float = 0) -> Preprocessing:
-        """For a set with such a longest side, and such a usual area, in pixels."""
+        """Returns the preprocessing for a set whose images have this longest side and median area, in pixels."""
+        settings = self.settings
         needs = set(self._groups(longest_side > min(SIZES)).values())
-        embedding_size = self.settings.embedding_size * ("large" in needs)
+        embedding_size = settings.embedding_size if "large" in needs else 0
         has_mobilenet = "objects" in self.methods
         if has_mobilenet and longest_side < embedding_size:  # so that copies are corrupted at the images' own scale
-            least = max(longest_side, self.settings.input_size)
+            least = max(longest_side, settings.input_size)
             embedding_size = min(embedding_size, JPEG_BLOCK * math.ceil(least / JPEG_BLOCK))
-        tiles, plane_size = "tiles" in needs, PLANE_SIZE * ("plane" in needs)
-        patches = (self.settings.patches or patches_for(area)) * ("patches" in needs)
-        size, look = self.settings.input_size, self.watches_cameras
-        preprocessing = Preprocessing(size, 3, tiles, plane_size, embedding_size, has_descriptor=look, patches=patches)
-        preprocessing = replace(preprocessing, picture_from_large=has_mobilenet)
-        preprocessing = (
-            replace(preprocessing, tiles_a_side=TILES_A_SIDE) if tiles and "pixels" in self.methods else preprocessing
+        classifies_tiles = "tiles" in needs and "pixels" in self.methods
+        return Preprocessing(
+            size=settings.input_size,
+            channels=3,
+            tiles="tiles" in needs,
+            plane_size=PLANE_SIZE if "plane" in needs else 0,
+            embedding_size=embedding_size,
+            has_descriptor=self.profile.watches_cameras,
+            patches=(settings.patches or patches_for(area)) if "patches" in needs else 0,
+            black_level=settings.black_level,
+            white_level=settings.white_level,
+            tiles_a_side=CLASSIFIER_TILES_A_SIDE if classifies_tiles else USUAL_TILES_A_SIDE,
+            picture_from_large=has_mobilenet,
         )
-        return replace(preprocessing, black_level=self.settings.black_level, white_level=self.settings.white_level)
 
     def features(
         self, preprocessing: Preprocessing, embedding: EmbeddingConfig | None, data: TrainingData
@@ -105,53 +106,95 @@ class Plan:
                 f"The embedding {embedding.name!r} is a {embedding.model_type}, which has no patches. "
                 "For the profile inspection, choose a DINOv2 or a ViT."
             )
-        s, groups = self.settings, list(self._groups(preprocessing.tiles or preprocessing.plane_size > 0))
-        latent = s.latent or NetworkConfig.latent
+        settings = self.settings
         network = NetworkConfig(
-            preprocessing.channels, preprocessing.size, s.width, latent, s.decoder, s.objective, s.decoder_sigma
+            channels=preprocessing.channels,
+            size=preprocessing.size,
+            width=settings.width,
+            latent=settings.latent or NetworkConfig.latent,
+            decoder=settings.decoder,
+            objective=settings.objective,
+            decoder_sigma=settings.decoder_sigma,
         )
-        if PROFILES[s.profile].has_linear_path and s.decoder != "categorical":  # which has no linear optimum
-            network = network.with_linear_path() if s.latent else with_chosen_latent(network, data)
-        norms = (s.norms, s.norm_p, s.norm_q)
+        if self.profile.has_linear_path and settings.decoder != "categorical":  # which has no linear optimum
+            network = network.with_linear_path() if settings.latent else with_chosen_latent(network, data)
         return FeatureConfig(
-            groups, network, s.residual_latent, *norms, embedding, self.residual_decoder, STATISTICS_VERSION
+            groups=list(self._groups(preprocessing.tiles or preprocessing.plane_size > 0)),
+            network=network,
+            residual_latent=settings.residual_latent,
+            norms=settings.norms,
+            p=settings.norm_p,
+            q=settings.norm_q,
+            embedding=embedding,
+            residual_decoder=self.residual_decoder,
         )
 
     def epochs(self, data: TrainingData) -> int | None:
-        steps = PROFILES[self.settings.profile].steps
-        return self.settings.epochs or (steps and round(steps / steps_an_epoch(data)))
+        if self.settings.epochs or not self.profile.steps:
+            return self.settings.epochs
+        return round(self.profile.steps / steps_an_epoch(data))
 
     def views(self, features: FeatureConfig) -> list[ViewSpec]:
-        """Leads count alike. Any other view is then a guard, whose p-value is divided by the false-alarm rate.
-
-        So a guard starts to count where it alone would raise an alert, and its noise below that hides nothing.
-        """
-        specs, rate = [], self.settings.false_alarm_rate or DEFAULT_RATE
         sees_photos = features.has_mobilenet and "pixels" in features.groups
-        for view, method in self.methods.items():
-            if method.statistics or view in features.groups:
-                names = list(method.statistics or method.scored or group_named(view).words(features))
-                weight = PHOTO_WEIGHTS[view] if sees_photos else method.weight
-                weight = (1.0 if view in self.leads else rate) if self.leads else weight
-                steps = (method.scaling, method.detector, names, method.whitening)
-                specs.append(ViewSpec(view, *steps, weight, method.is_vague, sees_photos and view not in CONTENT_VIEWS))
-        return specs
+        return [
+            ViewSpec(
+                name=view,
+                scaling=method.scaling,
+                detector=method.detector,
+                statistics=list(method.statistics or method.scored or group_named(view).words(features)),
+                whitening=method.whitening,
+                weight=self._weight(view, sees_photos),
+                is_vague=method.is_vague,
+                is_gated=sees_photos and view not in CONTENT_VIEWS,
+            )
+            for view, method in self.methods.items()
+            if method.statistics or view in features.groups
+        ]
+
+    def _weight(self, view: str, sees_photos: bool) -> float:
+        """Returns a view's weight in the fused score.
+
+        In a profile with primary views, those weigh 1 and the auxiliary views weigh the false-alarm rate. So an
+        auxiliary view starts to count where it alone would raise an alert, and its noise below that hides nothing.
+        """
+        if primary := self.profile.primary_views:
+            return 1.0 if view in primary else self.requested_rate
+        return PHOTO_WEIGHTS[view] if sees_photos else self.methods[view].weight
 
     def _groups(self, has_large_images: bool) -> dict[str, str]:
-        """Each with the part of the recipe that it needs."""
+        """Maps each group of statistics to the part of the preprocessed image that it needs."""
         names = [view for view, method in self.methods.items() if not method.statistics]
         needs = {name: group_named(name).needs for name in (*names, "levels")}
         return {name: part for name, part in needs.items() if has_large_images or part not in LARGE_IMAGE_PARTS}
 
-    def _conditions(self) -> list[tuple[bool, str, str]]:
+    def _refuse_idle_settings(self, given: Collection[str]) -> None:
+        """Raises if the user gave a setting that would have no effect."""
         has_sized_input = (
             bool(self.methods.keys() & {"semantic", "objects"}) and self.settings.embedding != NO_EMBEDDING
         )
-        return [
-            (self.is_cross_fitted, "embedding", "the profile 'default', 'semantic' or 'inspection'"),
+        conditions = [
+            ("embedding" in self.profile.settings, "embedding", "the profile 'default', 'semantic' or 'inspection'"),
             (has_sized_input, "embedding_size", "the profile 'default' or 'semantic', with an embedding"),
             ("defects" in self.methods, "patches", "the profile 'inspection'"),
             ("path" in self.methods, "residual_latent norms norm_p norm_q", "another profile"),
             (self.settings.decoder == "gaussian", "decoder_sigma", "the decoder 'gaussian'"),
             (self.settings.norms != "l2", "norm_p norm_q", "the norms 'lp+lq'"),
         ]
+        for applies, keys, remedy in conditions:
+            if not applies and (idle := set(given) & set(keys.split())):
+                raise UsageError(f"The setting {min(idle)} would have no effect. Leave it out, or choose {remedy}.")
+
+
+def _methods_with(given: Mapping[str, Any], profile: str) -> dict[str, Method]:
+    """Returns the profile's methods, with any scaling, whitening or detector that the user gave."""
+    methods = PROFILES[profile].methods
+    overrides = {key: given[key] for key in ("scaling", "whitening", "detector") if key in given}
+    # A view of distances, or of one statistic, has no use for another detector.
+    changed = {
+        view: method._replace(**overrides)
+        for view, method in methods.items()
+        if method.detector in REPLACEABLE and not method.statistics
+    }
+    if overrides and not changed:
+        raise UsageError(f"The profile {profile!r} has no {next(iter(overrides))} to replace. Leave that setting out.")
+    return methods | changed

@@ -1,31 +1,43 @@
-"""Presets of network and views."""
+"""Defines the profiles: presets of the networks, the views and the calibration strategy."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 SMALL_NETWORK = "timm/mobilenetv4_conv_small.e2400_r224_in1k"  # Apache-2.0
 NO_EMBEDDING = "none"
 
+StrategyName: TypeAlias = Literal["held-out", "cross-fitted", "extrapolated", "camera"]  # see `strategies`
+
 
 class Method(NamedTuple):
+    """Says how one view scores its statistics."""
+
     scaling: str
     detector: str
     whitening: str = "zca"
     weight: float = 1.0
-    statistics: tuple[str, ...] = ()  # of other views; left out, the view is a group of statistics
+    statistics: tuple[str, ...] = ()  # borrowed from other views; if empty, the view scores the group of its name
     is_vague: bool = False
-    scored: tuple[str, ...] = ()  # of its group's statistics, where the others only serve to name a cause
+    scored: tuple[str, ...] = ()  # a subset of the group's statistics, if the others only serve to name a cause
 
 
 class Profile(NamedTuple):
     methods: dict[str, Method]  # by view
     settings: Mapping[str, object] = {}  # where they differ from the defaults of `FitSettings`
-    watches_cameras: bool = False  # then each source is also judged against its own past
-    # The views that it is for. With these it has no weights, and extrapolates to any rate: see `Plan.views`.
-    leads: tuple[str, ...] = ()
-    is_cross_fitted: bool = False  # then every image calibrates it, and not only those held out
+    strategy: StrategyName = "held-out"
+    # If there are any, the other views are auxiliary, and `Plan` weighs all of them by a rule.
+    primary_views: tuple[str, ...] = ()
     has_linear_path: bool = True
-    steps: int | None = None  # of training, where `epochs` is left out; None for the trainer's own plan
+    steps: int | None = None  # of training, where `epochs` is left out; None leaves it to the trainer
+
+    @property
+    def watches_cameras(self) -> bool:
+        return self.strategy == "camera"
+
+    @property
+    def needs_embedding(self) -> bool:
+        """Returns whether the profile is useless without its embedding, in which primary views take their distances."""
+        return bool(self.primary_views)
 
 
 def _density(weight: float) -> Method:
@@ -36,13 +48,13 @@ def _distance(weight: float = 1.0) -> Method:
     return Method("standard", "one-sided", "none", weight)
 
 
-# Where the network only guards, it is convolutional throughout: its reconstruction shows what was expected.
+# A VAE that only serves auxiliary views is fully convolutional, so that its reconstruction shows what was expected.
 _CONVOLUTIONAL: dict[str, object] = {"width": 16, "latent": 100, "decoder": "gaussian"}
-_GUARDS = {
+_AUXILIARY = {
     "path": _density(1),
     "latent": _distance(2),
     "detail": _density(2),
-    # A mixture spends a part on the few unusually sharp or soft normal images, and then finds such images normal.
+    # A mixture spends a component on the few unusually sharp or soft normal images, and then finds those normal.
     "sharpness": Method("standard", "mahalanobis", "zca", 2, ("log_fine_detail_lp",)),
     "native": _density(2),
     "spots": _distance(2),
@@ -61,7 +73,7 @@ _DEFAULT = {
     "path": _density(0.3),
     "levels": _density(0.2),
 }
-# In pictures of over 32 px the pretrained network tells objects well, and `objects` gets the most false alarms.
+# In pictures of over 32 px the pretrained network recognises objects well, and `objects` gets the most false alarms.
 PHOTO_WEIGHTS = {
     "objects": 8.0,
     "style": 3.0,
@@ -81,22 +93,22 @@ _PAPER = {"path": Method("quantiles", "copod")}
 _PAPER_NORMS, _PAPER_STEPS = {"norm_p": 1.0, "norm_q": 4.0}, 3000
 
 
-def _embedded(leads: tuple[str, ...], guards: tuple[str, ...] = ()) -> Profile:
-    """Views of distances in a pretrained embedding."""
-    methods = _GUARDS | dict.fromkeys((*leads, *guards), _distance())
+def _embedded(primary: tuple[str, ...], auxiliary: tuple[str, ...] = ()) -> Profile:
+    """Returns a profile that adds views of distances in a pretrained embedding to the usual auxiliary ones."""
+    methods = _AUXILIARY | dict.fromkeys((*primary, *auxiliary), _distance())
     settings = _CONVOLUTIONAL | {"embedding": "facebook/dinov2-small"}
-    return Profile(methods, settings, leads=leads, is_cross_fitted=True, has_linear_path=False)
+    return Profile(methods, settings, strategy="extrapolated", primary_views=primary, has_linear_path=False)
 
 
 PROFILES = {
-    "default": Profile(_DEFAULT, {"embedding": SMALL_NETWORK, "embedding_size": 144}, is_cross_fitted=True),
-    "semantic": _embedded(leads=("semantic", "patches")),
-    "inspection": _embedded(leads=("defects",), guards=("content",)),
+    "default": Profile(_DEFAULT, {"embedding": SMALL_NETWORK, "embedding_size": 144}, strategy="cross-fitted"),
+    "semantic": _embedded(primary=("semantic", "patches")),
+    "inspection": _embedded(primary=("defects",), auxiliary=("content",)),
     # A camera's frames are all alike, and yet each is an observation. Its own past tells more than the network.
     "camera": Profile(
-        {view: _GUARDS[view] for view in ("path", "latent", "detail", "levels")},
+        {view: _AUXILIARY[view] for view in ("path", "latent", "detail", "levels")},
         _CONVOLUTIONAL | {"independent": True, "epochs": 30},
-        watches_cameras=True,
+        strategy="camera",
         has_linear_path=False,
     ),
     "paper-1m": Profile(_PAPER, _PAPER_NORMS, steps=_PAPER_STEPS),

@@ -29,6 +29,7 @@ SENSOR_NOISE = 2.5  # grey levels
 # A run of frames that is longer than both is cut wherever it has moved on, or one video would be one scene.
 LONGEST_CLIP, LARGEST_CLIP_SHARE = 64, 1 / 40
 SHORTEST_STRETCH = 12  # a quick pan looks new at every frame, yet shows the same things for a while
+RECURRING_SHARE, RECURRING_TIMES_MEDIAN = 0.02, 10
 
 
 def in_natural_order(names: Sequence[str]) -> Indices:
@@ -63,6 +64,11 @@ def find_scenes(read: Callable[[Indices], NDArray[np.uint8]], order: Indices) ->
     labels = np.full(count, BETWEEN_SCENES)
     labels[order[~between]] = np.unique(components[~between], return_inverse=True)[1]
     return labels
+
+
+def recurring(sizes: Indices) -> NDArray[np.bool_]:
+    """Returns which scenes have far more images than the others, as an empty conveyor does."""
+    return np.asarray(sizes > max(RECURRING_SHARE * sizes.sum(), RECURRING_TIMES_MEDIAN * np.median(sizes)))
 
 
 def _are_frames(sketches: Sketches, steps: Distances) -> NDArray[np.bool_]:

@@ -9,8 +9,24 @@ from scipy.special import ndtr, ndtri
 from lpath_stream.common.stored import stored_as
 from lpath_stream.scoring.rows import ROUNDING, Floats
 
+# This is well above the rounding by which float32 statistics differ between devices.
+LEAST_SPREAD = 1e-3
 KNOTS = 33
 TAIL_KNOTS = 10  # a tail's slope is taken over this many, since the last few are noisy
+
+
+@stored_as("mean spread")
+@dataclass(frozen=True)
+class Standardizer:
+    mean: Floats
+    spread: Floats
+
+    @classmethod
+    def fit(cls, rows: Floats) -> Self:
+        return cls(rows.mean(axis=0), np.maximum(rows.std(axis=0), LEAST_SPREAD))
+
+    def apply(self, rows: Floats) -> Floats:
+        return (rows - self.mean) / self.spread
 
 
 @stored_as("knots targets")

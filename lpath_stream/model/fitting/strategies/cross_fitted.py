@@ -1,0 +1,187 @@
+"""Uses every image both to fit the views and to calibrate them, by scoring each fold with models of the others."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lpath_stream.common.loggers import get_logger
+from lpath_stream.errors import UsageError
+from lpath_stream.features.config import FeatureConfig
+from lpath_stream.features.contrast import Learnt
+from lpath_stream.features.corruptions.copies import Copier
+from lpath_stream.features.engines.torch_engine import TorchEngine
+from lpath_stream.features.group import blank_limits, distances_of, group_named, wording
+from lpath_stream.features.reference import fit_reference, measure_examples, measure_reference
+from lpath_stream.features.weights import Weights
+from lpath_stream.model.fitting.fault_trial import judge_by_scorer
+from lpath_stream.model.fitting.plan import Plan
+from lpath_stream.model.fitting.scenes import BETWEEN_SCENES, recurring
+from lpath_stream.model.fitting.similarity import Indices
+from lpath_stream.model.fitting.strategies.protocol import Calibrated, Networks, Splits, check_finite, list_misfits
+from lpath_stream.model.fitting.strategies.rates import (
+    LEAST_SCENES,
+    LEAST_SCENES_TO_EXTRAPOLATE,
+    CalibrationBudget,
+    about_scenes,
+    rate_with_advice,
+)
+from lpath_stream.model.fitting.training_set import LEAST_IMAGES, TrainingSet
+from lpath_stream.scoring.calibration import images_needed
+from lpath_stream.scoring.rows import Floats
+from lpath_stream.scoring.scorer_fitting import CrossRows, cross_fit_scorer, find_suspects
+
+log = get_logger(__name__)
+
+FOLDS = 10
+# The VAE is trained only once, so its views are fitted and calibrated on scenes that are held out from it.
+KEPT_FROM_VAE, LEAST_KEPT_FROM_VAE = 0.25, 4
+MOST_PATCHES = 300_000  # the vectors of all the reference images are in memory at once
+# The effective sample size of rows that other folds' models gave. The drift test then ignores a shift of about one
+# standard deviation.
+CROSS_FITTED_SAMPLE_SIZE = 30
+
+
+class CrossFittedStrategy:
+    """Takes p-values from ranks alone, so the rate is limited by the number of scenes."""
+
+    extrapolates = False
+    most_reference_images = 10_000
+
+    def choose_rate(self, plan: Plan, images: TrainingSet) -> float:
+        sizes = np.bincount(images.scene_of[images.scene_of != BETWEEN_SCENES])
+        scenes = len(sizes)
+        calibrating = scenes - int(recurring(sizes).sum()) if scenes else 0
+        needed = images_needed(plan.requested_rate)
+        missing = max(needed - calibrating, LEAST_IMAGES - len(images), LEAST_SCENES - scenes)
+        budget = CalibrationBudget(scenes, len(images), calibrating, missing, images_per_calibrating=1)
+        return rate_with_advice(budget, plan.settings.false_alarm_rate, images)
+
+    def split(self, plan: Plan, images: TrainingSet, rate: float) -> Splits:
+        patches = images.store.preprocessing.patches
+        return cross_split(images.scene_of, rate, plan.settings.seed, patches, self.most_reference_images)
+
+    def calibrate(self, plan: Plan, images: TrainingSet, splits: Splits, networks: Networks, rate: float) -> Calibrated:
+        store, features = images.store, networks.features
+        words = wording(features)
+        distances, reference_rows, is_suspect, suspect_rows = _fit_distances(plan, images, splits, networks)
+        weights = networks.weights | distances
+        engine = TorchEngine(store.preprocessing, features, weights, networks.device)
+
+        # A low rate may need more calibration images than the reference can hold.
+        extra = splits.calibration[~np.isin(splits.calibration, splits.reference)]
+        extra_rows = [engine.rows(batch)[:, : len(words)] for batch in store.batches(extra, "calibrating")]
+        rows = np.concatenate([reference_rows, *extra_rows])
+        used = np.append(splits.reference[~is_suspect], extra)
+        folds = np.append(splits.folds[~is_suspect], np.arange(len(extra)) % FOLDS)
+        given = _cross_rows(features, splits, used, rows, folds)
+
+        scorer = cross_fit_scorer(words, plan.views(features), given, blank_limits(features), self.extrapolates)
+        calibrating = int(given.calibrates.sum())
+        baseline = scorer.baseline.with_sample_sizes(_effective_sample_sizes(features, given), calibrating)
+        scorer = replace(scorer, baseline=baseline)
+
+        suspect_ids = [store.ids[index] for index in splits.reference[is_suspect]]
+        all_ids = [store.ids[index] for index in used] + suspect_ids
+        all_rows = np.concatenate([rows, suspect_rows])
+        return Calibrated(
+            weights=weights,
+            engine=engine,
+            scorer=scorer,
+            fault_judge=judge_by_scorer(engine, scorer, rate),
+            misfits=list_misfits(scorer, all_ids, all_rows, scorer.scores(all_rows)),
+            calibration_only_images=0,
+            cross_fitted={"fitted": len(reference_rows), "calibrated": calibrating, "suspects": suspect_ids},
+        )
+
+
+class ExtrapolatedStrategy(CrossFittedStrategy):
+    """Cross-fits, and extrapolates the tail of the scores, so that a few images can serve any rate."""
+
+    extrapolates = True
+    most_reference_images = 2000  # its profiles have a large embedding, which is slow
+
+    def choose_rate(self, plan: Plan, images: TrainingSet) -> float:
+        return plan.requested_rate
+
+
+def cross_split(scene_of: Indices, rate: float, seed: int, patches: int, most_images: int) -> Splits:
+    """Calibrates on one image of each scene, and goes beyond the reference images only as far as the rate needs."""
+    images = np.random.default_rng(seed).permutation(np.flatnonzero(scene_of != BETWEEN_SCENES))
+    sizes = np.bincount(scene_of[images])
+    if (missing := LEAST_SCENES_TO_EXTRAPOLATE - len(sizes)) > 0:
+        raise UsageError(
+            f"Fitting needs at least {LEAST_SCENES_TO_EXTRAPOLATE} distinct images, and found {len(sizes)}. "
+            f"Add {missing} more.{about_scenes(len(sizes), len(scene_of))}"
+        )
+    first_of_scene = np.unique(scene_of[images], return_index=True)[1]
+    recurs = recurring(sizes)
+    # A recurring scene is always fitted on. Scored against the others, it would look like a defect.
+    always_fitted = images[first_of_scene[recurs]]
+    one_per_scene = np.random.default_rng(seed).permutation(images[first_of_scene[~recurs]])
+
+    most = min(most_images, MOST_PATCHES // max(patches, 1))
+    reference = np.concatenate([always_fitted, one_per_scene, np.delete(images, first_of_scene)])[:most]
+    calibration = one_per_scene[: max(most - len(always_fitted), images_needed(rate))]
+    validation = calibration[: max(LEAST_KEPT_FROM_VAE, int(KEPT_FROM_VAE * len(calibration)))]
+    kept_from_vae = np.isin(scene_of[images], scene_of[validation])
+    ranks = np.argsort(scene_of[np.concatenate([always_fitted, one_per_scene])])
+    return Splits(
+        train=images[~kept_from_vae],
+        validation=validation,
+        calibration=calibration,
+        held_out=validation,
+        reference=reference,
+        folds=ranks[scene_of[reference]] % FOLDS,
+    )
+
+
+def _fit_distances(
+    plan: Plan, images: TrainingSet, splits: Splits, networks: Networks
+) -> tuple[Weights, NDArray[np.float32], NDArray[np.bool_], NDArray[np.float32]]:
+    """Fits the distances to the reference images, without those that a primary view suspects of a defect.
+
+    It returns the distances, the rows of the images that remain, a mask of the suspects, and the suspects' rows.
+    """
+    log.info("Taking the statistics of each image", images=len(splits.reference))
+    store, features = images.store, networks.features
+    unfitted = TorchEngine(store.preprocessing, features, networks.weights, networks.device)
+    measured = measure_reference(unfitted, store.batches(splits.reference, "statistics"), len(splits.reference))
+    copier = Copier(store.preprocessing, store.originals.savers(), np.random.default_rng(plan.settings.seed))
+    examples = measure_examples(unfitted, copier, lambda at: store.batches(splits.reference[at], "copies"), measured)
+
+    log.info("Judging each image by the others")
+    distances, rows = fit_reference(features, measured, splits.folds, examples=examples)
+    primary = [view for view in plan.views(features) if view.name in plan.profile.primary_views]
+    given = _cross_rows(features, splits, splits.reference, rows, splits.folds)
+    scenes = images.scene_of[splits.reference]
+    # The whole scene goes, since a near copy of a suspect would hide that defect just as well.
+    is_suspect = np.isin(scenes, scenes[find_suspects(list(wording(features)), primary, given)])
+    suspect_rows = rows[is_suspect]
+    if is_suspect.any():
+        log.info("Fitting again without the images that look like defects", suspects=int(is_suspect.sum()))
+        distances, rows = fit_reference(features, measured, splits.folds, ~is_suspect)
+    return distances, rows, is_suspect, suspect_rows
+
+
+def _effective_sample_sizes(features: FeatureConfig, given: CrossRows) -> Floats:
+    """Returns the effective sample size of the calibration rows, for the low and the high end of each statistic.
+
+    They come from models of the other folds. The bundle's own distances are a little lower, and its odds a little off.
+    """
+    sizes = np.tile((~given.trained[given.calibrates]).sum(axis=0), (2, 1)).astype(np.float64)
+    for name, distance in distances_of(features).items():
+        columns = [statistic.startswith(name) for statistic in wording(features)]
+        ends = slice(2 if isinstance(distance, Learnt) else 1)
+        sizes[ends, columns] = np.minimum(sizes[ends, columns], CROSS_FITTED_SAMPLE_SIZE)
+    return sizes
+
+
+def _cross_rows(
+    features: FeatureConfig, splits: Splits, images: Indices, rows: NDArray[np.float32], folds: Indices
+) -> CrossRows:
+    check_finite(rows)
+    groups = [group_named(name) for name in features.groups]
+    is_from_vae = [group.uses_vae for group in groups for _ in group.words(features)]
+    trained = np.outer(np.isin(images, splits.train), is_from_vae)
+    return CrossRows(rows, folds, calibrates=np.isin(images, splits.calibration), trained=trained)
