@@ -12,7 +12,7 @@ from benchmarks.cameras.faults import MAIN, PAIRS, VARIANTS, Fault
 from benchmarks.cameras.footage import FITTED, GROWTH, RATE, Footage, Outcome
 from benchmarks.figures import print_table
 from benchmarks.peers.environments import in_own_environment
-from lpath_stream.stream.detectors.camera.sketches import Array
+from lpath_stream.stream.detectors.camera.summaries import Array
 
 PEER_SIZE, PEER_WAIT = (256, 192), 30
 

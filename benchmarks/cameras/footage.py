@@ -17,7 +17,7 @@ from lpath_stream.inputs.descriptors import descriptor_of
 from lpath_stream.stream.detectors.camera.camera import Camera
 from lpath_stream.stream.detectors.camera.findings import Observation
 from lpath_stream.stream.detectors.camera.known import KnownCameras
-from lpath_stream.stream.detectors.camera.sketches import Array
+from lpath_stream.stream.detectors.camera.summaries import Array
 
 FITTED, RATE, POINTS = 200, 0.01, 12
 GROWTH = 50  # frames

@@ -1,1 +1,1 @@
-"""The bundle, which is a fitted model on disk, and `Monitor`, which runs one."""
+"""Holds the bundle, which is a fitted model on disk, and `Monitor`, which runs one."""

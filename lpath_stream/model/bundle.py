@@ -1,4 +1,4 @@
-"""A fitted model as data: JSON and safetensors, so that loading one runs no code and needs no torch."""
+"""Stores a fitted model as JSON and safetensors, so that loading one runs no code and needs no torch."""
 
 import json
 import os
@@ -44,6 +44,8 @@ BLIND_WITHOUT_NETWORK = (
 )
 @dataclass(frozen=True)
 class FitReport:
+    """Records how a bundle was fitted. It doesn't affect the verdicts or the model id."""
+
     source: str | None
     images: dict[str, int]
     scenes: int
@@ -57,7 +59,7 @@ class FitReport:
     seconds: float
     fitted_at: str
     version: str
-    is_fixed_camera: bool = False  # the images look like one's, and the profile is not for that
+    is_fixed_camera: bool = False  # the images seem to be a fixed camera's, and the profile is not `camera`
     cross_fitted: dict[str, Any] | None = None  # how many images were `fitted` and `calibrated` on, and the `suspects`
     likeness: float | None = None  # the mean cosine between two images' embeddings
 
@@ -65,6 +67,8 @@ class FitReport:
 @stored_as("parent lineage rows first last")
 @dataclass(frozen=True)
 class Recalibration:
+    """Records the bundle and the logged rows that `recalibrate` made this bundle from."""
+
     parent: str  # its model id
     lineage: list[str]  # the parent, its parent, and so on
     rows: int
@@ -74,7 +78,7 @@ class Recalibration:
 
 @dataclass(frozen=True)
 class Bundle:
-    """All that `fit` found. `Monitor` runs one."""
+    """Holds everything that `fit` learned. `Monitor` runs one."""
 
     profile: str
     false_alarm_rate: float
@@ -95,25 +99,30 @@ class Bundle:
 
     @property
     def lineage(self) -> list[str]:
-        """Its own id and its ancestors'. They have the same network, so their rows mean the same."""
+        """Returns its own id and its ancestors' ids. They all have the same network, so their rows mean the same."""
         ancestors = (step.lineage for step in (self.recalibration, self.refit) if step)
         return [self.model_id, *max(ancestors, key=len, default=[])]
 
     @property
     def blind_spot(self) -> str | None:
-        """What a bundle of the profile `default` misses, if it lacks the pretrained network."""
+        """Says what a bundle of the profile `default` misses, if it lacks the pretrained network."""
         return BLIND_WITHOUT_NETWORK if self.profile == "default" and not self.features.has_mobilenet else None
 
     @cached_property
     def detector(self) -> Detector:
-        """The detector that judges this bundle's rows in a stream."""
+        """Returns the detector that judges this bundle's rows in a stream."""
         if self.known_cameras:
             return CameraDetector(self.scorer, self.known_cameras)
         return DriftDetector(self.scorer, self.model_id)
 
     def rate_for_single_images(self, rate: float) -> float:
-        """A camera keeps any rate by its own history, which an image alone lacks."""
-        return max(rate, 1 / (len(self.scorer.calibration.scores) + 1)) if self.known_cameras else rate
+        """Returns the rate at which to judge an image outside a stream.
+
+        A camera keeps any rate by its own history. A single image has none, so it is limited by the calibration set.
+        """
+        if not self.known_cameras:
+            return rate
+        return max(rate, 1 / (len(self.scorer.calibration.scores) + 1))
 
     def check_rate(self, rate: float) -> None:
         images_needed(rate)
@@ -122,7 +131,7 @@ class Bundle:
     def check_recalibration(self) -> None:
         """Raises unless `recalibrate` and `refit` can do anything for this bundle."""
         if self.known_cameras:
-            raise UsageError("Cameras learn by themselves. To make one's new look normal, use `lpath-stream accept`.")
+            raise UsageError("Cameras learn by themselves. To make a changed view normal, use `lpath-stream accept`.")
 
     def save(self, folder: str | os.PathLike[str], overwrite: bool = False) -> None:
         format_version = migrations.oldest_format(self._settings(), to_stored(self.report))
@@ -177,10 +186,16 @@ class Bundle:
         arrays |= _norm_arrays("", SourceNorm(self.scorer.calibration, self.scorer.baseline))
         for index, norm in enumerate(self.scorer.by_source.values()):
             arrays |= _norm_arrays(f"source.{index}.", norm)
-        arrays |= under("looks", self.known_cameras.arrays()) if self.known_cameras else {}
-        parts = {"calibration_rows": self.scorer.calibration_rows, "fine_images": self.scorer.fine_images}
-        for name, part in (parts | {"labelled": self.labelled}).items():
-            arrays |= under(name, to_stored(part)) if part else {}
+        if self.known_cameras:
+            arrays |= under("looks", self.known_cameras.arrays())
+        optional_parts = {
+            "calibration_rows": self.scorer.calibration_rows,
+            "fine_images": self.scorer.fine_images,
+            "labelled": self.labelled,
+        }
+        for name, part in optional_parts.items():
+            if part:
+                arrays |= under(name, to_stored(part))
         statistics = [{"name": name, **self.scorer.wording[name]} for name in self.scorer.statistics]
         return {
             "model.json": json.dumps({**self._settings(), "statistics": statistics}, indent=2).encode(),
@@ -203,7 +218,6 @@ class Bundle:
         calibration, baseline = _norm_from("", arrays)
         by_source = {name: _norm_from(f"source.{index}.", arrays) for index, name in enumerate(model["sources"])}
         known = KnownCameras.from_arrays(part_of(arrays, "looks")) if preprocessing.has_descriptor else None
-        kept, fine = _if_any(CalibrationRows, arrays, "calibration_rows"), _if_any(FineImages, arrays, "fine_images")
         return cls(
             profile=model["profile"],
             false_alarm_rate=model["false_alarm_rate"],
@@ -211,15 +225,15 @@ class Bundle:
             features=_features_from(model["features"]),
             weights=safetensors.numpy.load(files["network.safetensors"]),
             scorer=Scorer(
-                list(wording),
-                wording,
-                views,
-                calibration,
-                model["blank_limits"],
-                baseline,
-                by_source,
-                kept,
-                fine,
+                statistics=list(wording),
+                wording=wording,
+                views=views,
+                calibration=calibration,
+                blank_limits=model["blank_limits"],
+                baseline=baseline,
+                by_source=by_source,
+                calibration_rows=_if_any(CalibrationRows, arrays, "calibration_rows"),
+                fine_images=_if_any(FineImages, arrays, "fine_images"),
             ),
             probes=from_stored(Probes, safetensors.numpy.load(files["probes.safetensors"])),
             known_cameras=known,
@@ -244,7 +258,9 @@ def _features_from(stored: dict[str, Any]) -> FeatureConfig:
 
 def _norm_arrays(prefix: str, norm: SourceNorm) -> dict[str, Any]:
     arrays = {f"{prefix}calibration": norm.calibration.scores, **under(f"{prefix}baseline", to_stored(norm.baseline))}
-    return arrays | ({f"{prefix}extrapolates": np.ones(1)} if norm.calibration.extrapolates else {})
+    if norm.calibration.extrapolates:
+        arrays[f"{prefix}extrapolates"] = np.ones(1)
+    return arrays
 
 
 def _norm_from(prefix: str, arrays: dict[str, Any]) -> SourceNorm:

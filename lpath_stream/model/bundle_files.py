@@ -1,4 +1,4 @@
-"""A bundle's folder: checksums, the format version, and writing all of it or none."""
+"""Reads a bundle's folder and verifies its checksums, and writes one atomically."""
 
 import hashlib
 import json
@@ -26,7 +26,7 @@ def is_bundle(folder: Path) -> bool:
 
 
 def file_stamps(folder: Path) -> list[object]:
-    """They change when any file does, so that a bundle that was half copied is tried again."""
+    """Returns stamps that change when any file does, so that a bundle that was half copied is tried again."""
     try:
         found = [(folder / name).stat() for name in (MANIFEST, *FILES)]
     except OSError:
@@ -35,7 +35,7 @@ def file_stamps(folder: Path) -> list[object]:
 
 
 def check_destination(folder: Path, overwrite: bool) -> None:
-    """Fit asks this before it trains, so that no training is lost to a wrong path."""
+    """Raises unless a bundle can be written there. `fit` calls it first, so that a wrong path wastes no training."""
     if folder.is_dir() and not any(folder.iterdir()):
         pass
     elif is_bundle(folder) and {path.name for path in folder.glob("[!.]*")} <= {MANIFEST, *FILES}:

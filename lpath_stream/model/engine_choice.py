@@ -17,6 +17,7 @@ log = get_logger(__name__)
 
 
 def engines_for(bundle: Bundle, device: str) -> Iterator[Engine]:
+    """Yields the engines that could run the bundle, fastest first. Asking for the next means that the last failed."""
     if (graphs := part_of(bundle.weights, GRAPHS)) and _is_cpu(device):
         from lpath_stream.features.engines.onnx_engine import OnnxEngine
 
@@ -35,9 +36,9 @@ def engines_for(bundle: Bundle, device: str) -> Iterator[Engine]:
 
 
 def first_that_agrees(bundle: Bundle, engines: Iterable[Engine]) -> Engine:
-    """Speed may not move verdicts, so an engine that gets the bundle's probes wrong is not used.
+    """Returns the first engine that gets the bundle's probe images right, since speed must not change verdicts.
 
-    One that runs other code for other sizes of batch, as with CUDA graphs, lists them as its `batch_sizes`.
+    An engine that runs different code for different batch sizes, as with CUDA graphs, lists them as its `batch_sizes`.
     """
     for engine in engines:
         batches = map(bundle.probes.repeated, (len(bundle.probes.pixels), *getattr(engine, "batch_sizes", ())))
@@ -74,7 +75,7 @@ def _is_cpu(device: str) -> bool:
 
 
 def _may_have_gpu() -> bool:
-    """Asking torch takes seconds, and hundreds of megabytes."""
+    """Looks for a GPU driver without importing torch, which takes seconds and hundreds of megabytes."""
     if sys.platform != "linux" or Path("/dev/kfd").exists():  # AMD's
         return True
     try:

@@ -1,4 +1,4 @@
-"""How well a monitor tells known faults from normal images."""
+"""Measures how well a monitor separates known OOD images from normal ones."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
@@ -22,7 +22,10 @@ class _Scored(NamedTuple):
 
 
 def evaluate(monitor: AnyBundle, normal: Source, ood: Mapping[str, Source]) -> dict[str, Any]:
-    """`false_alarm_rate` is the share of `normal` that was flagged, and `caught` that of an OOD set."""
+    """Scores a normal set and each named OOD set, and returns the detection metrics.
+
+    `false_alarm_rate` is the share of `normal` that was flagged, and `caught` is that of an OOD set.
+    """
     monitor = as_monitor(monitor)
     scans = {name: monitor.scan(source) for name, source in ood.items()}  # a wrong path fails before the work
     baseline = _score("normal", monitor.scan(normal))

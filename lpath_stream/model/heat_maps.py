@@ -1,4 +1,4 @@
-"""Where images are odd, each by the view that finds it oddest."""
+"""Locates the anomaly in an image, with the view that finds the image most unusual."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from lpath_stream.scoring.scorer import Scorer
 
 class HeatMap(NamedTuple):
     view: str
-    heat: NDArray[np.float32]  # (rows, columns) over the whole picture: 0 is normal, and 1 or more is plainly odd
+    heat: NDArray[np.float32]  # (rows, columns) over the whole picture: 0 is normal, and 1 or more is clearly anomalous
 
     @property
     def region(self) -> Region | None:
@@ -28,12 +28,12 @@ def heat_maps(
     rows: NDArray[np.float32],
     wanted: NDArray[np.bool_],
 ) -> list[HeatMap | None]:
-    """None for an image that is not `wanted`, and where no view that finds it odd can tell where."""
+    """Returns a heat map for each `wanted` image. It is None for the others, and where no surprised view has a map."""
     maps: list[HeatMap | None] = [None] * len(rows)
     if not wanted.any():
         return maps
     by_view: dict[str, list[int]] = {}
-    for index, views in zip(np.flatnonzero(wanted).tolist(), scorer.odd_views(rows[wanted]), strict=True):
+    for index, views in zip(np.flatnonzero(wanted).tolist(), scorer.unusual_views(rows[wanted]), strict=True):
         if view := next((view for view in views if view in engine.mapped_groups), None):
             by_view.setdefault(view, []).append(index)
     for view, indices in by_view.items():

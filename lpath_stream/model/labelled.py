@@ -1,4 +1,4 @@
-"""The labelled rows that a bundle has learned from. It keeps them, so that the next `refit` can add to them."""
+"""Holds the labelled rows that a bundle has learned from, so that the next `refit` can add to them."""
 
 import hashlib
 from collections.abc import Collection, Sequence
@@ -11,12 +11,14 @@ from numpy.typing import NDArray
 from lpath_stream.common.stored import stored_as
 
 KEY_BYTES = 16
-MOST_OF_A_LABEL = 10_000
+MOST_ROWS_PER_LABEL = 10_000
 
 
 @stored_as("parent lineage fine real")
 @dataclass(frozen=True)
 class Refit:
+    """Records the bundle and the labels that `refit` made this bundle from."""
+
     parent: str  # its model id
     lineage: list[str]  # the parent, its parent, and so on
     # Of each label: how many `images` have it, and how many of those were flagged `before` and, held out, `after`.
@@ -42,12 +44,15 @@ class LabelledRows:
         return self[np.array([key.tobytes() not in keys for key in self.keys], bool)]
 
     def then(self, later: Self) -> Self:
-        """Each image's last label; and past the limit, a fair sample."""
+        """Merges in later labels.
+
+        Each image keeps its last label, and a label with too many rows keeps a random sample.
+        """
         parts = zip(vars(self).values(), vars(later).values(), strict=True)
         joined = type(self)(*(np.concatenate(pair) for pair in parts))
         last = np.array(list({key.tobytes(): index for index, key in enumerate(joined.keys)}.values()), np.intp)
         drawn = np.random.default_rng(0).permutation(last)
-        kept = [drawn[joined.is_real[drawn] == is_real][:MOST_OF_A_LABEL] for is_real in (False, True)]
+        kept = [drawn[joined.is_real[drawn] == is_real][:MOST_ROWS_PER_LABEL] for is_real in (False, True)]
         return joined[np.sort(np.concatenate(kept))]
 
 

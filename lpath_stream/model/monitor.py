@@ -1,4 +1,4 @@
-"""Images in, verdicts out."""
+"""Scores images with a bundle, and returns their verdicts."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -32,7 +32,7 @@ class Verdict:
     is_ood: bool
     reasons: list[Reason]
     statistics: dict[str, float] = field(repr=False)
-    region: Region | None = None  # where a flagged image is oddest, if a view that flagged it can tell
+    region: Region | None = None  # where a flagged image is most unusual, if a view that flagged it can tell
     cause: str | None = None  # of a flagged image: a fault's name, "new-content" or "other"
     embedding: bytes | None = field(default=None, repr=False)  # signed bytes, as they are logged
 
@@ -40,7 +40,7 @@ class Verdict:
 @stored_as("id error message")
 @dataclass(frozen=True)
 class Unreadable:
-    """It has no `is_ood`, so that it can't be taken for a normal image."""
+    """Stands for an image that can't be read. It has no `is_ood`, so that it can't be taken for a normal image."""
 
     id: str
     error: ImageErrorCode
@@ -48,7 +48,7 @@ class Unreadable:
 
 
 class Monitor:
-    """A bundle that is ready to run. Without an `engine`, ONNX Runtime or PyTorch runs it on `device`."""
+    """Runs a bundle on images. Without an `engine`, it uses ONNX Runtime or PyTorch on `device`."""
 
     def __init__(
         self,
@@ -81,9 +81,9 @@ class Monitor:
     def score(
         self, images: Source, *, batch_size: int = DEFAULT_BATCH_SIZE, every: float | None = None
     ) -> list[Verdict]:
-        """A verdict for each image, in order. Raises `ImageError` at one that can't be read.
+        """Returns a verdict for each image, in order. It raises `ImageError` at one that can't be read.
 
-        Of a video it takes a frame `every` so many seconds, or else all.
+        From a video it takes a frame `every` so many seconds, or else every frame.
         """
         verdicts = []
         for result in self.scan(images, batch_size=batch_size, every=every):
@@ -98,7 +98,7 @@ class Monitor:
     def scan(
         self, images: Source, *, batch_size: int = DEFAULT_BATCH_SIZE, every: float | None = None
     ) -> Iterator[Verdict | Unreadable]:
-        """Like `score`, but lazy, and an image that can't be read keeps its place as an `Unreadable`."""
+        """Scores lazily, and yields an `Unreadable` in the place of an image that can't be read."""
         return self.scan_items(read_source(images, every=every), batch_size)
 
     def scan_items(self, items: Iterable[Item], batch_size: int) -> Iterator[Verdict | Unreadable]:
@@ -116,15 +116,16 @@ class Monitor:
         yield from self._in_order(batch)
 
     def measure(self, pixels: Pixels) -> tuple[NDArray[np.float32], NDArray[np.int8]]:
-        """Each image's statistics, and its embedding as it is logged. That is empty if the bundle gives none."""
+        """Returns each image's statistics, and its embedding as it is logged, which is empty if the bundle has none."""
         rows, embeddings = np.split(self.engine.rows(pixels), [len(self.bundle.scorer.statistics)], axis=1)
         return np.ascontiguousarray(rows), np.rint(EMBEDDING_SCALE * np.nan_to_num(embeddings)).astype(np.int8)
 
     def judge(self, ids: list[str], pixels: Pixels) -> list[Verdict]:
-        """For images that have been through the bundle's recipe."""
+        """Returns the verdicts of images that are already preprocessed."""
         scorer = self.bundle.scorer
         rows, embeddings = self.measure(pixels)
         scores, p_values, is_ood = scorer.judge(rows, self.bundle.rate_for_single_images(self.false_alarm_rate))
+        diagnoses = scorer.diagnose(rows, is_ood)
         maps = heat_maps(self.engine, scorer, pixels.__getitem__, rows, is_ood)
         return [
             Verdict(
@@ -138,9 +139,7 @@ class Monitor:
                 cause=diagnosis.cause,
                 embedding=embeddings[index].tobytes() or None,
             )
-            for index, (name, diagnosis, heat_map) in enumerate(
-                zip(ids, scorer.diagnose(rows, is_ood), maps, strict=True)
-            )
+            for index, (name, diagnosis, heat_map) in enumerate(zip(ids, diagnoses, maps, strict=True))
         ]
 
     def _in_order(self, batch: list[tuple[str, Pixels] | Unreadable]) -> list[Verdict | Unreadable]:

@@ -1,4 +1,4 @@
-"""Made-up images with known statistics, by which a bundle checks the engine that is to run it."""
+"""Makes synthetic images with known statistics, by which a bundle checks the engine that is to run it."""
 
 from dataclasses import dataclass
 
@@ -22,20 +22,19 @@ class Probes:
     rows: NDArray[np.float32]  # by float32 eager PyTorch on a CPU
 
     def worst_column(self, found: NDArray[np.float32]) -> int | None:
-        """None when `found` agrees."""
-        errors = np.nan_to_num(np.abs(found - self.rows) / np.maximum(1, np.abs(self.rows) / 10), nan=np.inf).max(
-            axis=0
-        )
+        """Returns the column in which `found` is furthest off, or None if all are within the tolerance."""
+        scales = np.maximum(1, np.abs(self.rows) / 10)
+        errors = np.nan_to_num(np.abs(found - self.rows) / scales, nan=np.inf).max(axis=0)
         return int(errors.argmax()) if errors.max() > TOLERANCE else None
 
     def repeated(self, count: int) -> "Probes":
-        """As a batch of `count` images."""
+        """Repeats the probes to fill a batch of `count` images."""
         order = np.arange(count) % len(self.pixels)
         return Probes(self.pixels[order], self.rows[order])
 
 
 def probe_pixels(preprocessing: Preprocessing) -> Pixels:
-    """Not the user's images, which may be private."""
+    """Generates the probe images. The user's own are not used, since they may be private."""
     rng = np.random.default_rng(0)
     coarse = (Image.fromarray(rng.integers(0, 256, (cells, cells, 3), dtype=np.uint8)) for cells in (3, 8, 32))
     pictures = [FAULTS["noise"](cells.resize((SIDE, SIDE), Image.Resampling.BICUBIC), rng) for cells in coarse]

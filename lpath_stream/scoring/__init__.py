@@ -1,4 +1,4 @@
-"""Feature rows to verdicts: a detector for each view, one fused score, a p-value and reasons.
+"""Turns feature rows into verdicts, with a detector for each view, one fused score, a p-value and reasons.
 
-No torch and no I/O. Replay runs this very code.
+It uses no torch and no I/O. Replay runs this same code.
 """

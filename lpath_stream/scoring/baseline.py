@@ -1,4 +1,4 @@
-"""What normal rows look like, one statistic at a time."""
+"""Summarises the distribution of each statistic over the normal rows, for the drift test to compare a stream with."""
 
 from dataclasses import dataclass, replace
 from functools import cache
@@ -24,10 +24,8 @@ MEANS = ("mean_red", "mean_green", "mean_blue")
 @dataclass(frozen=True)
 class Baseline:
     ranges: Floats  # (RANGE_SHARES, statistics)
-    limits: (
-        Floats  # (SIDE_SHARES, 2, signals): those shares of a normal signal lie below the first, and above the second
-    )
-    beyond: Floats  # likewise: how many of the rows really did
+    limits: Floats  # (SIDE_SHARES, 2, signals): the lower and the upper quantile of each signal, at those shares
+    beyond: Floats  # the same shape: how many of the rows lay beyond each limit
     steps: Floats  # (signals,): the median difference between unrelated rows; infinite for a signal that never moves
 
     @classmethod
@@ -42,9 +40,10 @@ class Baseline:
         return cls(ranges, limits, beyond, np.where(steps > ROUNDING, steps, np.inf))
 
     def with_sample_sizes(self, sizes: Floats, count: int) -> Self:
-        """Where its `count` rows tell only as much as so many `images` would: (low and high, statistics).
+        """Widens the baseline, where its `count` rows have smaller effective sample `sizes`: (low and high,
+        statistics).
 
-        The drift test then allows for as many crossings as it would with that few.
+        The drift test then allows for as many crossings as it would with that few rows.
         """
         shares = np.ones(self.beyond.shape[1:])
         shares[:, : sizes.shape[1]] = np.minimum(sizes / count, 1)
@@ -58,23 +57,29 @@ class Baseline:
 
     @property
     def spread(self) -> Floats:
-        """Each statistic's standard deviation, were it Gaussian."""
+        """Estimates each statistic's standard deviation from its quantiles, as if it were Gaussian."""
         return np.asarray(np.maximum((self.ranges[3] - self.ranges[1]) / 3.29, LEAST_SPREAD))
 
 
 def upper_bound(hits: Floats, count: float | Floats) -> Floats:
-    """Clopper and Pearson's. With the plain frequency, a bundle that erred low would drift into an incident."""
+    """Returns the Clopper-Pearson upper bound of a frequency.
+
+    With the plain frequency, a bundle whose estimate was too low would drift into an incident.
+    """
     bound: Floats = betaincinv(hits + 1, np.maximum(count - hits, 1e-3), 1 - DOUBT)
     return bound
 
 
 def crossings(signals: Floats, limits: Floats) -> NDArray[np.bool_]:
-    """(limits, rows), from (signals, rows)."""
+    """Returns whether each row crosses each limit, as (limits, rows). `signals` is (signals, rows)."""
     return np.vstack([crossed for low, high in limits[..., None] for crossed in (signals < low, signals > high)])
 
 
 def signals(rows: NDArray[np.float32], statistics: list[str]) -> Floats:
-    """(signals, rows): the statistics, then each channel's mean against the others', which shows a swap of colours."""
+    """Returns the values that the drift test follows, as (signals, rows).
+
+    They are the statistics, and then each channel's mean less the others', which shows a swap of colours.
+    """
     values = np.ascontiguousarray(rows.T, np.float64)
     means = values[_mean_columns(tuple(statistics))]
     with np.errstate(invalid="ignore"):

@@ -1,4 +1,4 @@
-"""Scores to p-values, by rank among normal images that no stage was fitted on."""
+"""Turns scores into conformal p-values, by their rank among normal images that no stage was fitted on."""
 
 import math
 from dataclasses import dataclass
@@ -27,14 +27,15 @@ class Calibration:
         if not self.extrapolates:
             return p_values
         # Each view has a highest image of its own, so ranks alone would make a score near the top look too rare.
-        return np.maximum(p_values * (below < len(self.scores)), np.exp(-np.minimum(scores, MOST_NATS)))
+        by_rank = np.where(below < len(self.scores), p_values, 0)
+        return np.maximum(by_rank, np.exp(-np.minimum(scores, MOST_NATS)))
 
     def proves(self, rate: float) -> bool:
-        """Whether ranks alone keep the rate, whatever the shape of the tail."""
+        """Returns whether ranks alone guarantee the rate, whatever the shape of the tail."""
         return len(self.scores) >= images_needed(rate)
 
     def check_rate(self, rate: float) -> None:
-        """Below the smallest p-value nothing could ever be flagged."""
+        """Raises if the rate is below the smallest p-value, since nothing could then be flagged."""
         if not (self.proves(rate) or self.extrapolates):
             raise UsageError(
                 f"A false-alarm rate of {rate:g} needs {images_needed(rate):,} calibration images, and this "
@@ -43,7 +44,7 @@ class Calibration:
             )
 
     def true_rate_range(self, rate: float) -> tuple[float, float]:
-        """Where the true false-alarm rate of 90% of such calibrations lies: it follows a Beta law."""
+        """Returns a 90% interval for the true false-alarm rate, which follows a Beta distribution."""
         count = len(self.scores)
         if self.extrapolates and not self.proves(rate):
             return _extrapolated_range(count, rate)
@@ -52,13 +53,16 @@ class Calibration:
         return float(low), float(high)
 
     def flagged_ranks(self, rate: float) -> int:
-        """How many of the possible p-values are at most the rate."""
+        """Returns how many of the possible p-values are at most the rate."""
         count = len(self.scores)
         return int((np.arange(1, count + 1) / (count + 1) <= rate).sum())
 
 
 def _extrapolated_range(count: int, rate: float) -> tuple[float, float]:
-    """By simulation, and only if the tail has the shape that `Tail.predictive` takes it to have."""
+    """Simulates the interval of the true rate.
+
+    It holds only if the tail has the shape that `Tail.predictive` assumes.
+    """
     rng, top = np.random.default_rng(0), tail_size(count)
     if count < LEAST_WITH_TAIL:
         scores = rng.normal(size=(SIMULATIONS, count))
@@ -72,7 +76,7 @@ def _extrapolated_range(count: int, rate: float) -> tuple[float, float]:
 
 
 def images_needed(rate: float) -> int:
-    """The fewest calibration images whose smallest p-value, 1 / (n + 1), is at most the rate."""
+    """Returns the fewest calibration images whose smallest p-value, 1 / (n + 1), is at most the rate."""
     if not 1e-9 <= rate < 1:
         raise UsageError(f"The false-alarm rate must be at least 1e-9 and below 1, not {rate:g}. For 1%, give 0.01.")
     count = max(1, math.floor(1 / rate) - 2)
@@ -82,6 +86,6 @@ def images_needed(rate: float) -> int:
 
 
 def lowest_rate(count: int) -> float:
-    """The lowest rate that so many calibration images can keep, rounded up to three digits."""
+    """Returns the lowest rate that so many calibration images can keep, rounded up to three digits."""
     scale: int = 10 ** (2 + math.ceil(math.log10(count + 1)))
     return math.ceil(scale / (count + 1)) / scale

@@ -1,4 +1,4 @@
-"""What is wrong with a flagged image: a fault that has a name, new content, or something else."""
+"""Diagnoses a flagged image as a named fault, new content, or something else."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -23,10 +23,10 @@ CONTENT_WORDS = {
     "content": "new content: things that the normal images don't show",
 }
 # All of these are natural logarithms.
-LEAST_ODDS, LEAST_LEAD = 0.0, 0.5  # of a fault against none, and against the next fault
+LEAST_ODDS, LEAST_MARGIN = 0.0, 0.5  # of a fault against none, and against the next fault
 # New content looks a little like several faults. So a classifier's view must be about as surprised as the views of
 # content, or very surprised.
-CONTENT_LEAD, LEAST_SURPRISE, SURE_SURPRISE = 0.5, 2.5, 6.0
+CONTENT_MARGIN, LEAST_SURPRISE, SURE_SURPRISE = 0.5, 2.5, 6.0
 SURE_OF_DAMAGE = 7.5
 
 
@@ -36,22 +36,24 @@ class Diagnosis(NamedTuple):
 
 
 def diagnosis_of(values: Mapping[str, float], surprises: Mapping[str, float], reasons: Sequence[Reason]) -> Diagnosis:
-    """From one row's statistics, its views' surprises, and the reasons of the views that find it odd.
+    """Diagnoses one row from its statistics, its views' surprises, and the reasons of the views that find it unusual.
 
     A known cause explains what the other views see, so their reasons are left out.
     """
     if named := _named_fault(values, surprises):
         return named
     content = [reason for reason in reasons if reason.view in CONTENT_WORDS]
-    # A bundle that has learnt no faults can't rule one out, if any other view finds the image odd.
-    if content and (_is_new_content(values, surprises) if MISFIT in values else len(content) == len(reasons)):
+    has_classifiers = MISFIT in values
+    # A bundle without fault classifiers can't rule a fault out, if any other view finds the image unusual.
+    only_content = len(content) == len(reasons)
+    if content and (_is_new_content(values, surprises) if has_classifiers else only_content):
         first = content[0]
         return Diagnosis(NEW_CONTENT, (Reason(first.view, first.statistic, "high", CONTENT_WORDS[first.view]),))
     return Diagnosis(OTHER, tuple(reasons[:MAX_REASONS]))
 
 
 def likeliest_faults(values: Mapping[str, float]) -> list[tuple[float, str, Reason]]:
-    """Each fault's log odds, name and reason, by the classifier that is surest of it. The likeliest comes first."""
+    """Returns each fault's log odds, name and reason, from the classifier that is surest of it, likeliest first."""
     found = [
         (values[column], fault, Reason(view, column, "high", PLAIN_WORDS.get(fault, f"{words} than normal")))
         for fault, words in FAULT_WORDS.items()
@@ -59,23 +61,25 @@ def likeliest_faults(values: Mapping[str, float]) -> list[tuple[float, str, Reas
         if (column := odds_column(classifier, fault)) in values
     ]
     found.sort(key=lambda entry: entry[0])
-    return sorted({entry[1]: entry for entry in found}.values(), key=lambda entry: -entry[0])
+    surest = {fault: (odds, fault, reason) for odds, fault, reason in found}  # the last of each fault stays
+    return sorted(surest.values(), key=lambda entry: -entry[0])
 
 
 def _named_fault(values: Mapping[str, float], surprises: Mapping[str, float]) -> Diagnosis | None:
     if MISFIT not in values or values[MISFIT] > 0:
         return None
     (odds, fault, reason), (next_odds, *_), *_ = likeliest_faults(values)
-    is_clear = odds > LEAST_ODDS and odds - next_odds > LEAST_LEAD
+    is_clear = odds > LEAST_ODDS and odds - next_odds > LEAST_MARGIN
     content = max(surprises.get(view, 0) for view in CONTENT_WORDS)
-    stands_out = surprises[reason.view] > min(max(content - CONTENT_LEAD, LEAST_SURPRISE), SURE_SURPRISE)
+    stands_out = surprises[reason.view] > min(max(content - CONTENT_MARGIN, LEAST_SURPRISE), SURE_SURPRISE)
     return Diagnosis(fault, (reason,)) if is_clear and stands_out else None
 
 
 def _is_new_content(values: Mapping[str, float], surprises: Mapping[str, float]) -> bool:
-    """Another camera's pictures look a little damaged, but their style is odder still.
+    """Returns whether new content explains the row better than damage does.
 
-    Very different pictures look very damaged. But their objects are odd, and they are like no corrupted copy.
+    Another camera's pictures seem a little damaged, but their style is more unusual still. Very different pictures seem
+    very damaged, but their objects are unusual, and they resemble no synthetic corruption.
     """
     is_damaged = surprises["damage"] > min(max(surprises["style"], NOTABLE_SURPRISE), SURE_OF_DAMAGE)
     return not is_damaged or (surprises.get("objects", 0) > NOTABLE_SURPRISE and values[MISFIT] > 0)

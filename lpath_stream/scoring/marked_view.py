@@ -1,4 +1,4 @@
-"""A view of all the statistics, each weighted by how well it tells the images marked real from normal ones."""
+"""Fits a view of all the statistics, each weighted by how well it separates the images marked real from normal ones."""
 
 import numpy as np
 
@@ -18,7 +18,7 @@ LEAST_SHRINKAGE = 0.1
 def fit_marked_view(
     statistics: list[str], normal: Floats, real: Floats, others_weight: float, extrapolates: bool
 ) -> tuple[View, Floats]:
-    """With the score of each normal row, by weights that were chosen without it."""
+    """Returns the view, and the out-of-fold score of each normal row."""
     unseen, folds = np.empty(len(normal)), np.arange(len(normal)) % FOLDS
     for fold in np.unique(folds):
         unseen[folds == fold] = _discriminant(normal[folds != fold], real).score(normal[folds == fold])
@@ -29,10 +29,10 @@ def fit_marked_view(
 
 
 def _discriminant(normal: Floats, real: Floats) -> ViewDetector:
-    """Fisher's, shrunk on both sides, since there are few rows of either kind."""
+    """Fits Fisher's linear discriminant. The mean and the covariance are both shrunk, since there are few rows."""
     scaling, (count, width) = Standardizer.fit(normal), normal.shape
     real = scaling.apply(real)
-    real /= np.maximum(1, np.sqrt(np.square(real).mean(axis=1, keepdims=True)))  # a gross defect is one among the rest
+    real /= np.maximum(1, np.sqrt(np.square(real).mean(axis=1, keepdims=True)))  # so that no gross defect dominates
     mean, error = real.mean(axis=0), real.std(axis=0, ddof=1) / np.sqrt(len(real))
     shift = np.sign(mean) * np.maximum(np.abs(mean) - error / 2, 1e-6 * np.abs(mean))
     shrinkage = max(LEAST_SHRINKAGE, width / (width + count))

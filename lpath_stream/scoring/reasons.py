@@ -1,4 +1,4 @@
-"""Why a row was flagged, in words."""
+"""Explains in words why a row was flagged."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -35,8 +35,9 @@ class Reason:
 def reasons_for(
     views: Sequence[View], rows: Sequence[Floats], surprises: Floats, wording: Wording
 ) -> list[list[Reason]]:
-    """The reasons for each row, strongest first but for the vague ones. `rows` holds each view's own columns."""
-    explained, by_view = [], cache(lambda index: _explain_view(views[index], rows[index], wording))
+    """Returns each row's reasons, strongest first, with the vague ones last. `rows` holds each view's own columns."""
+    explained = []
+    by_view = cache(lambda index: _explain_view(views[index], rows[index], wording))
     for row, named in enumerate(notable_views(views, surprises)):
         named.sort(key=lambda index: views[index].spec.is_vague)
         explained.append(distinct(reason for index in named for reason in by_view(index)[row]))
@@ -44,7 +45,10 @@ def reasons_for(
 
 
 def distinct(reasons: Iterable[Reason]) -> list[Reason]:
-    """Two views may share a statistic, and two statistics their first words, as in "blurrier, with less detail"."""
+    """Drops the reasons that repeat an earlier one.
+
+    Two views may share a statistic, and two statistics their first words, as in "blurrier, with less detail".
+    """
     kept, seen = [], set[str]()
     for reason in reasons:
         keys = {reason.statistic, re.split(",| than ", reason.text)[0]}
@@ -55,7 +59,7 @@ def distinct(reasons: Iterable[Reason]) -> list[Reason]:
 
 
 def notable_views(views: Sequence[View], surprises: Floats) -> list[list[int]]:
-    """For each row of `surprises`, the strongest view and then the others that find it odd."""
+    """Returns, for each row of `surprises`, the strongest view and then the others that find it unusual."""
     orders = np.argsort(-surprises - np.log([view.spec.weight for view in views]), kind="stable")
     return [
         [strongest, *(index for index in others if surprise[index] > NOTABLE_SURPRISE)]
@@ -90,7 +94,7 @@ def _explain_view(view: View, rows: Floats, wording: Wording) -> list[list[Reaso
     for alone, whitened in zip(normal, decorrelated, strict=True):
         farthest = np.argsort(-np.abs(alone), kind="stable")[:MAX_REASONS_A_VIEW]
         reasons = [reason(c, alone[c], "than normal") for c in farthest if abs(alone[c]) >= UNUSUAL]
-        if not reasons:  # only the combination is odd
+        if not reasons:  # only the combination is unusual
             column = int(np.abs(whitened).argmax())
             reasons = [reason(column, whitened[column], "than the rest of the image suggests")]
         explained.append(reasons)

@@ -1,4 +1,4 @@
-"""A scorer that has learned from labels. Labelled images are no random sample, so none of them calibrates it."""
+"""Refits a scorer to labels. Labelled images are not a random sample, so none of them calibrates it."""
 
 from dataclasses import replace
 
@@ -18,24 +18,31 @@ FINE_QUANTILE = 0.8  # of the normal scores: what an image like the fine ones sc
 
 
 def can_weigh_views(scorer: Scorer) -> bool:
-    """Each calibration would have to be made again, and only the common one has its rows."""
+    """Returns whether a view can be added.
+
+    That needs the rows of every calibration, and only the common one keeps them.
+    """
     return scorer.calibration_rows is not None and not scorer.by_source
 
 
 def refitted(
     scorer: Scorer, rows: NDArray[np.float32], is_real: NDArray[np.bool_], held_out: NDArray[np.bool_] | None = None
 ) -> Scorer:
-    """What `scorer` has learned from earlier labels is replaced. Rows that are `held_out` don't change the method."""
-    used, as_kinds = np.ones(len(rows), bool) if held_out is None else ~held_out, (~is_real).sum() >= LEAST_FOR_A_KIND
+    """Returns the scorer fitted to these labels, in place of any earlier ones.
+
+    Rows that are `held_out` are not fitted on, but they still count where the method depends on the number of labels.
+    """
+    used = np.ones(len(rows), bool) if held_out is None else ~held_out
+    as_kinds = bool((~is_real).sum() >= LEAST_FOR_A_KIND)
     fine, real = rows[used & ~is_real].astype(np.float64), rows[used & is_real].astype(np.float64)
-    fine_images = FineImages.fit(fine, real, *_normal_moments(scorer), bool(as_kinds)) if len(fine) else None
+    fine_images = FineImages.fit(fine, real, *_normal_moments(scorer), as_kinds) if len(fine) else None
     if can_weigh_views(scorer):
         return calibrated(_with_marked_view(replace(scorer, fine_images=fine_images), real))
     return replace(scorer, fine_images=fine_images and _scoring_as_normal(fine_images, scorer.calibration.scores))
 
 
 def calibrated(scorer: Scorer) -> Scorer:
-    """On its `calibration_rows`."""
+    """Returns the scorer calibrated again on its own `calibration_rows`."""
     kept = scorer.calibration_rows
     assert kept
     fused = scorer.fuse(list(kept.view_scores))
@@ -47,7 +54,7 @@ def calibrated(scorer: Scorer) -> Scorer:
 def flagged_when_held_out(
     scorer: Scorer, rows: NDArray[np.float32], is_real: NDArray[np.bool_], rate: float
 ) -> NDArray[np.bool_]:
-    """Whether each labelled image is flagged by a refit on the other folds. Neighbours in a stream share a fold."""
+    """Returns whether a refit on the other folds flags each labelled image. Neighbours in a stream share a fold."""
     folds, flagged = np.empty(len(rows), np.int64), np.empty(len(rows), bool)
     for alike in (is_real, ~is_real):
         folds[alike] = FOLDS * np.arange(alike.sum()) // max(alike.sum(), 1)

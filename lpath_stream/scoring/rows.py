@@ -1,7 +1,7 @@
-"""Arithmetic whose result for a row doesn't depend on the other rows.
+"""Provides arithmetic whose result for a row doesn't depend on the other rows.
 
-BLAS and NumPy's reductions choose their order of summation by the array's shape, which moves the last
-bits of a row's result with the size of its batch. These add one column at a time.
+BLAS and NumPy's reductions choose their order of summation by the array's shape, which moves the last bits of a row's
+result with the size of its batch. These functions add one column at a time.
 """
 
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ _any_order = ContextVar("any_order", default=False)
 
 @contextmanager
 def in_any_order() -> Iterator[None]:
-    """For replay, which allows for the last bits and is several times as quick with BLAS."""
+    """Lets `multiply` use BLAS. Replay tolerates a difference in the last bits, and is several times faster so."""
     token = _any_order.set(True)
     try:
         yield
@@ -37,7 +37,7 @@ def sum_columns(rows: Floats) -> Floats:
 
 
 def multiply(rows: Floats, matrix: Floats) -> Floats:
-    """The product lies column by column in memory, where NumPy's loops over it are long."""
+    """Returns `rows @ matrix`. The product is column-major, which gives NumPy long inner loops over it."""
     if _any_order.get():
         return (matrix.T @ rows.T).T
     product = np.zeros((matrix.shape[1], len(rows)))
@@ -47,5 +47,8 @@ def multiply(rows: Floats, matrix: Floats) -> Floats:
 
 
 def overshoot(rows: Floats, low: Floats, high: Floats) -> Floats:
-    """How far each row lies past the reference rows. Added to a score that stops growing there, it breaks ties."""
+    """Returns how far each row lies outside the reference rows' range.
+
+    It breaks ties in a score that saturates there.
+    """
     return sum_columns(np.abs(rows - rows.clip(low, high)))

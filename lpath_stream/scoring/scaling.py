@@ -1,4 +1,4 @@
-"""Maps each column to N(0, 1) by its quantiles, and goes on in a straight line past the last of them."""
+"""Scales each statistic before it is whitened and scored."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -18,6 +18,11 @@ TAIL_KNOTS = 10  # a tail's slope is taken over this many, since the last few ar
 @stored_as("mean spread")
 @dataclass(frozen=True)
 class Standardizer:
+    """Gives each column mean 0 and variance 1.
+
+    The log norms of one image lie near a line, and a fault moves them off it. A quantile map would bend that line.
+    """
+
     mean: Floats
     spread: Floats
 
@@ -32,6 +37,8 @@ class Standardizer:
 @stored_as("knots targets")
 @dataclass(frozen=True)
 class QuantileMap:
+    """Maps each column to N(0, 1) by its quantiles, and extrapolates linearly past the last of them."""
+
     knots: Floats  # (columns, KNOTS), strictly increasing
     targets: Floats  # (KNOTS,)
 

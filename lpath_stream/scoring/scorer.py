@@ -1,4 +1,7 @@
-"""Feature rows to verdicts. A verdict depends on its own float32 row, and on its source if that is calibrated apart."""
+"""Turns feature rows into verdicts.
+
+Each depends only on its float32 row, and on its source if that is calibrated apart.
+"""
 
 import math
 from collections.abc import Sequence
@@ -32,6 +35,8 @@ class Verdicts(NamedTuple):
 
 
 class SourceNorm(NamedTuple):
+    """Holds the calibration and the baseline of one source."""
+
     calibration: Calibration
     baseline: Baseline
 
@@ -39,7 +44,7 @@ class SourceNorm(NamedTuple):
 @stored_as("rows view_scores")
 @dataclass(frozen=True)
 class CalibrationRows:
-    """What the calibration was made from, so that `refit` can weigh the views anew without the images."""
+    """Holds the rows that the calibration was made from, so that `refit` can reweigh the views without the images."""
 
     rows: NDArray[np.float32]
     view_scores: Floats  # (views, rows), each by a detector that had not seen the row
@@ -53,7 +58,7 @@ class Scorer:
     calibration: Calibration
     blank_limits: dict[str, float]  # a row at or below all of these is a blank frame; empty for no such rule
     baseline: Baseline
-    by_source: dict[str, SourceNorm] = field(default_factory=dict)  # these sources are held to their own
+    by_source: dict[str, SourceNorm] = field(default_factory=dict)  # the sources that are calibrated apart
     calibration_rows: CalibrationRows | None = None  # bundles of the first release lack them
     fine_images: FineImages | None = None  # an image that is like them scores as a normal one
 
@@ -79,10 +84,11 @@ class Scorer:
         return scores
 
     def excused(self, rows: NDArray[np.float32], fused: Floats, as_if_unlabelled: bool = False) -> Floats:
-        """The scores, with those of images like the fine ones brought down."""
+        """Returns the fused scores, lowered for the rows that are similar to the images marked fine."""
         if (fine := self.fine_images) is None:
             return fused
-        scores, unusual = fused.copy(), np.flatnonzero((fused > fine.score) & (fused < MAX_SCORE))
+        scores = fused.copy()
+        unusual = np.flatnonzero((fused > fine.score) & (fused < MAX_SCORE))
         scores[unusual[fine.covers(rows[unusual].astype(np.float64), as_if_unlabelled)]] = fine.score
         return scores
 
@@ -90,7 +96,10 @@ class Scorer:
         return [view.score(columns) for view, columns in zip(self.views, self._by_view(rows), strict=True)]
 
     def fuse(self, view_scores: list[Floats]) -> Floats:
-        """The log of the weighted reciprocals of the views' p-values, summed: a weak view dilutes no strong one."""
+        """Returns minus the log of the weighted harmonic mean of the views' p-values.
+
+        A weak view dilutes no strong one.
+        """
         if len(self.views) == 1:
             return view_scores[0]
         total = sum(view.spec.weight for view in self.views)
@@ -119,7 +128,7 @@ class Scorer:
         return Verdicts(scores, p_values, (p_values <= rate) | (scores == MAX_SCORE))
 
     def diagnose(self, rows: NDArray[np.float32], is_ood: NDArray[np.bool_]) -> list[Diagnosis]:
-        """A flagged row gets a cause and at least one reason, and a normal row neither."""
+        """Returns a cause and at least one reason for each flagged row, and neither for a normal one."""
         found = [Diagnosis()] * len(rows)
         finite = np.isfinite(rows).all(axis=1)
         if len(flagged := np.flatnonzero(is_ood & finite)):
@@ -136,8 +145,8 @@ class Scorer:
             found[index] = Diagnosis(OTHER, tuple(not_finite(self.view_of(n), n) for n in broken[:MAX_REASONS]))
         return found
 
-    def odd_views(self, rows: NDArray[np.float32]) -> list[list[str]]:
-        """The views that find each row odd, strongest first. A blank or broken row has none."""
+    def unusual_views(self, rows: NDArray[np.float32]) -> list[list[str]]:
+        """Returns the views that find each row unusual, strongest first. A blank or non-finite row has none."""
         count = sum(view.spec.name != MARKED for view in self.views)  # that one comes last, and is a mix of the others
         by_rule = self._is_blank(rows) | ~np.isfinite(rows).all(axis=1)
         surprises = np.empty((0, count)) if by_rule.all() else self._surprises(rows[~by_rule])[:, :count]
@@ -145,12 +154,15 @@ class Scorer:
         return [[] if ruled else [self.views[index].spec.name for index in next(found)] for ruled in by_rule]
 
     def view_of(self, statistic: str) -> str:
-        """A classifier's odds of each fault belong to the view that scores their total."""
+        """Returns the name of a statistic's view.
+
+        A classifier's odds of each fault belong to the view of their total.
+        """
         scored = next((total for total in CLASSIFIERS.values() if statistic.startswith(total)), statistic)
         return next((view.spec.name for view in self.views if scored in view.spec.statistics), "none")
 
     def _surprises(self, rows: NDArray[np.float32]) -> Floats:
-        """(rows, views)."""
+        """Returns each view's surprise at each row, as (rows, views)."""
         by_view = zip(self.views, self._by_view(rows), strict=True)
         return np.stack([view.surprise(columns) for view, columns in by_view], axis=1)
 
@@ -158,7 +170,7 @@ class Scorer:
         return [columns_of(rows, self.statistics, view.spec.statistics) for view in self.views]
 
     def _is_blank(self, rows: NDArray[np.float32]) -> NDArray[np.bool_]:
-        """Told by a rule, since one wild calibration image could outscore it."""
+        """Detects blank frames by a rule, since one outlier among the calibration images could outscore them."""
         flat = columns_of(rows, self.statistics, list(self.blank_limits)) <= list(self.blank_limits.values())
         return np.asarray(flat.all(axis=1) & flat.any(axis=1))
 

@@ -1,4 +1,4 @@
-"""Fits the views on reference rows, and calibrates their fused score on rows held out."""
+"""Fits a scorer's views and calibrates their fused score, either on held-out rows or by cross-fitting."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -46,7 +46,10 @@ def fit_scorer(
     held_out: NDArray[np.float32],
     blank_limits: dict[str, float] | None = None,
 ) -> FittedScorer:
-    """`wording` names the columns in order."""
+    """Fits the views on the reference rows, and calibrates on the held-out ones.
+
+    `wording` names the columns in order.
+    """
     statistics = list(wording)
     views, unseen = [], []
     for spec in specs:
@@ -63,22 +66,25 @@ def fit_scorer(
 def cross_fit_scorer(
     wording: Wording, specs: list[ViewSpec], given: CrossRows, blanks: dict[str, float], extrapolates: bool
 ) -> Scorer:
-    """A network can't be trained anew for each fold. In place of the values that it flatters, others stand in."""
+    """Fits and calibrates on the same rows, by scoring each with detectors that were fitted on the other folds.
+
+    The VAE can't be trained again for each fold, and it overfits its training images. So their values are replaced by
+    those of the images that it has not seen.
+    """
     statistics, views, scores = list(wording), [], []
     for spec in specs:
-        fair = np.asarray(~given.trained[:, [statistics.index(name) for name in spec.statistics]].any(axis=1))
-        rows = columns_of(given.rows[fair], statistics, spec.statistics)
-        # A lead is a sum of log distances, each from other folds. Student's t allows for their scaling by itself.
-        detector, gaussian = (
-            ViewDetector.fit(spec, rows),
-            extrapolates and spec.weight == 1 and given.calibrates.sum() < LEAST_WITH_TAIL,
-        )
-        unseen = detector.score(rows) if gaussian else unseen_scores(spec, rows, given.folds[fair])
-        unseen = unseen[given.calibrates[fair]]
-        views.append(View(**vars(detector), spec=spec, tail=Tail.predictive(unseen, bool(gaussian))))
-        scores.append(_with_stand_ins(unseen, fair[given.calibrates]))
+        is_usable = np.asarray(~given.trained[:, [statistics.index(name) for name in spec.statistics]].any(axis=1))
+        rows = columns_of(given.rows[is_usable], statistics, spec.statistics)
+        detector = ViewDetector.fit(spec, rows)
+        # A primary view sums log distances that are already out of fold. Student's t allows for their fitted scale.
+        is_primary = extrapolates and spec.weight == 1
+        gaussian = is_primary and int(given.calibrates.sum()) < LEAST_WITH_TAIL
+        unseen = detector.score(rows) if gaussian else unseen_scores(spec, rows, given.folds[is_usable])
+        unseen = unseen[given.calibrates[is_usable]]
+        views.append(View(**vars(detector), spec=spec, tail=Tail.predictive(unseen, gaussian)))
+        scores.append(_imputed(unseen, is_usable[given.calibrates]))
     by_statistic = zip(given.rows[given.calibrates].T, ~given.trained[given.calibrates].T, strict=True)
-    rows = np.stack([_with_stand_ins(values[fair], fair) for values, fair in by_statistic], axis=1)
+    rows = np.stack([_imputed(values[is_usable], is_usable) for values, is_usable in by_statistic], axis=1)
     baseline = Baseline.fit(rows.astype(np.float32), statistics)
     scorer = Scorer(statistics, wording, views, Calibration(np.empty(0)), blanks, baseline)
     calibration = Calibration(np.sort(scorer.fuse(scores)), extrapolates)
@@ -87,7 +93,7 @@ def cross_fit_scorer(
 
 
 def find_suspects(statistics: list[str], specs: list[ViewSpec], given: CrossRows) -> NDArray[np.bool_]:
-    """The rows that lie further out, in one of these views, than the bulk of the rows lets any normal one lie."""
+    """Returns which rows are outliers in one of these views, and so probably show a defect."""
     count = int(given.calibrates.sum())
     most = max(1, int(MOST_SUSPECTS * count))
     beyond = np.zeros(count)
@@ -104,17 +110,20 @@ def find_suspects(statistics: list[str], specs: list[ViewSpec], given: CrossRows
 
 
 def unseen_scores(spec: ViewSpec, rows: Floats, folds: NDArray[np.int64]) -> Floats:
-    """A detector flatters the rows that it was fitted on, and some kinds far more than others."""
+    """Returns out-of-fold scores.
+
+    A detector overfits the rows that it was fitted on, and some kinds far more than others.
+    """
     scores, scored = np.empty(len(rows)), rows
-    if np.ptp(rows, axis=0).max() < ROUNDING:  # a tail of tied scores would make rounding look infinitely odd
+    if np.ptp(rows, axis=0).max() < ROUNDING:  # a tail of tied scores would make rounding look infinitely rare
         scored = rows + np.random.default_rng(0).normal(0, ROUNDING, rows.shape)
     for fold in np.unique(folds):
         scores[folds == fold] = ViewDetector.fit(spec, rows[folds != fold]).score(scored[folds == fold])
     return scores
 
 
-def _with_stand_ins(values: Floats, fair: NDArray[np.bool_]) -> Floats:
-    """`values` are those of the `fair` places. They fill the others in turn."""
-    filled = np.empty(len(fair))
-    filled[fair], filled[~fair] = values, np.resize(values, (~fair).sum())
+def _imputed(values: Floats, is_usable: NDArray[np.bool_]) -> Floats:
+    """Puts `values` in the usable places, and repeats them in turn to fill the others."""
+    filled = np.empty(len(is_usable))
+    filled[is_usable], filled[~is_usable] = values, np.resize(values, (~is_usable).sum())
     return filled

@@ -1,4 +1,4 @@
-"""A view's score to its surprise: minus the log of the share of normal images that score higher."""
+"""Maps a view's score to its surprise: minus the log of the share of normal images that score higher."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -12,7 +12,7 @@ from lpath_stream.scoring.rows import Floats
 KNOTS = 33
 # The highest scores are too few to rank by. They set the slope of a straight line, which has no ceiling.
 TAIL_SHARE, LEAST_TAIL, MAX_TAIL = 0.1, 10, 200
-# Of fewer scores, the highest are no tail. An exponential one fitted to them is so long that nothing is flagged.
+# An exponential tail that is fitted to fewer scores is so long that nothing is flagged.
 LEAST_WITH_TAIL = 2 * LEAST_TAIL
 LEAST_GAP = 1e-6
 NATS_BEYOND = np.geomspace(0.25, 32, 15)
@@ -21,7 +21,10 @@ NATS_BEYOND = np.geomspace(0.25, 32, 15)
 @stored_as("scores surprises")
 @dataclass(frozen=True)
 class Tail:
-    """A view with wild normal scores gets a gentle slope, so that its outliers drown no other view."""
+    """Interpolates the surprise linearly between knots, and extrapolates it past the last.
+
+    A view whose normal scores have a heavy tail gets a gentle slope, so that its outliers drown no other view.
+    """
 
     scores: Floats  # strictly increasing
     surprises: Floats
@@ -37,9 +40,10 @@ class Tail:
 
     @classmethod
     def predictive(cls, scores: Floats, gaussian: bool) -> Self:
-        """Ranks up to the highest score, so that no normal image looks rarer than one in all of them.
+        """Fits a tail that follows the ranks up to the highest score, and a predictive distribution beyond it.
 
-        Past it, the fewer the scores are, the more slowly the surprise grows.
+        No normal image then seems rarer than one in all of them. The fewer the scores are, the more slowly the surprise
+        grows past the highest.
         """
         count, top = len(scores), tail_size(len(scores))
         surprises = np.linspace(np.log1p(1 / count), np.log(count + 1), KNOTS)
@@ -63,15 +67,17 @@ def tail_size(count: int) -> int:
 
 
 def excess_for(nats: Floats | float, total: Floats | float, count: int) -> Floats:
-    """How much further out a score is so many nats rarer, in an exponential tail of unknown scale (a Lomax law).
+    """Returns how much further out a score is so many nats rarer, in an exponential tail of unknown scale.
 
-    All that is known of the scale is that `count` excesses added up to `total`.
+    All that is known of the scale is that `count` excesses added up to `total`, which gives a Lomax distribution.
     """
     return np.asarray(total * np.expm1(nats / count))
 
 
 def spreads_for(share: Floats | float, count: int) -> Floats:
-    """How many standard deviations of `count` Gaussian scores above their mean this share of new ones lies."""
+    """Returns the distance above the mean of `count` Gaussian scores, in standard deviations, that `share` of new ones
+    exceed.
+    """
     return np.asarray(-stdtrit(count - 1, share) * np.sqrt(1 + 1 / count))
 
 

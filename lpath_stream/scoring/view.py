@@ -1,4 +1,4 @@
-"""A view: a named group of statistics with a detector of its own."""
+"""Defines a view, which is a named group of statistics with a detector of its own."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -34,7 +34,7 @@ class ViewSpec:
 
 @dataclass(frozen=True)
 class ViewDetector:
-    """A detector with the scaling and the whitening of its input."""
+    """Combines a detector with the scaling and the whitening of its input."""
 
     scaling: QuantileMap | Standardizer
     whitening: Whitening
@@ -60,7 +60,7 @@ class View(ViewDetector):
         return self.tail.surprise(self.score(rows))
 
     def evidence(self, scores: Floats) -> Floats:
-        """The surprise of its scores, as the fused score counts it."""
+        """Returns the surprise of these scores as the fused score counts it, which is lower for a gated view."""
         surprise = self.tail.surprise(scores)
         return surprise + GATE_SLOPE * np.minimum(surprise - GATE, 0) if self.spec.is_gated else surprise
 

@@ -1,4 +1,4 @@
-"""Ways to decorrelate columns (Kessy et al. 2018). ZCA's outputs stay closest to its inputs."""
+"""Decorrelates columns, in the ways of Kessy et al. 2018. ZCA's outputs stay closest to its inputs."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -51,7 +51,7 @@ class Whitening:
         return multiply(rows - self.mean, self.matrix)
 
     def as_zca(self) -> Floats:
-        """The matrix without its rotation: all whitenings differ by no more than that."""
+        """Returns the matrix without its rotation, which is all that one whitening differs from another by."""
         axes, scales, _ = np.linalg.svd(self.matrix)
         matrix: Floats = (axes * scales) @ axes.T
         return matrix

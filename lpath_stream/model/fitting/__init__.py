@@ -1,1 +1,4 @@
-"""From normal images to a bundle. `steps` has the order; `settings` and `profiles` say what a user may choose."""
+"""Fits a bundle to normal images.
+
+`steps` has the order of work; `settings` and `profiles` say what a user may choose.
+"""

@@ -11,7 +11,10 @@ NOT_NORMAL = {"test", "ground_truth", "masks", "novel", "anomaly", "abnormal", "
 
 
 def refuse_data_set_root(source: Source) -> None:
-    """Also looks one level down, since MVTec AD has a root for each kind of object."""
+    """Raises if the folder is a data set's root.
+
+    It also checks each subfolder, since MVTec AD has a root per object.
+    """
     if not isinstance(source, str | os.PathLike):
         return
     root = Path(source)
@@ -26,7 +29,7 @@ def refuse_data_set_root(source: Source) -> None:
 
 
 def _normal_folder(folder: Path) -> Path:
-    """Such as its train/good, or itself if it has none of those."""
+    """Returns the subfolder of normal training images, such as train/good, or the folder itself if it has none."""
     inside = _subfolders(folder)
     if found := next((inside[name] for name in NORMAL if name in inside), None):
         below = _subfolders(found).keys()
@@ -35,6 +38,6 @@ def _normal_folder(folder: Path) -> Path:
 
 
 def _subfolders(folder: Path) -> dict[str, Path]:
-    """By their names in lower case. The reading that follows names a folder that can't be listed."""
+    """Returns the subfolders by their names in lower case. If the folder can't be listed, reading it reports that."""
     _, names, _ = next(os.walk(folder), ("", [], []))
     return {name.lower(): folder / name for name in sorted(names) if not name.startswith(".")}

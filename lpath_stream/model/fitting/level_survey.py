@@ -29,7 +29,7 @@ log = get_logger(__name__)
 FIRST_IMAGES, FIRST_BYTES, FIRST_PLAIN_IMAGES = 200, 2**28, 8
 REDUCED_SIDE = 32  # a JPEG has 8 bits, at whatever size it is decoded
 NARROW_SHARE = 1 / 4  # of the usual scale
-STRAY_SHARE, LEAST_WITH_STRAYS = 0.02, 20  # of the images; so few have no say, and are clipped or refused
+OUTLIER_SHARE, LEAST_WITH_OUTLIERS = 0.02, 20  # of the images; these are ignored, and later clipped or refused
 SAMPLED_VALUES = 1000
 
 
@@ -37,13 +37,13 @@ class _Range(NamedTuple):
     low: float
     high: float
     usual: Levels | None  # None where the image doesn't tell
-    loses_detail: bool  # by those levels
+    loses_detail: bool  # when it is scaled by those levels
 
 
 def settle_levels(
     settings: FitSettings, items: Iterator[Item], read_again: Callable[[], Iterator[Item]] | None
 ) -> tuple[FitSettings, Iterator[Item]]:
-    """The settings with both levels or neither, and all the items."""
+    """Returns the settings with both levels or neither, and an iterator that still has all the items."""
     black, white = settings.black_level, settings.white_level
     is_asked = black is not None or white is not None
     if settings.bit_depth:
@@ -68,8 +68,9 @@ def settle_levels(
         if not (is_asked or _need_levels(ranges)):
             return settings, items
     lows, highs = np.array([(found.low, found.high) for found in ranges]).T
-    low, high = _without_strays(np.append(lows, highs), *_bulk(lows, highs))
-    black, white = low if black is None else black, high if white is None else white
+    low, high = _without_outliers(np.append(lows, highs), *_trimmed_range(lows, highs))
+    black = low if black is None else black
+    white = high if white is None else white
     if not black < white:
         raise UsageError(f"The black level, {black:g}, must be below the white level, {white:g}. Give both.")
     log.info("Scaling the images that are not of 8 bits", black_level=black, white_level=white)
@@ -82,7 +83,8 @@ def _first_images(items: Iterator[Item], most_plain: int) -> tuple[list[Item], l
     for item in items:
         stored = _loaded(item)
         ranges += filter(None, [_range_of(stored)])
-        plain += stored is not None and not _is_measurement(stored)
+        if stored is not None and not _is_measurement(stored):
+            plain += 1
         if stored is not None and not isinstance(item.content, bytes | str | os.PathLike):
             # The caller may close its image, or fill its array with the next frame.
             item = Item(
@@ -107,7 +109,7 @@ def _with_a_warning(first: list[Item], rest: Iterator[Item]) -> Iterator[Item]:
 
 
 def _loaded(item: Item) -> Stored | None:
-    """None where it fails, which reading it for the fit will report."""
+    """Loads the image, or returns None if that fails. The failure is reported when the image is read for the fit."""
     try:
         return load(item.image(), Needs(REDUCED_SIDE))
     except ImageError:
@@ -117,7 +119,9 @@ def _loaded(item: Item) -> Stored | None:
 def _size_of(content: object) -> int:
     if isinstance(content, Image.Image):
         return 4 * content.width * content.height
-    return content.values.nbytes if isinstance(content, Samples) else len(content) if isinstance(content, bytes) else 0
+    if isinstance(content, Samples):
+        return content.values.nbytes
+    return len(content) if isinstance(content, bytes) else 0
 
 
 def _is_measurement(stored: Stored | None) -> TypeGuard[Samples]:
@@ -138,35 +142,36 @@ def _range_of(stored: Stored | None) -> _Range | None:
     if min(values.shape[:2]) > 1:  # a dead or hot pixel, or a line of them, fills no square of four
         corners = (values[:-1, :-1], values[:-1, 1:], values[1:, :-1], values[1:, 1:])
         solid = float(reduce(np.maximum, corners).min()), float(reduce(np.minimum, corners).max())
-        low, high = _without_strays(values, *solid) if solid[0] < solid[1] else (low, high)
+        if solid[0] < solid[1]:
+            low, high = _without_outliers(values, *solid)
     greys = values.flat[:: 1 + values.size // SAMPLED_VALUES].astype(float) * 255 / (usual.white if usual else 255)
     return _Range(low, high, usual, not np.allclose(greys, np.rint(greys), rtol=0, atol=0.01))
 
 
-def _without_strays(values: NDArray[Any], low: float, high: float) -> tuple[float, float]:
-    """The range of the values that are no further from `low` to `high` than those two are apart."""
+def _without_outliers(values: NDArray[Any], low: float, high: float) -> tuple[float, float]:
+    """Returns the range of the values, ignoring those that lie further outside `low` to `high` than its width."""
     near = values[(values >= np.float64(2 * low - high)) & (values <= np.float64(2 * high - low))]
     return float(near.min()), float(near.max())
 
 
-def _bulk(lows: NDArray[np.float64], highs: NDArray[np.float64]) -> tuple[float, float]:
-    strays = _strays_among(len(lows))
-    return float(np.sort(lows)[strays]), float(np.sort(highs)[-1 - strays])
+def _trimmed_range(lows: NDArray[np.float64], highs: NDArray[np.float64]) -> tuple[float, float]:
+    outliers = _outliers_among(len(lows))
+    return float(np.sort(lows)[outliers]), float(np.sort(highs)[-1 - outliers])
 
 
-def _strays_among(count: int) -> int:
-    return math.ceil(STRAY_SHARE * count) if count >= LEAST_WITH_STRAYS else 0
+def _outliers_among(count: int) -> int:
+    return math.ceil(OUTLIER_SHARE * count) if count >= LEAST_WITH_OUTLIERS else 0
 
 
 def _need_levels(ranges: list[_Range]) -> bool:
-    """Where the usual scales refuse the images, or would press them into a few greys."""
+    """Returns whether the usual scales refuse the images, or would compress them into a few grey levels."""
     usual = [(found, found.usual) for found in ranges if found.usual]
-    if len(ranges) - len(usual) > _strays_among(len(ranges)):
+    if len(ranges) - len(usual) > _outliers_among(len(ranges)):
         return True
     if not any(found.loses_detail for found, _ in usual):
         return False
     deepest = max((levels.white for _, levels in usual if levels.depth), default=0)  # one depth serves them all
     shares = [np.divide((found.low, found.high), deepest if levels.depth else levels.white) for found, levels in usual]
     lows, highs = np.array(shares).T
-    low, high = _without_strays(np.append(lows, highs), *_bulk(lows, highs))
+    low, high = _without_outliers(np.append(lows, highs), *_trimmed_range(lows, highs))
     return high - low < NARROW_SHARE

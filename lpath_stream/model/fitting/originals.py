@@ -1,4 +1,4 @@
-"""A random sample of the training images at their own resolution, for a source may be readable only once."""
+"""Keeps a random sample of the training images at their own resolution, since a source may be readable only once."""
 
 import heapq
 import os
@@ -16,40 +16,43 @@ MAX_IMAGES, MAX_BYTES, SAVERS = 5000, 2**28, 50
 
 
 class _Kept(NamedTuple):
-    luck: float
-    place: int
+    priority: float
+    index: int
     size: int
     image: ImageLike
 
 
 class Originals:
+    """Holds a reservoir sample. Each image gets a random priority, and the lowest goes when the sample is full."""
+
     def __init__(self, source_lasts: bool = False) -> None:
         self._source_lasts = source_lasts  # then the caller holds each image anyway
         self._kept: list[_Kept] = []  # a heap, with the next to go on top
         self._bytes = 0
-        self._bar = 0.0
+        self._least_priority = 0.0
         self._random = random.Random(0)
 
-    def offer(self, place: int, content: ImageLike, picture: Image.Image) -> None:
-        luck = self._random.random()
-        if luck <= self._bar:
+    def offer(self, index: int, content: ImageLike, picture: Image.Image) -> None:
+        priority = self._random.random()
+        if priority <= self._least_priority:
             return
         if self._source_lasts or isinstance(content, str | os.PathLike):
-            kept = _Kept(luck, place, 0, content)
+            kept = _Kept(priority, index, 0, content)
         elif isinstance(content, bytes):
-            kept = _Kept(luck, place, len(content), content)
+            kept = _Kept(priority, index, len(content), content)
         else:  # the caller may close its image, or fill its array with the next frame
-            kept = _Kept(luck, place, 4 * picture.width * picture.height, _bare_copy(picture))
+            kept = _Kept(priority, index, 4 * picture.width * picture.height, _bare_copy(picture))
         heapq.heappush(self._kept, kept)
         self._bytes += kept.size
         while len(self._kept) > MAX_IMAGES or self._bytes > MAX_BYTES:
             dropped = heapq.heappop(self._kept)
-            self._bar, self._bytes = dropped.luck, self._bytes - dropped.size
+            self._least_priority = dropped.priority
+            self._bytes -= dropped.size
 
-    def among(self, places: Indices) -> list[ImageLike]:
-        """In random order."""
+    def among(self, indices: Indices) -> list[ImageLike]:
+        """Returns the sampled images that have one of these indices, in random order."""
         kept = sorted(self._kept)
-        wanted = np.isin([entry.place for entry in kept], places)
+        wanted = np.isin([entry.index for entry in kept], indices)
         return [entry.image for entry, is_wanted in zip(kept, wanted, strict=True) if is_wanted]
 
     def savers(self) -> list[Saver]:

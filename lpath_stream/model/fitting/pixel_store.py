@@ -1,4 +1,4 @@
-"""The decoded training images, kept in a temporary file so that there may be more than fit in memory."""
+"""Keeps the decoded training images in a temporary file, so that there may be more of them than fit in memory."""
 
 import hashlib
 import tempfile
@@ -34,7 +34,7 @@ AREAS_LOOKED_AT = 7
 
 
 class DeeperImageError(UsageError):
-    """The images before this one were scaled to too low a white."""
+    """Says that an image uses more bits than those before it, which were therefore scaled to too low a white."""
 
     def __init__(self, name: str, bit_depth: int) -> None:
         super().__init__(
@@ -73,7 +73,7 @@ class PixelStore:
         )
 
     def fill(self, items: Iterable[Item]) -> None:
-        """Keeps one of each distinct picture: a copy in two splits would be no unseen image."""
+        """Stores one of each distinct picture, since a duplicate would leak from one split into another."""
         seen: set[bytes] = set()
         for item, picture in self._settle_preprocessing(self._decode(items)):
             pixels = self._stored.pixels_of(picture)
@@ -93,13 +93,13 @@ class PixelStore:
                 self._append(item.id, pixels)
 
     def pictures(self, indices: Indices) -> Pixels:
-        """The VAE's input alone: (N, size, size, channels)."""
+        """Returns only the VAE's input, as (N, size, size, channels)."""
         size = self._stored.size
         pictures = self._read(indices, size * size * 3).reshape(len(indices), size, size, 3)
         return np.ascontiguousarray(pictures[..., : self.preprocessing.channels])
 
     def batches(self, indices: Indices, label: str) -> Iterator[Pixels]:
-        """The pixels that `recipe` gives."""
+        """Yields batches of the pixels that `preprocessing` gives, and shows their progress under `label`."""
         step = max(1, BATCH_BYTES // self._stored.length)
         with tqdm(desc=label, total=len(indices), unit=" images", leave=False, disable=None, delay=1) as progress:
             for start in range(0, len(indices), step):
@@ -129,7 +129,9 @@ class PixelStore:
             yield _Decoded(item, picture)
 
     def _settle_preprocessing(self, images: Iterator[_Decoded]) -> Iterator[_Decoded]:
-        """The first images tell whether the set has large ones, and how many patches suit it."""
+        """Chooses the preprocessing from the first images, which tell whether the set has large ones and how many
+        patches suit it.
+        """
         first, longest = [], 0
         enough = max(min(SIZES) + 1, self._stored.embedding_size if self._stored.picture_from_large else 0)
         for item, picture in islice(images, SIZES_LOOKED_AT):
@@ -162,5 +164,7 @@ class PixelStore:
 
 
 def _is_blank(picture: Pixels, tiles: Pixels) -> bool:
-    """Just what `blank_limits` tells from a feature row."""
-    return bool((picture == picture[0, 0]).all()) and not np.diff(np.diff(tiles.astype(int), 2, 1), 2, 2).any()
+    """Applies to pixels the same rule that `blank_limits` applies to a feature row."""
+    if (picture != picture[0, 0]).any():
+        return False
+    return not np.diff(np.diff(tiles.astype(int), n=2, axis=1), n=2, axis=2).any()

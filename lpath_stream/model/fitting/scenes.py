@@ -13,11 +13,11 @@ from scipy.sparse.csgraph import connected_components
 
 from lpath_stream.inputs.sources.reading import natural_key
 from lpath_stream.model.fitting import similarity
-from lpath_stream.model.fitting.similarity import Distances, Indices, Sketches
+from lpath_stream.model.fitting.similarity import Distances, Indices, Thumbnails
 
 BETWEEN_SCENES = -1
 READ_AT_ONCE = 256
-# An image's step to the next is held against its distance to the nearest of some that are further off.
+# An image's step to the next is compared with its distance to the nearest of some that are further off.
 FAR_LAG, LAGS = 32, 8
 # Where most steps are short the source is video, and longer steps count too. Products of one batch look
 # alike as well, but come in no such runs.
@@ -38,26 +38,26 @@ def in_natural_order(names: Sequence[str]) -> Indices:
 
 
 def find_scenes(read: Callable[[Indices], NDArray[np.uint8]], order: Indices) -> Indices:
-    """A label from 0 up for each image. The frames that keep two scenes apart are BETWEEN_SCENES."""
+    """Returns a scene label, from 0 up, for each image. The frames that keep two scenes apart get BETWEEN_SCENES."""
     count, rng = len(order), np.random.default_rng(0)
-    sketches = np.empty((count, similarity.SKETCH_SIDE**2), np.uint8)
+    thumbnails = np.empty((count, similarity.THUMBNAIL_SIDE**2), np.uint8)
     steps = np.empty(count - 1, np.float32)
     for start in range(0, count - 1, READ_AT_ONCE):
         pictures = read(order[start : start + READ_AT_ONCE + 1])
-        sketches[start : start + len(pictures)] = similarity.sketch(pictures)
+        thumbnails[start : start + len(pictures)] = similarity.thumbnails_of(pictures)
         steps[start : start + READ_AT_ONCE] = similarity.steps(pictures)
 
     first = rng.integers(count, size=SAMPLED_PAIRS)
     second = (first + rng.integers(1, count, size=SAMPLED_PAIRS)) % count
-    unrelated = float(np.quantile(similarity.distances(sketches, first, second), UNRELATED_QUANTILE))
-    joins_next = _are_frames(sketches, steps) | (steps < STILL_RATIO * unrelated)
+    unrelated = float(np.quantile(similarity.distances(thumbnails, first, second), UNRELATED_QUANTILE))
+    joins_next = _are_frames(thumbnails, steps) | (steps < STILL_RATIO * unrelated)
     between = np.zeros(count, bool)
-    for start, cut in list(_stretches(sketches, joins_next, MOVED_ON_RATIO * unrelated)):
+    for start, cut in list(_stretches(thumbnails, joins_next, MOVED_ON_RATIO * unrelated)):
         joins_next[cut - 1] = False
         between[cut - (cut - start + 2) // 3 : cut] = True
 
     frames = np.flatnonzero(joins_next)
-    copies = similarity.near_copies(sketches, min(STILL_RATIO * unrelated, SENSOR_NOISE), rng)
+    copies = similarity.near_copies(thumbnails, min(STILL_RATIO * unrelated, SENSOR_NOISE), rng)
     links = np.concatenate([np.stack([frames, frames + 1]), copies], axis=1)
     graph = coo_array((np.ones(links.shape[1], bool), tuple(links)), shape=(count, count))
     components = connected_components(graph, directed=False)[1]
@@ -71,26 +71,30 @@ def recurring(sizes: Indices) -> NDArray[np.bool_]:
     return np.asarray(sizes > max(RECURRING_SHARE * sizes.sum(), RECURRING_TIMES_MEDIAN * np.median(sizes)))
 
 
-def _are_frames(sketches: Sketches, steps: Distances) -> NDArray[np.bool_]:
-    count = len(sketches)
-    everyone = np.arange(count)
+def _are_frames(thumbnails: Thumbnails, steps: Distances) -> NDArray[np.bool_]:
+    """Returns whether each image and the next are consecutive frames of a video."""
+    count = len(thumbnails)
+    indices = np.arange(count)
     lags = min(FAR_LAG, count // 4) + np.arange(LAGS)
     far = np.min(
-        [similarity.distances(sketches, everyone, (everyone + lag) % count) for lag in [*lags, *-lags]], axis=0
+        [similarity.distances(thumbnails, indices, (indices + lag) % count) for lag in [*lags, *-lags]], axis=0
     )
     ratios: Distances = steps / np.minimum(far[:-1], far[1:])
     return ratios < (VIDEO_RATIO if np.median(ratios) < VIDEO_MEDIAN_RATIO else STRICT_RATIO)
 
 
-def _stretches(sketches: Sketches, joins_next: NDArray[np.bool_], reach: float) -> Iterator[tuple[int, int]]:
-    """In each long run of frames, the first frame of a stretch and the first that is out of its reach."""
+def _stretches(thumbnails: Thumbnails, joins_next: NDArray[np.bool_], limit: float) -> Iterator[tuple[int, int]]:
+    """Cuts each long run of frames into stretches.
+
+    It yields the first frame of each, and the first that is `limit` away.
+    """
     starts = np.flatnonzero(np.append(True, ~joins_next)).tolist()
-    longest = max(LONGEST_CLIP, LARGEST_CLIP_SHARE * len(sketches))
-    for anchor, end in zip(starts, [*starts[1:], len(sketches)], strict=True):
+    longest = max(LONGEST_CLIP, LARGEST_CLIP_SHARE * len(thumbnails))
+    for anchor, end in zip(starts, [*starts[1:], len(thumbnails)], strict=True):
         searched = anchor + SHORTEST_STRETCH if end - anchor > longest else end
         while searched < end:
             ahead = np.arange(searched, min(searched + LONGEST_CLIP, end))
-            beyond = ahead[similarity.distances(sketches, np.full(len(ahead), anchor), ahead) >= reach].tolist()
+            beyond = ahead[similarity.distances(thumbnails, np.full(len(ahead), anchor), ahead) >= limit].tolist()
             if beyond:
                 yield anchor, beyond[0]
                 anchor = beyond[0]

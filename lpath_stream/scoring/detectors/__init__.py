@@ -1,4 +1,7 @@
-"""Detectors by name. Each is frozen into arrays at fit time, so that it needs no pickle and sees one row at a time."""
+"""Lists the outlier detectors by name.
+
+Each is frozen into arrays at fit time, so that it needs no pickle and scores one row at a time.
+"""
 
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Protocol, Self, cast
@@ -24,7 +27,7 @@ SCALINGS, WHITENINGS = ("quantiles", "standard"), ("zca", "pca", "cholesky", "no
 
 
 class Detector(Protocol):
-    """A dataclass of arrays. It scores each row without regard to the others, and higher is odder."""
+    """A detector is a dataclass of arrays. It scores each row independently, and a higher score is more unusual."""
 
     @classmethod
     def fit(cls, rows: "Floats") -> Self: ...

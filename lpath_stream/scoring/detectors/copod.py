@@ -1,7 +1,7 @@
-"""COPOD (Li et al. 2020) and ECOD (Li et al. 2022), frozen at fit time.
+"""Implements COPOD (Li et al. 2020) and ECOD (Li et al. 2022), frozen at fit time.
 
-PyOD stacks each batch onto the training rows and refits, so a burst of like faults hides itself. This
-gives every row the score that PyOD gives it when it is alone, by binary search.
+PyOD stacks each batch onto the training rows and refits, so a burst of similar faults hides itself. This gives every
+row the score that PyOD gives it when it is alone, by binary search.
 """
 
 from dataclasses import dataclass
@@ -46,7 +46,7 @@ class Copod:
         return (left + right) / 2
 
     def _skew_with(self, rows: Floats) -> Floats:
-        """The third moment of the reference with each one row added.
+        """Returns the third moment of the reference rows with each single row added.
 
         Whitened columns have almost no skew, so that row often decides its sign.
         """

@@ -1,4 +1,4 @@
-"""PyOD's isolation forest, with its trees laid end to end in arrays."""
+"""Scores with PyOD's isolation forest, whose trees are flattened into arrays."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -56,6 +56,6 @@ class IsolationForest:
 
 
 def _mean_depth(counts: NDArray[np.int64]) -> Floats:
-    """Of a random tree over so many rows."""
+    """Returns the mean depth of a random tree over so many rows."""
     harmonic = np.log(np.maximum(counts - 1, 1)) + np.euler_gamma
     return np.where(counts <= 2, counts - 1.0, 2 * harmonic - 2 * (counts - 1) / counts)

@@ -1,4 +1,4 @@
-"""PyOD's HBOS: a histogram for each column."""
+"""Implements PyOD's HBOS, which keeps a histogram for each column."""
 
 from dataclasses import dataclass
 from typing import Self

@@ -1,4 +1,4 @@
-"""Mahalanobis distance from the normal rows."""
+"""Scores a row by its Mahalanobis distance from the normal rows."""
 
 import warnings
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ class Mahalanobis:
 
 
 class RobustMahalanobis(Mahalanobis):
-    """The root of PyOD's MCD score. A few odd images among the normal ones don't stretch its covariance."""
+    """Gives the root of PyOD's MCD score. A few outliers among the normal images don't stretch its covariance."""
 
     @classmethod
     def fit(cls, rows: Floats) -> Self:

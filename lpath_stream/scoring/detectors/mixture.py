@@ -1,4 +1,4 @@
-"""A Gaussian mixture, for normal images of several kinds: grey among colour, or day and night."""
+"""Scores with a Gaussian mixture, which suits normal images of several kinds: grey among colour, or day and night."""
 
 import warnings
 from dataclasses import dataclass
@@ -39,7 +39,7 @@ class Mixture:
         return cls(fitted.means_, whiteners, log_peaks - np.logaddexp.reduce(log_peaks))
 
     def score(self, rows: Floats) -> Floats:
-        """The density, turned into a distance: with one component it is the Mahalanobis distance."""
+        """Returns the density as a distance. With one component, that is the Mahalanobis distance."""
         components, columns = self.means.shape
         whiteners, offsets = self._side_by_side
         whitened = multiply(rows, whiteners).T
@@ -55,6 +55,6 @@ class Mixture:
 
     @cached_property
     def _side_by_side(self) -> tuple[Floats, Floats]:
-        """All components in one product: a loop over them costs more than their arithmetic."""
+        """Joins all the components into one matrix and one offset, since a loop costs more than their arithmetic."""
         offsets = (self.means[:, :, None] * self.whiteners).sum(axis=1).T.ravel()
         return self.whiteners.transpose(1, 2, 0).reshape(self.means.shape[1], -1), offsets

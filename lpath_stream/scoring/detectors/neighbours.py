@@ -1,4 +1,4 @@
-"""PyOD's KNN and LOF at their default settings. The reference rows are all that they need to keep."""
+"""Implements PyOD's KNN and LOF at their default settings. They need to keep little but the reference rows."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -61,7 +61,7 @@ def _density(distances: Floats, radii: Floats) -> Floats:
 
 
 def _tree(rows: Floats) -> Any:
-    """A tree finds each distance by the same steps in any batch, which a matrix product would not."""
+    """Builds a k-d tree. Unlike a matrix product, it finds each distance by the same steps in any batch."""
     from scipy.spatial import KDTree
 
     return KDTree(rows)

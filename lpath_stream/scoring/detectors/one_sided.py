@@ -1,4 +1,4 @@
-"""For statistics that are distances already: only a high one is odd."""
+"""Sums statistics that are distances already, so that only a high value is unusual."""
 
 from dataclasses import dataclass
 from typing import Self

@@ -1,4 +1,4 @@
-"""PyOD's one-class SVM, with a Gaussian kernel."""
+"""Scores with PyOD's one-class SVM, which has a Gaussian kernel."""
 
 from dataclasses import dataclass
 from typing import Self

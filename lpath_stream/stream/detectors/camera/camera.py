@@ -1,13 +1,13 @@
-"""One fixed camera: judges each frame against what the camera has itself looked like."""
+"""Judges each frame of one fixed camera against that camera's own earlier frames."""
 
 from collections.abc import Mapping
 from typing import Self
 
 import numpy as np
 
-from lpath_stream.stream.detectors.camera.calibration import Calibration
 from lpath_stream.stream.detectors.camera.checks.frame import examine
 from lpath_stream.stream.detectors.camera.checks.light import is_light_new
+from lpath_stream.stream.detectors.camera.fault_counters import HEALTHY, FaultCounters
 from lpath_stream.stream.detectors.camera.findings import (
     Change,
     Finding,
@@ -18,8 +18,8 @@ from lpath_stream.stream.detectors.camera.known import KnownCameras
 from lpath_stream.stream.detectors.camera.memory import Memory
 from lpath_stream.stream.detectors.camera.motion import Motion
 from lpath_stream.stream.detectors.camera.pieces import pack, unpack_into
-from lpath_stream.stream.detectors.camera.sketches import REGIONS, Array, Sketches, checksums_of, joined, sketch_of
-from lpath_stream.stream.detectors.camera.tallies import HEALTHY, Tallies
+from lpath_stream.stream.detectors.camera.rolling_calibration import RollingCalibration
+from lpath_stream.stream.detectors.camera.summaries import REGIONS, Array, Summaries, checksums_of, joined, summary_of
 from lpath_stream.stream.rules import SETTLING_FRAMES, IncidentRules
 
 LEARNING_FRAMES = 96
@@ -33,7 +33,7 @@ _COUNTS = np.dtype(
         ("learning_until", "<i8"),
         ("accepted_at", "<i8"),
         ("known_key", "<u4"),
-        ("to_inherit", "<i4"),  # known sketches not yet copied into memory
+        ("to_inherit", "<i4"),  # known summaries not yet copied into memory
         ("is_light_new", bool),
         ("beside_cover", bool, (REGIONS,)),  # the clear regions when `obstructed` last opened
     ]
@@ -45,12 +45,12 @@ class Camera:
         self._counts = np.array((0, LEARNING_FRAMES, -2 * _PROBATION, 0, 0, False, False), _COUNTS)
         self._memory = Memory()
         self._motion = Motion()
-        self._calibration = Calibration()
-        self._tallies = Tallies()
+        self._calibration = RollingCalibration()
+        self._faults = FaultCounters()
 
     @property
     def open_kinds(self) -> tuple[str, ...]:
-        return self._tallies.open_kinds
+        return self._faults.open_kinds
 
     def observe(
         self,
@@ -62,53 +62,52 @@ class Camera:
     ) -> Observation:
         self._counts["frame"] += 1
         frame = int(self._counts["frame"])
-        sketch = sketch_of(descriptor, frame)
-        inheritance = self._inherit(known, sketch)
+        summary = summary_of(descriptor, frame)
+        inheritance = self._inherit(known, summary)
         is_learning = bool(frame <= self._counts["learning_until"])
-        is_normal = not self._tallies.is_doubtful
-        self._motion.follow(sketch, checksums_of(descriptor), is_normal=is_normal, is_learning=is_learning)
+        is_normal = not self._faults.suspects_fault
+        self._motion.follow(summary, checksums_of(descriptor), is_normal=is_normal, is_learning=is_learning)
         if is_learning:
             self._memory.trust_until(frame)
-            self._memory.offer(sketch, is_eager=True)
-            return Observation(0.0, 1.0, False, (), True, ())
+            self._memory.offer(summary, is_eager=True)
+            return Observation(score=0.0, p_value=1.0, is_ood=False, reasons=(), is_learning=True, changes=())
 
         trusted = joined(self._memory.trusted(), inheritance)
         was_light_new = bool(self._counts["is_light_new"]) and not self.open_kinds
-        self._counts["is_light_new"] = sketch["is_in_new_light"] = is_light_new(sketch, trusted, was_light_new)
-        beside_cover = self._counts["beside_cover"] & ("obstructed" in self.open_kinds)
+        summary["is_in_new_light"] = is_light_new(summary, trusted, was_light_new)
+        self._counts["is_light_new"] = summary["is_in_new_light"]
+        beside_cover = self._counts["beside_cover"] if "obstructed" in self.open_kinds else np.zeros(REGIONS, bool)
         recent, is_stuck = self._memory.in_new_light(), self._motion.is_stuck
-        readings, novelty, is_clear = examine(sketch, trusted, recent, is_stuck, beside_cover)
+        readings, novelty, is_clear = examine(summary, trusted, recent, is_stuck, beside_cover)
         readings["frozen"] = self._motion.freezing(frozen_after)
-        changes = self._tallies.count(readings, self._motion.is_video)
+        changes = self._faults.count(readings, self._motion.is_video)
         if any(change.opens and change.kind == "obstructed" for change in changes):
             self._counts["beside_cover"] = is_clear
         if openings := [change.frames for change in changes if change.opens]:
             self._memory.drop_probation()
             self._calibration.forget(max(openings))
-        probation = min(_PROBATION, (frame - int(self._counts["accepted_at"])) // 2)
-        if not self.open_kinds:
-            self._memory.offer(sketch, is_eager=probation < _PROBATION or bool(sketch["is_in_new_light"]))
-        if not self._tallies.is_doubtful:
-            self._memory.trust_until(frame - probation)
+        self._learn(summary, frame)
+
         score, p_value, reasons = self._judge(readings, novelty, bundle_score, rate)
-        return Observation(score, p_value, p_value <= rate, reasons if p_value <= rate else (), False, changes)
+        is_ood = p_value <= rate
+        return Observation(score, p_value, is_ood, reasons if is_ood else (), is_learning=False, changes=changes)
 
     def accept(self) -> tuple[Change, ...]:
-        """Makes the present look normal, and returns the closings."""
+        """Accepts the current view as normal, and returns the incidents that this closes."""
         frame, kinds = int(self._counts["frame"]), set(self.open_kinds)
         self._memory.trust_until(frame)
         if "frozen" in kinds:
-            self._motion.excuse()
-        # Black may be one more look among the old ones. Any other change, even one not yet seen, makes them wrong.
+            self._motion.accept_still_picture()
+        # A black picture can join the remembered frames. Any other change, even one not yet seen, invalidates them.
         if not kinds or kinds - {"frozen", "exposure"}:
             self._memory.clear()
             self._counts["accepted_at"], self._counts["to_inherit"] = frame, 0
         if kinds != {"frozen"}:
             self._counts["learning_until"] = frame + SETTLING_FRAMES
-        return self._tallies.close_all(Finding("accepted", 1, "the present look was accepted as normal"))
+        return self._faults.close_all(Finding("accepted", 1, "the present look was accepted as normal"))
 
     def changed_pieces(self) -> dict[int, bytes]:
-        """Returns the header as piece 0, and each sketch that has changed since the last call, from 1 to SLOTS."""
+        """Returns the header as piece 0, and each summary that has changed since the last call, from 1 to SLOTS."""
         slots, self._memory.changed_slots = self._memory.changed_slots, set()
         return self._pieces(sorted(slots))
 
@@ -117,41 +116,57 @@ class Camera:
 
     @classmethod
     def from_pieces(cls, pieces: Mapping[int, bytes]) -> Self:
-        """From the newest piece of each number. Raises ValueError if one is missing, damaged or out of date."""
+        """Restores a camera from the newest piece of each number.
+
+        It raises ValueError if one is missing, damaged or out of date.
+        """
         camera = cls()
         memory = camera._memory
         checksum = memory.checksum()
         unpack_into([*camera._header(), checksum], pieces, 0)
         for slot in np.flatnonzero(memory.is_used).tolist():
-            unpack_into([memory.sketches[slot : slot + 1]], pieces, slot + 1)
+            unpack_into([memory.summaries[slot : slot + 1]], pieces, slot + 1)
         if checksum != memory.checksum():
             raise ValueError("the camera's pieces do not belong together")
         return camera
 
     def _pieces(self, slots: list[int]) -> dict[int, bytes]:
-        sketches = {slot + 1: pack([self._memory.sketches[slot : slot + 1]]) for slot in slots}
-        return sketches | {0: pack([*self._header(), self._memory.checksum()])}
+        summaries = {slot + 1: pack([self._memory.summaries[slot : slot + 1]]) for slot in slots}
+        return summaries | {0: pack([*self._header(), self._memory.checksum()])}
 
     def _header(self) -> list[Array]:
-        states = [part.state for part in (self._motion, self._calibration, self._tallies)]
+        states = [part.state for part in (self._motion, self._calibration, self._faults)]
         return [self._counts, self._memory.trusted_until, self._memory.is_used, *states]
 
-    def _inherit(self, known: KnownCameras, sketch: Sketches) -> Sketches:
-        """Copies known sketches a few at a time, so that no frame writes much state. Returns those still to copy."""
+    def _inherit(self, known: KnownCameras, summary: Summaries) -> Summaries:
+        """Copies the bundle's summaries of this camera into memory, and returns those that are still to copy.
+
+        It copies a few at a time, so that no frame writes much state.
+        """
         counts, frame = self._counts, int(self._counts["frame"])
         is_new = frame <= _RECOGNISED_WITHIN and counts["learning_until"] == LEARNING_FRAMES
-        if is_new and (found := known.recognise(sketch)):
+        if is_new and (found := known.recognise(summary)):
             key, self._motion.state[...] = found
-            counts["known_key"], counts["to_inherit"], counts["learning_until"] = key, len(known.by_key[key]), 0
+            counts["known_key"] = key
+            counts["to_inherit"] = len(known.by_key[key])
+            counts["learning_until"] = 0
         if not counts["to_inherit"]:
-            return known.sketches[:0]
-        sketches = known.by_key.get(int(counts["known_key"]), known.sketches[:0])[: int(counts["to_inherit"])]
-        if not len(sketches) and not self.open_kinds:  # the bundle was replaced meanwhile
+            return known.summaries[:0]
+        summaries = known.by_key.get(int(counts["known_key"]), known.summaries[:0])[: int(counts["to_inherit"])]
+        if not len(summaries) and not self.open_kinds:  # the bundle was replaced meanwhile
             counts["learning_until"] = frame + LEARNING_FRAMES
-        for inherited in sketches[-_INHERITED_A_FRAME:]:
+        for inherited in summaries[-_INHERITED_A_FRAME:]:
             self._memory.keep(inherited)
-        counts["to_inherit"] = len(sketches[:-_INHERITED_A_FRAME])
-        return sketches[:-_INHERITED_A_FRAME]
+        counts["to_inherit"] = len(summaries[:-_INHERITED_A_FRAME])
+        return summaries[:-_INHERITED_A_FRAME]
+
+    def _learn(self, summary: Summaries, frame: int) -> None:
+        """Remembers the frame unless an incident is open, and trusts older frames unless a fault may be starting."""
+        probation = min(_PROBATION, (frame - int(self._counts["accepted_at"])) // 2)
+        if not self.open_kinds:
+            self._memory.offer(summary, is_eager=probation < _PROBATION or bool(summary["is_in_new_light"]))
+        if not self._faults.suspects_fault:
+            self._memory.trust_until(frame - probation)
 
     def _judge(
         self, readings: Mapping[str, Reading], novelty: Finding, bundle_score: float, rate: float
@@ -166,10 +181,10 @@ class Camera:
         ]
         evidence.sort(key=lambda reading: -reading.level)
         score = min(100.0, evidence[0].level) + max(0.0, min(2.0, novelty.value))
-        p_value = self._calibration.p_value(score, self._tallies.is_doubtful)
+        p_value = self._calibration.p_value(score, self._faults.suspects_fault)
         if not self.open_kinds:
-            self._calibration.steer(p_value <= rate, rate)
-            if not self._tallies.is_doubtful:
+            self._calibration.adapt(p_value <= rate, rate)
+            if not self._faults.suspects_fault:
                 self._calibration.remember(score, bundle_score)
         elif any(kind not in readings or readings[kind].level >= HEALTHY for kind in self.open_kinds):
             p_value = min(p_value, rate / 2)

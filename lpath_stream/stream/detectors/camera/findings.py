@@ -1,4 +1,4 @@
-"""What a camera says of a frame."""
+"""Defines the results of judging one frame."""
 
 from dataclasses import dataclass
 
@@ -14,7 +14,7 @@ class Finding:
 
 @dataclass(frozen=True)
 class Reading:
-    """One test's answer. A level of 1 or more makes the frame suspect."""
+    """Holds the result of one check. A level of 1 or more makes the frame suspect."""
 
     level: float
     finding: Finding
@@ -22,6 +22,8 @@ class Reading:
 
 @dataclass(frozen=True)
 class Change:
+    """Records that an incident opens or closes."""
+
     kind: str
     opens: bool
     reasons: tuple[Finding, ...]

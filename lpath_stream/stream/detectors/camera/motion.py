@@ -1,4 +1,4 @@
-"""What successive frames say: whether the picture has frozen, and whether this is video.
+"""Compares successive frames, to tell whether the picture has frozen and whether the source is video.
 
 Sensor noise never gives the same pixels twice. A frozen picture does: every time, or whenever it is encoded as before.
 """
@@ -7,7 +7,7 @@ import numpy as np
 
 from lpath_stream.inputs.descriptors import TILES
 from lpath_stream.stream.detectors.camera.findings import Finding, Reading
-from lpath_stream.stream.detectors.camera.sketches import REGIONS, Array, Sketches, middle
+from lpath_stream.stream.detectors.camera.summaries import REGIONS, Array, Summaries, upper_median
 
 _RETURNS_NEEDED = 3
 _HISTORY = 32
@@ -39,46 +39,46 @@ class Motion:
 
     @property
     def is_stuck(self) -> Array:
-        """The regions that no longer follow the light."""
+        """Returns which regions no longer follow changes in the light."""
         return np.array(self.state["held"] >= _STUCK_AFTER)
 
-    def excuse(self) -> None:
-        """The picture will not count as frozen until it has changed."""
+    def accept_still_picture(self) -> None:
+        """Stops the picture from counting as frozen until it has changed."""
         self.state["still"] = self.state["repeats"] = -(2**62)
 
-    def follow(self, sketch: Sketches, checksums: Array, *, is_normal: bool, is_learning: bool) -> None:
+    def follow(self, summary: Summaries, checksums: Array, *, is_normal: bool, is_learning: bool) -> None:
         state = self.state
         is_same = _same(checksums, state["checksums"])
-        change = np.abs(sketch["colour"].astype(np.int32) - state["colour"]).sum(axis=1)
-        is_still = bool(is_same[0] or middle(change) <= _STILL)
+        change = np.abs(summary["colour"].astype(np.int32) - state["colour"]).sum(axis=1)
+        is_still = bool(is_same[0] or upper_median(change) <= _STILL)
         if is_normal and not is_same[0]:
             state["steps"] += 1
-            is_steady = bool(middle(change) <= 2)
+            is_steady = bool(upper_median(change) <= 2)
             state["steadiness"] += (is_steady - state["steadiness"]) / min(int(state["steps"]), _PACE_WINDOW)
         if is_learning and not is_same[0]:
             # Compressed video of a still scene repeats itself from one key frame to the next.
             state["usual_repeats"] = max(state["usual_repeats"], state["repeats"])
         has_light_changed = np.sort(change)[REGIONS * 2 // 3] > 2 * _STILL
-        state["held"] = np.minimum(state["held"] + has_light_changed, _STUCK_AFTER) * (change <= _STILL)
+        held = state["held"] + 1 if has_light_changed else state["held"]
+        state["held"] = np.where(change <= _STILL, np.minimum(held, _STUCK_AFTER), 0)
         state["still"] = state["still"] + 1 if is_still else 1
         state["repeats"] = state["repeats"] + 1 if is_same[0] else 1
         state["is_return"] = np.append(is_same.any() and not is_same[0], state["is_return"][:-1]) & is_still
         state["checksums"] = np.vstack([checksums, state["checksums"][:-1]])
-        state["colour"] = sketch["colour"]
+        state["colour"] = summary["colour"]
 
     def freezing(self, frozen_after: int) -> Reading:
-        """With `frozen_after` 0, the picture never counts as frozen."""
+        """Checks whether the picture has frozen. With `frozen_after` 0, it never counts as frozen."""
         state = self.state
         is_reencoded = state["is_return"].sum() >= _RETURNS_NEEDED and state["is_return"][: _HISTORY // 3].any()
         frames = int(state["still" if is_reencoded else "repeats"])
         is_frozen = frozen_after > 0 and frames >= max(frozen_after, 2 * int(state["usual_repeats"]))
-        return Reading(
-            2 * is_frozen, Finding("frames_unchanged", frames, f"the picture has not changed for {frames} frames")
-        )
+        finding = Finding("frames_unchanged", frames, f"the picture has not changed for {frames} frames")
+        return Reading(2 if is_frozen else 0, finding)
 
 
 def _same(checksums: Array, earlier: Array) -> Array:
-    """Which earlier frames are this one again, but for a clock along the top or the bottom."""
+    """Returns which earlier frames are identical to this one, apart from a clock along the top or the bottom."""
     differs = earlier != checksums
     matches = (~differs & (checksums > 0)).sum(axis=1)
     return np.array((matches >= 3) & (differs.sum(axis=1) <= TILES) & ~differs[:, TILES:-TILES].any(axis=1))

@@ -1,4 +1,4 @@
-"""The frame around each stored piece of a camera: a version byte, the bytes of its arrays, and a CRC-32."""
+"""Serialises a piece of a camera's state as a version byte, the bytes of its arrays, and a CRC-32."""
 
 import zlib
 from collections.abc import Mapping, Sequence
@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from lpath_stream.errors import NewerReleaseError
-from lpath_stream.stream.detectors.camera.sketches import Array
+from lpath_stream.stream.detectors.camera.summaries import Array
 
 # Raise it with any change to the arrays' types, which are the layout: packed, and little-endian on every machine.
 _VERSION = b"\x01"

@@ -1,1 +1,1 @@
-"""The tests of one frame against a camera's memory: is it moved, covered, blurred, discoloured or badly exposed?"""
+"""Checks one frame against a camera's memory: is it moved, covered, blurred, discoloured or badly exposed?"""

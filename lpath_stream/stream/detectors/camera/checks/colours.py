@@ -1,10 +1,10 @@
-"""Casts, swapped channels and pictures stuck in grey."""
+"""Detects colour casts, swapped channels and pictures that are stuck in grey."""
 
 import numpy as np
 
 from lpath_stream.stream.detectors.camera.checks.comparison import Comparison
 from lpath_stream.stream.detectors.camera.findings import Finding, Reading
-from lpath_stream.stream.detectors.camera.sketches import LOG, Array, is_grey, middle
+from lpath_stream.stream.detectors.camera.summaries import LOG, Array, is_grey, upper_median
 
 # In LOG steps. Daylight and lamps range widely from blue to orange, and hardly at all from green to pink.
 _WARMTH, _TINT = 15, 4.5
@@ -25,18 +25,18 @@ def colour_reading(comparison: Comparison, regions: Array, has_moved: bool) -> R
     count = int(regions.sum())
     if count < _FEWEST_REGIONS:
         return None
-    colours, gap = comparison.sketch["colour"][regions], comparison.light_gap(regions)
+    colours, gap = comparison.summary["colour"][regions], comparison.light_gap(regions)
     if is_grey(colours):
         return _grey(comparison, regions) if gap <= _SAME_LIGHT else None
     usual = _hues(comparison.remembered["colour"][:, regions])
     shifts = _hues(colours)[:, None] - usual  # (2, remembered, regions)
     distances = _distances(np.abs(shifts).sum(axis=-1) / count)
     # A cast pushes every region the same way. Things that pass, and a shifted view, do not.
-    common = middle(shifts)
+    common = upper_median(shifts)
     casts = _distances(np.abs(common))
     if not has_moved:
         casts = np.minimum(distances, 2.5 * casts)
-    allowed = 1 + comparison.is_young + max(0, gap - _SAME_LIGHT) / 12
+    allowed = (2 if comparison.has_short_history else 1) + max(0, gap - _SAME_LIGHT) / 12
     level, distance = float(casts.min()) / allowed, float(distances.min()) / allowed
     # A mild scene stays within the range of daylight when swapped, but fits far better when swapped back.
     for order, (least_distance, channels) in _SWAPS.items():
@@ -54,16 +54,19 @@ def colour_reading(comparison: Comparison, regions: Array, has_moved: bool) -> R
 
 
 def _grey(comparison: Comparison, regions: Array) -> Reading:
-    """Grey is a fault only in light that has always given colour: many cameras turn to infrared by night."""
+    """Checks a grey frame.
+
+    That is a fault only in light that has always given colour, since many cameras use infrared by night.
+    """
     greys = comparison.remembered["light"][is_grey(comparison.remembered["colour"])].astype(np.int32)
-    is_usual = (middle(np.abs(greys - comparison.sketch["light"])) <= _SAME_LIGHT).any()
+    is_usual = (upper_median(np.abs(greys - comparison.summary["light"])) <= _SAME_LIGHT).any()
     spread = int(np.ptp(comparison.neighbours["colour"][:, regions], axis=-1).max(axis=-1).min())
     level = 0 if is_usual else min(2, spread / _COLOURED)
     return Reading(level, Finding("colour_lost", spread, "the picture is stuck in grey"))
 
 
 def _hues(colours: Array) -> Array:
-    """Warmth and twice the tint, along a new first axis."""
+    """Returns the warmth and twice the tint, along a new first axis."""
     red, green, blue = (LOG.take(colours[..., channel]) for channel in range(3))
     return np.array([red - blue, red + blue - 2 * green])
 

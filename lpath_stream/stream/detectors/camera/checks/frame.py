@@ -1,4 +1,4 @@
-"""The tests of a single frame, in an order that gives one fault one name."""
+"""Runs the checks of a single frame, in an order that gives one fault one name."""
 
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from lpath_stream.stream.detectors.camera.checks.comparison import Comparison
 from lpath_stream.stream.detectors.camera.checks.covers import cover_reading
 from lpath_stream.stream.detectors.camera.checks.poses import Pose, aligned, best_pose, fits_better_nearby
 from lpath_stream.stream.detectors.camera.findings import Finding, Reading
-from lpath_stream.stream.detectors.camera.sketches import Array, Sketches, joined, middle
+from lpath_stream.stream.detectors.camera.summaries import Array, Summaries, joined, upper_median
 
 _BLACK, _BLACK_AFTER_DUSK, _BURNT = 30, 18, 238  # luma
 _MOVED = 0.022  # of the width
@@ -18,8 +18,8 @@ _IN_PLACE, _NEARLY_IN_PLACE = 0.87, 0.7  # of the expected correlation
 _FOUND, _CLEAR_GAIN = 0.33, 0.1  # correlations
 _BLURRED, _SIDE_EFFECT, _NOISY = 0.55, 0.35, 1.5  # octaves of detail
 _SAME_LIGHT, _SIMILAR_LIGHT = 10, 15  # LOG steps
-_UNRECOGNISABLE = 0.35  # likeness
-_RECOGNISED = 0.25  # of the firm regions
+_UNRECOGNISABLE = 0.35  # similarity
+_RECOGNISED = 0.25  # of the stable regions
 _FEWEST_REGIONS = 3
 _STILL = Reading(0, Finding("movement", 0, "the view is where it usually is"))
 
@@ -30,27 +30,33 @@ class Examination(NamedTuple):
     is_clear: Array  # the regions that nothing covers
 
 
-def examine(sketch: Sketches, trusted: Sketches, recent: Sketches, is_stuck: Array, beside_cover: Array) -> Examination:
-    """`recent` are the looks in new light that are still on probation, and `is_stuck` is `Motion`'s.
+def examine(
+    summary: Summaries, trusted: Summaries, recent: Summaries, is_stuck: Array, beside_cover: Array
+) -> Examination:
+    """Checks a frame for each kind of fault.
 
-    `beside_cover` are the regions that an open `obstructed` has left clear, if any.
+    `recent` are the summaries in new light that are still on probation, and `is_stuck` comes from `Motion`.
+    `beside_cover` are the regions that an open `obstructed` incident has left clear, if any.
     """
-    readings = {"exposure": _exposure(sketch, trusted, recent)}
+    readings = {"exposure": _exposure(summary, trusted, recent)}
     if readings["exposure"].level >= 1:
         return Examination(readings, readings["exposure"].finding, beside_cover)
-    whole = Comparison(sketch, joined(trusted, recent))
+    whole = Comparison(summary, joined(trusted, recent))
     movement, comparison = _movement(whole)
     scene = comparison
     if comparison is whole and movement is not _STILL and beside_cover.any():
         movement, scene = _movement(whole.within(beside_cover))
-    if sketch["is_in_new_light"]:  # only a move can be told from it
-        return Examination(readings | ({"moved": movement} if movement else {}), _novelty(whole), beside_cover)
+    if summary["is_in_new_light"]:  # only a move can be told from it
+        if movement:
+            readings["moved"] = movement
+        return Examination(readings, _novelty(whole), beside_cover)
     has_moved = movement is not None and movement.level >= 1
-    cover, is_clear = cover_reading(comparison, is_stuck & (not has_moved))
+    cover, is_clear = cover_reading(comparison, np.zeros_like(is_stuck) if has_moved else is_stuck)
     is_judged = is_clear
     if comparison is whole and (movement is None or has_moved):
         # Another scene has other colours and another sharpness.
-        is_judged = is_clear & (whole.is_kept[is_clear].sum() > _RECOGNISED * whole.is_firm[is_clear].sum())
+        is_same_scene = whole.is_matched[is_clear].sum() > _RECOGNISED * whole.is_stable[is_clear].sum()
+        is_judged = is_clear if is_same_scene else np.zeros_like(is_clear)
     others = {
         "moved": movement,
         "obstructed": cover,
@@ -65,8 +71,8 @@ def examine(sketch: Sketches, trusted: Sketches, recent: Sketches, is_stuck: Arr
     return Examination(readings, _novelty(whole), is_clear)
 
 
-def _exposure(sketch: Sketches, trusted: Sketches, recent: Sketches) -> Reading:
-    peak, trough = int(sketch["peak"]), int(sketch["trough"])
+def _exposure(summary: Summaries, trusted: Summaries, recent: Summaries) -> Reading:
+    peak, trough = int(summary["peak"]), int(summary["trough"])
     # Judged against the camera's darkest and brightest, so that its nights are normal however black.
     is_after_dusk = (recent["peak"] > _BLACK).sum() >= 3
     dark = min(_BLACK_AFTER_DUSK if is_after_dusk else _BLACK, int(trusted["peak"].min()) / 2) / (peak + 1)
@@ -78,27 +84,30 @@ def _exposure(sketch: Sketches, trusted: Sketches, recent: Sketches) -> Reading:
 
 
 def _movement(comparison: Comparison) -> tuple[Reading | None, Comparison]:
-    """No reading if the view can't be found anywhere. If it has moved, the comparison is made anew with it put back."""
-    edges, fit = comparison.sketch["edges"], comparison.correlation / comparison.expected_correlation
+    """Returns the reading of movement, and the comparison for the other checks to use.
+
+    There is no reading if the view can't be found anywhere. If it has moved, it is realigned and compared again.
+    """
+    edges, fit = comparison.summary["edges"], comparison.correlation / comparison.expected_correlation
     if fit > _IN_PLACE or (fit > _NEARLY_IN_PLACE and not fits_better_nearby(edges, comparison.usual_edges)):
         return _STILL, comparison
     pose, correlation = best_pose(edges, comparison.usual_edges)
     if correlation < _FOUND:
         return None, comparison
     gain = correlation - comparison.correlation
-    level = min(pose.travel() / _MOVED, gain / _CLEAR_GAIN)
-    reading = Reading(level, Finding("movement", pose.travel(), _pose_words(pose)))
+    level = min(pose.displacement() / _MOVED, gain / _CLEAR_GAIN)
+    reading = Reading(level, Finding("movement", pose.displacement(), _pose_words(pose)))
     if level < 1:
         return reading, comparison
     # One long edge, such as a cover's, fits the horizon well. Undoing a real move brings back much of the scene.
     if gain < 0.45 * (comparison.expected_correlation - comparison.correlation):
         return None, comparison
-    sketch, in_view = aligned(comparison.sketch, pose)
-    put_back = Comparison(sketch, comparison.remembered, in_view & comparison.in_view)
-    found, in_place = int(put_back.is_kept.sum()), int((comparison.is_kept & in_view).sum())
-    if found < max(_FEWEST_REGIONS, in_place, 0.35 * put_back.is_firm.sum()):
+    summary, in_view = aligned(comparison.summary, pose)
+    realigned = Comparison(summary, comparison.remembered, in_view & comparison.in_view)
+    found, in_place = int(realigned.is_matched.sum()), int((comparison.is_matched & in_view).sum())
+    if found < max(_FEWEST_REGIONS, in_place, 0.35 * realigned.is_stable.sum()):
         return None, comparison
-    return reading, put_back
+    return reading, realigned
 
 
 def _pose_words(pose: Pose) -> str:
@@ -111,28 +120,30 @@ def _pose_words(pose: Pose) -> str:
         f"tilted about {abs(pose.tilt):.0f}° {'' if pose.tilt > 0 else 'anti'}clockwise": Pose(tilt=pose.tilt),
         f"zoomed {'in' if pose.zoom > 1 else 'out'} about {abs(pose.zoom - 1):.0%}": Pose(zoom=pose.zoom),
     }
-    largest = max(part.travel() for part in parts.values())
-    return "the view has " + " and ".join(words for words, part in parts.items() if part.travel() >= 0.4 * largest)
+    largest = max(part.displacement() for part in parts.values())
+    return "the view has " + " and ".join(
+        words for words, part in parts.items() if part.displacement() >= 0.4 * largest
+    )
 
 
 def _blur(comparison: Comparison, is_clear: Array, is_disturbed: bool) -> Reading | None:
-    side, usual_side = int(comparison.sketch["side"]), int(comparison.remembered["side"].min())
+    side, usual_side = int(comparison.summary["side"]), int(comparison.remembered["side"].min())
     if side < 0.6 * usual_side:
         return Reading(2, Finding("longer_side", 4 * side, f"the resolution has fallen to about {4 * side} px"))
     regions = comparison.has_detail & is_clear
     if regions.sum() < _FEWEST_REGIONS:
         return None
-    lost = int(middle(comparison.softening[regions])) / STEPS_AN_OCTAVE
+    lost = int(upper_median(comparison.softening[regions])) / STEPS_AN_OCTAVE
     gap = comparison.light_gap(is_clear)
     # A move or a cover softens what is left, and so does a camera's noise reduction in light that it has not met.
-    allowed = _BLURRED + _SIDE_EFFECT * is_disturbed + max(0, gap - _SIMILAR_LIGHT) / 30
+    allowed = _BLURRED + (_SIDE_EFFECT if is_disturbed else 0) + max(0, gap - _SIMILAR_LIGHT) / 30
     return Reading(
         lost / allowed, Finding("sharpness_lost", lost, "the picture is out of focus, or its resolution fell")
     )
 
 
 def _novelty(comparison: Comparison) -> Finding:
-    gaps = comparison.neighbours["colour"].astype(np.int32) - comparison.sketch["colour"]
+    gaps = comparison.neighbours["colour"].astype(np.int32) - comparison.summary["colour"]
     light = float(np.sqrt((gaps * gaps).sum(axis=(1, 2)).min() / gaps[0].size)) / 60
     edges = 1 - comparison.correlation / comparison.expected_correlation
     if light > edges:
@@ -141,14 +152,17 @@ def _novelty(comparison: Comparison) -> Finding:
 
 
 def _drift(comparison: Comparison, is_clear: Array, *, is_explained: bool) -> Reading | None:
-    """Where another fault explains why the scene is hard to recognise, only noise is left to test."""
+    """Checks for another scene, and for noise.
+
+    If another fault explains why the scene is hard to recognise, only noise counts.
+    """
     regions = comparison.in_view & is_clear
-    if comparison.is_young or comparison.is_firm.sum() < _FEWEST_REGIONS or not regions.any():
+    if comparison.has_short_history or comparison.is_stable.sum() < _FEWEST_REGIONS or not regions.any():
         return None
-    likeness = float(middle(comparison.likeness[comparison.is_firm]))
-    level = (1 - likeness) / (1 - _UNRECOGNISABLE)
-    noise = int(middle(comparison.roughening[regions])) / STEPS_AN_OCTAVE
+    similarity = float(upper_median(comparison.similarity[comparison.is_stable]))
+    level = (1 - similarity) / (1 - _UNRECOGNISABLE)
+    noise = int(upper_median(comparison.roughening[regions])) / STEPS_AN_OCTAVE
     if noise / _NOISY > (1 if is_explained else level) and comparison.light_gap(regions) <= _SAME_LIGHT:
         return Reading(noise / _NOISY, Finding("noise_gained", noise, "the picture is much noisier than usual"))
-    finding = Finding("likeness", likeness, "the scene is not the one this camera usually shows")
+    finding = Finding("likeness", similarity, "the scene is not the one this camera usually shows")
     return None if is_explained else Reading(level, finding)

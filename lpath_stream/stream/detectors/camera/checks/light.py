@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lpath_stream.stream.detectors.camera.sketches import COARSE, REGIONS, Sketches, is_grey, middle
+from lpath_stream.stream.detectors.camera.summaries import COARSE, REGIONS, Summaries, is_grey, upper_median
 
 _MARGIN = 3  # LOG steps
 # Shares of the view. The first is more than a cover over half of it can reach.
@@ -10,17 +10,17 @@ _TO_BEGIN, _TO_LAST = 0.66, 0.25
 _VISIBLE = 28  # coarse detail
 
 
-def is_light_new(sketch: Sketches, trusted: Sketches, was_new: bool) -> bool:
-    light = sketch["light"].astype(np.int32)
+def is_light_new(summary: Summaries, trusted: Summaries, was_new: bool) -> bool:
+    light = summary["light"].astype(np.int32)
     is_darker = light + _MARGIN < trusted["light"].min(axis=0)
     is_brighter = light - _MARGIN > trusted["light"].max(axis=0)
     if was_new:
-        is_infrared = is_grey(sketch["colour"]) and not is_grey(trusted["colour"]).any()
+        is_infrared = is_grey(summary["colour"]) and not is_grey(trusted["colour"]).any()
         return bool(is_infrared or (is_darker | is_brighter).sum() >= _TO_LAST * REGIONS)
     is_outside = max(is_darker, is_brighter, key=np.count_nonzero)
     if is_outside.sum() < _TO_BEGIN * REGIONS:
         return False
     # Where there was most to see, something must be left; else this is a large cover.
-    usual = middle(trusted["detail"][:, COARSE].T)[is_outside]
+    usual = upper_median(trusted["detail"][:, COARSE].T)[is_outside]
     richest = np.argsort(usual, kind="stable")[-len(usual) // 3 :]
-    return bool(middle(sketch["detail"][COARSE][is_outside][richest]) >= _VISIBLE)
+    return bool(upper_median(summary["detail"][COARSE][is_outside][richest]) >= _VISIBLE)

@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 
 from lpath_stream.inputs.descriptors import HEIGHT, WIDTH
-from lpath_stream.stream.detectors.camera.sketches import REGION_OF, REGIONS, Array, Sketches, by_region, correlations
+from lpath_stream.stream.detectors.camera.summaries import REGION_OF, REGIONS, Array, Summaries, by_region, correlations
 
 _REACH_DOWN, _REACH_ACROSS = HEIGHT // 4, WIDTH // 4
 _Y, _X = (axis.ravel() for axis in np.mgrid[:HEIGHT, :WIDTH])
@@ -15,7 +15,10 @@ _Y, _X = (axis.ravel() for axis in np.mgrid[:HEIGHT, :WIDTH])
 
 @dataclass(frozen=True)
 class Pose:
-    """Where the usual view now lies. Shifts are in the look's pixels, and tilt in degrees clockwise."""
+    """Says where the usual view now lies.
+
+    Shifts are in the frame descriptor's pixels, and tilt in degrees clockwise.
+    """
 
     right: float = 0
     down: float = 0
@@ -24,8 +27,8 @@ class Pose:
     is_mirrored: bool = False
     is_inverted: bool = False  # top to bottom
 
-    def travel(self) -> float:
-        """How far a typical point of the view has gone, as a share of the width."""
+    def displacement(self) -> float:
+        """Returns how far a typical point of the view has moved, as a share of the width."""
         if self.is_mirrored or self.is_inverted:
             return 0.5
         turn, growth = self.tilt * np.pi / 180, self.zoom - 1
@@ -49,12 +52,12 @@ _NEARBY = [
 
 
 def fits_better_nearby(edges: Array, usual: Array) -> bool:
-    """A quick look for a small move."""
+    """Returns whether a small move fits better than none, which is much faster than searching for the best pose."""
     return bool(correlations(np.stack([_resample(edges, pose) for pose in _NEARBY]), usual).argmax())
 
 
 def best_pose(edges: Array, usual: Array) -> tuple[Pose, float]:
-    """The pose under which the edge maps agree best, and their correlation there."""
+    """Returns the pose under which the edge maps agree best, and their correlation there."""
     matches = _at_every_shift(np.stack([_resample(edges, start) for start in _STARTS]), usual)
     index, up, left = np.unravel_index(matches.argmax(), matches.shape)
     start = _STARTS[index]
@@ -68,19 +71,19 @@ def best_pose(edges: Array, usual: Array) -> tuple[Pose, float]:
     return pose, float(matches.max())
 
 
-def aligned(sketch: Sketches, pose: Pose) -> tuple[Sketches, Array]:
-    """The sketch as if the camera had not moved, and which regions are still in view."""
+def aligned(summary: Summaries, pose: Pose) -> tuple[Summaries, Array]:
+    """Returns the summary as if the camera had not moved, and which regions are still in view."""
     corners, weights = _sampling(pose)
-    sources, result = REGION_OF[corners[0]], sketch.copy()
-    result["edges"] = _resample(sketch["edges"], pose)
-    for name, values in (("colour", sketch["colour"].T), ("light", sketch["light"]), ("detail", sketch["detail"])):
+    sources, result = REGION_OF[corners[0]], summary.copy()
+    result["edges"] = _resample(summary["edges"], pose)
+    for name, values in (("colour", summary["colour"].T), ("light", summary["light"]), ("detail", summary["detail"])):
         means = by_region(values[..., sources]) * REGIONS // len(sources)
         result[name] = means.T if name == "colour" else means
     return result, by_region(weights.sum(axis=0) == 0) == 0
 
 
 def _at_every_shift(edges: Array, usual: Array) -> Array:
-    """`correlations` of each edge map with `usual`, as (maps, shifts down, shifts across)."""
+    """Returns the `correlations` of each edge map with `usual`, as (maps, shifts down, shifts across)."""
     maps = edges.reshape(-1, HEIGHT, WIDTH).astype(np.float64)
     padded = np.pad(usual.reshape(HEIGHT, WIDTH), ((_REACH_DOWN,) * 2, (_REACH_ACROSS,) * 2)).astype(np.float64)
 
@@ -97,13 +100,14 @@ def _turn(pose: Pose, x: Array | float, y: Array | float) -> Array:
     angle = pose.tilt * np.pi / 180
     sine = angle * (1 - angle * angle / 6)
     cosine = np.sqrt(1 - sine * sine)
-    x, y = -x if pose.is_mirrored else x, -y if pose.is_inverted else y
+    x = -x if pose.is_mirrored else x
+    y = -y if pose.is_inverted else y
     return np.array([pose.zoom * (cosine * x - sine * y), pose.zoom * (sine * x + cosine * y)])
 
 
 @lru_cache(maxsize=256)
 def _sampling(pose: Pose) -> tuple[Array, Array]:
-    """For each pixel of the usual view, the four pixels of the frame around it and their weights, which sum to 64."""
+    """Returns the four pixels of the frame around each pixel of the usual view, and their weights, which sum to 64."""
     centre_x, centre_y = (WIDTH - 1) / 2, (HEIGHT - 1) / 2
     x, y = _turn(pose, _X - centre_x, _Y - centre_y)
     x, y = x + centre_x + pose.right, y + centre_y + pose.down

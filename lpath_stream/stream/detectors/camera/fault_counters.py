@@ -1,4 +1,4 @@
-"""Turns readings into incidents: one tally for each kind of fault, so that none hides another."""
+"""Debounces readings into incidents, with one counter for each kind of fault, so that none hides another."""
 
 from collections.abc import Mapping
 
@@ -24,8 +24,11 @@ _REPAIRS = {
 STATE = np.dtype([("is_open", bool), ("tally", "<i4"), ("frames", "<i8")])
 
 
-class Tallies:
-    """A tally counts towards opening while its incident is closed, and towards closing while it is open."""
+class FaultCounters:
+    """Keeps a tally for each kind.
+
+    It counts towards opening while the incident is closed, and towards closing otherwise.
+    """
 
     def __init__(self) -> None:
         self.state = np.zeros(len(KINDS), STATE)
@@ -35,8 +38,8 @@ class Tallies:
         return tuple(kind for kind, is_open in zip(KINDS, self.state["is_open"], strict=True) if is_open)
 
     @property
-    def is_doubtful(self) -> bool:
-        """Whether a fault is open, or may be beginning."""
+    def suspects_fault(self) -> bool:
+        """Returns whether an incident is open, or a fault may be beginning."""
         return bool(self.state["is_open"].any() or self.state["tally"].max() >= 2 * _FRAME)
 
     def count(self, readings: Mapping[str, Reading], is_video: bool) -> tuple[Change, ...]:
@@ -45,10 +48,12 @@ class Tallies:
             reading = readings.get(kind)
             if reading is None or HEALTHY <= reading.level < 1:
                 tally -= 1
+            elif (reading.level >= 1) != is_open:  # the frame speaks for a change
+                tally += _FRAME
             else:
-                tally += _FRAME if (reading.level >= 1) != is_open else -2 * _FRAME
+                tally -= 2 * _FRAME
             tally, frames = (tally, frames + 1) if tally > 0 else (0, 0)
-            if reading and tally >= _FRAME * _patience(kind, bool(is_open), is_video):
+            if reading and tally >= _FRAME * _frames_needed(kind, bool(is_open), is_video):
                 finding = reading.finding
                 if is_open:
                     finding = Finding(finding.statistic, finding.value, _REPAIRS[kind])
@@ -65,5 +70,6 @@ class Tallies:
         return closings
 
 
-def _patience(kind: str, is_open: bool, is_video: bool) -> int:
-    return (_TO_CLOSE if is_open else _TO_OPEN.get(kind, _USUALLY_TO_OPEN))[is_video]
+def _frames_needed(kind: str, is_open: bool, is_video: bool) -> int:
+    for_stills, for_video = _TO_CLOSE if is_open else _TO_OPEN.get(kind, _USUALLY_TO_OPEN)
+    return for_video if is_video else for_stills

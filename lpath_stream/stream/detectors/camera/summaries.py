@@ -1,4 +1,6 @@
-"""A look as it is compared and remembered: its luma gives way to edges, which light changes little.
+"""Derives a frame summary from a frame descriptor. A camera compares and remembers summaries.
+
+A summary has edges in place of the descriptor's luma, because light changes them little.
 
 Replay must agree to the bit on any machine. So throughout the package, whatever is summed is a whole number that its
 type holds exactly, logarithms come from a table, and other floats see only +, -, *, / and square roots.
@@ -12,12 +14,12 @@ from numpy.typing import NDArray
 from lpath_stream.inputs.descriptors import COLUMNS, DESCRIPTOR, HEIGHT, ROWS, WIDTH
 
 Array: TypeAlias = NDArray[Any]
-Sketches: TypeAlias = NDArray[np.void]  # of SKETCH; a single one has no axes
+Summaries: TypeAlias = NDArray[np.void]  # of SUMMARY; a single one has no axes
 
 REGIONS = ROWS * COLUMNS
 REGION_OF = np.arange(REGIONS).reshape(ROWS, -1).repeat(HEIGHT // ROWS, 0).repeat(WIDTH // COLUMNS, 1).ravel()
 COARSE = 2  # the last scale of `detail`
-SKETCH = np.dtype(
+SUMMARY = np.dtype(
     [
         ("edges", np.int8, (HEIGHT * WIDTH,)),
         ("colour", DESCRIPTOR["colour"]),
@@ -49,26 +51,28 @@ def _smoothing(size: int, taps: list[int]) -> Array:
 _NARROW, _WIDE = ((_smoothing(HEIGHT, taps), _smoothing(WIDTH, taps).T) for taps in ([1, 6, 1], [2, 4, 6, 8, 6, 4, 2]))
 
 
-def sketch_of(descriptor: Array, frame: int = 0) -> Sketches:
+def summary_of(descriptor: Array, frame: int = 0) -> Summaries:
     parts = np.ascontiguousarray(descriptor).view(DESCRIPTOR)[0]
-    sketch = np.zeros((), SKETCH)
+    summary = np.zeros((), SUMMARY)
     for name in ("colour", "detail", "side"):
-        sketch[name] = parts[name]
+        summary[name] = parts[name]
     luma = parts["luma"].ravel()
     ordered = np.sort(parts["luma"][_CAPTION:-_CAPTION], axis=None, kind="stable")
-    sketch["edges"] = _edges(LOG[parts["luma"]].astype(np.float64))
-    sketch["light"] = LOG[by_region(luma) * REGIONS // luma.size]
-    sketch["peak"], sketch["trough"], sketch["frame"] = ordered[-3], ordered[3 * ordered.size // 10], frame
-    return sketch
+    summary["edges"] = _edges(LOG[parts["luma"]].astype(np.float64))
+    summary["light"] = LOG[by_region(luma) * REGIONS // luma.size]
+    summary["peak"] = ordered[-3]
+    summary["trough"] = ordered[3 * ordered.size // 10]
+    summary["frame"] = frame
+    return summary
 
 
 def checksums_of(descriptor: Array) -> Array:
     return np.array(np.ascontiguousarray(descriptor).view(DESCRIPTOR)["checksums"][0])
 
 
-def joined(first: Sketches, second: Sketches) -> Sketches:
+def joined(first: Summaries, second: Summaries) -> Summaries:
     # Through bytes, since NumPy joins records field by field, which is slow.
-    return np.frombuffer(first.tobytes() + second.tobytes(), SKETCH) if len(second) else first
+    return np.frombuffer(first.tobytes() + second.tobytes(), SUMMARY) if len(second) else first
 
 
 def _edges(levels: Array) -> Array:
@@ -78,23 +82,23 @@ def _edges(levels: Array) -> Array:
 
 
 def by_region(pixels: Array) -> Array:
-    """Sums of whole numbers, from (..., HEIGHT * WIDTH) to (..., REGIONS)."""
+    """Sums whole numbers over each region, from (..., HEIGHT * WIDTH) to (..., REGIONS)."""
     rows = pixels.reshape(-1, HEIGHT // ROWS, WIDTH).sum(axis=1, dtype=np.int32)
     return np.array(rows.reshape(*pixels.shape[:-1], REGIONS, -1).sum(axis=-1, dtype=np.int64))
 
 
 def correlations(edges: Array, others: Array) -> Array:
-    """Of each edge map in `edges` with each in `others`. Either may be a single map."""
+    """Returns the correlation of each edge map in `edges` with each in `others`. Either may be a single map."""
     left, right = edges.astype(np.float32), others.astype(np.float32)
     left_energy, right_energy = (np.vecdot(side, side).astype(np.float64) for side in (left, right))
     return np.array((left @ right.T) / np.sqrt(np.multiply.outer(left_energy, right_energy) + 1))
 
 
 def is_grey(colours: Array) -> Array:
-    """From (..., regions, 3) to (...)."""
+    """Returns whether every region is grey, from (..., regions, 3) to (...)."""
     return np.array(np.abs(np.diff(colours.astype(np.int16))).max(axis=(-2, -1)) <= 1)
 
 
-def middle(values: Array) -> Array:
-    """The upper median along the last axis, several times quicker than NumPy's on arrays this small."""
+def upper_median(values: Array) -> Array:
+    """Returns the upper median along the last axis, several times faster than NumPy's on arrays this small."""
     return np.array(np.sort(values)[..., values.shape[-1] // 2])

@@ -1,8 +1,8 @@
-"""A camera's p-values: rolling conformal ranks, steered to the rate as in adaptive conformal inference."""
+"""Gives a camera's p-values as ranks in a rolling window, adjusted to the rate by adaptive conformal inference."""
 
 import numpy as np
 
-from lpath_stream.stream.detectors.camera.sketches import Array
+from lpath_stream.stream.detectors.camera.summaries import Array
 
 _WINDOW = 256
 _BUNDLE_WINDOW = 64
@@ -20,13 +20,13 @@ STATE = np.dtype(
 )
 
 
-class Calibration:
+class RollingCalibration:
     def __init__(self) -> None:
         self.state = np.array((np.nan, np.nan, 1, 0), STATE)
 
-    def p_value(self, score: float, is_doubtful: bool) -> float:
-        # The first frames of a fault must not excuse the next.
-        scores = _present(self.state["scores"][_ONSET * is_doubtful :])
+    def p_value(self, score: float, suspects_fault: bool) -> float:
+        skipped = _ONSET if suspects_fault else 0  # the first frames of a fault must not make the next seem normal
+        scores = _present(self.state["scores"][skipped:])
         if len(scores) < _FEWEST:
             scores = np.append(scores, 1.0)
         p_value = (1 + int((scores >= score).sum())) / (1 + max(len(scores), _FEWEST))
@@ -39,7 +39,7 @@ class Calibration:
         return min(1.0, p_value * float(self.state["caution"]))
 
     def bundle_excess(self, bundle_score: float) -> float:
-        """How far the bundle's score is above this camera's highest of late, in units of their range."""
+        """Returns how far the bundle's score is above this camera's recent scores, in units of their range."""
         scores = _present(self.state["bundle_scores"])
         if len(scores) < _FEWEST or not bundle_score > scores.max():
             return 0.0
@@ -51,12 +51,12 @@ class Calibration:
         for name, value in (("scores", score), ("bundle_scores", np.clip(bundle_score, -largest, largest))):
             self.state[name] = np.append(value, self.state[name][:-1])
 
-    def steer(self, is_flagged: bool, rate: float) -> None:
-        """A flag makes the next one harder, and a quiet frame easier. The two balance at the rate."""
+    def adapt(self, is_flagged: bool, rate: float) -> None:
+        """Makes the next flag harder after a flag, and easier after a quiet frame. The two balance at the rate."""
         caution, quiet = float(self.state["caution"]), float(self.state["quiet"])
         if is_flagged:
             caution *= 1 + _STEP_UP * (1 - rate)
-        else:  # ever faster once a flag is overdue, or a stormy week would leave the next month unwatched
+        else:  # ever faster once a flag is overdue, or a week of many flags would silence the next month
             caution /= 1 + _STEP_DOWN * rate * max(1.0, quiet * quiet)
         self.state["quiet"] = 0 if is_flagged else quiet + rate
         self.state["caution"] = min(max(caution, _LEAST_CAUTION), _MOST_CAUTION)
