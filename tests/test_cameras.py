@@ -287,7 +287,7 @@ def test_a_camera_restored_at_every_frame_goes_on_as_one_that_never_stopped():
         assert len(written[0]) <= 2048
         pieces |= written
         restored = Camera.from_pieces(pieces)
-    assert restored.changed_pieces() == {}
+    assert restored.changed_pieces().keys() == {0}  # the header alone
     assert steady.changed_pieces() == pieces
 
 

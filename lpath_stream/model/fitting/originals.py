@@ -17,7 +17,7 @@ MAX_IMAGES, MAX_BYTES, SAVERS = 5000, 2**28, 50
 
 class _Kept(NamedTuple):
     priority: float
-    index: int
+    position: int  # in the store
     size: int
     image: ImageLike
 
@@ -52,7 +52,7 @@ class Originals:
     def among(self, indices: Indices) -> list[ImageLike]:
         """Returns the sampled images that have one of these indices, in random order."""
         kept = sorted(self._kept)
-        wanted = np.isin([entry.index for entry in kept], indices)
+        wanted = np.isin([entry.position for entry in kept], indices)
         return [entry.image for entry, is_wanted in zip(kept, wanted, strict=True) if is_wanted]
 
     def savers(self) -> list[Saver]:
