@@ -1,4 +1,4 @@
-"""A fitted model as data: JSON and safetensors, so that loading one runs no code and needs no torch."""
+"""Stores a fitted model as JSON and safetensors, so that loading one runs no code and needs no torch."""
 
 import json
 import os
@@ -14,17 +14,10 @@ from safetensors import SafetensorError
 
 from lpath_stream.common.stored import T, from_stored, part_of, stored_as, to_stored, under
 from lpath_stream.errors import NewerReleaseError, UsageError
-from lpath_stream.features.config import (
-    DECODERS,
-    NORMS,
-    STATISTICS_VERSION,
-    EmbeddingConfig,
-    FeatureConfig,
-    NetworkConfig,
-)
+from lpath_stream.features.config import DECODERS, NORMS, EmbeddingConfig, FeatureConfig, NetworkConfig
 from lpath_stream.features.groups import group_names
-from lpath_stream.inputs.preprocessing import PREPROCESSING_VERSION, Preprocessing
-from lpath_stream.model import bundle_files
+from lpath_stream.inputs.preprocessing import Preprocessing
+from lpath_stream.model import bundle_files, migrations
 from lpath_stream.model.labelled import LabelledRows, Refit
 from lpath_stream.model.probes import Probes
 from lpath_stream.scoring.baseline import Baseline
@@ -51,6 +44,8 @@ BLIND_WITHOUT_NETWORK = (
 )
 @dataclass(frozen=True)
 class FitReport:
+    """Records how a bundle was fitted. It doesn't affect the verdicts or the model id."""
+
     source: str | None
     images: dict[str, int]
     scenes: int
@@ -64,7 +59,7 @@ class FitReport:
     seconds: float
     fitted_at: str
     version: str
-    is_fixed_camera: bool = False  # the images look like one's, and the profile is not for that
+    is_fixed_camera: bool = False  # the images seem to be a fixed camera's, and the profile is not `camera`
     cross_fitted: dict[str, Any] | None = None  # how many images were `fitted` and `calibrated` on, and the `suspects`
     likeness: float | None = None  # the mean cosine between two images' embeddings
 
@@ -72,6 +67,8 @@ class FitReport:
 @stored_as("parent lineage rows first last")
 @dataclass(frozen=True)
 class Recalibration:
+    """Records the bundle and the logged rows that `recalibrate` made this bundle from."""
+
     parent: str  # its model id
     lineage: list[str]  # the parent, its parent, and so on
     rows: int
@@ -81,7 +78,7 @@ class Recalibration:
 
 @dataclass(frozen=True)
 class Bundle:
-    """All that `fit` found. `Monitor` runs one."""
+    """Holds everything that `fit` learned. `Monitor` runs one."""
 
     profile: str
     false_alarm_rate: float
@@ -102,25 +99,30 @@ class Bundle:
 
     @property
     def lineage(self) -> list[str]:
-        """Its own id and its ancestors'. They have the same network, so their rows mean the same."""
+        """Returns its own id and its ancestors' ids. They all have the same network, so their rows mean the same."""
         ancestors = (step.lineage for step in (self.recalibration, self.refit) if step)
         return [self.model_id, *max(ancestors, key=len, default=[])]
 
     @property
     def blind_spot(self) -> str | None:
-        """What a bundle of the profile `default` misses, if it lacks the pretrained network."""
+        """Says what a bundle of the profile `default` misses, if it lacks the pretrained network."""
         return BLIND_WITHOUT_NETWORK if self.profile == "default" and not self.features.has_mobilenet else None
 
     @cached_property
     def detector(self) -> Detector:
-        """The detector that judges this bundle's rows in a stream."""
+        """Returns the detector that judges this bundle's rows in a stream."""
         if self.known_cameras:
             return CameraDetector(self.scorer, self.known_cameras)
         return DriftDetector(self.scorer, self.model_id)
 
     def rate_for_single_images(self, rate: float) -> float:
-        """A camera keeps any rate by its own history, which an image alone lacks."""
-        return max(rate, 1 / (len(self.scorer.calibration.scores) + 1)) if self.known_cameras else rate
+        """Returns the rate at which to judge an image outside a stream.
+
+        A camera keeps any rate by its own history. A single image has none, so it is limited by the calibration set.
+        """
+        if not self.known_cameras:
+            return rate
+        return max(rate, 1 / (len(self.scorer.calibration.scores) + 1))
 
     def check_rate(self, rate: float) -> None:
         images_needed(rate)
@@ -129,10 +131,11 @@ class Bundle:
     def check_recalibration(self) -> None:
         """Raises unless `recalibrate` and `refit` can do anything for this bundle."""
         if self.known_cameras:
-            raise UsageError("Cameras learn by themselves. To make one's new look normal, use `lpath-stream accept`.")
+            raise UsageError("Cameras learn by themselves. To make a changed view normal, use `lpath-stream accept`.")
 
     def save(self, folder: str | os.PathLike[str], overwrite: bool = False) -> None:
-        bundle_files.write_files(Path(folder), self._files, overwrite, self._format_version)
+        format_version = migrations.oldest_format(self._settings(), to_stored(self.report))
+        bundle_files.write_files(Path(folder), self._files, overwrite, format_version)
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str]) -> Self:
@@ -162,21 +165,8 @@ class Bundle:
             "fit": to_stored(self.report),
         }
 
-    @property
-    def _format_version(self) -> int:
-        """The oldest that holds it, so that a fleet can be upgraded one worker at a time."""
-        if "faults" in self.features.groups:
-            return 3
-        is_new = (
-            self.preprocessing.version > 1
-            or self.preprocessing.has_descriptor
-            or self.report.is_fixed_camera
-            or self.report.cross_fitted
-        )
-        return 2 if is_new or self.refit else 1
-
     def _settings(self) -> dict[str, Any]:
-        return {
+        settings = {
             "profile": self.profile,
             "false_alarm_rate": self.false_alarm_rate,
             "recipe": to_stored(self.preprocessing),
@@ -185,8 +175,10 @@ class Bundle:
             "blank_limits": self.scorer.blank_limits,
             "sources": list(self.scorer.by_source),
             "recalibration": self.recalibration and to_stored(self.recalibration),
-            **({"refit": to_stored(self.refit)} if self.refit else {}),
         }
+        if self.refit:
+            settings["refit"] = to_stored(self.refit)
+        return migrations.with_versions(settings)
 
     @cached_property
     def _files(self) -> dict[str, bytes]:
@@ -194,10 +186,16 @@ class Bundle:
         arrays |= _norm_arrays("", SourceNorm(self.scorer.calibration, self.scorer.baseline))
         for index, norm in enumerate(self.scorer.by_source.values()):
             arrays |= _norm_arrays(f"source.{index}.", norm)
-        arrays |= under("looks", self.known_cameras.arrays()) if self.known_cameras else {}
-        parts = {"calibration_rows": self.scorer.calibration_rows, "fine_images": self.scorer.fine_images}
-        for name, part in (parts | {"labelled": self.labelled}).items():
-            arrays |= under(name, to_stored(part)) if part else {}
+        if self.known_cameras:
+            arrays |= under("looks", self.known_cameras.arrays())
+        optional_parts = {
+            "calibration_rows": self.scorer.calibration_rows,
+            "fine_images": self.scorer.fine_images,
+            "labelled": self.labelled,
+        }
+        for name, part in optional_parts.items():
+            if part:
+                arrays |= under(name, to_stored(part))
         statistics = [{"name": name, **self.scorer.wording[name]} for name in self.scorer.statistics]
         return {
             "model.json": json.dumps({**self._settings(), "statistics": statistics}, indent=2).encode(),
@@ -212,16 +210,14 @@ class Bundle:
 
     @classmethod
     def _parse(cls, files: dict[str, bytes]) -> Self:
-        model = json.loads(files["model.json"])
-        if (preprocessing := from_stored(Preprocessing, model["recipe"])).version > PREPROCESSING_VERSION:
-            raise NewerReleaseError(f"version {preprocessing.version} of the preprocessing")
+        model = migrations.upgrade(json.loads(files["model.json"]))
+        preprocessing = from_stored(Preprocessing, model["recipe"])
         arrays = safetensors.numpy.load(files["scoring.safetensors"])
         wording = {entry.pop("name"): entry for entry in model["statistics"]}
         views = [View.from_arrays(from_stored(ViewSpec, spec), arrays) for spec in model["views"]]
         calibration, baseline = _norm_from("", arrays)
         by_source = {name: _norm_from(f"source.{index}.", arrays) for index, name in enumerate(model["sources"])}
         known = KnownCameras.from_arrays(part_of(arrays, "looks")) if preprocessing.has_descriptor else None
-        kept, fine = _if_any(CalibrationRows, arrays, "calibration_rows"), _if_any(FineImages, arrays, "fine_images")
         return cls(
             profile=model["profile"],
             false_alarm_rate=model["false_alarm_rate"],
@@ -229,15 +225,15 @@ class Bundle:
             features=_features_from(model["features"]),
             weights=safetensors.numpy.load(files["network.safetensors"]),
             scorer=Scorer(
-                list(wording),
-                wording,
-                views,
-                calibration,
-                model["blank_limits"],
-                baseline,
-                by_source,
-                kept,
-                fine,
+                statistics=list(wording),
+                wording=wording,
+                views=views,
+                calibration=calibration,
+                blank_limits=model["blank_limits"],
+                baseline=baseline,
+                by_source=by_source,
+                calibration_rows=_if_any(CalibrationRows, arrays, "calibration_rows"),
+                fine_images=_if_any(FineImages, arrays, "fine_images"),
             ),
             probes=from_stored(Probes, safetensors.numpy.load(files["probes.safetensors"])),
             known_cameras=known,
@@ -253,8 +249,6 @@ def _if_any(kind: type[T], arrays: dict[str, Any], name: str) -> T | None:
 
 
 def _features_from(stored: dict[str, Any]) -> FeatureConfig:
-    if stored.get("version", 1) > STATISTICS_VERSION:
-        raise NewerReleaseError(f"version {stored['version']} of the statistics")
     network = from_stored(NetworkConfig, stored["network"])
     embedding = stored["embedding"] and from_stored(EmbeddingConfig, stored["embedding"])
     if unknown := {*stored["groups"], network.decoder, stored["norms"]} - {*group_names(), *DECODERS, *NORMS}:
@@ -264,7 +258,9 @@ def _features_from(stored: dict[str, Any]) -> FeatureConfig:
 
 def _norm_arrays(prefix: str, norm: SourceNorm) -> dict[str, Any]:
     arrays = {f"{prefix}calibration": norm.calibration.scores, **under(f"{prefix}baseline", to_stored(norm.baseline))}
-    return arrays | ({f"{prefix}extrapolates": np.ones(1)} if norm.calibration.extrapolates else {})
+    if norm.calibration.extrapolates:
+        arrays[f"{prefix}extrapolates"] = np.ones(1)
+    return arrays
 
 
 def _norm_from(prefix: str, arrays: dict[str, Any]) -> SourceNorm:

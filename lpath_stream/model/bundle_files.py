@@ -1,4 +1,4 @@
-"""A bundle's folder: checksums, the format version, and writing all of it or none."""
+"""Reads a bundle's folder and verifies its checksums, and writes one atomically."""
 
 import hashlib
 import json
@@ -8,9 +8,9 @@ import uuid
 from pathlib import Path
 
 from lpath_stream.common.durable import sync_folder, write_durably
-from lpath_stream.errors import BundleError, NewerReleaseError, UsageError
+from lpath_stream.errors import BundleError, UsageError
+from lpath_stream.model.migrations import check_format
 
-FORMAT_VERSION = 3  # the newest that can be read
 MANIFEST = "manifest.json"
 # These decide every verdict, and make up the model id. The fit report holds the time and a path.
 MODEL_FILES = ("model.json", "network.safetensors", "scoring.safetensors")
@@ -26,7 +26,7 @@ def is_bundle(folder: Path) -> bool:
 
 
 def file_stamps(folder: Path) -> list[object]:
-    """They change when any file does, so that a bundle that was half copied is tried again."""
+    """Returns stamps that change when any file does, so that a bundle that was half copied is tried again."""
     try:
         found = [(folder / name).stat() for name in (MANIFEST, *FILES)]
     except OSError:
@@ -35,7 +35,7 @@ def file_stamps(folder: Path) -> list[object]:
 
 
 def check_destination(folder: Path, overwrite: bool) -> None:
-    """Fit asks this before it trains, so that no training is lost to a wrong path."""
+    """Raises unless a bundle can be written there. `fit` calls it first, so that a wrong path wastes no training."""
     if folder.is_dir() and not any(folder.iterdir()):
         pass
     elif is_bundle(folder) and {path.name for path in folder.glob("[!.]*")} <= {MANIFEST, *FILES}:
@@ -87,8 +87,7 @@ def read_files(folder: Path) -> dict[str, bytes]:
         raise UsageError(f"There is no bundle at {str(folder)!r}. Give the folder that `fit --out` wrote.")
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
-        if manifest["format_version"] > FORMAT_VERSION:
-            raise NewerReleaseError(f"the format {manifest['format_version']}")
+        check_format(manifest["format_version"])
         files = {name: (folder / name).read_bytes() for name in FILES}
         for name, content in files.items():
             if _checksum(content) != manifest["sha256"][name]:

@@ -1,23 +1,37 @@
-"""Fits the views on reference rows, and calibrates their fused score on rows held out."""
+"""Fits a scorer's views and calibrates their fused score, either on held-out rows or by cross-fitting."""
 
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtr, stdtrit
 
 from lpath_stream.scoring.baseline import Baseline
 from lpath_stream.scoring.calibration import Calibration
 from lpath_stream.scoring.reasons import Wording
 from lpath_stream.scoring.rows import ROUNDING, Floats
+from lpath_stream.scoring.scaling import LEAST_SPREAD
 from lpath_stream.scoring.scorer import CalibrationRows, Scorer, columns_of
-from lpath_stream.scoring.tail import Tail
+from lpath_stream.scoring.tail import LEAST_WITH_TAIL, Tail
 from lpath_stream.scoring.view import View, ViewDetector, ViewSpec
+
+MOST_SUSPECTS = 0.05
+# About the chance that a set with no defect has a suspect in one view, if the view's scores are Gaussian.
+# Sums of log distances nearly are.
+SUSPECT_CHANCE = 0.01
 
 
 class Reference(NamedTuple):
     rows: NDArray[np.float32]
     folds: NDArray[np.int64]  # rows of one scene share a fold
+
+
+class CrossRows(NamedTuple):
+    rows: NDArray[np.float32]
+    folds: NDArray[np.int64]  # rows of one scene share a fold
+    calibrates: NDArray[np.bool_]  # one row of each scene
+    trained: NDArray[np.bool_]  # (rows, statistics): the values that a network gave for an image that it was trained on
 
 
 class FittedScorer(NamedTuple):
@@ -32,7 +46,10 @@ def fit_scorer(
     held_out: NDArray[np.float32],
     blank_limits: dict[str, float] | None = None,
 ) -> FittedScorer:
-    """`wording` names the columns in order."""
+    """Fits the views on the reference rows, and calibrates on the held-out ones.
+
+    `wording` names the columns in order.
+    """
     statistics = list(wording)
     views, unseen = [], []
     for spec in specs:
@@ -46,11 +63,67 @@ def fit_scorer(
     return FittedScorer(replace(scorer, calibration=calibration, calibration_rows=kept), scorer.fuse(unseen))
 
 
+def cross_fit_scorer(
+    wording: Wording, specs: list[ViewSpec], given: CrossRows, blanks: dict[str, float], extrapolates: bool
+) -> Scorer:
+    """Fits and calibrates on the same rows, by scoring each with detectors that were fitted on the other folds.
+
+    The VAE can't be trained again for each fold, and it overfits its training images. So their values are replaced by
+    those of the images that it has not seen.
+    """
+    statistics, views, scores = list(wording), [], []
+    for spec in specs:
+        is_usable = np.asarray(~given.trained[:, [statistics.index(name) for name in spec.statistics]].any(axis=1))
+        rows = columns_of(given.rows[is_usable], statistics, spec.statistics)
+        detector = ViewDetector.fit(spec, rows)
+        # A primary view sums log distances that are already out of fold. Student's t allows for their fitted scale.
+        is_primary = extrapolates and spec.weight == 1
+        gaussian = is_primary and int(given.calibrates.sum()) < LEAST_WITH_TAIL
+        unseen = detector.score(rows) if gaussian else unseen_scores(spec, rows, given.folds[is_usable])
+        unseen = unseen[given.calibrates[is_usable]]
+        views.append(View(**vars(detector), spec=spec, tail=Tail.predictive(unseen, gaussian)))
+        scores.append(_imputed(unseen, is_usable[given.calibrates]))
+    by_statistic = zip(given.rows[given.calibrates].T, ~given.trained[given.calibrates].T, strict=True)
+    rows = np.stack([_imputed(values[is_usable], is_usable) for values, is_usable in by_statistic], axis=1)
+    baseline = Baseline.fit(rows.astype(np.float32), statistics)
+    scorer = Scorer(statistics, wording, views, Calibration(np.empty(0)), blanks, baseline)
+    calibration = Calibration(np.sort(scorer.fuse(scores)), extrapolates)
+    kept = CalibrationRows(rows.astype(np.float32), np.array(scores))
+    return replace(scorer, calibration=calibration, calibration_rows=kept)
+
+
+def find_suspects(statistics: list[str], specs: list[ViewSpec], given: CrossRows) -> NDArray[np.bool_]:
+    """Returns which rows are outliers in one of these views, and so probably show a defect."""
+    count = int(given.calibrates.sum())
+    most = max(1, int(MOST_SUSPECTS * count))
+    beyond = np.zeros(count)
+    for spec in specs:
+        scores = unseen_scores(spec, columns_of(given.rows, statistics, spec.statistics), given.folds)[given.calibrates]
+        # The spread is that of the upper half, by a quantile that the suspects can't move.
+        middle, high = np.quantile(scores, [0.5, ndtr(1)])
+        limit = max(high - middle, LEAST_SPREAD) * stdtrit(count // 2, 1 - SUSPECT_CHANCE / count)
+        beyond = np.maximum(beyond, (scores - middle) / limit)
+    worst = np.argsort(-beyond, kind="stable")[:most]
+    suspects = np.zeros(len(given.rows), bool)
+    suspects[np.flatnonzero(given.calibrates)[worst[beyond[worst] > 1]]] = True
+    return suspects
+
+
 def unseen_scores(spec: ViewSpec, rows: Floats, folds: NDArray[np.int64]) -> Floats:
-    """A detector flatters the rows that it was fitted on, and some kinds far more than others."""
+    """Returns out-of-fold scores.
+
+    A detector overfits the rows that it was fitted on, and some kinds far more than others.
+    """
     scores, scored = np.empty(len(rows)), rows
-    if np.ptp(rows, axis=0).max() < ROUNDING:  # a tail of tied scores would make rounding look infinitely odd
+    if np.ptp(rows, axis=0).max() < ROUNDING:  # a tail of tied scores would make rounding look infinitely rare
         scored = rows + np.random.default_rng(0).normal(0, ROUNDING, rows.shape)
     for fold in np.unique(folds):
         scores[folds == fold] = ViewDetector.fit(spec, rows[folds != fold]).score(scored[folds == fold])
     return scores
+
+
+def _imputed(values: Floats, is_usable: NDArray[np.bool_]) -> Floats:
+    """Puts `values` in the usable places, and repeats them in turn to fill the others."""
+    filled = np.empty(len(is_usable))
+    filled[is_usable], filled[~is_usable] = values, np.resize(values, (~is_usable).sum())
+    return filled

@@ -1,4 +1,4 @@
-"""A view: a named group of statistics with a detector of its own."""
+"""Defines a view, which is a named group of statistics with a detector of its own."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,9 +9,8 @@ import numpy as np
 from lpath_stream.common.stored import from_stored, part_of, stored_as, to_stored, under
 from lpath_stream.errors import NewerReleaseError
 from lpath_stream.scoring.detectors import DETECTORS, Detector, detector_named
-from lpath_stream.scoring.quantiles import QuantileMap
 from lpath_stream.scoring.rows import Floats
-from lpath_stream.scoring.standardizing import Standardizer
+from lpath_stream.scoring.scaling import QuantileMap, Standardizer
 from lpath_stream.scoring.tail import Tail
 from lpath_stream.scoring.whitening import Whitening
 
@@ -35,7 +34,7 @@ class ViewSpec:
 
 @dataclass(frozen=True)
 class ViewDetector:
-    """A detector with the scaling and the whitening of its input."""
+    """Combines a detector with the scaling and the whitening of its input."""
 
     scaling: QuantileMap | Standardizer
     whitening: Whitening
@@ -61,7 +60,7 @@ class View(ViewDetector):
         return self.tail.surprise(self.score(rows))
 
     def evidence(self, scores: Floats) -> Floats:
-        """The surprise of its scores, as the fused score counts it."""
+        """Returns the surprise of these scores as the fused score counts it, which is lower for a gated view."""
         surprise = self.tail.surprise(scores)
         return surprise + GATE_SLOPE * np.minimum(surprise - GATE, 0) if self.spec.is_gated else surprise
 

@@ -1,4 +1,4 @@
-"""Maps each column to N(0, 1) by its quantiles, and goes on in a straight line past the last of them."""
+"""Scales each statistic before it is whitened and scored."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -9,13 +9,36 @@ from scipy.special import ndtr, ndtri
 from lpath_stream.common.stored import stored_as
 from lpath_stream.scoring.rows import ROUNDING, Floats
 
+# This is well above the rounding by which float32 statistics differ between devices.
+LEAST_SPREAD = 1e-3
 KNOTS = 33
 TAIL_KNOTS = 10  # a tail's slope is taken over this many, since the last few are noisy
+
+
+@stored_as("mean spread")
+@dataclass(frozen=True)
+class Standardizer:
+    """Gives each column mean 0 and variance 1.
+
+    The log norms of one image lie near a line, and a fault moves them off it. A quantile map would bend that line.
+    """
+
+    mean: Floats
+    spread: Floats
+
+    @classmethod
+    def fit(cls, rows: Floats) -> Self:
+        return cls(rows.mean(axis=0), np.maximum(rows.std(axis=0), LEAST_SPREAD))
+
+    def apply(self, rows: Floats) -> Floats:
+        return (rows - self.mean) / self.spread
 
 
 @stored_as("knots targets")
 @dataclass(frozen=True)
 class QuantileMap:
+    """Maps each column to N(0, 1) by its quantiles, and extrapolates linearly past the last of them."""
+
     knots: Floats  # (columns, KNOTS), strictly increasing
     targets: Floats  # (KNOTS,)
 
