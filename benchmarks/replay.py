@@ -24,11 +24,12 @@ from lpath_stream.common.stored import to_stored
 from lpath_stream.log.archive.checkpoint import Checkpoint
 from lpath_stream.log.archive.stores import open_store
 from lpath_stream.log.archive.writer import as_parquet
+from lpath_stream.log.days import DAY_MS
 from lpath_stream.log.feature_rows import FeatureRows
 from lpath_stream.log.messages import Author, Origin, StreamId
 from lpath_stream.log.row_digests import row_digests
 from lpath_stream.log.schema import FEATURES, PREVIEWS
-from lpath_stream.log.seals import DAY_MS, MARK_BYTES, Chain
+from lpath_stream.log.seals import MARK_BYTES, Chain
 from lpath_stream.log.segments import feature_table
 from lpath_stream.log.signing import load_signing_key, make_keys
 from lpath_stream.log.stream_context import StreamContext

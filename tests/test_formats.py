@@ -20,7 +20,7 @@ from lpath_stream.kafka.consumer import Partition
 from lpath_stream.kafka.topic_admin import TopicAdmin, TopicInfo
 from lpath_stream.log.archive.writer import Archive
 from lpath_stream.log.notices import parse_notice
-from lpath_stream.log.reader.parts import log_from_messages
+from lpath_stream.log.reader.topics import log_from_messages
 from lpath_stream.log.segments import decode_message
 from lpath_stream.model import bundle_files
 from lpath_stream.model.probes import TOLERANCE

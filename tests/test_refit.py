@@ -8,7 +8,7 @@ import pytest
 
 import lpath_stream as api
 from lpath_stream.log.labels import ImageKey, encode_labels
-from lpath_stream.log.reader.places import InArchive
+from lpath_stream.log.reader.archive import ArchiveLog
 from tests.camera_streams import camera_monitor
 from tests.logs import FORMAT_1, outputs_for, store
 from tests.pictures import normal_images, static_images, write_folder
@@ -29,7 +29,7 @@ def flagged(bundle, images):
 
 def label(log, offsets, judgement):
     rows = api.read_log(log).sort_by("offset").take(list(offsets)).select(ImageKey._fields).to_pylist()
-    InArchive(log).keep_labels(encode_labels([ImageKey(**row) for row in rows], judgement, "ann", datetime.now(UTC)))
+    ArchiveLog(log).write_labels(encode_labels([ImageKey(**row) for row in rows], judgement, "ann", datetime.now(UTC)))
 
 
 @pytest.fixture(scope="module")

@@ -65,7 +65,7 @@ class Page:
 
 @pytest.fixture
 def show(browser, monkeypatch):
-    monkeypatch.setattr("lpath_stream.review.feeds.LOOK_SECONDS", 0.1)
+    monkeypatch.setattr("lpath_stream.review.service.POLL_SECONDS", 0.1)
 
     @contextmanager
     def run(bundle, log=None, at="", size=LAPTOP, **settings):

@@ -13,7 +13,7 @@ from lpath_stream.common.loggers import get_logger
 from lpath_stream.errors import UsageError
 from lpath_stream.log.columns import grouped, integers, statistics_of
 from lpath_stream.log.messages import time_text
-from lpath_stream.log.reader.parts import Log, Part, check_whole
+from lpath_stream.log.reader.protocol import Log, selected_rows
 from lpath_stream.log.reader.selection import Selection
 from lpath_stream.log.schema import FEATURES
 from lpath_stream.model.bundle import Bundle, Recalibration
@@ -92,17 +92,16 @@ def _vouched_rows(
     entries: Log, selection: Selection, lineage: list[str], real: set[str], counts: Counter[str]
 ) -> Iterator[pa.Table]:
     real_hashes = pa.array(real, pa.string())
-    for part in entries:
-        check_whole(part, selection)
-        if isinstance(part, Part) and part.data_set == FEATURES:
-            selected = selection.of(part.rows)
-            is_real = pc.is_in(selected["image_sha256"], real_hashes)
-            counts["real"] += pc.sum(is_real, min_count=0).as_py()
-            for (model_id,), rows in grouped(selected.filter(pc.invert(is_real)), ["model_id"]):
-                counts["own" if model_id in lineage else "other"] += len(rows)
-                if model_id in lineage:
-                    counts["flagged"] += int((integers(rows, "is_ood") > 0).sum())
-                    yield rows
+    for selected in selected_rows(entries, FEATURES, selection):
+        is_real = pc.is_in(selected["image_sha256"], real_hashes)
+        counts["real"] += pc.sum(is_real, min_count=0).as_py()
+        for (model_id,), rows in grouped(selected.filter(pc.invert(is_real)), ["model_id"]):
+            if model_id not in lineage:
+                counts["other"] += len(rows)
+                continue
+            counts["own"] += len(rows)
+            counts["flagged"] += int((integers(rows, "is_ood") > 0).sum())
+            yield rows
 
 
 def _by_source(scorer: Scorer, samples: dict[str, _Sample], needed: int) -> dict[str, SourceNorm]:

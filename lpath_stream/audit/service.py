@@ -22,11 +22,8 @@ from lpath_stream.errors import UsageError
 from lpath_stream.log.columns import integers
 from lpath_stream.log.labels import Label
 from lpath_stream.log.messages import time_text
-from lpath_stream.log.reader.parts import (
-    Part,
-    check_whole,
-)
-from lpath_stream.log.reader.places import log_place
+from lpath_stream.log.reader import open_log
+from lpath_stream.log.reader.protocol import Part, selected_rows
 from lpath_stream.log.reader.selection import Selection
 from lpath_stream.log.schema import BULKY_COLUMNS, EVIDENCE, FEATURES, SCHEMAS, DataSet
 from lpath_stream.log.signing import PublicKey, load_public_key
@@ -45,18 +42,16 @@ def read_log(log_dir: Place | None = None, data_set: DataSet = FEATURES, **keywo
     settings = with_defaults("read_log", LOG, keywords)
     if data_set not in SCHEMAS:
         raise UsageError(f"The data set must be {Choice(SCHEMAS)}, not {data_set!r}.")
-    place, selection, tables = log_place(log_dir, settings), _selection(settings), []
-    for part in (place.evidence if data_set == EVIDENCE else place.log)(()):
-        check_whole(part, selection)
-        if isinstance(part, Part) and part.data_set == data_set:
-            tables.append(selection.of(part.rows))
+    reader, selection = open_log(log_dir, settings), _selection(settings)
+    entries = reader.read_evidence() if data_set == EVIDENCE else reader.read()
+    tables = list(selected_rows(entries, data_set, selection))
     return pa.concat_tables(tables or [SCHEMAS[data_set].empty_table()], promote_options="permissive")
 
 
 def read_labels(log_dir: Place | None = None, **keywords: Any) -> list[Label]:
     """The label that each image has now: of those in `review`, the ones that were not taken back."""
-    place = log_place(log_dir, with_defaults("read_labels", LOG_PLACE, keywords))
-    return [label for label in place.labels() if label.label]
+    reader = open_log(log_dir, with_defaults("read_labels", LOG_PLACE, keywords))
+    return [label for label in reader.read_labels() if label.label]
 
 
 def replay(
@@ -76,16 +71,16 @@ def replay(
                 on_alert(fields | {"timestamp": time_text(time if time >= 0 else None)})
 
     settings = with_defaults("replay", REPLAY, keywords)
-    keys, log = _keys(settings), log_place(log_dir, settings).log(())
+    keys, log = _keys(settings), open_log(log_dir, settings).read()
     return verify(load_detectors(bundle), log, settings.false_alarm_rate, _selection(settings), tell_alerts, keys)
 
 
 def recalibrate(bundle: AnyBundle, log_dir: Place | None = None, **keywords: Any) -> Bundle:
     """A new bundle, for which this stretch of the log is normal. `save` it, or run it with `Monitor`."""
     settings = with_defaults("recalibrate", RECALIBRATE, keywords)
-    parent, place = as_bundle(bundle), log_place(log_dir, settings)
-    real = {label.image_sha256 for label in place.labels() if label.label == "real"}
-    log = place.log(BULKY_COLUMNS)
+    parent, reader = as_bundle(bundle), open_log(log_dir, settings)
+    real = {label.image_sha256 for label in reader.read_labels() if label.label == "real"}
+    log = reader.read(BULKY_COLUMNS)
     return recalibrated(parent, log, _selection(settings), real, settings.false_alarm_rate, settings.per_source)
 
 
@@ -95,8 +90,8 @@ def report(bundle: AnyBundle, log_dir: Place | None = None, *, out: Place, **key
 
     settings = with_defaults("report", REPORT, keywords)
     check_file_destination(Path(out))
-    detectors, place = load_detectors(bundle), log_place(log_dir, settings)
-    return write_report(detectors, place.log(()), place.evidence, _selection(settings), _keys(settings), Path(out))
+    detectors, reader = load_detectors(bundle), open_log(log_dir, settings)
+    return write_report(detectors, reader, _selection(settings), _keys(settings), Path(out))
 
 
 def _keys(settings: SimpleNamespace) -> list[PublicKey]:
@@ -104,4 +99,5 @@ def _keys(settings: SimpleNamespace) -> list[PublicKey]:
 
 
 def _selection(settings: SimpleNamespace) -> Selection:
-    return Selection(settings.since, settings.until, settings.key and [*map(os.fsencode, settings.key)], settings.id)
+    keys = [os.fsencode(key) for key in settings.key] if settings.key else None
+    return Selection(settings.since, settings.until, keys, settings.id)

@@ -16,12 +16,12 @@ def floats(rows: pa.Table, name: str, dtype: type = np.float64) -> NDArray[Any]:
     return np.asarray(rows[name].cast(pa.from_numpy_dtype(dtype), safe=False).to_numpy())
 
 
-def integers(rows: pa.Table, name: str) -> NDArray[np.int64]:
+def integers(rows: pa.Table, name: str, null: int = -1) -> NDArray[np.int64]:
     """A null becomes -1, and a timestamp its milliseconds."""
     column = rows[name]
     if pa.types.is_timestamp(column.type):
         column = column.cast(pa.timestamp("ms", column.type.tz), safe=False)
-    return np.asarray(column.cast(pa.int64()).fill_null(-1).to_numpy())
+    return np.asarray(column.cast(pa.int64()).fill_null(null).to_numpy())
 
 
 def require_columns(rows: pa.Table, names: Iterable[str]) -> None:

@@ -11,7 +11,7 @@ from lpath_stream.log.messages import check_version, to_json
 from lpath_stream.log.schema import SCHEMA_VERSION
 from lpath_stream.log.segments import SegmentError
 
-FOLDER = "labels"
+LABELS = "labels"  # their folder in an archive
 IMAGES_A_MESSAGE = 2000  # under 1 MB with the longest topic name
 Judgement: TypeAlias = Literal["fine", "real"] | None  # None takes an earlier label back
 
@@ -58,7 +58,7 @@ def decode_labels(content: bytes) -> list[Label]:
 
 def file_for(content: bytes) -> str:
     """Named by its content, so that storing it twice does no harm."""
-    return f"{FOLDER}/{hashlib.sha256(content).hexdigest()[:24]}.json"
+    return f"{LABELS}/{hashlib.sha256(content).hexdigest()[:24]}.json"
 
 
 def newest(labels: Iterable[Label]) -> list[Label]:

@@ -10,9 +10,9 @@ from collections import defaultdict
 from contextlib import suppress
 from typing import NamedTuple, Self
 
-import numpy as np
 import pyarrow as pa
 
+from lpath_stream.log.days import days_of
 from lpath_stream.log.row_digests import DIGEST_BYTES
 from lpath_stream.log.schema import FEATURES, DataSet
 from lpath_stream.log.signing import KEY_ID_BYTES, SIGNATURE_BYTES, PublicKey, SigningKey
@@ -20,7 +20,6 @@ from lpath_stream.log.signing import KEY_ID_BYTES, SIGNATURE_BYTES, PublicKey, S
 FIELDS = struct.Struct(f"<q{DIGEST_BYTES}sBQii{DIGEST_BYTES}s{KEY_ID_BYTES}s")
 MARK_BYTES = 16
 ONE_ROW_SEAL_BYTES = FIELDS.size + 1 + SIGNATURE_BYTES
-DAY_MS = 86_400_000
 SIGNED, FOLLOWS_SIGNED = 1, 2
 VOUCHES = 4  # the same process made the link before with the same key, so this signature covers that one too
 
@@ -101,13 +100,6 @@ class Chain(NamedTuple):
         seal = Seal(self.at, digest, flags, end.links, day, end.day, end.hash, key_id, joined[::DIGEST_BYTES], b"").body
         seal += key.sign(_to_sign(self.stream, seal)) if key else b""
         return seal, self._replace(end=ChainEnd(end.links + 1, hash_of(seal), day, key is not None), is_end_ours=True)
-
-
-def days_of(rows: pa.Table) -> list[int]:
-    """As the archive files them."""
-    times = rows["timestamp"].cast(pa.int64()).fill_null(0).to_numpy()
-    days: list[int] = np.floor_divide(times, DAY_MS).tolist()
-    return days
 
 
 def link_digest(number: int, data_set: str, digests: bytes) -> bytes:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from lpath_stream.errors import UsageError
 
 MAX_NAME_LENGTH = 249 - len(".dead-letters")
+NO_OUTPUT_YET = "The worker creates it: check --topic and --output-prefix, and that `lpath-stream run` has run."
 
 
 @dataclass(frozen=True)

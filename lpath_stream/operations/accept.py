@@ -11,9 +11,8 @@ from lpath_stream.kafka.producers import StreamProducer
 from lpath_stream.kafka.topic_admin import TopicAdmin
 from lpath_stream.kafka.topic_reader import TopicReader
 from lpath_stream.log.notices import Incident, parse_notice
-from lpath_stream.log.reader.topics import NO_OUTPUT_YET
 from lpath_stream.log.requests import AcceptRequest
-from lpath_stream.log.topic_names import Topics
+from lpath_stream.log.topic_names import NO_OUTPUT_YET, Topics
 from lpath_stream.settings.commands import ACCEPT
 from lpath_stream.settings.options import with_defaults
 

@@ -12,8 +12,7 @@ from lpath_stream.kafka.cluster import Cluster
 from lpath_stream.kafka.topic_admin import TopicAdmin
 from lpath_stream.kafka.topic_reader import TopicReader
 from lpath_stream.log.notices import Alert, Incident, parse_notice
-from lpath_stream.log.reader.topics import NO_OUTPUT_YET
-from lpath_stream.log.topic_names import Topics
+from lpath_stream.log.topic_names import NO_OUTPUT_YET, Topics
 from lpath_stream.operations.bookmark import Bookmark
 from lpath_stream.operations.webhook import forward
 from lpath_stream.settings.commands import ALERTS

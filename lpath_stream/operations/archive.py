@@ -15,8 +15,7 @@ from lpath_stream.kafka.failures import BrokerError
 from lpath_stream.kafka.topic_admin import TopicAdmin
 from lpath_stream.kafka.topic_reader import TopicReader
 from lpath_stream.log.archive.writer import Archive
-from lpath_stream.log.reader.topics import data_sets_of, find_log, new_companions
-from lpath_stream.log.schema import EVIDENCE
+from lpath_stream.log.reader.topics import TopicLog
 from lpath_stream.log.topic_names import Topics
 from lpath_stream.settings.commands import ARCHIVE
 from lpath_stream.settings.options import with_defaults
@@ -39,13 +38,12 @@ def archive_topics(
     cluster: Cluster, topics: Topics, place: str | Path, follow: bool, flush_seconds: float, stop: threading.Event
 ) -> dict[str, int]:
     """Goes on from where the archive at `place` ends, and returns the counts of what it added."""
-    archive = Archive(place)
+    archive, source = Archive(place), TopicLog(cluster, topics)
     with TopicAdmin(cluster) as admin:
         if follow:
             admin.wait_for(topics.incidents, stop, TOPIC_WAIT_SECONDS)  # of the three, the worker creates it last
-        found = find_log(admin, topics)
-    ids, data_sets = {info.name: info.id for info in found}, data_sets_of(topics)
-    data_sets[topics.evidence] = EVIDENCE
+        found = source.required_topics(admin)
+    ids = {info.name: info.id for info in found}
 
     def bookmark(partition: Partition) -> str:
         """With the topic's id, since a recreated topic reuses offsets."""
@@ -64,7 +62,7 @@ def archive_topics(
                 if record.topic == topics.labels:
                     archive.add_labels(record.value or b"", name)
                 else:
-                    archive.add(data_sets[record.topic], record.value or b"", name)
+                    archive.add(source.data_sets[record.topic], record.value or b"", name)
 
         def store() -> None:
             archive.flush(
@@ -74,7 +72,7 @@ def archive_topics(
         def catch_up_and_store() -> None:
             """Rows that were stored ahead of their transactions' dead letters would look like holes in the log."""
             try:
-                for topic in new_companions(admin, topics, others):
+                for topic in source.new_optional_topics(admin, others):
                     ids[topic.name] = topic.id
                     others.add(topic, lambda partition: archive.offsets.get(bookmark(partition)))
                 for records in others.until_end(settled=True):

@@ -48,7 +48,7 @@ def incident(index: Index, incident_id: str) -> dict[str, Any] | None:
         with index.lock:
             timeline = index.fleet.timeline(source, opened, closed)
         return _told(row) | {
-            "before": [] if row["opened"] is None else pictures_before(index, source, opened),
+            "before": [] if row["opened"] is None else pictures_before(index, source, opened, row["opened_offset"]),
             "at_opening": picture_of(index, row["opened_by"], source),
             "at_end": latest_picture(index, source) if closed is None else picture_of(index, row["closed_by"], source),
             "timeline": timeline,

@@ -12,7 +12,7 @@ from lpath_stream.inputs.previews import content_of
 from lpath_stream.log.columns import grouped, integers
 from lpath_stream.log.labels import ImageKey, Label
 from lpath_stream.log.messages import EPOCH
-from lpath_stream.log.reader.parts import Part
+from lpath_stream.log.reader.protocol import Part
 from lpath_stream.log.schema import EVIDENCE, FEATURES, PREVIEWS
 from lpath_stream.review.fleet import Fleet
 from lpath_stream.review.grouping import Grouper
@@ -23,13 +23,15 @@ ADD_ALERT = """INSERT OR IGNORE INTO alerts VALUES (
     NULL, :id, :image_sha256, :source, :time, :key, :score, :p_value, :reasons, :origin, :alike,
     (SELECT label FROM labels WHERE (id, image_sha256) = (:id, :image_sha256)),
     (SELECT number FROM pictures WHERE (id, image_sha256) = (:id, :image_sha256)))"""
-PICTURE = "INTO pictures VALUES (NULL, :id, :image_sha256, :source, :time, :role, :p_value, :picture, :heat_map)"
+PICTURE = """INTO pictures VALUES (
+    NULL, :id, :image_sha256, :source, :time, :offset, :role, :p_value, :picture, :heat_map)"""
 ADD_LABEL = """INSERT OR REPLACE INTO labels SELECT :id, :sha, :label, :by, :at
     WHERE :at >= ifnull((SELECT labelled_at FROM labels WHERE (id, image_sha256) = (:id, :sha)), :at)"""
 ADD_INCIDENT = """INSERT OR IGNORE INTO incidents (incident_id, source, is_unnamed, kind, topic, takes_accept, reasons)
     VALUES (:incident_id, :source, :is_unnamed, :kind, :topic, :takes_accept, '')"""
 CHANGE_INCIDENT = {
-    "open": "UPDATE incidents SET opened = :time, opened_by = :id, reasons = :reasons WHERE incident_id = :incident_id",
+    "open": """UPDATE incidents SET opened = :time, opened_offset = :offset, opened_by = :id, reasons = :reasons
+        WHERE incident_id = :incident_id""",
     "closed": """UPDATE incidents SET closed = :time, closed_by = :id, closing_reasons = :reasons
         WHERE incident_id = :incident_id""",
 }
@@ -81,7 +83,7 @@ class Index:
             self.fleet.add(rows)
         for (model_id,), alerts in grouped(rows.filter(integers(rows, "is_ood") > 0), ["model_id"]):
             found = _plain(
-                alerts.select([name for name in (*ALERT_COLUMNS, "timestamp") if name in alerts.column_names])
+                alerts.select([name for name in (*ALERT_COLUMNS, "timestamp", "offset") if name in alerts.column_names])
             )
             for row, group in zip(found, self._grouper.groups_of(alerts, model_id), strict=True):
                 row["alike"] = group

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 from lpath_stream.log.labels import ImageKey, Judgement, Label, encode_labels
 from lpath_stream.log.messages import EPOCH
-from lpath_stream.log.reader.places import LogPlace
+from lpath_stream.log.reader.protocol import LogReader
 from lpath_stream.review.alerts import Filter
 from lpath_stream.review.index import Index
 
@@ -17,8 +17,8 @@ COLUMNS = """id, image_sha256, label,
 
 
 class Labeller:
-    def __init__(self, index: Index, place: LogPlace, reviewer: str) -> None:
-        self._index, self._place, self._reviewer = index, place, reviewer
+    def __init__(self, index: Index, reader: LogReader, reviewer: str) -> None:
+        self._index, self._reader, self._reviewer = index, reader, reviewer
         self._lock, self._last_at = threading.Lock(), EPOCH
         self._done: deque[dict[Judgement, list[ImageKey]]] = deque(maxlen=MOST_UNDONE)  # by their earlier label
 
@@ -50,5 +50,5 @@ class Labeller:
 
     def _store(self, images: list[ImageKey], label: Judgement) -> None:
         self._last_at = at = max(datetime.now(UTC), self._last_at + timedelta(microseconds=1))
-        self._place.keep_labels(encode_labels(images, label, self._reviewer, at))
+        self._reader.write_labels(encode_labels(images, label, self._reviewer, at))
         self._index.add_labels([Label(*image, label, self._reviewer, at) for image in images])

@@ -1,14 +1,15 @@
 """Which pictures to show."""
 
+from contextlib import closing
+from functools import cache, partial
+from itertools import islice
 from typing import Any
 
+from lpath_stream.audit.normal_samples import IncidentSpan, Sample, is_normal, samples_before
 from lpath_stream.inputs.previews import content_of
 from lpath_stream.review.index import Index
 
 NORMAL_PICTURES, CANDIDATES = 3, 12
-# An image that was not flagged may still show the fault of an open incident.
-OUTSIDE_INCIDENTS = """NOT EXISTS (SELECT 1 FROM incidents WHERE incidents.source = pictures.source
-    AND kind NOT IN ('silent', 'dead_letters') AND ifnull(opened, -1) < time AND time < ifnull(closed, time + 1))"""
 
 
 def file_of(index: Index, number: int, is_heat_map: bool) -> tuple[str, bytes] | None:
@@ -26,18 +27,26 @@ def picture_of(index: Index, record_id: str | None, source: str) -> dict[str, An
     return next(iter(index.rows(query, [record_id, source])), None)
 
 
-def pictures_before(index: Index, source: str, time: int) -> list[dict[str, Any]]:
-    """The last samples of a source, oldest first. There are several, since a fault begins before it is noticed."""
-    query = f"""SELECT number, time, source FROM pictures WHERE source = ? AND time <= ? AND role = 'sample'
-        AND {OUTSIDE_INCIDENTS} ORDER BY time DESC LIMIT {NORMAL_PICTURES}"""
-    return index.rows(query, [source, time])[::-1]
+def pictures_before(index: Index, source: str, opened: int, offset: int) -> list[Sample]:
+    query = """SELECT number, time, offset, source FROM pictures WHERE source = ? AND time <= ? AND role = 'sample'
+        ORDER BY time DESC, offset DESC"""
+    with index.lock, closing(index.database.execute(query, [source, opened])) as rows:
+        return samples_before((opened, offset), map(dict, rows), _incidents_of(index, source), NORMAL_PICTURES)
 
 
-def normal_pictures(index: Index, source: str, time: int) -> list[dict[str, Any]]:
-    """The most ordinary of the samples just before that time; or else of this source's later ones, or of any."""
+def normal_pictures(index: Index, source: str, time: int) -> list[Sample]:
+    """Returns the most ordinary samples just before a time. Failing that, it takes the source's later ones, or any."""
+    incidents_of = cache(partial(_incidents_of, index))
     for which in ("source = :source AND time <= :time ORDER BY time DESC", "source = :source", "1"):
-        samples = f"SELECT * FROM pictures WHERE role = 'sample' AND {OUTSIDE_INCIDENTS} AND {which} LIMIT {CANDIDATES}"
-        query = f"SELECT number, time, source FROM ({samples}) ORDER BY p_value DESC LIMIT {NORMAL_PICTURES}"
-        if found := index.rows(query, {"source": source, "time": time}):
-            return found
+        query = f"SELECT number, time, source, p_value FROM pictures WHERE role = 'sample' AND {which}"
+        with index.lock, closing(index.database.execute(query, {"source": source, "time": time})) as rows:
+            normal = (sample for sample in map(dict, rows) if is_normal(sample, incidents_of(sample["source"])))
+            candidates = list(islice(normal, CANDIDATES))
+        if candidates:
+            return sorted(candidates, key=lambda sample: -(sample["p_value"] or 0))[:NORMAL_PICTURES]
     return []
+
+
+def _incidents_of(index: Index, source: str) -> list[IncidentSpan]:
+    query = "SELECT kind, opened, closed FROM incidents WHERE source = ? ORDER BY opened DESC"
+    return [IncidentSpan(**row) for row in index.rows(query, [source])]

@@ -17,8 +17,8 @@ from lpath_stream.inputs.preprocessing import Pixels
 from lpath_stream.inputs.sources.reading import Source, read_source
 from lpath_stream.log.columns import statistics_of
 from lpath_stream.log.labels import ImageKey, Label
-from lpath_stream.log.reader.parts import Part
-from lpath_stream.log.reader.places import LogPlace, log_place
+from lpath_stream.log.reader import open_log
+from lpath_stream.log.reader.protocol import LogReader, readable_rows
 from lpath_stream.log.schema import BULKY_COLUMNS, FEATURES
 from lpath_stream.model.bundle import Bundle
 from lpath_stream.model.labelled import LabelledRows, Refit, key_for
@@ -50,14 +50,15 @@ def refit(
     settings, parent = with_defaults("refit", REFIT, keywords), as_bundle(bundle)
     parent.check_recalibration()
     has_log, sources = bool(log_dir or settings.topic), {False: fine, True: real}
-    if not has_log and fine is None and real is None:
+    has_images = fine is not None or real is not None
+    if not has_log and not has_images:
         raise UsageError("This needs labels: give the LOG_DIR or --topic that you reviewed, or --fine or --real.")
     labelled = parent.labelled or _no_rows(parent)
-    if fine is not None or real is not None:
+    if has_images:
         monitor = as_monitor(bundle if isinstance(bundle, Monitor) else parent, settings.device)
         labelled = labelled.then(_from_sources(monitor, sources))
     if has_log:
-        labelled = _with_log(labelled, parent, log_place(log_dir, settings), is_all=fine is None and real is None)
+        labelled = _with_log(labelled, parent, open_log(log_dir, settings), is_only_source=not has_images)
     return refit_on(parent, labelled)
 
 
@@ -116,24 +117,13 @@ def _pixels(monitor: Monitor, source: Source, label: str) -> Iterator[tuple[str,
         raise UsageError(f"No image of --{label} could be read. Check that source, and any warning above.")
 
 
-def _with_log(earlier: LabelledRows, bundle: Bundle, place: LogPlace, is_all: bool) -> LabelledRows:
-    """`is_all` where no images were given besides, so that a log without labels leaves nothing to do."""
-    labels = place.labels()
-    wanted, labelled = {label.image: label for label in labels if label.label}, _no_rows(bundle)
-    ids, parts, lineage = pa.array([key.id for key in wanted], pa.string()), [], pa.array(bundle.lineage)
-    for part in place.log(BULKY_COLUMNS) if wanted else ():
-        if isinstance(part, Part) and part.data_set == FEATURES:
-            rows = part.rows.filter(pc.and_(pc.is_in(part.rows["id"], ids), pc.is_in(part.rows["model_id"], lineage)))
-            found = [wanted.pop(ImageKey(**key), None) for key in rows.select(ImageKey._fields).to_pylist()]
-            if chosen := [label for label in found if label]:
-                values = statistics_of(rows.filter([bool(label) for label in found]), bundle.scorer.statistics)
-                parts.append((chosen, values))
-    if parts:
-        chosen, values = [label for some, _ in parts for label in some], np.concatenate([rows for _, rows in parts])
-        labelled = LabelledRows.of([*map(_key, chosen)], values, [label.label == "real" for label in chosen])
-        labelled = labelled[np.array(sorted(range(len(chosen)), key=lambda index: chosen[index].labelled_at))]
+def _with_log(earlier: LabelledRows, bundle: Bundle, reader: LogReader, is_only_source: bool) -> LabelledRows:
+    """Applies a log's labels to the earlier ones. If it is the only source of labels, it must change something."""
+    labels = reader.read_labels()
+    wanted = {label.image: label for label in labels if label.label}
+    labelled = _logged_rows(bundle, reader, wanted) if wanted else None
     taken_back = {_key(label) for label in labels if not label.label}
-    if is_all and not parts and len(earlier.without(taken_back).keys) == len(earlier.keys):
+    if is_only_source and labelled is None and len(earlier.without(taken_back).keys) == len(earlier.keys):
         raise UsageError(
             f"None of the {len(wanted):,} labelled images has a row of this bundle in the log. Give the bundle that "
             "scored them, and a log that reaches back to them."
@@ -142,7 +132,25 @@ def _with_log(earlier: LabelledRows, bundle: Bundle, place: LogPlace, is_all: bo
         )
     if wanted:
         log.warning("Left out labels whose rows are not in the log, or are another model's", count=len(wanted))
-    return earlier.without(taken_back).then(labelled)
+    return earlier.without(taken_back).then(_no_rows(bundle) if labelled is None else labelled)
+
+
+def _logged_rows(bundle: Bundle, reader: LogReader, wanted: dict[ImageKey, Label]) -> LabelledRows | None:
+    """Finds the labelled images' rows, in the order of labelling. Each that it finds is removed from `wanted`."""
+    ids, lineage = pa.array([key.id for key in wanted], pa.string()), pa.array(bundle.lineage)
+    labels: list[Label] = []
+    statistics = []
+    for part in readable_rows(reader.read(BULKY_COLUMNS), FEATURES):
+        rows = part.filter(pc.and_(pc.is_in(part["id"], ids), pc.is_in(part["model_id"], lineage)))
+        found = [wanted.pop(ImageKey(**key), None) for key in rows.select(ImageKey._fields).to_pylist()]
+        if any(found):
+            labels += filter(None, found)
+            statistics.append(statistics_of(rows.filter([bool(label) for label in found]), bundle.scorer.statistics))
+    if not labels:
+        return None
+    is_real = [label.label == "real" for label in labels]
+    labelled = LabelledRows.of([*map(_key, labels)], np.concatenate(statistics), is_real)
+    return labelled[np.array(sorted(range(len(labels)), key=lambda index: labels[index].labelled_at))]
 
 
 def _key(label: Label) -> bytes:

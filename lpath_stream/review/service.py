@@ -15,12 +15,11 @@ from lpath_stream.audit.service import Place
 from lpath_stream.common.loggers import get_logger
 from lpath_stream.errors import LPathError, UsageError
 from lpath_stream.log.notices import Incident
-from lpath_stream.log.reader.parts import Damage, Part
-from lpath_stream.log.reader.places import InArchive, log_place
+from lpath_stream.log.reader import open_log
+from lpath_stream.log.reader.protocol import CaughtUp, Damage, Labels, Part
 from lpath_stream.model.bundle_files import is_bundle
 from lpath_stream.model.monitor import AnyBundle
 from lpath_stream.operations.accept import accept
-from lpath_stream.review.feeds import CaughtUp, follow
 from lpath_stream.review.index import Index
 from lpath_stream.review.labelling import Labeller
 from lpath_stream.review.status import Status
@@ -31,6 +30,8 @@ log = get_logger(__name__)
 
 HOST = "127.0.0.1"
 MOST_REQUEST_BYTES = 2**16
+POLL_SECONDS = 2.0
+UNNEEDED_COLUMNS = ("look", "incident_tests", "group", "truncated", "seal")
 
 
 class Review:
@@ -43,12 +44,11 @@ class Review:
         if not (find_spec("flask") and find_spec("waitress")):
             raise UsageError("The review page needs the extra `review`: in a clone, pip install '.[review]'.")
         self._settings, self._keywords = with_defaults("Review", REVIEW, keywords), keywords
-        self._place, detectors = log_place(log_dir, self._settings), load_detectors(bundle)
+        self._reader, detectors = open_log(log_dir, self._settings), load_detectors(bundle)
         self._index = Index(detectors)
-        self._place.check()
+        self._reader.check()
         is_adaptive = any(detector.is_adaptive for detector in detectors.values())
-        name = str(self._place.folder) if isinstance(self._place, InArchive) else self._settings.topic
-        self._status = Status(name, None if is_adaptive else _refit_command(bundle, log_dir, keywords))
+        self._status = Status(self._reader.name, None if is_adaptive else _refit_command(bundle, log_dir, keywords))
         self._stop, self._loaded, self.url = threading.Event(), threading.Event(), ""
 
     def __enter__(self) -> Self:
@@ -64,11 +64,9 @@ class Review:
             cause = os.strerror(error.errno or 0)
             raise UsageError(f"The port {self._settings.port} can't be used ({cause}). Give another --port.") from error
         app, token, port = Flask(__package__), secrets.token_urlsafe(24), listening.getsockname()[1]
-        labeller = Labeller(self._index, self._place, self._settings.reviewer or getpass.getuser())
+        labeller = Labeller(self._index, self._reader, self._settings.reviewer or getpass.getuser())
         guard(app, token, port)
-        add_routes(
-            app, self._index, labeller, self._status, None if isinstance(self._place, InArchive) else self._accept
-        )
+        add_routes(app, self._index, labeller, self._status, self._accept if self._settings.topic else None)
         self._channels: dict[int, Any] = {}
         self._server: Any = create_server(
             app, self._channels, sockets=[listening], threads=8, max_request_body_size=MOST_REQUEST_BYTES
@@ -95,13 +93,13 @@ class Review:
     def _read(self) -> None:
         status = self._status
         try:
-            for part in follow(self._place, self._stop):
+            for part in self._reader.follow(self._stop, POLL_SECONDS, UNNEEDED_COLUMNS):
                 if self._stop.is_set():
                     return
                 if isinstance(part, Part):
                     self._index.add(part)
-                elif isinstance(part, list):
-                    self._index.add_labels(part)
+                elif isinstance(part, Labels):
+                    self._index.add_labels(part.labels)
                 elif isinstance(part, Damage):
                     log.warning("Passed over a damaged part of the log", where=part.where, cause=part.cause)
                     status.damaged = [*status.damaged[:2], f"{part.where}: {part.cause}"]

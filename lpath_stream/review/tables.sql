@@ -15,7 +15,8 @@ CREATE INDEX alerts_by_picture ON alerts (alike, picture) WHERE picture IS NOT N
 
 CREATE TABLE pictures (
     number INTEGER PRIMARY KEY AUTOINCREMENT,
-    id TEXT, image_sha256 TEXT, source TEXT, time INTEGER, role TEXT, p_value REAL, picture TEXT, heat_map TEXT,
+    id TEXT, image_sha256 TEXT, source TEXT, time INTEGER, offset INTEGER,
+    role TEXT, p_value REAL, picture TEXT, heat_map TEXT,
     UNIQUE (id, image_sha256)
 );
 CREATE INDEX pictures_by_source ON pictures (source, time, role);
@@ -28,7 +29,7 @@ CREATE TABLE labels (
 CREATE TABLE incidents (
     incident_id TEXT PRIMARY KEY,
     source TEXT, is_unnamed INTEGER, kind TEXT, topic TEXT, takes_accept INTEGER,
-    opened INTEGER, opened_by TEXT, reasons TEXT,
+    opened INTEGER, opened_offset INTEGER, opened_by TEXT, reasons TEXT,
     closed INTEGER, closed_by TEXT, closing_reasons TEXT
 );
 CREATE INDEX incidents_by_source ON incidents (source, opened);

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from datetime import date, timedelta
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -15,6 +14,7 @@ from lpath_stream.audit.replay.findings import Findings, keep_example
 from lpath_stream.audit.replay.ordering import Ordering
 from lpath_stream.audit.replay.signed_reach import SignedReach, Stretch
 from lpath_stream.log.columns import grouped, integers
+from lpath_stream.log.days import LAST_DAY, day_text
 from lpath_stream.log.messages import StreamId, time_text
 from lpath_stream.log.reader.selection import Selection
 from lpath_stream.log.row_digests import DIGEST_BYTES, row_digests
@@ -231,5 +231,5 @@ def _bytes_of(column: pa.ChunkedArray, width: int) -> NDArray[np.uint8]:
 
 
 def _day_text(day: int) -> str:
-    """A forged seal may hold any number."""
-    return (date(1970, 1, 1) + timedelta(min(max(day, 0), (date.max - date(1970, 1, 1)).days))).isoformat()
+    """Formats a seal's day. It is clamped first, since a forged seal may hold any number."""
+    return day_text(min(max(day, 0), LAST_DAY))

@@ -22,7 +22,7 @@ from lpath_stream.audit.replay.verdict_check import check_verdicts
 from lpath_stream.errors import LPathError, UsageError
 from lpath_stream.log.columns import grouped, integers, require_columns, statistics_of
 from lpath_stream.log.messages import StreamId
-from lpath_stream.log.reader.parts import Damage, Extract, Log, LogEntry, Misfiled, NoCheckpoint, Part
+from lpath_stream.log.reader.protocol import Damage, Extract, Log, LogEntry, Misfiled, NoCheckpoint, Part
 from lpath_stream.log.reader.selection import Selection
 from lpath_stream.log.schema import FEATURES, INCIDENTS
 from lpath_stream.log.signing import PublicKey

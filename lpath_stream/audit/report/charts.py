@@ -12,6 +12,7 @@ from matplotlib.ticker import PercentFormatter
 
 from lpath_stream.audit.report.digest import Digest
 from lpath_stream.common.fault_names import only_names_a_fault
+from lpath_stream.log.days import DAY_MS
 
 BLUE, AMBER, RED, GREY = "#2f6fa7", "#ffa000", "#c62828", "#52606d"
 MOVED_STATISTICS = 10
@@ -91,7 +92,7 @@ def _figure(height: float, edges: Any) -> tuple[Figure, Any]:
 
 
 def _days(milliseconds: Any) -> Any:
-    return np.asarray(milliseconds) / 86_400_000
+    return np.asarray(milliseconds) / DAY_MS
 
 
 def _data_uri(figure: Figure) -> str:

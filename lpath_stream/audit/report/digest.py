@@ -11,9 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from lpath_stream.audit.normal_samples import IncidentSpan
+from lpath_stream.audit.report.pictures import IncidentSpans, source_key
 from lpath_stream.audit.report.timeline import Timeline
 from lpath_stream.log.columns import floats, integers, sources_of, statistics_of
-from lpath_stream.log.reader.parts import Part
+from lpath_stream.log.reader.protocol import Part
 from lpath_stream.log.reader.selection import Selection
 from lpath_stream.log.schema import FEATURES, INCIDENTS
 from lpath_stream.stream.detectors.protocol import Detector
@@ -38,6 +40,7 @@ class Digest:
         self.error_examples: dict[str, list[dict[str, Any]]] = defaultdict(list)
         self.incidents: dict[str, dict[str, dict[str, Any]]] = {}  # by id, and then by state
         self.incidents_left_out = 0
+        self.incident_spans: IncidentSpans = defaultdict(dict)  # also of the incidents that are not shown
 
     def take(self, part: Part, _: NDArray[np.bool_] | None) -> None:
         if not len(rows := part.rows):
@@ -97,12 +100,18 @@ class Digest:
 
     def _take_incidents(self, rows: pa.Table, times: NDArray[np.int64]) -> None:
         for message, time in zip(rows.drop_columns("timestamp").to_pylist(), times.tolist(), strict=True):
+            self._extend_span(message, time)
             if message["incident_id"] in self.incidents or len(self.incidents) < MOST_INCIDENTS:
                 self.incidents.setdefault(message["incident_id"], {})[message["state"]] = message | {"time": time}
                 if len(both := self.incidents[message["incident_id"]]) == 2 and not self._overlaps(both):
                     del self.incidents[message["incident_id"]]
             else:
                 self.incidents_left_out += message["state"] == "open"
+
+    def _extend_span(self, message: dict[str, Any], time: int) -> None:
+        spans, name = self.incident_spans[source_key(message)], message["incident_id"]
+        span = spans.get(name, IncidentSpan(message["kind"], None, None))
+        spans[name] = span._replace(opened=time) if message["state"] == "open" else span._replace(closed=time)
 
     def _count_by_source(self, rows: pa.Table, what: str) -> None:
         for source, number in Counter(sources_of(rows)).items():

@@ -1,7 +1,6 @@
 """Replays a log, and writes its report."""
 
 import base64
-from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,7 @@ from lpath_stream.audit.report.pictures import add_pictures, pictured_ids
 from lpath_stream.common.wording import count, percent, plain
 from lpath_stream.inputs.previews import content_of
 from lpath_stream.log.messages import time_text
-from lpath_stream.log.reader.parts import Log
+from lpath_stream.log.reader.protocol import LogReader
 from lpath_stream.log.reader.selection import Selection
 from lpath_stream.log.signing import PublicKey
 from lpath_stream.stream.detectors.protocol import Detector
@@ -25,19 +24,13 @@ SHOWN_CHARACTERS = 160
 
 
 def write_report(
-    detectors: dict[str, Detector],
-    log: Log,
-    evidence: Callable[[Collection[str]], Log],
-    selection: Selection,
-    keys: list[PublicKey],
-    out: Path,
+    detectors: dict[str, Detector], reader: LogReader, selection: Selection, keys: list[PublicKey], out: Path
 ) -> Findings:
-    """`evidence` reads it from its start, and may leave out the columns that it is given."""
-    digest = Digest(detectors, selection, pictured_ids(evidence(("picture", "heat_map"))))
-    found = verify(detectors, log, selection=selection, listener=digest.take, keys=keys)
+    digest = Digest(detectors, selection, pictured_ids(reader.read_evidence(unneeded=("picture", "heat_map"))))
+    found = verify(detectors, reader.read(), selection=selection, listener=digest.take, keys=keys)
     digest.finish()
     incidents = sorted(map(_incident, digest.incidents.values()), key=lambda one: (bool(one["closed"]), -one["time"]))
-    add_pictures(evidence(()), digest.worst, incidents)
+    add_pictures(reader.read_evidence(), digest.worst, incidents, digest.incident_spans)
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined
     )

@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -17,6 +18,7 @@ from lpath_stream.errors import UsageError
 from lpath_stream.log.archive.checkpoint import CHECKPOINT, Checkpoint
 from lpath_stream.log.archive.stores import open_store
 from lpath_stream.log.columns import grouped
+from lpath_stream.log.days import day_text, days_of
 from lpath_stream.log.labels import decode_labels, file_for
 from lpath_stream.log.messages import StreamId
 from lpath_stream.log.schema import DEAD_LETTERS, EVIDENCE, FEATURES, INCIDENTS, DataSet
@@ -25,8 +27,6 @@ from lpath_stream.log.segments import SegmentError, decode_message
 log = get_logger(__name__)
 
 UNREADABLE = "_unreadable"
-# For rows without a timestamp. Hive's null partition would stop pyarrow and pandas from reading the set.
-NO_DATE = "1970-01-01"
 MAX_BUFFERED_BYTES = 128 * 2**20
 # Arrow's own objects, which outweigh the data of a one-row table.
 TABLE_OVERHEAD_BYTES = 32 * 2**10
@@ -134,9 +134,9 @@ class Archive:
 
 
 def _by_day(rows: pa.Table) -> Iterator[tuple[str, pa.Table]]:
-    days = rows["timestamp"].cast(pa.timestamp("ms")).cast(pa.date32()).cast(pa.string()).fill_null(NO_DATE)
-    for day in days.unique().to_pylist():
-        yield day, rows.filter(pc.equal(days, day))
+    days = np.array(days_of(rows), np.int64)
+    for day in np.unique(days).tolist():
+        yield day_text(day), rows.filter(days == day)
 
 
 def as_parquet(rows: pa.Table) -> bytes:

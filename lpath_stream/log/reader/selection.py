@@ -1,7 +1,7 @@
 """Which records of a log a command is about."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from lpath_stream.errors import UsageError
 from lpath_stream.log.columns import integers
+from lpath_stream.log.days import day_at, day_text
 from lpath_stream.log.messages import to_milliseconds
 
 
@@ -29,7 +30,8 @@ class Selection:
         if self.since or self.until:
             times = integers(rows, "timestamp")
             chosen &= times >= max(0, to_milliseconds(self.since) if self.since else 0)
-            chosen &= times < to_milliseconds(self.until) if self.until else True
+            if self.until:
+                chosen &= times < to_milliseconds(self.until)
         for name, values in (("key", self.key), ("id", self.id)):
             if values is not None:
                 chosen &= pc.is_in(rows[name], pa.array(values)).to_numpy()
@@ -41,15 +43,17 @@ class Selection:
     def may_lie_between(self, times: NDArray[np.int64], other_times: NDArray[np.int64]) -> NDArray[np.bool_]:
         """For records that are gone, and whose keys are unknown. The times are their neighbours'."""
         chosen = np.full(len(times), self.id is None)
-        chosen &= np.maximum(times, other_times) >= to_milliseconds(self.since) if self.since else True
-        chosen &= np.minimum(times, other_times) < to_milliseconds(self.until) if self.until else True
+        if self.since:
+            chosen &= np.maximum(times, other_times) >= to_milliseconds(self.since)
+        if self.until:
+            chosen &= np.minimum(times, other_times) < to_milliseconds(self.until)
         return chosen
 
     def is_before(self, day: str | None) -> bool:
-        return bool(day and self.since and day < self.since.astimezone(UTC).date().isoformat())
+        return bool(day and self.since and day < day_text(day_at(self.since)))
 
     def is_after(self, day: str | None) -> bool:
-        last = self.until and (self.until - timedelta(milliseconds=1)).astimezone(UTC).date().isoformat()
+        last = self.until and day_text(day_at(self.until - timedelta(milliseconds=1)))
         return bool(day and last and day > last)
 
     def may_touch(self, day: str | None) -> bool:

@@ -3,10 +3,11 @@
 from lpath_stream.common.loggers import get_logger
 from lpath_stream.kafka.consumer import Commit
 from lpath_stream.kafka.topic_admin import TopicInfo
+from lpath_stream.log.days import days_of
 from lpath_stream.log.messages import StreamId, with_seal
 from lpath_stream.log.row_digests import row_digests
 from lpath_stream.log.schema import DataSet
-from lpath_stream.log.seals import Chain, ChainEnd, days_of
+from lpath_stream.log.seals import Chain, ChainEnd
 from lpath_stream.log.segments import message_table
 from lpath_stream.log.signing import SigningKey
 from lpath_stream.worker.commits import OffsetMetadata, Output
