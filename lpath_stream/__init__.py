@@ -100,12 +100,16 @@ _HOMES = {
 }
 
 
-def __getattr__(name: str) -> Any:
+def _load(name: str) -> Any:
     for module, names in _HOMES.items():
         if name in names.split():
             with errors.naming_missing_packages():
                 return globals().setdefault(name, getattr(import_module(f"{__name__}.{module}"), name))
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+if not TYPE_CHECKING:  # a type checker that saw this would accept any misspelt name
+    __getattr__ = _load
 
 
 def __dir__() -> list[str]:

@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, TypeAlias
+from typing import Any, Unpack
 
 import numpy as np
 import pyarrow as pa
@@ -30,14 +30,21 @@ from lpath_stream.log.signing import PublicKey, load_public_key
 from lpath_stream.model.bundle import Bundle
 from lpath_stream.model.monitor import AnyBundle, as_bundle
 from lpath_stream.settings.commands import LOG, LOG_PLACE, RECALIBRATE, REPLAY, REPORT
+from lpath_stream.settings.keywords import (
+    LogKeywords,
+    LogPlaceKeywords,
+    Place,
+    RecalibrateKeywords,
+    ReplayKeywords,
+    ReportKeywords,
+)
 from lpath_stream.settings.options import with_defaults
 from lpath_stream.settings.parsers import Choice
 
-Place: TypeAlias = str | os.PathLike[str]
 LISTED = ("id", "key", "source", "model_id", "score", "p_value", "is_ood", "cause", "reasons")
 
 
-def read_log(log_dir: Place | None = None, data_set: DataSet = FEATURES, **keywords: Any) -> pa.Table:
+def read_log(log_dir: Place | None = None, data_set: DataSet = FEATURES, **keywords: Unpack[LogKeywords]) -> pa.Table:
     """The feature rows, "dead-letters", "incidents" or "evidence" as one table. It takes `replay`'s filters."""
     settings = with_defaults("read_log", LOG, keywords)
     if data_set not in SCHEMAS:
@@ -48,7 +55,7 @@ def read_log(log_dir: Place | None = None, data_set: DataSet = FEATURES, **keywo
     return pa.concat_tables(tables or [SCHEMAS[data_set].empty_table()], promote_options="permissive")
 
 
-def read_labels(log_dir: Place | None = None, **keywords: Any) -> list[Label]:
+def read_labels(log_dir: Place | None = None, **keywords: Unpack[LogPlaceKeywords]) -> list[Label]:
     """The label that each image has now: of those in `review`, the ones that were not taken back."""
     reader = open_log(log_dir, with_defaults("read_labels", LOG_PLACE, keywords))
     return [label for label in reader.read_labels() if label.label]
@@ -58,7 +65,7 @@ def replay(
     bundle: AnyBundle,
     log_dir: Place | None = None,
     on_alert: Callable[[dict[str, Any]], None] | None = None,
-    **keywords: Any,
+    **keywords: Unpack[ReplayKeywords],
 ) -> Findings:
     """Checks each verdict, each incident, and each record once. `bundle` may be a folder of bundles."""
 
@@ -75,7 +82,7 @@ def replay(
     return verify(load_detectors(bundle), log, settings.false_alarm_rate, _selection(settings), tell_alerts, keys)
 
 
-def recalibrate(bundle: AnyBundle, log_dir: Place | None = None, **keywords: Any) -> Bundle:
+def recalibrate(bundle: AnyBundle, log_dir: Place | None = None, **keywords: Unpack[RecalibrateKeywords]) -> Bundle:
     """A new bundle, for which this stretch of the log is normal. `save` it, or run it with `Monitor`."""
     settings = with_defaults("recalibrate", RECALIBRATE, keywords)
     parent, reader = as_bundle(bundle), open_log(log_dir, settings)
@@ -84,7 +91,9 @@ def recalibrate(bundle: AnyBundle, log_dir: Place | None = None, **keywords: Any
     return recalibrated(parent, log, _selection(settings), real, settings.false_alarm_rate, settings.per_source)
 
 
-def report(bundle: AnyBundle, log_dir: Place | None = None, *, out: Place, **keywords: Any) -> Findings:
+def report(
+    bundle: AnyBundle, log_dir: Place | None = None, *, out: Place, **keywords: Unpack[ReportKeywords]
+) -> Findings:
     """Replays a log, and writes one HTML page about it."""
     from lpath_stream.audit.report.page import write_report  # matplotlib is slow to import
 

@@ -2,7 +2,7 @@
 
 import time
 from contextlib import closing
-from typing import Any
+from typing import Unpack
 
 from lpath_stream.common.machine import now_ms
 from lpath_stream.errors import LPathError
@@ -14,13 +14,14 @@ from lpath_stream.log.notices import Incident, parse_notice
 from lpath_stream.log.requests import AcceptRequest
 from lpath_stream.log.topic_names import NO_OUTPUT_YET, Topics
 from lpath_stream.settings.commands import ACCEPT
+from lpath_stream.settings.keywords import AcceptKeywords
 from lpath_stream.settings.options import with_defaults
 
 ANSWER_SECONDS = 20
 NO_CONTROL = "A worker creates it when it runs a bundle of the profile `camera`: check --topic and --output-prefix."
 
 
-def accept(topic: str, source: str | None = None, **keywords: Any) -> list[Incident]:
+def accept(topic: str, source: str | None = None, **keywords: Unpack[AcceptKeywords]) -> list[Incident]:
     """Returns the messages that record it; or none if no worker is running, and then the next one takes it.
 
     Without a `source`, it is the camera of the records that name none. The keywords are the flags of `accept`.

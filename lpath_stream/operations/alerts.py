@@ -4,7 +4,7 @@ import math
 import threading
 from collections.abc import Generator
 from types import SimpleNamespace
-from typing import Any, TypeAlias
+from typing import TypeAlias, Unpack
 
 from lpath_stream.common.loggers import get_logger
 from lpath_stream.errors import UsageError
@@ -16,6 +16,7 @@ from lpath_stream.log.topic_names import NO_OUTPUT_YET, Topics
 from lpath_stream.operations.bookmark import Bookmark
 from lpath_stream.operations.webhook import forward
 from lpath_stream.settings.commands import ALERTS
+from lpath_stream.settings.keywords import AlertsKeywords
 from lpath_stream.settings.options import with_defaults
 
 log = get_logger(__name__)
@@ -24,7 +25,7 @@ log = get_logger(__name__)
 Notices: TypeAlias = Generator[Alert | Incident, None, None]
 
 
-def read_alerts(topic: str, stop: threading.Event | None = None, **keywords: Any) -> Notices:
+def read_alerts(topic: str, stop: threading.Event | None = None, **keywords: Unpack[AlertsKeywords]) -> Notices:
     """A topic's alerts and incidents, until `stop` is set. The keywords are the flags of `lpath-stream alerts`."""
     wanted = with_defaults("read_alerts", ALERTS, {"topic": topic, **keywords})
     if wanted.webhook_url and wanted.only == "alerts":

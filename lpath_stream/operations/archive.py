@@ -1,11 +1,10 @@
 """Copies the feature log, the dead letters, the incidents, and any evidence and labels from Kafka into an archive."""
 
-import os
 import threading
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 from lpath_stream.common.loggers import get_logger
 from lpath_stream.errors import UnreachableError
@@ -18,6 +17,7 @@ from lpath_stream.log.archive.writer import Archive
 from lpath_stream.log.reader.topics import TopicLog
 from lpath_stream.log.topic_names import Topics
 from lpath_stream.settings.commands import ARCHIVE
+from lpath_stream.settings.keywords import ArchiveKeywords, Place
 from lpath_stream.settings.options import with_defaults
 
 log = get_logger(__name__)
@@ -26,7 +26,7 @@ TOPIC_WAIT_SECONDS = 60
 
 
 def archive(
-    topic: str, out: str | os.PathLike[str], stop: threading.Event | None = None, **keywords: Any
+    topic: str, out: Place, stop: threading.Event | None = None, **keywords: Unpack[ArchiveKeywords]
 ) -> dict[str, int]:
     """Copies a topic's log to Parquet, and counts what it added. The keywords are the flags of `archive`."""
     settings = with_defaults("archive", ARCHIVE, {"topic": topic, "out": out, **keywords})

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any, Literal
+from typing import Literal, Unpack
 
 from tqdm import tqdm
 
@@ -15,7 +15,8 @@ from lpath_stream.log.messages import Origin
 from lpath_stream.model.monitor import AnyBundle, Monitor, as_monitor
 from lpath_stream.scoring.reasons import Reason
 from lpath_stream.settings.commands import BACKTEST
-from lpath_stream.settings.options import with_defaults
+from lpath_stream.settings.keywords import BacktestKeywords
+from lpath_stream.settings.options import DEVICE, with_defaults
 from lpath_stream.stream.rules import IncidentRules
 from lpath_stream.stream.step import Stream
 from lpath_stream.worker.decoding.outcomes import Decoded, Outcome
@@ -61,9 +62,9 @@ def backtest(
     source: Source,
     on_change: Callable[[BacktestIncident], None] | None = None,
     *,
-    device: str = "auto",
+    device: str = DEVICE.default,
     false_alarm_rate: float | None = None,
-    **keywords: Any,
+    **keywords: Unpack[BacktestKeywords],
 ) -> Backtest:
     """Takes the images in order of name, as one source. The keywords are the flags of `backtest`."""
     settings = with_defaults("backtest", BACKTEST, keywords)

@@ -5,7 +5,7 @@ import os
 import threading
 import time
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple, Unpack
 
 from tqdm import tqdm
 
@@ -22,6 +22,7 @@ from lpath_stream.operations.bridge import bridge
 from lpath_stream.operations.image_messages import message_of
 from lpath_stream.operations.topic_images import topic_source
 from lpath_stream.settings.commands import SEND, refuse_topic_settings
+from lpath_stream.settings.keywords import SendKeywords
 from lpath_stream.settings.options import with_defaults
 
 log = get_logger(__name__)
@@ -32,7 +33,7 @@ class Sent(NamedTuple):
     skipped: int
 
 
-def send(source: Source, topic: str, *, stop: threading.Event | None = None, **keywords: Any) -> Sent:
+def send(source: Source, topic: str, *, stop: threading.Event | None = None, **keywords: Unpack[SendKeywords]) -> Sent:
     """Publishes images, each under its id. The keywords are the flags of `lpath-stream send`.
 
     The frames of an rtsp:// camera are published until `stop` is set.

@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from tqdm import tqdm
 
-from lpath_stream.audit.service import Place
 from lpath_stream.common.loggers import get_logger
 from lpath_stream.errors import ImageError, UsageError
 from lpath_stream.inputs.preprocessing import Pixels
@@ -28,6 +27,7 @@ from lpath_stream.scoring.marked_view import LEAST_REAL
 from lpath_stream.scoring.refitting import can_weigh_views, flagged_when_held_out, refitted
 from lpath_stream.scoring.scorer import MAX_SCORE
 from lpath_stream.settings.commands import REFIT
+from lpath_stream.settings.keywords import Place, RefitKeywords
 from lpath_stream.settings.options import with_defaults
 
 log = get_logger(__name__)
@@ -41,7 +41,7 @@ def refit(
     *,
     fine: Source | None = None,
     real: Source | None = None,
-    **keywords: Any,
+    **keywords: Unpack[RefitKeywords],
 ) -> Bundle:
     """Learns from the labels of a log (or a `topic`), and from images that are `fine` or `real`.
 

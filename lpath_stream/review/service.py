@@ -8,10 +8,9 @@ import socket
 import threading
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 from lpath_stream.audit.replay.verification import load_detectors
-from lpath_stream.audit.service import Place
 from lpath_stream.common.loggers import get_logger
 from lpath_stream.errors import LPathError, UsageError
 from lpath_stream.log.notices import Incident
@@ -24,6 +23,7 @@ from lpath_stream.review.index import Index
 from lpath_stream.review.labelling import Labeller
 from lpath_stream.review.status import Status
 from lpath_stream.settings.commands import ACCEPT, LOG_PLACE, REVIEW
+from lpath_stream.settings.keywords import Place, ReviewKeywords
 from lpath_stream.settings.options import with_defaults
 
 log = get_logger(__name__)
@@ -40,15 +40,18 @@ class Review:
     It serves `url` while it is used as a context manager.
     """
 
-    def __init__(self, bundle: AnyBundle, log_dir: Place | None = None, **keywords: Any) -> None:
+    def __init__(self, bundle: AnyBundle, log_dir: Place | None = None, **keywords: Unpack[ReviewKeywords]) -> None:
         if not (find_spec("flask") and find_spec("waitress")):
             raise UsageError("The review page needs the extra `review`: in a clone, pip install '.[review]'.")
-        self._settings, self._keywords = with_defaults("Review", REVIEW, keywords), keywords
+        self._settings = with_defaults("Review", REVIEW, keywords)
+        self._keywords: dict[str, Any] = dict(keywords)
         self._reader, detectors = open_log(log_dir, self._settings), load_detectors(bundle)
         self._index = Index(detectors)
         self._reader.check()
         is_adaptive = any(detector.is_adaptive for detector in detectors.values())
-        self._status = Status(self._reader.name, None if is_adaptive else _refit_command(bundle, log_dir, keywords))
+        self._status = Status(
+            self._reader.name, None if is_adaptive else _refit_command(bundle, log_dir, self._keywords)
+        )
         self._stop, self._loaded, self.url = threading.Event(), threading.Event(), ""
 
     def __enter__(self) -> Self:

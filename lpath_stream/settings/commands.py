@@ -21,6 +21,7 @@ FROM_TOPIC = in_section(
     Option("until", kind.moment, "TIME", "only records before this time"),
     *MESSAGES,
 )
+TOPIC_TO_FIT = (*FROM_TOPIC, *CONNECTION)
 SEND = (
     TOPIC,
     Option("key", kind.text, "KEY", "one key for all, such as a camera (default: each image's path or key)"),

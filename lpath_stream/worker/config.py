@@ -11,7 +11,7 @@ from lpath_stream.log.signing import SigningKey, load_signing_key
 from lpath_stream.log.topic_names import Topics
 from lpath_stream.model.bundle_files import file_stamps
 from lpath_stream.stream.rules import IncidentRules
-from lpath_stream.worker.settings import BatchLimits, HealthConfig
+from lpath_stream.worker.settings import DEFAULT_DELIVERY, DEFAULT_SESSION_TIMEOUT, BatchLimits, HealthConfig
 
 MOST_DECODERS = 16  # unless told otherwise; past it, more workers do better than a wider one
 
@@ -37,11 +37,11 @@ class BundlePlace:
 class WorkerConfig:
     topics: Topics
     group: str
-    delivery: Literal["exactly-once", "at-least-once"] = "exactly-once"
+    delivery: Literal["exactly-once", "at-least-once"] = DEFAULT_DELIVERY
     batch: BatchLimits = field(default_factory=BatchLimits)
     labels: Labels = Labels()
     messages: MessageFormat = field(default_factory=MessageFormat)
-    session_timeout: int = 10
+    session_timeout: int = DEFAULT_SESSION_TIMEOUT
     exit_when_idle: float | None = None
     take_over: bool = False
     incidents: IncidentRules = field(default_factory=IncidentRules)

@@ -5,12 +5,13 @@ import threading
 from collections import Counter
 from concurrent.futures import Future
 from pathlib import Path
-from typing import Any, Self
+from typing import Self, Unpack
 
 from lpath_stream.common.loggers import get_logger
 from lpath_stream.errors import UsageError
 from lpath_stream.kafka.cluster import Cluster
 from lpath_stream.model.monitor import AnyBundle, as_monitor
+from lpath_stream.settings.keywords import WorkerKeywords
 from lpath_stream.settings.options import with_defaults
 from lpath_stream.worker.config import WorkerConfig
 from lpath_stream.worker.settings import WORKER
@@ -25,7 +26,7 @@ class Worker:
     As a context manager it starts and stops. `totals` counts the records, alerts and so on that it has committed.
     """
 
-    def __init__(self, bundle: AnyBundle, topic: str, **keywords: Any) -> None:
+    def __init__(self, bundle: AnyBundle, topic: str, **keywords: Unpack[WorkerKeywords]) -> None:
         settings = with_defaults("Worker", WORKER, {"topic": topic, **keywords})
         path = Path(bundle) if isinstance(bundle, str | os.PathLike) else None
         self.cluster, self.config = Cluster.of(settings), WorkerConfig.of(settings, path)

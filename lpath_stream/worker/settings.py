@@ -1,6 +1,7 @@
 """The worker's settings, as keywords and flags. It imports no NumPy, so that --help is instant."""
 
 from dataclasses import dataclass
+from typing import Final
 
 from lpath_stream.inputs.messages.settings import MESSAGES
 from lpath_stream.kafka.settings import CONNECTION
@@ -32,6 +33,8 @@ class HealthConfig:
     stuck_after: float = 180  # longer than the decoder can take to convict one image
 
 
+DEFAULT_DELIVERY: Final = "exactly-once"
+DEFAULT_SESSION_TIMEOUT = 10
 DELIVERIES = Choice(("exactly-once", "at-least-once"))
 LARGE = Number(float, 100, 1e30, "a number from 100 to 1e30, such as 1e10")
 _COMMON = (
@@ -69,8 +72,14 @@ _DELIVERY = in_section(
     Option("signing_key", kind.path, "FILE", "sign the log with this private key, which `keygen` makes"),
     Option("headers", kind.names, "NAME,...", "input headers to copy into the outputs"),
     Option("group", kind.text, "G", "the consumer group (default: lpath-stream.T)"),
-    Option("delivery", DELIVERIES, "MODE", "the guarantee (at-least-once needs no transactions)", "exactly-once"),
-    Option("session_timeout", Number(int, 1, 240), "SECONDS", "a dead worker keeps its partitions so long", 10),
+    Option("delivery", DELIVERIES, "MODE", "the guarantee (at-least-once needs no transactions)", DEFAULT_DELIVERY),
+    Option(
+        "session_timeout",
+        Number(int, 1, 240),
+        "SECONDS",
+        "a dead worker keeps its partitions so long",
+        DEFAULT_SESSION_TIMEOUT,
+    ),
     Option("evidence_budget", Number(float, 1, 1e6), "MB", "the most evidence that a worker writes an hour", 100),
     switch("take_over", "start even if it may double or split the feature log"),
 )

@@ -5,7 +5,6 @@ from typing import Any
 import lpath_stream as api
 from lpath_stream.cli import printing
 from lpath_stream.cli.bundle_summary import bundle_summary
-from lpath_stream.cli.commands.table import TOPIC_TO_FIT
 from lpath_stream.cli.settings.precedence import Settings
 from lpath_stream.common.durable import check_file_destination
 from lpath_stream.common.loggers import get_logger
@@ -17,7 +16,7 @@ from lpath_stream.features.threads import limit_threads, thread_count
 from lpath_stream.inputs.fetching.addresses import shown
 from lpath_stream.model.bundle_files import check_destination
 from lpath_stream.model.fitting.settings import FIT
-from lpath_stream.settings.commands import BACKTEST
+from lpath_stream.settings.commands import BACKTEST, TOPIC_TO_FIT
 
 log = get_logger(__name__)
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from lpath_stream.inputs.sources.settings import EVERY
 from lpath_stream.kafka.local.settings import BROKER
-from lpath_stream.kafka.settings import CONNECTION
 from lpath_stream.model.fitting.settings import FIT
 from lpath_stream.settings import parsers as kind
 from lpath_stream.settings.commands import (
@@ -19,6 +18,7 @@ from lpath_stream.settings.commands import (
     REPORT,
     REVIEW,
     SEND,
+    TOPIC_TO_FIT,
 )
 from lpath_stream.settings.options import DEVICE, OTHER_RATE, Option, in_section, switch
 from lpath_stream.settings.parsers import Choice, Number
@@ -68,7 +68,6 @@ EXPLAIN = (
     Option("index", Number(int, 0), "N", "which image of the source", 0),
     *NETWORK,
 )
-TOPIC_TO_FIT = (*FROM_TOPIC, *CONNECTION)
 LIST = switch("list", "first print a JSON line for each alert")
 LABELLED = (
     Option("fine", kind.sources, "SOURCE", "images that are normal, though they may be flagged", repeatable=True),

@@ -3,7 +3,7 @@
 import errno
 import socket
 from types import SimpleNamespace
-from typing import Any
+from typing import Unpack
 
 from lpath_stream.common.machine import nvidia_driver
 from lpath_stream.common.wording import percent
@@ -13,13 +13,14 @@ from lpath_stream.model.monitor import AnyBundle, Monitor, as_bundle, as_monitor
 from lpath_stream.operations.doctor.cluster_checks import check_cluster
 from lpath_stream.operations.doctor.diagnosis import Diagnosis
 from lpath_stream.operations.doctor.message_checks import check_messages
+from lpath_stream.settings.keywords import WorkerKeywords
 from lpath_stream.settings.options import with_defaults
 from lpath_stream.worker.config import WorkerConfig
 from lpath_stream.worker.decoding.memory import memory_for_decoders, memory_warning
 from lpath_stream.worker.settings import WORKER, HealthConfig
 
 
-def doctor(bundle: AnyBundle, topic: str, **keywords: Any) -> Diagnosis:
+def doctor(bundle: AnyBundle, topic: str, **keywords: Unpack[WorkerKeywords]) -> Diagnosis:
     """Checks what a `Worker` with these arguments needs. It creates no topic, joins no group and commits nothing."""
     settings = with_defaults("doctor", WORKER, {"topic": topic, **keywords})
     key, settings.signing_key = settings.signing_key, None  # so that a bad one hides no other failure

@@ -1,0 +1,191 @@
+"""The types of the Python API's keywords, for editors and type checkers.
+
+Each setting's default and help are in its `Option`, and a test keeps the names and types here in step with those.
+Every setting also takes its value as text, as a flag does, and None, which counts as left out.
+"""
+
+import os
+from collections.abc import Sequence
+from datetime import date
+from typing import TypeAlias, TypedDict
+
+Text: TypeAlias = str | None
+Integer: TypeAlias = int | str | None
+Real: TypeAlias = float | str | None
+Switch: TypeAlias = bool | str | None
+Moment: TypeAlias = date | str | None  # a datetime is a date too
+Place: TypeAlias = str | os.PathLike[str]
+FilePath: TypeAlias = Place | None
+Texts: TypeAlias = Sequence[str] | None  # a str is one too
+FilePaths: TypeAlias = Place | Sequence[Place] | None
+Shape: TypeAlias = Sequence[int] | str | None
+
+
+class ConnectionKeywords(TypedDict, total=False):
+    bootstrap_servers: Texts
+    security_protocol: Text
+    ssl_cafile: FilePath
+    ssl_certfile: FilePath
+    ssl_keyfile: FilePath
+    ssl_password: Text
+    ssl_password_file: FilePath
+    sasl_mechanism: Text
+    sasl_username: Text
+    sasl_password: Text
+    sasl_password_file: FilePath
+    oauth_token_file: FilePath
+    oauth_token_url: Text
+    oauth_scope: Text
+    oauth_extensions: Texts
+
+
+class MessageKeywords(TypedDict, total=False):
+    message_format: Text
+    image_field: Integer
+    schema_registry_url: Text
+    schema_registry_username: Text
+    schema_registry_password: Text
+    schema_registry_password_file: FilePath
+    frame_shape: Shape
+    channel_order: Text
+    frame_dtype: Text
+    yuv_standard: Text
+    fetch_from: FilePaths
+    fetch_max_bytes: Integer
+    fetch_timeout: Real
+    fetch_grace: Real
+    fetch_concurrency: Integer
+
+
+class TopicSourceKeywords(MessageKeywords, ConnectionKeywords, total=False):
+    count: Integer
+    since: Moment
+    until: Moment
+
+
+class FitKeywords(TopicSourceKeywords, total=False):
+    epochs: Integer
+    seed: Integer
+    independent: Switch
+    device: Text
+    every: Real
+    input_size: Integer
+    width: Integer
+    latent: Integer
+    residual_latent: Integer
+    decoder: Text
+    decoder_sigma: Real
+    objective: Text
+    norms: Text
+    norm_p: Real
+    norm_q: Real
+    scaling: Text
+    whitening: Text
+    detector: Text
+    embedding: FilePath
+    embedding_size: Integer
+    patches: Integer
+    bit_depth: Integer
+    black_level: Real
+    white_level: Real
+
+
+class BacktestKeywords(TypedDict, total=False):
+    every: Real
+    images_between_false_incidents: Real
+    frozen_after: Integer
+
+
+class SendKeywords(TopicSourceKeywords, total=False):
+    key: Text
+    every: Real
+    images_per_second: Real
+    partitions: Integer
+    camera_password: Text
+    camera_password_file: FilePath
+
+
+class WorkerKeywords(MessageKeywords, ConnectionKeywords, total=False):
+    source_from: Text
+    false_alarm_rate: Real
+    thumbnails: Switch
+    evidence: Switch
+    metrics_port: Integer
+    exit_when_idle: Real
+    device: Text
+    images_between_false_incidents: Real
+    frozen_after: Integer
+    silent_after: Real
+    max_sources: Integer
+    output_prefix: Text
+    signing_key: FilePath
+    headers: Texts
+    group: Text
+    delivery: Text
+    session_timeout: Integer
+    evidence_budget: Real
+    take_over: Switch
+    batch_size: Integer
+    batch_bytes: Integer
+    batch_wait_ms: Integer
+    decoders: Integer
+    metrics_host: Text
+    stuck_after: Real
+    reload: Switch
+
+
+class AlertsKeywords(ConnectionKeywords, total=False):
+    output_prefix: Text
+    from_beginning: Switch
+    follow: Switch
+    only: Text
+    bookmark: FilePath
+    webhook_url: Text
+    webhook_url_file: FilePath
+    review_url: Text
+
+
+class AcceptKeywords(ConnectionKeywords, total=False):
+    output_prefix: Text
+    group: Text
+
+
+class ArchiveKeywords(ConnectionKeywords, total=False):
+    output_prefix: Text
+    follow: Switch
+    flush_seconds: Real
+
+
+class LogPlaceKeywords(ConnectionKeywords, total=False):
+    topic: Text
+    output_prefix: Text
+
+
+class LogKeywords(LogPlaceKeywords, total=False):
+    since: Moment
+    until: Moment
+    key: Texts
+    id: Texts
+
+
+class ReportKeywords(LogKeywords, total=False):
+    public_key: FilePaths
+
+
+class ReplayKeywords(ReportKeywords, total=False):
+    false_alarm_rate: Real
+
+
+class RecalibrateKeywords(LogKeywords, total=False):
+    per_source: Switch
+    false_alarm_rate: Real
+
+
+class ReviewKeywords(LogPlaceKeywords, total=False):
+    port: Integer
+    reviewer: Text
+    group: Text
+
+
+class RefitKeywords(LogPlaceKeywords, total=False):
+    device: Text
