@@ -55,7 +55,7 @@ class NewerReleaseError(BundleError):
 
 
 class ImageError(LPathError, ValueError):
-    """One input is no usable image. Programs may rely on `code`."""
+    """An input is not a usable image. Programs may rely on `code`."""
 
     def __init__(self, code: ImageErrorCode, message: str) -> None:
         super().__init__(code, message)
@@ -71,7 +71,10 @@ FULL_INSTALL = "the full install: `pip install .` in a clone, or a container bui
 
 @contextmanager
 def naming_missing_packages() -> Iterator[None]:
-    """Goes round a command, an import of the API and a decoder's job, so that no single import needs a guard."""
+    """Turns a missing dependency into a `UsageError` that names it.
+
+    It wraps a command, an import of the API and a decoder's job, so that no single import needs its own check.
+    """
     try:
         yield
     except ModuleNotFoundError as error:
@@ -82,6 +85,6 @@ def naming_missing_packages() -> Iterator[None]:
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
-    """A sentence to append to an error, or nothing when no known word is close."""
+    """Returns a sentence to append to an error, or an empty string if no known word is close."""
     nearest = difflib.get_close_matches(word, list(known), n=1)
     return f" Did you mean {nearest[0]!r}?" if nearest else ""

@@ -174,7 +174,7 @@ def test_an_archives_files_grow_until_they_are_full(monitor, replay, tmp_path, m
 
 
 def test_replay_reproduces_incidents_from_files_in_any_order(replay, eventful, monkeypatch):
-    monkeypatch.setattr(ordering, "OFFSETS_A_BUCKET", 16)
+    monkeypatch.setattr(ordering, "OFFSETS_PER_BUCKET", 16)
     monkeypatch.setattr(ordering, "IN_MEMORY_BYTES", 1)
     for file in eventful.glob("features/*/*"):
         table = pq.ParquetFile(file).read()

@@ -12,8 +12,7 @@ import transformers
 from PIL import Image, ImageDraw
 
 import lpath_stream as api
-from lpath_stream.cli.advice import advice_for
-from lpath_stream.cli.bundle_summary import bundle_summary
+from lpath_stream.cli.bundle_summary import advice_for, bundle_summary
 from lpath_stream.common.stored import to_stored
 from lpath_stream.features.pretrained import patch_distances
 from lpath_stream.features.pretrained.embedding import Embedding, fetch_embedding

@@ -1,1 +1,1 @@
-"""What reads the log: its archive, replay, recalibration and the report. None of it needs a broker."""
+"""Verifies, reports on and recalibrates from a log, and explains a verdict. An archived log needs no broker."""

@@ -1,4 +1,4 @@
-"""One picture that shows why an image got its verdict."""
+"""Draws one figure that shows why an image got its verdict."""
 
 import io
 import os
@@ -24,17 +24,17 @@ from lpath_stream.model.monitor import AnyBundle, Monitor, Verdict, as_monitor
 from lpath_stream.scoring.scorer import Scorer
 
 INK, ALARM, WIDE, NARROW = "#1f2933", "#c62828", "#dde6ee", "#a9c0d4"
-REACH = 3.0  # in half-widths of the normal range; what lies further out is drawn at the edge
+AXIS_LIMIT = 3.0  # in half-widths of the normal range; what lies further out is drawn at the edge
 SHOWN_SIDE, NAME_CHARACTERS = 640, 80
 
 
 @dataclass(frozen=True)
 class Explanation:
-    """A notebook shows it as its picture."""
+    """Holds an image's verdict and the figure that explains it. A notebook shows the figure."""
 
     verdict: Verdict
     figure: Figure
-    # (height, width) as the image, from 0 to 1. None where no view that finds it odd can tell where.
+    # It has the image's height and width, and values from 0 to 1. It is None if no view can locate the anomaly.
     heat_map: NDArray[np.float32] | None = field(default=None, repr=False)
 
     def save(self, path: str | os.PathLike[str] | IO[bytes]) -> None:
@@ -110,7 +110,7 @@ def _draw_statistics(axes: Any, scorer: Scorer, verdict: Verdict) -> None:
 
     def scaled(values: Any) -> Any:
         half_width = np.maximum(np.where(values > middle, high - middle, middle - low), 1e-4)
-        return np.nan_to_num((values - middle) / half_width, nan=REACH).clip(-REACH, REACH)
+        return np.nan_to_num((values - middle) / half_width, nan=AXIS_LIMIT).clip(-AXIS_LIMIT, AXIS_LIMIT)
 
     axes.barh(places, 2, 0.7, -1, color=WIDE, label="99% of normal images")
     axes.barh(places, scaled(inner_high) - scaled(inner_low), 0.7, scaled(inner_low), color=NARROW, label="90%")
@@ -131,8 +131,8 @@ def _draw_statistics(axes: Any, scorer: Scorer, verdict: Verdict) -> None:
                 ha="right" if position > 0 else "left",
             )
     axes.set_yticks(places, names, size=8)
-    axes.set_xticks([-REACH, -1, 0, 1, REACH], ["far lower", "0.5%", "median", "99.5%", "far higher"], size=8)
-    axes.set(xlim=(-REACH - 0.1, REACH + 0.1), ylim=(len(places) - 0.5, -0.5))
+    axes.set_xticks([-AXIS_LIMIT, -1, 0, 1, AXIS_LIMIT], ["far lower", "0.5%", "median", "99.5%", "far higher"], size=8)
+    axes.set(xlim=(-AXIS_LIMIT - 0.1, AXIS_LIMIT + 0.1), ylim=(len(places) - 0.5, -0.5))
     numbers = axes.secondary_yaxis("right")
     numbers.set_yticks(
         places, [f"{v:.3g}  ({a:.3g} to {b:.3g})" for v, a, b in zip(values, low, high, strict=True)], size=8

@@ -1,4 +1,4 @@
-"""A new bundle whose idea of normal comes from logged rows. The network and the detectors stay as they are."""
+"""Calibrates a bundle again on logged rows. The network and the detectors stay as they are."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -24,45 +24,52 @@ from lpath_stream.scoring.scorer import MAX_SCORE, CalibrationRows, Scorer, Sour
 
 log = get_logger(__name__)
 
-MOST_ROWS, MOST_ROWS_A_SOURCE, MOST_SOURCES = 20_000, 5_000, 1_000
+MOST_ROWS, MOST_ROWS_PER_SOURCE, MOST_SOURCES = 20_000, 5_000, 1_000
 LEAST_ROWS = 20
 SUSPICIOUS_SHARE = 0.2
 
 
-class _Sample:
-    """A fair sample of the rows that it is given: those that drew the lowest lots."""
+class _Reservoir:
+    """Keeps a uniform random sample of the rows that it is given: those with the lowest random keys."""
 
     def __init__(self, size: int, width: int) -> None:
-        self._size, self._lots, self.rows = size, np.empty(0), np.empty((0, width), np.float32)
+        self._size, self._random_keys, self.rows = size, np.empty(0), np.empty((0, width), np.float32)
 
     def add(self, rows: NDArray[np.float32], rng: np.random.Generator) -> None:
-        lots = np.append(self._lots, rng.random(len(rows)))
-        kept = np.argsort(lots, kind="stable")[: self._size]
-        self._lots, self.rows = lots[kept], np.vstack([self.rows, rows])[kept]
+        keys = np.append(self._random_keys, rng.random(len(rows)))
+        kept = np.argsort(keys, kind="stable")[: self._size]
+        self._random_keys, self.rows = keys[kept], np.vstack([self.rows, rows])[kept]
 
 
 def recalibrated(
     parent: Bundle, entries: Log, selection: Selection, real: set[str], rate: float | None, per_source: bool
 ) -> Bundle:
-    """Images whose hash is in `real` are left out. Fine ones stay: with the rest, they are what the stream is."""
+    """Returns a bundle for which the selected rows are normal.
+
+    Images whose hash is in `real` are left out. Those labelled fine stay, since they are part of the normal stream.
+    """
     parent.check_recalibration()
     rate = parent.false_alarm_rate if rate is None else rate
     scorer, needed = parent.scorer, max(LEAST_ROWS, images_needed(rate))
     width, rng = len(scorer.statistics), np.random.default_rng(0)
-    pooled, samples = _Sample(max(MOST_ROWS, 10 * needed), width), dict[str, _Sample]()
+    pooled, samples = _Reservoir(max(MOST_ROWS, 10 * needed), width), dict[str, _Reservoir]()
     counts, times = Counter[str](), list[int]()
-    for rows in _vouched_rows(entries, selection, parent.lineage, real, counts):
+    for rows in _normal_rows(entries, selection, parent.lineage, real, counts):
         pooled.add(statistics_of(rows, scorer.statistics), rng)
-        known = (found := integers(rows, "timestamp"))[found >= 0]
-        times += [int(known.min()), int(known.max())] if len(known) else []
-        if per_source and len(samples.keys() | set(rows["source"].drop_null().unique().to_pylist())) > MOST_SOURCES:
+        timestamps = integers(rows, "timestamp")
+        known = timestamps[timestamps >= 0]
+        if len(known):
+            times += [int(known.min()), int(known.max())]
+        if not per_source:
+            continue
+        if len(samples.keys() | set(rows["source"].drop_null().unique().to_pylist())) > MOST_SOURCES:
             raise UsageError(f"The log has over {MOST_SOURCES:,} sources. Leave out --per-source.")
-        for (source,), part in grouped(rows, ["source"]) if per_source else ():
+        for (source,), part in grouped(rows, ["source"]):
             if source is not None:
-                sample = samples.setdefault(source, _Sample(max(MOST_ROWS_A_SOURCE, 2 * needed), width))
+                sample = samples.setdefault(source, _Reservoir(max(MOST_ROWS_PER_SOURCE, 2 * needed), width))
                 sample.add(statistics_of(part, scorer.statistics), rng)
     if len(usable := _usable(scorer, pooled.rows)) < needed:
-        others = f" {counts['other']:,} rows of other models can't be used with this bundle." * bool(counts["other"])
+        others = f" {counts['other']:,} rows of other models can't be used with this bundle." if counts["other"] else ""
         raise UsageError(
             f"A false-alarm rate of {rate:g} needs {needed:,} distinct rows that are not blank, and this stretch has "
             f"{len(usable):,}. Choose a longer stretch or a higher rate.{others}"
@@ -73,10 +80,8 @@ def recalibrated(
         log.info("Left out the images that are labelled real", rows=counts["real"])
     if (share := counts["flagged"] / counts["own"]) > SUSPICIOUS_SHARE:
         log.warning(f"{share:.0%} of these rows were flagged. Images like them will now count as normal.")
-    kept, baseline = (
-        CalibrationRows(usable, np.array(scorer.view_scores(usable))),
-        Baseline.fit(usable, scorer.statistics),
-    )
+    kept = CalibrationRows(usable, np.array(scorer.view_scores(usable)))
+    baseline = Baseline.fit(usable, scorer.statistics)
     scorer = calibrated(replace(scorer, calibration=Calibration(np.empty(0)), calibration_rows=kept, baseline=baseline))
     by_source = _by_source(scorer, samples, needed) if per_source else {}
     first, last = (time_text(pick(times, default=None)) for pick in (min, max))
@@ -88,7 +93,7 @@ def recalibrated(
     )
 
 
-def _vouched_rows(
+def _normal_rows(
     entries: Log, selection: Selection, lineage: list[str], real: set[str], counts: Counter[str]
 ) -> Iterator[pa.Table]:
     real_hashes = pa.array(real, pa.string())
@@ -104,7 +109,7 @@ def _vouched_rows(
             yield rows
 
 
-def _by_source(scorer: Scorer, samples: dict[str, _Sample], needed: int) -> dict[str, SourceNorm]:
+def _by_source(scorer: Scorer, samples: dict[str, _Reservoir], needed: int) -> dict[str, SourceNorm]:
     norms = {source: _norm(scorer, samples[source].rows, needed) for source in sorted(samples)}
     if not any(norms.values()):
         raise UsageError(
@@ -126,6 +131,6 @@ def _norm(scorer: Scorer, rows: NDArray[np.float32], needed: int) -> SourceNorm 
 
 
 def _usable(scorer: Scorer, rows: NDArray[np.float32]) -> NDArray[np.float32]:
-    """A frozen feed's image counts once, and a blank frame never."""
+    """Drops repeated images, such as a frozen feed's, and blank frames."""
     distinct = rows[np.unique(rows[:, scorer.level_columns], axis=0, return_index=True)[1]]
     return distinct[scorer.scores(distinct) < MAX_SCORE]

@@ -45,7 +45,7 @@ LISTED = ("id", "key", "source", "model_id", "score", "p_value", "is_ood", "caus
 
 
 def read_log(log_dir: Place | None = None, data_set: DataSet = FEATURES, **keywords: Unpack[LogKeywords]) -> pa.Table:
-    """The feature rows, "dead-letters", "incidents" or "evidence" as one table. It takes `replay`'s filters."""
+    """Returns the feature rows, "dead-letters", "incidents" or "evidence" as one table. It takes `replay`'s filters."""
     settings = with_defaults("read_log", LOG, keywords)
     if data_set not in SCHEMAS:
         raise UsageError(f"The data set must be {Choice(SCHEMAS)}, not {data_set!r}.")
@@ -56,7 +56,7 @@ def read_log(log_dir: Place | None = None, data_set: DataSet = FEATURES, **keywo
 
 
 def read_labels(log_dir: Place | None = None, **keywords: Unpack[LogPlaceKeywords]) -> list[Label]:
-    """The label that each image has now: of those in `review`, the ones that were not taken back."""
+    """Returns each image's current label from `review`. Labels that were taken back are left out."""
     reader = open_log(log_dir, with_defaults("read_labels", LOG_PLACE, keywords))
     return [label for label in reader.read_labels() if label.label]
 
@@ -67,9 +67,9 @@ def replay(
     on_alert: Callable[[dict[str, Any]], None] | None = None,
     **keywords: Unpack[ReplayKeywords],
 ) -> Findings:
-    """Checks each verdict, each incident, and each record once. `bundle` may be a folder of bundles."""
+    """Checks each verdict and incident, and that each record is logged once. `bundle` may be a folder of bundles."""
 
-    def tell_alerts(part: Part, alerts: NDArray[np.bool_] | None) -> None:
+    def emit_alerts(part: Part, alerts: NDArray[np.bool_] | None) -> None:
         if on_alert and alerts is not None:
             rows = part.rows.filter(alerts)
             listed = rows.select([name for name in LISTED if name in rows.column_names]).to_pylist()
@@ -79,11 +79,11 @@ def replay(
 
     settings = with_defaults("replay", REPLAY, keywords)
     keys, log = _keys(settings), open_log(log_dir, settings).read()
-    return verify(load_detectors(bundle), log, settings.false_alarm_rate, _selection(settings), tell_alerts, keys)
+    return verify(load_detectors(bundle), log, settings.false_alarm_rate, _selection(settings), emit_alerts, keys)
 
 
 def recalibrate(bundle: AnyBundle, log_dir: Place | None = None, **keywords: Unpack[RecalibrateKeywords]) -> Bundle:
-    """A new bundle, for which this stretch of the log is normal. `save` it, or run it with `Monitor`."""
+    """Returns a new bundle, for which this stretch of the log is normal. `save` it, or run it with `Monitor`."""
     settings = with_defaults("recalibrate", RECALIBRATE, keywords)
     parent, reader = as_bundle(bundle), open_log(log_dir, settings)
     real = {label.image_sha256 for label in reader.read_labels() if label.label == "real"}

@@ -1,1 +1,1 @@
-"""Arguments and printing, and no logic: each command calls the Python API."""
+"""The command line. It parses arguments and prints results, and each command calls the Python API."""

@@ -2,10 +2,15 @@
 
 from typing import Any
 
-from lpath_stream.cli.advice import CAUGHT_FROM, advice_for
 from lpath_stream.common.wording import count, percent, plain
 
-BLIND_BELOW = 0.2
+CAUGHT_FROM, BLIND_BELOW = 0.8, 0.2
+ONE_THING_LIKENESS = 0.7  # sets of photos have about 0.2, and those of one kind of part 0.8 or more
+PIPELINE_FAULTS = ("blur", "noise", "compression", "dark")
+FIXED_CAMERA = (
+    "These images look like a fixed camera's. To watch the camera itself through day and night, "
+    "--profile camera would serve better."
+)
 
 
 def bundle_summary(bundle: dict[str, Any]) -> str:
@@ -30,6 +35,26 @@ def refit_summary(bundle: dict[str, Any]) -> str:
             lines.append(f"{'  marked ' + label:<24}{before:>16}{after:>16}   {aim}")
     lines.append("The new figures are of images held out, a fifth at a time. For what else it flags, use `evaluate`.")
     return "\n".join(map(plain, lines))
+
+
+def advice_for(bundle: dict[str, Any]) -> list[str]:
+    """Suggests the profiles that would suit a bundle's images better."""
+    faults, views = bundle["fit"]["faults"], {view["name"] for view in bundle["views"]}
+    missed = [name for name, trial in faults.items() if trial["caught"] < CAUGHT_FROM * trial["tried"]]
+    advice = [FIXED_CAMERA] if bundle["fit"].get("is_fixed_camera") else []
+    if bundle["blind_spot"]:
+        advice.append(bundle["blind_spot"])
+    if len(views) == 1 and (names := [name for name in PIPELINE_FAULTS if name in missed]):
+        advice.append(f"This bundle misses {', '.join(names)}. --profile default has views for such faults.")
+    # Only in large images can a defect be small.
+    shows_one_thing = bundle["fit"].get("likeness", 0) > ONE_THING_LIKENESS
+    if "scratch" in missed and shows_one_thing and bundle["recipe"]["tiles"]:
+        advice.append(
+            f"This bundle caught {faults['scratch']['caught']} of {faults['scratch']['tried']} scratches. "
+            "Its images all look like one kind of part or surface. "
+            "To find small defects in those, --profile inspection would serve better."
+        )
+    return advice
 
 
 def _facts(bundle: dict[str, Any]) -> dict[str, str]:
@@ -61,7 +86,8 @@ def _facts(bundle: dict[str, Any]) -> dict[str, str]:
 
 
 def _cross_fitted(bundle: dict[str, Any]) -> dict[str, str]:
-    if not (counts := (fit := bundle["fit"]).get("cross_fitted")):
+    fit = bundle["fit"]
+    if not (counts := fit.get("cross_fitted")):
         return {}
     (low, high), images, suspects = bundle["true_rate_range"], fit["images"], len(counts["suspects"])
     used = max(counts["fitted"], counts["calibrated"]) + suspects
@@ -152,7 +178,10 @@ def _suspects(fit: dict[str, Any]) -> list[str]:
 
 
 def _misfits(bundle: dict[str, Any]) -> list[str]:
-    """The oddest normal images set the threshold, so removing them would void the range that was stated."""
+    """Lists the fitted images with the highest scores.
+
+    It warns against removing them, since the oddest normal images set the threshold that the stated range relies on.
+    """
     misfits, calibrated = bundle["fit"]["misfits"], bundle["calibration_images"]
     without = bundle["false_alarm_rate"] + len(misfits) / (calibrated + 1)
     return [

@@ -44,11 +44,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return READER_LEFT
     except (LPathError, OSError) as error:
-        message = (
-            f"{error}. Check the path, its permissions and the free space."
-            if isinstance(error, OSError)
-            else str(error)
-        )
+        message = str(error)
+        if isinstance(error, OSError):
+            message += ". Check the path, its permissions and the free space."
         if as_json:
             log.error(message)
         else:

@@ -1,4 +1,4 @@
-"""Results in words. Text that came from outside is escaped, so that it can't steer a terminal."""
+"""Prints results as text or JSON. Untrusted text is escaped, so that it can't control a terminal."""
 
 import json
 from collections.abc import Callable
@@ -9,6 +9,13 @@ from lpath_stream.common.wording import count, percent, plain
 
 def print_json(value: Any) -> None:
     print(json.dumps(value, allow_nan=False))
+
+
+def print_either(fields: Any, text: object, as_json: bool) -> None:
+    if as_json:
+        print_json(fields)
+    else:
+        print(text)
 
 
 def print_result(result: dict[str, Any], in_words: Callable[[dict[str, Any]], str], as_json: bool) -> None:

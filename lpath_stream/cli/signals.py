@@ -8,7 +8,7 @@ STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
 def stop_on_signal() -> threading.Event:
-    """The first signal sets the event. A second one ends the process at once."""
+    """Returns an event that the first signal sets. A second signal ends the process at once."""
     stop = threading.Event()
 
     def handle(number: int, frame: FrameType | None) -> None:

@@ -1,1 +1,1 @@
-"""Small helpers that every package may import. They know nothing of images or Kafka."""
+"""Small modules that every package may import: logging, wording, fault names, files, HTTP and the machine's limits."""

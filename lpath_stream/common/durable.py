@@ -14,7 +14,7 @@ def write_durably(path: Path, content: bytes) -> None:
 
 
 def sync_folder(folder: Path) -> None:
-    """Make the folder's new and renamed entries durable. Windows has no such call."""
+    """Makes the folder's new and renamed entries durable. Windows has no such call."""
     if os.name == "posix":
         descriptor = os.open(folder, os.O_RDONLY)
         try:
@@ -24,6 +24,6 @@ def sync_folder(folder: Path) -> None:
 
 
 def check_file_destination(path: Path) -> None:
-    """Before the work that would be lost."""
+    """Raises if the file has nowhere to go. Call it before the work whose result would be lost."""
     if path.is_dir() or not path.absolute().parent.is_dir():
         raise UsageError(f"Can't write the file {str(path)!r}. Give --out a file name in a folder that exists.")

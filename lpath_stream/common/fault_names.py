@@ -31,10 +31,13 @@ COLOUR_FAULTS = ("swapped-channels", "dead-channel")
 
 
 def only_names_a_fault(statistic: str) -> bool:
-    """Any change moves the odds of many faults, so they would mislead where statistics are shown."""
+    """Tells whether a statistic serves only to name a fault.
+
+    Any change moves the odds of many faults, so such statistics would mislead in a chart.
+    """
     return statistic == MISFIT or statistic.startswith(tuple(f"{total}_" for total in CLASSIFIERS.values()))
 
 
 def odds_column(classifier: str, fault: str) -> str:
-    """Such as `fault_odds_dead_channel`, for the classifier whose odds of any fault are `fault_odds`."""
+    """Names the column of one fault's log odds, such as `fault_odds_dead_channel`."""
     return f"{classifier}_{fault.replace('-', '_')}"

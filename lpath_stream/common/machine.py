@@ -16,7 +16,10 @@ PIPE_BYTES, STACK_BYTES = 2**20, 2**19
 
 
 def usable_cores(root: Path = Path("/")) -> int:
-    """A container sees all of its host's cores, and threads past its quota only get it throttled."""
+    """Counts the cores within the process's affinity and CPU quota.
+
+    A container sees all of its host's cores, and threads past its quota only get it throttled.
+    """
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     groups, cgroup = root / "sys/fs/cgroup", Path()
     with suppress(OSError):
@@ -25,20 +28,23 @@ def usable_cores(root: Path = Path("/")) -> int:
     for files in [*limits, [groups / "cpu/cpu.cfs_quota_us", groups / "cpu/cpu.cfs_period_us"]]:
         with suppress(OSError, ValueError):  # no such file, or "max"
             quota, period = (int(word) for file in files for word in file.read_text().split())
-            cores = min(cores, math.ceil(quota / period)) if quota > 0 else cores
+            if quota > 0:
+                cores = min(cores, math.ceil(quota / period))
     return cores
 
 
 def usable_memory(root: Path = Path("/")) -> int | None:
-    """In bytes: the lowest limit of the process's container or unit, or else the machine's. None off Linux."""
+    """Returns the lowest memory limit in bytes of the process's cgroups and the machine, or None if not on Linux."""
     try:
         lines = (root / "proc/self/cgroup").read_text().splitlines()
     except OSError:
         return None
     limits = [os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE]
     for _, controller, path in (line.split(":", 2) for line in lines):
+        if controller not in ("", "memory"):
+            continue
         name = "memory.limit_in_bytes" if controller else "memory.max"
-        for folder in (Path(path), *Path(path).parents) if controller in ("", "memory") else ():
+        for folder in (Path(path), *Path(path).parents):
             with suppress(OSError, ValueError):  # no such file, or "max"
                 limits.append(int((root / "sys/fs/cgroup" / controller / folder.relative_to("/") / name).read_text()))
     return min(limits)
@@ -52,7 +58,7 @@ def resident_bytes(process: int | None = None) -> int:
 
 
 def limit_memory(count: int) -> None:
-    """Past `count` bytes, an allocation by any library fails before a page of it is touched. Linux only."""
+    """Makes any allocation past `count` bytes fail before a page of it is touched. It works only on Linux."""
     import resource
 
     hard = resource.getrlimit(resource.RLIMIT_DATA)[1]
@@ -60,7 +66,7 @@ def limit_memory(count: int) -> None:
 
 
 def use_small_stacks() -> None:
-    """Each thread's whole stack counts towards `limit_memory`, and by default that is 8 MiB."""
+    """Shrinks new threads' stacks from 8 MiB, since each whole stack counts towards `limit_memory`."""
     if platform.libc_ver()[0] == "glibc":
         library, attributes = ctypes.CDLL(None), ctypes.create_string_buffer(128)
         library.pthread_attr_init(attributes)
@@ -69,7 +75,7 @@ def use_small_stacks() -> None:
 
 
 def nvidia_driver(root: Path = Path("/")) -> int | None:
-    """Its major version, where one is loaded."""
+    """Returns the major version of the loaded NVIDIA driver, if there is one."""
     with suppress(OSError):
         if found := re.search(r"\s(\d{3,})\.\d+", (root / "proc/driver/nvidia/version").read_text()):
             return int(found[1])
@@ -81,7 +87,10 @@ def now_ms() -> int:
 
 
 def keep_freed_memory() -> None:
-    """glibc returns each large array to the kernel, and faulting it in again takes a fifth of a batch's time."""
+    """Makes glibc reuse freed memory.
+
+    By default it returns each large array to the kernel, and faulting that in again takes a fifth of a batch's time.
+    """
     if platform.libc_ver()[0] == "glibc":
         library = ctypes.CDLL(None)
         library.mallopt(M_MMAP_THRESHOLD, 32 * 2**20)
@@ -90,7 +99,7 @@ def keep_freed_memory() -> None:
 
 
 def widen_pipe(descriptor: int) -> None:
-    """Through Linux's default of 64 KiB, a batch takes hundreds of switches between the two processes."""
+    """Enlarges a pipe's buffer. With Linux's default of 64 KiB, a batch takes hundreds of context switches."""
     if sys.platform == "linux":
         import fcntl
 

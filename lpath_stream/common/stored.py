@@ -1,4 +1,4 @@
-"""The names under which fields are stored or sent, apart from their names in the code."""
+"""The names under which fields are stored or sent, which are independent of their names in the code."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import fields
@@ -19,7 +19,8 @@ def stored_as(names: str, *, optional: str = "", **renamed: str) -> Callable[[ty
     def declare(kind: Any) -> Any:
         if sorted(layout.values()) != sorted(field.name for field in fields(kind)):
             raise TypeError(f"The fields of {kind.__name__} are not those that its stored format names.")
-        kind._stored_as, kind._unless = layout, {name: getattr(kind, layout[name]) for name in optional.split()}
+        kind._stored_as = layout
+        kind._optional_defaults = {name: getattr(kind, layout[name]) for name in optional.split()}
         return kind
 
     return declare
@@ -27,7 +28,8 @@ def stored_as(names: str, *, optional: str = "", **renamed: str) -> Callable[[ty
 
 def to_stored(value: Any) -> dict[str, Any]:
     found = {name: getattr(value, field) for name, field in value._stored_as.items()}
-    found = {name: part for name, part in found.items() if name not in value._unless or part != value._unless[name]}
+    defaults = value._optional_defaults
+    found = {name: part for name, part in found.items() if name not in defaults or part != defaults[name]}
     return {name: to_stored(part) if hasattr(part, "_stored_as") else part for name, part in found.items()}
 
 
@@ -39,8 +41,10 @@ def from_stored(kind: type[T], stored: Mapping[str, Any]) -> T:
 
 
 def under(prefix: str, stored: Mapping[str, T]) -> dict[str, T]:
+    """Puts a prefix and a dot before each name."""
     return {f"{prefix}.{name}": value for name, value in stored.items()}
 
 
 def part_of(stored: Mapping[str, T], prefix: str) -> dict[str, T]:
+    """Returns the entries that `under` gave this prefix, without it."""
     return {name.removeprefix(f"{prefix}."): value for name, value in stored.items() if name.startswith(f"{prefix}.")}

@@ -34,14 +34,14 @@ def is_temporary(status: int) -> bool:
 
 
 class _NoRedirects(urllib.request.HTTPRedirectHandler):
-    """A redirect would take the credentials to another host, and turn a POST into a GET."""
+    """Refuses redirects, which would take the credentials to another host and turn a POST into a GET."""
 
     def redirect_request(self, *arguments: object, **keywords: object) -> None:
         return None
 
 
 def request(server: str, url: str, headers: dict[str, str] | None = None, body: bytes | None = None) -> bytes:
-    """A GET, or with a `body` a POST. `server` is what errors call it."""
+    """Sends a GET, or a POST if there is a `body`, and returns the answer. Errors call the server `server`."""
     name = f"The {server} at {urlsplit(url).netloc}"
     opener = urllib.request.build_opener(_NoRedirects)
     try:

@@ -1,8 +1,8 @@
-"""Numbers and foreign text in words for people."""
+"""Formats numbers and untrusted text for people to read."""
 
 
 def plain(value: object) -> str:
-    """Escaped, so that it can't steer a terminal."""
+    """Escapes unprintable characters, so that the text can't control a terminal."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(value))
 
 
@@ -15,7 +15,7 @@ def count(number: int, noun: str, plural: str | None = None) -> str:
 
 
 def duration(seconds: float) -> str:
-    """In the largest unit of which it is two or more."""
+    """Formats a duration in the largest unit of which it has two or more."""
     units = {"day": 86_400, "hour": 3600, "minute": 60}
     name, size = next((unit for unit in units.items() if seconds >= 2 * unit[1]), ("second", 1))
     return count(round(seconds / size), name)

@@ -16,7 +16,7 @@ from kafka.net.sasl.oauth import AbstractTokenProvider
 
 from lpath_stream.common import web
 from lpath_stream.errors import LPathError, UsageError
-from lpath_stream.settings.text_files import read_secret
+from lpath_stream.settings.options import read_secret
 
 RENEW_AT = 0.75  # of a token's life
 

@@ -12,7 +12,7 @@ MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "AWS_MSK
 
 
 def extensions(value: Any) -> tuple[str, ...]:
-    """As RFC 7628 allows them."""
+    """Parses SASL extensions, in the form that RFC 7628 allows."""
     pairs = kind.names(value)
     if not all(re.fullmatch(r"(?!auth=)[A-Za-z]+=[ -~]+", pair) for pair in pairs):
         raise ValueError("pairs such as logicalCluster=lkc-1,identityPoolId=pool-1")

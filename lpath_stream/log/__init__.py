@@ -1,1 +1,1 @@
-"""What the worker writes: feature rows, alerts, incidents and dead letters, with their topics and schemas."""
+"""The log that the worker writes: its topics, messages, schemas and seals, its archive, and the one reader of both."""

@@ -1,4 +1,4 @@
-"""Arrow's columns as NumPy wants them."""
+"""Converts Arrow columns to NumPy arrays, and groups rows."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -12,12 +12,12 @@ from lpath_stream.errors import UsageError
 
 
 def floats(rows: pa.Table, name: str, dtype: type = np.float64) -> NDArray[Any]:
-    """A null becomes NaN, which agrees with nothing."""
+    """Returns a column as floats. A null becomes NaN, which equals nothing."""
     return np.asarray(rows[name].cast(pa.from_numpy_dtype(dtype), safe=False).to_numpy())
 
 
 def integers(rows: pa.Table, name: str, null: int = -1) -> NDArray[np.int64]:
-    """A null becomes -1, and a timestamp its milliseconds."""
+    """Returns a column as integers. A timestamp becomes its milliseconds."""
     column = rows[name]
     if pa.types.is_timestamp(column.type):
         column = column.cast(pa.timestamp("ms", column.type.tz), safe=False)
@@ -43,7 +43,7 @@ def sources_of(rows: pa.Table) -> list[str | None]:
 
 
 def grouped(rows: pa.Table, names: Sequence[str]) -> Iterator[tuple[tuple[Any, ...], pa.Table]]:
-    """The rows of each combination of values in these columns, in their own order."""
+    """Yields each combination of values in these columns, with its rows in their original order."""
     if not names:
         yield (), rows
         return

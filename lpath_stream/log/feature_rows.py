@@ -17,7 +17,7 @@ class FeatureRows:
     origins: list[Origin]
     statistics: list[str]
     rows: NDArray[np.float32]
-    columns: dict[str, list[Any]]  # the others that `schema` names, with values as they are stored
+    columns: dict[str, list[Any]]  # the remaining columns of the schema, with their stored values
 
     def __len__(self) -> int:
         return len(self.origins)
@@ -28,7 +28,7 @@ class FeatureRows:
 
     @classmethod
     def joined(cls, parts: list[Self]) -> Self:
-        """A column that a part lacks is null in its rows."""
+        """Concatenates rows. A column that a part lacks is null in that part's rows."""
         names = dict.fromkeys(name for part in parts for name in part.columns)
         return replace(
             parts[0],

@@ -1,4 +1,4 @@
-"""What people said of flagged images. A message of `T.labels` and a file in an archive's `labels/` are the same."""
+"""People's labels of flagged images. A message of `T.labels` and a file in `labels/` have the same format."""
 
 import hashlib
 import json
@@ -12,12 +12,12 @@ from lpath_stream.log.schema import SCHEMA_VERSION
 from lpath_stream.log.segments import SegmentError
 
 LABELS = "labels"  # their folder in an archive
-IMAGES_A_MESSAGE = 2000  # under 1 MB with the longest topic name
+IMAGES_PER_MESSAGE = 2000  # under 1 MB with the longest topic name
 Judgement: TypeAlias = Literal["fine", "real"] | None  # None takes an earlier label back
 
 
 class ImageKey(NamedTuple):
-    """With the hash, since a topic that is created again reuses ids."""
+    """Identifies an image. It includes the hash, since a recreated topic reuses record ids."""
 
     id: str
     image_sha256: str
@@ -25,7 +25,7 @@ class ImageKey(NamedTuple):
 
 @dataclass(frozen=True)
 class Label:
-    """An image was "fine", and so a false alarm; or its alert was "real"."""
+    """Says that an image was "fine", and so a false alarm, or that its alert was "real"."""
 
     id: str  # of the input record: topic/partition/offset
     image_sha256: str
@@ -40,8 +40,10 @@ class Label:
 
 def encode_labels(images: list[ImageKey], label: Judgement, by: str, at: datetime) -> Iterator[bytes]:
     common = {"schema_version": SCHEMA_VERSION, "label": label, "labelled_by": by, "labelled_at": at.isoformat()}
-    for start in range(0, len(images), IMAGES_A_MESSAGE):
-        yield to_json(common | {"images": [key._asdict() for key in images[start : start + IMAGES_A_MESSAGE]]}).encode()
+    for start in range(0, len(images), IMAGES_PER_MESSAGE):
+        yield to_json(
+            common | {"images": [key._asdict() for key in images[start : start + IMAGES_PER_MESSAGE]]}
+        ).encode()
 
 
 def decode_labels(content: bytes) -> list[Label]:
@@ -53,14 +55,14 @@ def decode_labels(content: bytes) -> list[Label]:
             raise ValueError("the label must be fine, real or null, and the time must name its zone")
         return [Label(str(image["id"]), str(image["image_sha256"]), label, by, at) for image in message["images"]]
     except (ValueError, KeyError, TypeError, RecursionError) as error:
-        raise SegmentError(f"it is no message of labels ({error!r})") from error
+        raise SegmentError(f"it is not a message of labels ({error!r})") from error
 
 
 def file_for(content: bytes) -> str:
-    """Named by its content, so that storing it twice does no harm."""
+    """Names a message's file after its content, so that storing it twice does no harm."""
     return f"{LABELS}/{hashlib.sha256(content).hexdigest()[:24]}.json"
 
 
 def newest(labels: Iterable[Label]) -> list[Label]:
-    """Each image's last one."""
+    """Returns each image's latest label."""
     return list({label.image: label for label in sorted(labels, key=lambda label: label.labelled_at)}.values())

@@ -21,7 +21,7 @@ class Author:
 
 
 class StreamId(NamedTuple):
-    """One partition of an input topic. A topic that is created again has a new id."""
+    """Identifies one partition of an input topic. A recreated topic has a new id."""
 
     topic: str
     topic_id: str | None
@@ -33,7 +33,7 @@ class StreamId(NamedTuple):
 
 
 class Origin(NamedTuple):
-    """The input record that an output is about. Its fields are stored as `ORIGIN_FIELDS`, in this order."""
+    """Describes the input record that an output is about. Its fields are stored as `ORIGIN_FIELDS`, in this order."""
 
     topic: str
     topic_id: str | None
@@ -51,14 +51,16 @@ class Origin(NamedTuple):
         return f"{self.topic}/{self.partition}/{self.offset}"
 
     def shortened(self) -> "Origin":
-        """With the longest of its key and headers cut to half. Equal to itself when there is nothing left to cut."""
+        """Cuts the key and the headers to half the length of the longest.
+
+        It returns itself if nothing is left to cut.
+        """
         half = max(len(value or b"") for value in (self.key, *self.headers.values())) // 2
-        key, headers = self.key and self.key[:half], {name: v and v[:half] for name, v in self.headers.items()}
-        return (
-            self
-            if (key, headers) == (self.key, self.headers)
-            else self._replace(key=key, headers=headers, truncated=True)
-        )
+        key = self.key and self.key[:half]
+        headers = {name: value and value[:half] for name, value in self.headers.items()}
+        if (key, headers) == (self.key, self.headers):
+            return self
+        return self._replace(key=key, headers=headers, truncated=True)
 
 
 def json_message(author: Author, origin: Origin, fields: dict[str, Any]) -> bytes:
@@ -82,7 +84,7 @@ def to_milliseconds(moment: datetime) -> int:
 
 
 def from_json(message: bytes) -> dict[str, Any]:
-    """Back to the fields as Parquet holds them."""
+    """Parses a JSON message into the values that its Parquet row holds."""
     fields: dict[str, Any] = json.loads(message)
     check_version(fields["schema_version"])
     if fields["timestamp"] is not None:

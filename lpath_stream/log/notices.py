@@ -15,6 +15,8 @@ from lpath_stream.scoring.reasons import Reason
 
 @dataclass(frozen=True)
 class Notice:
+    """Holds the fields that alerts and incidents share."""
+
     id: str  # of the input record: topic/partition/offset
     timestamp: datetime | None
     key: bytes | None
@@ -58,7 +60,7 @@ class Incident(Notice):
 
 
 def parse_notice(content: bytes | None) -> Alert | Incident | None:
-    """None for what is neither."""
+    """Parses an alert or an incident, and returns None for any other message."""
     try:
         message = json.loads(content or b"", parse_constant=lambda name: None)
         check_version(message.get("schema_version"))

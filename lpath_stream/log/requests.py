@@ -12,6 +12,8 @@ from lpath_stream.log.schema import SCHEMA_VERSION
 @stored_as("source topic_id end_offsets requested_at")
 @dataclass(frozen=True)
 class AcceptRequest:
+    """Asks the workers to accept a camera's current view as normal."""
+
     source: str | None
     topic_id: str | None  # of the input
     end_offsets: list[int]  # by partition: it takes effect after the records that had been sent by then
@@ -22,7 +24,7 @@ class AcceptRequest:
 
     @classmethod
     def decode(cls, content: bytes | None) -> Self | None:
-        """None for anything else."""
+        """Parses a request, and returns None for any other message."""
         try:
             stored = json.loads(content or b"")["accept"]
             source, ends, when = stored["source"], list(map(int, stored["end_offsets"])), int(stored["requested_at"])

@@ -1,4 +1,4 @@
-"""A hash of each row's values. It stays the same when a tool rewrites the files with other types or columns' order."""
+"""Hashes each row's values. A hash survives a tool's rewriting the files with other types or another column order."""
 
 import hashlib
 from typing import Any
@@ -14,7 +14,7 @@ NOTHING = pa.scalar(b"", BYTES)
 
 
 def row_digests(rows: pa.Table) -> list[bytes]:
-    """Of rows of one model. A null counts as a column that is not there."""
+    """Hashes each row of a table, whose rows must be of one model. A null counts as an absent column."""
     columns = {
         name: column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
         for name, column in zip(rows.column_names, rows.columns, strict=True)
@@ -41,7 +41,7 @@ def _record(fields: dict[str, pa.Array]) -> pa.Array:
 
 
 def _encoded(values: pa.Array) -> tuple[bytes, list[pa.Array]]:
-    """A letter for the kind of value, and the pieces of its bytes, from which its end can be told."""
+    """Returns a letter for the values' type, and the pieces of a self-delimiting encoding of each value."""
     kind = values.type
     if pa.types.is_dictionary(kind):
         return _encoded(values.dictionary_decode())

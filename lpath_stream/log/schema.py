@@ -11,10 +11,11 @@ FEATURES: Final = "features"
 DEAD_LETTERS: Final = "dead-letters"
 INCIDENTS: Final = "incidents"
 EVIDENCE: Final = "evidence"
-# What replay verifies. Evidence is apart, so that it can be deleted.
+# What replay verifies. Evidence is kept separately, so that it can be deleted.
 DATA_SETS: tuple[DataSet, ...] = (FEATURES, DEAD_LETTERS, INCIDENTS)
 PREVIEWS = ("thumbnail", "heat_map")
-BULKY_COLUMNS = ("headers", "reasons", "region", "embedding", "seal", *PREVIEWS)  # and of no use in learning from a log
+# These are large, and learning from a log needs none of them.
+BULKY_COLUMNS = ("headers", "reasons", "region", "embedding", "seal", *PREVIEWS)
 
 COMMON = [
     ("schema_version", pa.int32()),
@@ -45,13 +46,13 @@ def _texts(*names: str) -> list[tuple[str, pa.DataType]]:
 
 ARRIVAL = [("address", pa.string()), ("unscored_images", pa.int32())]
 SEAL = ("seal", pa.binary())
-# Not every bundle, message or release gives them. Files that lack them are whole.
+# Not every bundle, message or release writes these, so a file may lack them.
 OPTIONAL_COLUMNS: dict[DataSet, pa.Schema] = {
     FEATURES: pa.schema(
         [
             ("is_learning", pa.bool_()),
             ("bundle_score", pa.float64()),
-            ("look", pa.binary()),
+            ("look", pa.binary()),  # the frame descriptor
             ("region", REGION),
             ("cause", pa.string()),
             ("embedding", pa.binary()),

@@ -25,6 +25,8 @@ VOUCHES = 4  # the same process made the link before with the same key, so this 
 
 
 class Seal(NamedTuple):
+    """Holds one link's digest, its place in the chain, and any signature."""
+
     at: int  # the first offset of the batch, by which links are put in order
     digest: bytes
     flags: int
@@ -41,7 +43,8 @@ class Seal(NamedTuple):
         if len(content) <= FIELDS.size:
             return None
         fields = FIELDS.unpack_from(content)
-        end = len(content) - SIGNATURE_BYTES * (fields[2] & SIGNED)
+        flags = fields[2]
+        end = len(content) - SIGNATURE_BYTES if flags & SIGNED else len(content)
         return cls._make((*fields, content[FIELDS.size : end], content[end:])) if end > FIELDS.size else None
 
     @property
@@ -53,7 +56,7 @@ class Seal(NamedTuple):
 
 
 class ChainEnd(NamedTuple):
-    """What the next link must know of the last one."""
+    """Holds what the next link must know of the last one."""
 
     links: int = 0
     hash: bytes = bytes(DIGEST_BYTES)
@@ -65,7 +68,7 @@ class ChainEnd(NamedTuple):
 
     @classmethod
     def parse(cls, text: str | None) -> Self:
-        """What is no end starts a new chain."""
+        """Parses the result of `str`. Any other text starts a new chain."""
         with suppress(ValueError):
             links, digest, day, is_signed = (text or "").split(":")
             return cls(int(links), bytes.fromhex(digest), int(day), is_signed == "1")
@@ -73,18 +76,19 @@ class ChainEnd(NamedTuple):
 
 
 class Chain(NamedTuple):
-    """Sealing gives the longer chain, so that a try can be dropped."""
+    """Seals one partition's outputs. It is immutable, so that a failed attempt can be dropped."""
 
     stream: str
     key: SigningKey | None
     end: ChainEnd = ChainEnd()
     is_end_ours: bool = False
-    at: int = 0  # of the batch in hand
+    at: int = 0  # the first offset of the current batch
 
     def sealed_rows(self, rows: pa.Table, digests: list[bytes]) -> tuple[pa.Table, Self]:
-        chain, days, seals = self, days_of(rows), [b""] * len(rows)
+        """Adds the column `seal`, with one link for each day. It also returns the longer chain."""
+        chain, seals = self, [b""] * len(rows)
         by_day = defaultdict(list)
-        for index, day in enumerate(days):
+        for index, day in enumerate(days_of(rows)):
             by_day[day].append(index)
         for day, members in by_day.items():
             seal, chain = chain.linked(FEATURES, day, [digests[index] for index in members])
@@ -94,11 +98,25 @@ class Chain(NamedTuple):
         return rows.append_column("seal", pa.array(seals, pa.binary())), chain
 
     def linked(self, data_set: DataSet, day: int, digests: list[bytes]) -> tuple[bytes, Self]:
+        """Returns the next link's seal, and the chain that ends with it."""
         key, end, joined = self.key, self.end, b"".join(digests)
-        flags = FOLLOWS_SIGNED * end.is_signed | (SIGNED | VOUCHES * self.is_end_ours if key else 0)
-        digest, key_id = link_digest(end.links, data_set, joined), key.id if key else b""
-        seal = Seal(self.at, digest, flags, end.links, day, end.day, end.hash, key_id, joined[::DIGEST_BYTES], b"").body
-        seal += key.sign(_to_sign(self.stream, seal)) if key else b""
+        flags = FOLLOWS_SIGNED if end.is_signed else 0
+        if key:
+            flags |= (SIGNED | VOUCHES) if self.is_end_ours else SIGNED
+        seal = Seal(
+            at=self.at,
+            digest=link_digest(end.links, data_set, joined),
+            flags=flags,
+            number=end.links,
+            day=day,
+            previous_day=end.day,
+            previous=end.hash,
+            key_id=key.id if key else b"",
+            checks=joined[::DIGEST_BYTES],
+            signature=b"",
+        ).body
+        if key:
+            seal += key.sign(_to_sign(self.stream, seal))
         return seal, self._replace(end=ChainEnd(end.links + 1, hash_of(seal), day, key is not None), is_end_ours=True)
 
 

@@ -32,21 +32,20 @@ PLACE = ("topic", "partition", "offset")
 
 
 class SegmentError(LPathError):
-    """These bytes or rows are not the worker's."""
+    """A message or a file is not one that the worker writes."""
 
 
 class Segment(NamedTuple):
     content: bytes
-    chain: Chain  # with its links
+    chain: Chain  # including this segment's links
     is_shortened: bool = False
 
 
 def encode_segments(author: Author, parts: list[tuple[FeatureRows, Chain]], max_bytes: int) -> Iterator[Segment]:
     """Seals and encodes each partition's rows. A segment is over `max_bytes` only if its one row can't be shorter."""
-    table, start = (
-        feature_table(author, FeatureRows.joined([rows for rows, _ in parts])),
-        0,
-    )  # one costs as much as many
+    # One table serves all partitions, since building it costs nearly the same for few rows as for many.
+    table = feature_table(author, FeatureRows.joined([rows for rows, _ in parts]))
+    start = 0
     digests = row_digests(table)
     for rows, chain in parts:
         end = start + len(rows)
@@ -101,13 +100,14 @@ def _array(values: Any, kind: pa.DataType) -> pa.Array:
 
 
 def message_table(data_set: DataSet, contents: list[bytes]) -> pa.Table:
-    """Of messages in JSON."""
+    """Converts JSON messages to a table."""
     messages, optional = list(map(from_json, contents)), OPTIONAL_COLUMNS[data_set]
     added = optional if any(message.keys() & optional.names for message in messages) else []
     return pa.Table.from_pylist(messages, pa.schema([*SCHEMAS[data_set], *added]))
 
 
 def decode_message(data_set: DataSet, content: bytes | None) -> pa.Table:
+    """Converts one message of any data set to a table, or raises `SegmentError`."""
     try:
         if data_set == FEATURES:
             file = pq.ParquetFile(pa.BufferReader(content or b""), page_checksum_verification=True)
@@ -124,8 +124,8 @@ def decode_message(data_set: DataSet, content: bytes | None) -> pa.Table:
         OverflowError,
         RecursionError,
     ) as error:
-        kind = "whole Parquet file" if data_set == FEATURES else "JSON of the worker's"
-        raise SegmentError(f"it is no {kind} ({error})") from error
+        kind = "a whole Parquet file" if data_set == FEATURES else "JSON that the worker wrote"
+        raise SegmentError(f"it is not {kind} ({error})") from error
     check_versions(rows)
     check_columns(data_set, rows.schema)
     return rows
@@ -133,14 +133,14 @@ def decode_message(data_set: DataSet, content: bytes | None) -> pa.Table:
 
 def check_columns(data_set: DataSet, schema: pa.Schema) -> None:
     if missing := [name for name in SCHEMAS[data_set].names if name not in schema.names]:
-        raise SegmentError(f"it is no part of {data_set}: it has no column {missing[0]!r}")
+        raise SegmentError(f"it is not part of {data_set}: it has no column {missing[0]!r}")
     # Tools differ in which of the two they read, so the seal could hold for one while a query shows the other.
     if doubled := [name for name, times in Counter(schema.names).items() if times > 1]:
         raise SegmentError(f"it has the column {doubled[0]!r} twice")
 
 
 def check_versions(rows: pa.Table) -> None:
-    """Also that each row says which record it is about."""
+    """Checks that this release knows the rows' schema version, and that each row names its input record."""
     names = rows.column_names
     if "schema_version" in names and pa.types.is_integer(rows["schema_version"].type):
         check_version(pc.max(rows["schema_version"]).as_py())

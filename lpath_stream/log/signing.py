@@ -17,7 +17,8 @@ PEM = serialization.Encoding.PEM
 
 class PublicKey:
     def __init__(self, key: Ed25519PublicKey) -> None:
-        self._key, self.id = key, hashlib.sha256(key.public_bytes_raw()).digest()[:KEY_ID_BYTES]
+        self._key = key
+        self.id = hashlib.sha256(key.public_bytes_raw()).digest()[:KEY_ID_BYTES]
 
     def has_signed(self, message: bytes, signature: bytes) -> bool:
         try:
@@ -29,7 +30,8 @@ class PublicKey:
 
 class SigningKey:
     def __init__(self, key: Ed25519PrivateKey) -> None:
-        self.sign, self.id = key.sign, PublicKey(key.public_key()).id
+        self.sign = key.sign
+        self.id = PublicKey(key.public_key()).id
 
 
 def load_signing_key(path: str | os.PathLike[str]) -> SigningKey:
@@ -61,7 +63,7 @@ def load_public_key(path: str | os.PathLike[str]) -> PublicKey:
 
 
 def make_keys(private: Path) -> tuple[Path, PublicKey]:
-    """Writes the private key, and the public one beside it."""
+    """Writes a new private key, and its public key beside it."""
     public, key = private.with_name(private.name + ".pub"), Ed25519PrivateKey.generate()
     if taken := [path for path in (private, public) if os.path.lexists(path)]:
         raise UsageError(f"{str(taken[0])!r} exists, and a log may depend on it. Choose another name.")

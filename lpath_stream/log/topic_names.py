@@ -54,17 +54,17 @@ class Topics:
 
     @property
     def control(self) -> str:
-        """Operators' requests to the workers. Only the profile `camera` has it."""
+        """Names the topic of operators' requests to the workers. Only the profile `camera` has it."""
         return f"{self.prefix}.control"
 
     @property
     def evidence(self) -> str:
-        """Only a worker that keeps evidence has it."""
+        """Names the topic of pictures, which only a worker that keeps evidence has."""
         return f"{self.prefix}.evidence"
 
     @property
     def labels(self) -> str:
-        """`review` creates it with the first label."""
+        """Names the topic of labels, which `review` creates with the first one."""
         return f"{self.prefix}.labels"
 
     @property

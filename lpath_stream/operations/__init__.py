@@ -1,1 +1,1 @@
-"""What runs beside the worker: sending images, following alerts, the webhook, and auditing a topic's log."""
+"""The operations around a worker: `fit`, `backtest`, `send`, `alerts`, `accept`, `archive` and `doctor`."""

@@ -1,4 +1,4 @@
-"""Asks the workers to take a camera's present look as normal."""
+"""Asks the workers to accept a camera's current view as normal."""
 
 import time
 from contextlib import closing
@@ -22,14 +22,16 @@ NO_CONTROL = "A worker creates it when it runs a bundle of the profile `camera`:
 
 
 def accept(topic: str, source: str | None = None, **keywords: Unpack[AcceptKeywords]) -> list[Incident]:
-    """Returns the messages that record it; or none if no worker is running, and then the next one takes it.
+    """Accepts a camera's current view as normal, and returns the incident messages that record that.
 
-    Without a `source`, it is the camera of the records that name none. The keywords are the flags of `accept`.
+    If no worker is running, it returns none, and the next worker takes the request. Without a `source`, it is about the
+    records that name none. The keywords are the flags of `accept`.
     """
     settings = with_defaults("accept", ACCEPT, {"topic": topic, "source": source, **keywords})
     cluster, topics = Cluster.of(settings), Topics(topic, settings.output_prefix)
     with TopicAdmin(cluster) as admin:
-        images, _ = admin.require(topics.input, "Check --topic."), admin.require(topics.control, NO_CONTROL)
+        images = admin.require(topics.input, "Check --topic.")
+        admin.require(topics.control, NO_CONTROL)
         incidents = admin.require(topics.incidents, NO_OUTPUT_YET)
         is_unattended = admin.is_empty(settings.group or topics.default_group)
     with TopicReader(cluster, [images]) as reader:
@@ -41,7 +43,7 @@ def accept(topic: str, source: str | None = None, **keywords: Unpack[AcceptKeywo
         reader.seek_back(0)
         producer.send(topics.control, b"accept", request.encode())
         producer.flush()
-        deadline = time.monotonic() + (2 if is_unattended else ANSWER_SECONDS)  # it may be in another group
+        deadline = time.monotonic() + (2 if is_unattended else ANSWER_SECONDS)  # a worker may be in another group
         while time.monotonic() < deadline:
             notices = [notice for record in reader.poll() if isinstance(notice := parse_notice(record.value), Incident)]
             if answers := [n for n in notices if (n.message.get("trigger"), n.source) == ("accept", request.source)]:

@@ -45,8 +45,8 @@ def archive_topics(
         found = source.required_topics(admin)
     ids = {info.name: info.id for info in found}
 
-    def bookmark(partition: Partition) -> str:
-        """With the topic's id, since a recreated topic reuses offsets."""
+    def offset_key(partition: Partition) -> str:
+        """Names a partition in the checkpoint. It includes the topic's id, since a recreated topic reuses offsets."""
         return f"{partition.topic}/{ids[partition.topic]}/{partition.partition}"
 
     with (
@@ -66,15 +66,18 @@ def archive_topics(
 
         def store() -> None:
             archive.flush(
-                {bookmark(partition): offset for partition, offset in (rows.offsets | others.offsets).items()}
+                {offset_key(partition): offset for partition, offset in (rows.offsets | others.offsets).items()}
             )
 
         def catch_up_and_store() -> None:
-            """Rows that were stored ahead of their transactions' dead letters would look like holes in the log."""
+            """Reads the other topics to their ends, and then stores everything.
+
+            Feature rows that were stored ahead of their transactions' dead letters would look like holes in the log.
+            """
             try:
                 for topic in source.new_optional_topics(admin, others):
                     ids[topic.name] = topic.id
-                    others.add(topic, lambda partition: archive.offsets.get(bookmark(partition)))
+                    others.add(topic, lambda partition: archive.offsets.get(offset_key(partition)))
                 for records in others.until_end(settled=True):
                     add(records)
                     if records and archive.full:
@@ -86,7 +89,7 @@ def archive_topics(
             store()
 
         for reader in (rows, others):
-            reader.seek({partition: archive.offsets.get(bookmark(partition)) for partition in reader.offsets})
+            reader.seek({partition: archive.offsets.get(offset_key(partition)) for partition in reader.offsets})
         stored_at = time.monotonic()
         try:
             for records in rows.follow(stop) if follow else rows.until_end():

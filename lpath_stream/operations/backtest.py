@@ -30,6 +30,8 @@ SOURCE = "backtest"
 
 @dataclass(frozen=True)
 class BacktestIncident:
+    """Describes the opening or the closing of an incident."""
+
     id: str  # of the image that set it off
     state: Literal["open", "closed"]
     kind: str
@@ -41,10 +43,12 @@ class BacktestIncident:
 
 @dataclass
 class Backtest:
+    """Holds a backtest's counts and incidents. `str` gives its summary line."""
+
     images: int = 0
     alerts: int = 0
     incidents: int = 0  # opened
-    learning: int = 0  # images that a new camera took to learn what it looks like
+    learning: int = 0  # images from which a new camera learned its normal view
     unreadable: int = 0
     changes: list[BacktestIncident] = field(default_factory=list)  # each opening and each closing
 
@@ -86,7 +90,8 @@ def backtest(
         found.alerts += int(step.verdicts["is_ood"].sum())
         found.learning += int((step.verdicts.get("is_learning", False) & images.is_scored).sum())
         for change in step.incidents:
-            found.incidents += change.state == "open"
+            if change.state == "open":
+                found.incidents += 1
             found.changes.append(BacktestIncident(batch[change.at][0], change.state, change.kind, list(change.reasons)))
             if on_change:
                 on_change(found.changes[-1])

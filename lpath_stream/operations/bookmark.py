@@ -15,7 +15,7 @@ SAVE_SECONDS = 1
 
 
 class Bookmark:
-    """Without a path it keeps nothing."""
+    """Keeps the next offset to read in each partition. Without a path it saves nothing."""
 
     def __init__(self, path: Path | None, topics: list[TopicInfo]) -> None:
         self._path, self._ids = path, {topic.name: topic.id for topic in topics}
@@ -25,7 +25,7 @@ class Bookmark:
             try:
                 self._offsets = {name: int(offset) for name, offset in json.loads(path.read_bytes())["offsets"].items()}
             except (ValueError, KeyError, TypeError, AttributeError):
-                raise UsageError(f"{str(path)!r} is no bookmark. Give --bookmark a new file.") from None
+                raise UsageError(f"{str(path)!r} is not a bookmark. Give --bookmark a new file.") from None
         self.is_new = not self._offsets
 
     def among(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
@@ -36,7 +36,7 @@ class Bookmark:
         }
 
     def move(self, offsets: Mapping[Any, int], at_once: bool) -> None:
-        """`offsets` are by topic and partition."""
+        """Updates offsets, which are keyed by topic and partition. Unless `at_once`, it saves at most once a second."""
         self._offsets |= {self._name(*partition): offset for partition, offset in offsets.items()}
         if self._path and (at_once or time.monotonic() - self._saved_at > SAVE_SECONDS):
             draft = self._path.with_name(f".{self._path.name}.new")

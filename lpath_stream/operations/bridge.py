@@ -1,4 +1,4 @@
-"""Publishes a live camera's frames. It outlasts the camera and the broker, and keeps no backlog for either."""
+"""Publishes a live camera's frames. It survives outages of the camera and the broker, and keeps no backlog."""
 
 import math
 import os
@@ -41,7 +41,7 @@ def bridge(address: str, topic: str, settings: SimpleNamespace, stop: threading.
                 value = message_of(Item("", frame), limit - len(key) - RECORD_OVERHEAD_BYTES)
             except ImageError as error:
                 skipped += 1
-                if skipped.bit_count() == 1:  # ever more rarely
+                if skipped.bit_count() == 1:  # at each power of two, so that the log doesn't flood
                     log.warning(f"Did not send a frame: {error}", error=error.code, so_far=skipped)
                 continue
             if publisher.deliver(key, value, round(seconds * 1000)):
@@ -52,7 +52,7 @@ def bridge(address: str, topic: str, settings: SimpleNamespace, stop: threading.
 
 
 class _Publisher:
-    """Waits for the broker's word on each frame, so that none queues behind another."""
+    """Waits for the broker to acknowledge each frame, so that none queues behind another."""
 
     def __init__(self, cluster: Cluster, topic: str, limit: int) -> None:
         self._cluster, self._topic, self._limit = cluster, topic, limit

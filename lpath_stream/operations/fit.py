@@ -1,4 +1,4 @@
-"""`fit`, for every kind of SOURCE. The model knows nothing of Kafka."""
+"""The public `fit`. It turns a kafka:// SOURCE into images, so that the model needn't know of Kafka."""
 
 from typing import Any, Unpack
 
@@ -18,7 +18,7 @@ def fit(
     false_alarm_rate: float | None = None,
     **keywords: Unpack[FitKeywords],
 ) -> Monitor:
-    """Fit a monitor on normal images: a path, an address such as kafka://TOPIC, or the images themselves.
+    """Fits a monitor on normal images: a path, an address such as kafka://TOPIC, or the images themselves.
 
     Without a `false_alarm_rate` it takes 1%, or the nearest that so many images can keep. The keywords, such as
     `epochs`, `seed` or `device`, are the flags of `lpath-stream fit`.

@@ -1,4 +1,4 @@
-"""An image as a record's value, from which the worker gets the pixels that `score` would."""
+"""Encodes an image as a record's value, from which the worker gets the same pixels as `score` would."""
 
 import os
 from pathlib import Path

@@ -29,7 +29,7 @@ log = get_logger(__name__)
 
 
 class Sent(NamedTuple):
-    sent: int  # and acknowledged by the broker
+    sent: int  # images that the broker has acknowledged
     skipped: int
 
 

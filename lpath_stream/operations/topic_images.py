@@ -1,4 +1,4 @@
-"""`kafka://TOPIC` as a SOURCE."""
+"""Reads `kafka://TOPIC` as a SOURCE of images."""
 
 import heapq
 import os
@@ -24,19 +24,22 @@ from lpath_stream.log.topic_names import Topics
 
 log = get_logger(__name__)
 
-DEFAULT_COUNT = 10_000  # where no time is given either: a topic may hold terabytes
-LATER_TO_STOP = 1000  # records in a row
+DEFAULT_COUNT = 10_000  # if neither a count nor a time is given, since a topic may hold terabytes
+LATER_TO_STOP = 1000  # reading stops after so many records in a row from after --until
 Offsets: TypeAlias = dict[Partition, list[int]]
 
 
 def topic_source(address: str, settings: SimpleNamespace) -> NamedSource:
-    """The records are chosen now, so that each reading gives the same ones. It joins no group and commits nothing."""
+    """Returns a topic's images as a source.
+
+    The records are chosen now, so that each reading gives the same ones. It joins no group and commits nothing.
+    """
     name = address.partition("://")[2].rstrip("/")
     if any(sign in name for sign in "/?:@"):
         raise UsageError("Give a topic as kafka://TOPIC. The rest has flags: --bootstrap-servers, --count and --since.")
     times = Selection(settings.since, settings.until)
-    cluster, format = Cluster.of(settings), MessageFormat.of(settings)
-    format.check()
+    cluster, message_format = Cluster.of(settings), MessageFormat.of(settings)
+    message_format.check()
     with TopicAdmin(cluster) as admin:
         topic = admin.require(Topics(name).input, "Check the name after kafka://.")
     since, until = (None if at is None else to_milliseconds(at) for at in (times.since, times.until))
@@ -51,11 +54,14 @@ def topic_source(address: str, settings: SimpleNamespace) -> NamedSource:
     if not (count := sum(map(len, chosen.values()))):
         raise UsageError(f"The topic {name!r} has no records" + (" of that time. Widen it." if since or until else "."))
     log.info("Reading a topic", topic=name, records=count)
-    return NamedSource(f"kafka://{name}", partial(_images, cluster, topic, chosen, format))
+    return NamedSource(f"kafka://{name}", partial(_images, cluster, topic, chosen, message_format))
 
 
 def _last_offsets(reader: TopicReader, spans: dict[Partition, range], count: int) -> Offsets:
-    """`count` or more, if there are so many. Only reading tells, since transactions and compaction skip some."""
+    """Finds the offsets of the last `count` records or more.
+
+    It has to read them, since transactions and compaction leave gaps in the offsets.
+    """
     found: Offsets = {partition: [] for partition in spans}
     unread, step = dict(spans), -(-count // len(spans))
     while (lacking := count - sum(map(len, found.values()))) > 0 and any(unread.values()):
@@ -67,7 +73,7 @@ def _last_offsets(reader: TopicReader, spans: dict[Partition, range], count: int
 
 
 def _offsets_between(records: Iterator[Record], since: int | None, until: int | None) -> Iterator[int]:
-    """Times need not rise with offsets: one camera's clock may be ahead."""
+    """Yields the offsets of the records between two times. Timestamps may be out of order, since clocks differ."""
     later = 0
     for record in records:
         later = later + 1 if until is not None and record.timestamp >= until else 0
@@ -78,17 +84,17 @@ def _offsets_between(records: Iterator[Record], since: int | None, until: int | 
 
 
 def _newest(offsets: Offsets, count: int) -> Offsets:
-    """Each partition gives a like share, and one that has too few leaves the rest to the others."""
+    """Keeps the newest `count` offsets, shared equally between the partitions that have enough."""
     ranks = heapq.nsmallest(count, ((rank, p) for p in offsets for rank in range(len(offsets[p]))))
     return {partition: offsets[partition][-share:] for partition, share in Counter(p for _, p in ranks).items()}
 
 
-def _images(cluster: Cluster, topic: TopicInfo, chosen: Offsets, format: MessageFormat) -> Iterator[Item]:
+def _images(cluster: Cluster, topic: TopicInfo, chosen: Offsets, message_format: MessageFormat) -> Iterator[Item]:
     with TopicReader(cluster, [topic]) as reader:
         for partition, offsets in sorted(entry for entry in chosen.items() if entry[1]):
             wanted, span = set(offsets), range(offsets[0], offsets[-1] + 1)
             records, ahead = tee(record for record in reader.within(partition, span) if record.offset in wanted)
-            for record, opened in zip(records, format.images(ahead), strict=True):
+            for record, opened in zip(records, message_format.images(ahead), strict=True):
                 if opened.extra_images:
                     log.warning(
                         "Took only the first image of a record", id=place_of(record), others=opened.extra_images
@@ -97,5 +103,5 @@ def _images(cluster: Cluster, topic: TopicInfo, chosen: Offsets, format: Message
 
 
 def _id_of(record: Record) -> str:
-    """With the key first, so that in order of name each camera's frames follow one another."""
+    """Names a record with its key first, so that sorting by name keeps each camera's frames together."""
     return f"{os.fsdecode(record.key)}@{place_of(record)}" if record.key else place_of(record)

@@ -17,8 +17,11 @@ FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS = 1.0, 60.0
 ATTEMPTS_UNLESS_FOLLOWING = 6
 
 
-def forward(url: str, incident: Incident, review_url: str | None, for_ever: bool, stop: threading.Event) -> None:
-    """Returns only once the server has taken it. A source's name must not ping a channel or make a link."""
+def forward(url: str, incident: Incident, review_url: str | None, retry_forever: bool, stop: threading.Event) -> None:
+    """Posts an incident, and returns only once the server has taken it.
+
+    The text is escaped, so that a source's name can't ping a channel or make a link.
+    """
     text = html.escape(f"lpath-stream: {incident}", quote=False)
     blocks = [{"type": "section", "text": {"type": "plain_text", "text": text[:3000], "emoji": False}}]
     if review_url:
@@ -30,7 +33,7 @@ def forward(url: str, incident: Incident, review_url: str | None, for_ever: bool
         try:
             web.request("webhook", url, {"Content-Type": "application/json"}, body)
         except UnreachableError as error:
-            if not for_ever and attempt == ATTEMPTS_UNLESS_FOLLOWING:
+            if not retry_forever and attempt == ATTEMPTS_UNLESS_FOLLOWING:
                 raise
             seconds = min(FIRST_WAIT_SECONDS * 2 ** min(attempt - 1, 10), LONGEST_WAIT_SECONDS)
             log.warning(f"{error} Trying again in {seconds:g} s.", incident_id=incident.incident_id)

@@ -1,1 +1,1 @@
-"""The page on which people see the fleet, its incidents and its alerts, and label them. `static/` is the page."""
+"""The page on which people see incidents and label alerts, and `refit`, which learns from the labels."""

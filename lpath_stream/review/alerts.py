@@ -1,4 +1,4 @@
-"""The page's questions about alerts."""
+"""The page's queries about alerts."""
 
 import math
 from collections import Counter, defaultdict
@@ -25,7 +25,7 @@ CONDITIONS = {
 
 @dataclass(frozen=True)
 class Filter:
-    """`up_to` is the newest alert that the page had seen, so that no later one is marked unseen."""
+    """Selects alerts. `up_to` is the newest alert that the page had shown, so that no later one is labelled unseen."""
 
     number: int | None = None
     group: int | None = None
@@ -47,7 +47,7 @@ def newest_alert(index: Index) -> int:
 
 
 def groups(index: Index, chosen: Filter, most: int) -> dict[str, Any]:
-    """Those with the most to decide come first."""
+    """Lists the groups of alerts, starting with those that have the most unlabelled ones."""
     columns = "alike, label, count(*) AS count, min(time) AS first, max(time) AS last"
     found: dict[int, dict[str, Any]] = defaultdict(lambda: dict.fromkeys(LABELS, 0) | {"first": math.inf, "last": -1})
     for row in chosen.select(index, columns, "GROUP BY alike, label"):
@@ -56,12 +56,12 @@ def groups(index: Index, chosen: Filter, most: int) -> dict[str, Any]:
         group |= {"first": min(group["first"], row["first"]), "last": max(group["last"], row["last"])}
     ordered = sorted(found.values(), key=lambda group: (-group["unmarked"], -group["last"]))
     totals = {label: sum(group[label] for group in ordered) for label in LABELS}
-    shown = [group | _about(index, replace(chosen, group=group["group"])) for group in ordered[:most]]
+    shown = [group | _summary(index, replace(chosen, group=group["group"])) for group in ordered[:most]]
     return {"groups": shown, "matching": len(ordered), "totals": totals}
 
 
 def members(index: Index, chosen: Filter, most: int) -> dict[str, Any]:
-    """The newest first, but those with a picture before those without."""
+    """Lists the selected alerts, newest first, with those that have a picture before those that don't."""
     alerts = chosen.select(index, CARD, f"AND picture IS NOT NULL ORDER BY time DESC LIMIT {most:d}")
     if len(alerts) < most:
         alerts += chosen.select(index, CARD, f"AND picture IS NULL ORDER BY time DESC LIMIT {most - len(alerts):d}")
@@ -82,17 +82,18 @@ def alert(index: Index, number: int) -> dict[str, Any] | None:
     return None
 
 
-def _about(index: Index, group: Filter) -> dict[str, Any]:
-    """Its commonest reasons and sources, and pictures from all through it."""
+def _summary(index: Index, group: Filter) -> dict[str, Any]:
+    """Returns a group's commonest reasons and sources, and example pictures from all through it."""
     reasons, sources = Counter[str](), Counter[str]()
     for row in group.select(index, "reasons, source", "LIMIT 200"):
         reasons.update(row["reasons"].splitlines())
         sources[row["source"]] += 1
     pictures = [row["picture"] for row in group.select(index, "picture", "AND picture IS NOT NULL LIMIT 2000")]
+    shown_reasons = [
+        text for rank, (text, count) in enumerate(reasons.most_common(2)) if rank == 0 or count > sources.total() / 2
+    ]
     return {
-        "reasons": [
-            text for at, (text, count) in enumerate(reasons.most_common(2)) if not at or count > sources.total() / 2
-        ],
+        "reasons": shown_reasons,
         "sources": [source for source, _ in sources.most_common(3)],
         "pictures": pictures[:: max(1, len(pictures) // EXAMPLES)][:EXAMPLES],
     }

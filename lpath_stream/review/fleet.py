@@ -1,4 +1,4 @@
-"""What each source has sent: its counts, and when its images came."""
+"""Tracks what each source has sent: its counts, and when its images came."""
 
 from collections import deque
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from lpath_stream.log.columns import integers
 
-RECENT_IMAGES = 100  # about so many make a source's recent share of alerts
+RECENT_IMAGES = 100  # the time constant, in images, of a source's moving share of alerts
 MOST_REMEMBERED = 5_000_000  # images, for timelines, at 13 bytes each
 BINS, IMAGES_AROUND = 72, 100
 COUNTS = np.dtype(
@@ -25,7 +25,7 @@ class _Images(NamedTuple):
 
 
 class Fleet:
-    """Records without a source count as those of the source ""."""
+    """Keeps each source's counts and recent history. Records without a source count under the empty name."""
 
     def __init__(self) -> None:
         self._codes: dict[str, int] = {}
@@ -45,7 +45,9 @@ class Fleet:
         local, times, is_ood = coded.indices.to_numpy(), integers(rows, "timestamp"), integers(rows, "is_ood") > 0
         images, by_source = np.bincount(local), np.argsort(local, kind="stable")
         ends, age = images.cumsum(), np.empty(len(local))
-        age[by_source] = np.repeat(ends, images) - np.arange(1, len(local) + 1)  # its source's images after it
+        age[by_source] = np.repeat(ends, images) - np.arange(
+            1, len(local) + 1
+        )  # how many of its source's images follow it
         weights, kept = np.exp(-age / RECENT_IMAGES), np.exp(-images / RECENT_IMAGES)
         counts, newest = self._counts[codes], by_source[ends - 1]
         counts["images"] += images
@@ -64,7 +66,7 @@ class Fleet:
         states = np.where(counts["is_learning"], 1, 2)
         states[[self._codes[name] for name in in_incident]] = 0
         shares = counts["flagged"] / np.maximum(counts["recent"], 1)
-        # In steps, so that cards don't swap with every image. One alert of one image says little.
+        # It is rounded, so that cards don't swap with every image, and damped for a source with few images.
         concern = np.round(50 * counts["flagged"] / (counts["recent"] + 10))
         order = np.lexsort((states, -concern, states != 0))
         if search := search.casefold():
@@ -78,7 +80,7 @@ class Fleet:
         return {"sources": sources, "matching": len(order), "states": totals}
 
     def timeline(self, source: str, opened: int, closed: int | None) -> dict[str, Any] | None:
-        """The source's images and alerts, in bins of equal time, from before an incident to after it."""
+        """Counts a source's images and alerts in bins of equal time, from before an incident to after it."""
         code = self._codes.get(source, -1)
         parts = [(part.times[own], part.is_ood[own]) for part in self._history if (own := part.sources == code).any()]
         if not parts or opened < 0:

@@ -1,4 +1,4 @@
-"""The page's questions about the fleet and its incidents."""
+"""The page's queries about the fleet and its incidents."""
 
 from typing import Any
 
@@ -26,18 +26,18 @@ def fleet(index: Index, search: str, most: int) -> dict[str, Any]:
         found = index.fleet.worst_first(in_incident, search, most)
     for source in found["sources"]:
         query = "SELECT * FROM incidents WHERE source = ? AND closed IS NULL ORDER BY opened"
-        source["incidents"] = [_told(row) for row in index.rows(query, [source["source"]])]
+        source["incidents"] = [_described(row) for row in index.rows(query, [source["source"]])]
         source["picture"] = latest_picture(index, source["source"])
     return found
 
 
 def incidents(index: Index, source: str | None, most: int) -> dict[str, Any]:
-    """The open ones first, and then the newest."""
+    """Lists the open incidents first, and then the newest closed ones."""
     chosen = "FROM incidents WHERE ifnull(source = ?, 1)"
     rows = index.rows(
         f"SELECT * {chosen} ORDER BY closed IS NOT NULL, ifnull(opened, closed) DESC LIMIT ?", [source, most]
     )
-    pictured = [_told(row) | {"picture": picture_of(index, row["opened_by"], row["source"])} for row in rows]
+    pictured = [_described(row) | {"picture": picture_of(index, row["opened_by"], row["source"])} for row in rows]
     return {"incidents": pictured, "matching": index.value(f"SELECT count(*) {chosen}", [source])}
 
 
@@ -47,7 +47,7 @@ def incident(index: Index, incident_id: str) -> dict[str, Any] | None:
         opened = closed if row["opened"] is None else row["opened"]
         with index.lock:
             timeline = index.fleet.timeline(source, opened, closed)
-        return _told(row) | {
+        return _described(row) | {
             "before": [] if row["opened"] is None else pictures_before(index, source, opened, row["opened_offset"]),
             "at_opening": picture_of(index, row["opened_by"], source),
             "at_end": latest_picture(index, source) if closed is None else picture_of(index, row["closed_by"], source),
@@ -56,7 +56,7 @@ def incident(index: Index, incident_id: str) -> dict[str, Any] | None:
     return None
 
 
-def _told(row: dict[str, Any]) -> dict[str, Any]:
+def _described(row: dict[str, Any]) -> dict[str, Any]:
     reasons, closing = row["reasons"].splitlines(), (row["closing_reasons"] or "").splitlines()
     what = WHAT_HAPPENED.get(row["kind"], f"has an incident of the kind {row['kind']}")
     sentence = f"{row['source'] or 'The stream'} {what}" + (f": {reasons[0]}." if reasons else ".")

@@ -2,6 +2,8 @@
 
 import sqlite3
 import threading
+import uuid
+from dataclasses import dataclass, field
 from datetime import timedelta
 from importlib.resources import files
 from typing import Any
@@ -37,8 +39,20 @@ CHANGE_INCIDENT = {
 }
 
 
+@dataclass
+class Status:
+    """Holds what the page says of the log as a whole."""
+
+    log: str  # its folder or topic
+    refit_command: str | None  # cameras are not refitted
+    run: str = field(default_factory=lambda: uuid.uuid4().hex)  # a page from an earlier run has other alert numbers
+    is_loading: bool = True
+    problem: str | None = None
+    damaged: list[str] = field(default_factory=list)  # a few of the parts that were passed over
+
+
 class Index:
-    """Parts may come in any order. Hold `lock` to read it."""
+    """Indexes the parts of a log, which may come in any order. Hold `lock` to read it."""
 
     def __init__(self, detectors: dict[str, Detector]) -> None:
         self.lock, self.fleet, self._detectors = threading.RLock(), Fleet(), detectors
@@ -54,7 +68,7 @@ class Index:
             return [dict(row) for row in self.database.execute(query, parameters)]
 
     def value(self, query: str, parameters: Any = ()) -> Any:
-        """None where there is no row."""
+        """Returns the first value of the first row, or None if there is no row."""
         return next((value for row in self.rows(query, parameters) for value in row.values()), None)
 
     def add(self, part: Part) -> None:
@@ -64,7 +78,7 @@ class Index:
             self._add_features(part.rows)
         elif part.data_set == EVIDENCE:
             self._write(
-                f"INSERT OR REPLACE {PICTURE}", [row for row in _plain(part.rows) if content_of(row["picture"])]
+                f"INSERT OR REPLACE {PICTURE}", [row for row in _as_dicts(part.rows) if content_of(row["picture"])]
             )
         else:
             self._add_incidents(part.rows)
@@ -82,7 +96,7 @@ class Index:
         with self.lock:
             self.fleet.add(rows)
         for (model_id,), alerts in grouped(rows.filter(integers(rows, "is_ood") > 0), ["model_id"]):
-            found = _plain(
+            found = _as_dicts(
                 alerts.select([name for name in (*ALERT_COLUMNS, "timestamp", "offset") if name in alerts.column_names])
             )
             for row, group in zip(found, self._grouper.groups_of(alerts, model_id), strict=True):
@@ -96,8 +110,8 @@ class Index:
 
     def _add_incidents(self, rows: pa.Table) -> None:
         with self.lock:
-            for row, source in zip(_plain(rows), rows["source"].to_pylist(), strict=True):
-                if row["kind"] != "accepted" and row["state"] in CHANGE_INCIDENT:  # that one is no incident
+            for row, source in zip(_as_dicts(rows), rows["source"].to_pylist(), strict=True):
+                if row["kind"] != "accepted" and row["state"] in CHANGE_INCIDENT:  # "accepted" only records a request
                     self.fleet.code_of(row["source"])
                     self._write(
                         ADD_INCIDENT,
@@ -106,7 +120,10 @@ class Index:
                     self._write(CHANGE_INCIDENT[row["state"]], [row])
 
     def _is_adaptive(self, model_id: str) -> bool:
-        """After a swap the log has messages of a bundle that wasn't given. It is taken to be like those that were."""
+        """Tells whether a model's detector is adaptive.
+
+        A bundle that wasn't given is taken to be like those that were.
+        """
         known = [self._detectors[model_id]] if model_id in self._detectors else self._detectors.values()
         return any(detector.is_adaptive for detector in known)
 
@@ -119,8 +136,8 @@ def _text(value: bytes | None) -> str:
     return (value or b"").decode(errors="backslashreplace")
 
 
-def _plain(table: pa.Table) -> list[dict[str, Any]]:
-    """With the time, the source and the reasons as the tables hold them."""
+def _as_dicts(table: pa.Table) -> list[dict[str, Any]]:
+    """Converts rows to dictionaries, with the time, the source and the reasons in the form that SQLite holds."""
     rows: list[dict[str, Any]] = table.drop_columns("timestamp").to_pylist()
     for row, time in zip(rows, integers(table, "timestamp").tolist(), strict=True):
         reasons = "\n".join(reason["text"] or "" for reason in row.get("reasons") or ())

@@ -23,7 +23,10 @@ class Labeller:
         self._done: deque[dict[Judgement, list[ImageKey]]] = deque(maxlen=MOST_UNDONE)  # by their earlier label
 
     def mark(self, chosen: Filter, label: Judgement) -> int:
-        """Marked alerts are exceptions and keep their labels, unless all have the same one."""
+        """Labels the selected alerts, and counts those that changed.
+
+        Alerts that have a label already are taken for exceptions and keep it, unless all of them have the same one.
+        """
         with self._lock:
             unmarked = replace(chosen, label="unmarked") if label and chosen.label is None else chosen
             rows = unmarked.select(self._index, COLUMNS)

@@ -1,4 +1,4 @@
-"""Which pictures to show."""
+"""Chooses the pictures that the page shows."""
 
 from contextlib import closing
 from functools import cache, partial

@@ -1,4 +1,4 @@
-"""`refit`: a new bundle from an old one and labels, with no training and none of the first images."""
+"""`refit` makes a new bundle from an old one and labels. It needs no training, and none of the original images."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -154,5 +154,5 @@ def _logged_rows(bundle: Bundle, reader: LogReader, wanted: dict[ImageKey, Label
 
 
 def _key(label: Label) -> bytes:
-    """An image that was sent twice counts once."""
+    """Keys a label by its image's hash, so that an image that was sent twice counts once."""
     return key_for(label.image_sha256.encode(errors="replace"))

@@ -1,4 +1,4 @@
-"""The page's own routes. They are no interface for other programs."""
+"""The page's HTTP routes. They are not an interface for other programs."""
 
 import shlex
 from collections.abc import Callable, Mapping
@@ -14,9 +14,8 @@ from lpath_stream.kafka.failures import BrokerError
 from lpath_stream.log.notices import Incident
 from lpath_stream.review import alerts, incidents, pictures
 from lpath_stream.review.alerts import Filter
-from lpath_stream.review.index import Index
+from lpath_stream.review.index import Index, Status
 from lpath_stream.review.labelling import Labeller
-from lpath_stream.review.status import Status
 
 PAGE_SIZE, MOST_SHOWN = 48, 2000
 TEXT_FILTERS = ("source", "reason", "label")
@@ -27,7 +26,7 @@ def add_routes(
 ) -> None:
     @app.before_request
     def check_post() -> None:
-        """No form can send JSON."""
+        """Requires a POST to be JSON, which no HTML form can send, and to come from this run's page."""
         body = request.get_json() if request.method == "POST" else {"run": status.run}
         if not isinstance(body, dict) or body.get("run") != status.run:
             abort(409, "This page is from before `review` was started again. Reload it.")
@@ -38,7 +37,8 @@ def add_routes(
 
     @app.get("/api/status")
     def get_status() -> dict[str, Any]:
-        problems = [status.problem] * bool(status.problem) + [f"Passed over {what}" for what in status.damaged]
+        problems = [status.problem] if status.problem else []
+        problems += [f"Passed over {what}" for what in status.damaged]
         return {
             "log": status.log,
             "is_loading": status.is_loading,
@@ -71,7 +71,7 @@ def add_routes(
         if not (found and accept):
             abort(400, "Only an incident of a running worker can be accepted. Start `review` with --topic.")
         if accept(_source_of(found)):
-            return {"message": "Accepted. The camera learns its new look, and is then watched again."}
+            return {"message": "Accepted. The camera learns its new view, and is then watched again."}
         return {"message": "No worker is running. The next one to start will take it."}
 
     @app.get("/api/groups")
@@ -113,7 +113,7 @@ def add_routes(
     @app.errorhandler(OSError)
     def fail(error: Exception) -> tuple[dict[str, Any], int]:
         cause = f"Kafka failed: {error.cause}." if isinstance(error, BrokerError) else str(error)
-        cure = " Check that the log's folder can be written, and has room." * isinstance(error, OSError)
+        cure = " Check that the log's folder can be written, and has room." if isinstance(error, OSError) else ""
         return {"error": f"{cause.rstrip('.')}.{cure}"}, 503
 
 
@@ -135,7 +135,7 @@ def _filter(given: Mapping[str, Any]) -> Filter:
     try:
         values: dict[str, Any] = {name: (str if name in TEXT_FILTERS else _whole_number)(given[name]) for name in names}
     except (ValueError, TypeError):
-        abort(400, "A filter in the address is no whole number. Clear the filters.")
+        abort(400, "A filter in the address is not a whole number. Clear the filters.")
     return Filter(**values)
 
 

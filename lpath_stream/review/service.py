@@ -1,4 +1,4 @@
-"""Serves the page, and keeps it up with the log."""
+"""Serves the page, and keeps it up to date with the log."""
 
 import getpass
 import os
@@ -19,9 +19,8 @@ from lpath_stream.log.reader.protocol import CaughtUp, Damage, Labels, Part
 from lpath_stream.model.bundle_files import is_bundle
 from lpath_stream.model.monitor import AnyBundle
 from lpath_stream.operations.accept import accept
-from lpath_stream.review.index import Index
+from lpath_stream.review.index import Index, Status
 from lpath_stream.review.labelling import Labeller
-from lpath_stream.review.status import Status
 from lpath_stream.settings.commands import ACCEPT, LOG_PLACE, REVIEW
 from lpath_stream.settings.keywords import Place, ReviewKeywords
 from lpath_stream.settings.options import with_defaults
@@ -35,9 +34,9 @@ UNNEEDED_COLUMNS = ("look", "incident_tests", "group", "truncated", "seal")
 
 
 class Review:
-    """The review page of an archive at `log_dir`, or of a `topic`. The keywords are the flags of `review`.
+    """Serves the review page of an archive at `log_dir`, or of a `topic`. The keywords are the flags of `review`.
 
-    It serves `url` while it is used as a context manager.
+    The page is at `url` while it is used as a context manager.
     """
 
     def __init__(self, bundle: AnyBundle, log_dir: Place | None = None, **keywords: Unpack[ReviewKeywords]) -> None:
@@ -58,7 +57,7 @@ class Review:
         from flask import Flask
         from waitress.server import create_server
 
-        from lpath_stream.review.guard import guard
+        from lpath_stream.review.access import restrict_access
         from lpath_stream.review.routes import add_routes
 
         try:
@@ -68,7 +67,7 @@ class Review:
             raise UsageError(f"The port {self._settings.port} can't be used ({cause}). Give another --port.") from error
         app, token, port = Flask(__package__), secrets.token_urlsafe(24), listening.getsockname()[1]
         labeller = Labeller(self._index, self._reader, self._settings.reviewer or getpass.getuser())
-        guard(app, token, port)
+        restrict_access(app, token, port)
         add_routes(app, self._index, labeller, self._status, self._accept if self._settings.topic else None)
         self._channels: dict[int, Any] = {}
         self._server: Any = create_server(
@@ -90,24 +89,24 @@ class Review:
             thread.join(5)
 
     def wait_until_loaded(self, timeout: float | None = None) -> bool:
-        """The page works meanwhile, with what has been read so far."""
+        """Waits until the whole log has been read. Meanwhile the page shows what has been read so far."""
         return self._loaded.wait(timeout)
 
     def _read(self) -> None:
         status = self._status
         try:
-            for part in self._reader.follow(self._stop, POLL_SECONDS, UNNEEDED_COLUMNS):
+            for entry in self._reader.follow(self._stop, POLL_SECONDS, UNNEEDED_COLUMNS):
                 if self._stop.is_set():
                     return
-                if isinstance(part, Part):
-                    self._index.add(part)
-                elif isinstance(part, Labels):
-                    self._index.add_labels(part.labels)
-                elif isinstance(part, Damage):
-                    log.warning("Passed over a damaged part of the log", where=part.where, cause=part.cause)
-                    status.damaged = [*status.damaged[:2], f"{part.where}: {part.cause}"]
-                elif isinstance(part, CaughtUp):
-                    status.problem, status.is_loading = part.problem, False
+                if isinstance(entry, Part):
+                    self._index.add(entry)
+                elif isinstance(entry, Labels):
+                    self._index.add_labels(entry.labels)
+                elif isinstance(entry, Damage):
+                    log.warning("Passed over a damaged part of the log", where=entry.where, cause=entry.cause)
+                    status.damaged = [*status.damaged[:2], f"{entry.where}: {entry.cause}"]
+                elif isinstance(entry, CaughtUp):
+                    status.problem, status.is_loading = entry.problem, False
                     self._loaded.set()
         except Exception as error:
             log.error("The log can't be followed", cause=str(error), exc_info=not isinstance(error, LPathError))
@@ -122,13 +121,14 @@ class Review:
 
 def _refit_command(bundle: AnyBundle, log_dir: Place | None, keywords: dict[str, Any]) -> str:
     name = os.fspath(bundle) if isinstance(bundle, str | os.PathLike) and is_bundle(Path(bundle)) else "BUNDLE"
-    words = [name, os.fspath(log_dir)] if log_dir else [name]
-    for option in () if log_dir else LOG_PLACE:
-        if (value := keywords.get(option.name)) is not None and not option.secret:
-            value = option.parse(value)
-            words += (
-                [option.flag if value else f"--no-{option.flag[2:]}"]
-                if isinstance(value, bool)
-                else [option.flag, str(value)]
-            )
+    words = [name, os.fspath(log_dir)] if log_dir else [name, *_topic_flags(keywords)]
     return shlex.join(["lpath-stream", "refit", *words, "--out", "refitted"])
+
+
+def _topic_flags(keywords: dict[str, Any]) -> list[str]:
+    """Returns the flags with which another command reaches the same topic, except for the secrets."""
+    words = []
+    for option in LOG_PLACE:
+        if (value := keywords.get(option.name)) is not None and not option.secret:
+            words += [option.flag, str(option.parse(value))]
+    return words

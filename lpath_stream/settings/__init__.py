@@ -1,1 +1,1 @@
-"""Declares each setting once, for its keyword, flag, variable and config key. It imports nothing heavy."""
+"""Declares the settings: how each is parsed, which commands take it, and its type. It imports nothing heavy."""

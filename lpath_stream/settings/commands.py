@@ -1,4 +1,4 @@
-"""The clients' settings, as keywords and flags."""
+"""The settings of the commands that send images, follow alerts and read a log."""
 
 from collections.abc import Mapping
 from dataclasses import replace

@@ -1,13 +1,14 @@
 """One declaration of a setting serves its keyword, its flag, its LPATH_ variable and its config key."""
 
+import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 from lpath_stream.errors import UsageError, did_you_mean
 from lpath_stream.settings.parsers import Choice, path, rate, text, yes_or_no
-from lpath_stream.settings.text_files import read_secret
 
 # Takes text, a TOML value, or a value that it has itself returned. Its ValueError says what was expected.
 Parser: TypeAlias = Callable[[Any], Any]
@@ -15,6 +16,8 @@ Parser: TypeAlias = Callable[[Any], Any]
 
 @dataclass(frozen=True)
 class Option:
+    """Declares one setting: its name, parser, help and default."""
+
     name: str
     parse: Parser
     metavar: str
@@ -22,8 +25,8 @@ class Option:
     default: Any = None
     required: bool = False
     repeatable: bool = False
-    secret: bool = False  # then it has no flag, and no error repeats its value
-    section: str = ""  # of --help; the common settings have none
+    secret: bool = False  # a secret has no flag, and no error repeats its value
+    section: str = ""  # its heading in --help; the common settings have none
 
     @property
     def flag(self) -> str:
@@ -35,13 +38,16 @@ class Option:
 
     @property
     def description(self) -> str:
+        description = f"{self.help}: {self.parse}" if isinstance(self.parse, Choice) else self.help
+        if self.required:
+            return f"{description} (required)"
+        if self.default is None or not self.metavar:
+            return description
         default = f"{self.default:g}" if isinstance(self.default, float) else self.default
-        note = (
-            " (required)" if self.required else "" if default is None or not self.metavar else f" (default: {default})"
-        )
-        return self.help + (f": {self.parse}" if isinstance(self.parse, Choice) else "") + note
+        return f"{description} (default: {default})"
 
     def checked(self, value: Any, where: str) -> Any:
+        """Parses a value. `where` names the value's origin in the error."""
         try:
             return self.parse(value)
         except ValueError as error:
@@ -54,7 +60,7 @@ def in_section(section: str, *options: Option) -> tuple[Option, ...]:
 
 
 def setting(default: Any, parse: Parser, metavar: str, help: str, section: str = "") -> Any:
-    """A field of a dataclass, which `options_in` makes an option of."""
+    """Declares a setting as a dataclass field, which `options_in` turns into an `Option`."""
     return field(default=default, metadata={"parse": parse, "metavar": metavar, "help": help, "section": section})
 
 
@@ -63,23 +69,27 @@ def options_in(settings: Any) -> tuple[Option, ...]:
 
 
 def parse_keywords(function: str, options: Iterable[Option], keywords: Mapping[str, Any]) -> dict[str, Any]:
-    """None counts as left out."""
+    """Parses the keywords of a call of `function`. None counts as left out."""
     known = {option.name: option for option in options}
-    for name in keywords.keys() - known.keys():
+    if unknown := keywords.keys() - known.keys():
+        name = min(unknown)
         raise UsageError(f"{function} has no setting {name!r}.{did_you_mean(name, known) or ' See its --help.'}")
-    given = {k: known[k].checked(value, f"The setting {k}") for k, value in keywords.items() if value is not None}
+    given = {
+        name: known[name].checked(value, f"The setting {name}") for name, value in keywords.items() if value is not None
+    }
     return with_secrets(known.values(), given)
 
 
 def with_defaults(function: str, options: Sequence[Option], keywords: Mapping[str, Any]) -> SimpleNamespace:
+    """Parses the keywords of a call of `function`, and adds the defaults of those that were left out."""
     given = parse_keywords(function, options, keywords)
-    for name in {option.name for option in options if option.required} - given.keys():
-        raise UsageError(f"{function} needs the setting {name}.")
+    if missing := {option.name for option in options if option.required} - given.keys():
+        raise UsageError(f"{function} needs the setting {min(missing)}.")
     return SimpleNamespace(**{option.name: option.default for option in options} | given)
 
 
 def with_secrets(options: Iterable[Option], given: dict[str, Any]) -> dict[str, Any]:
-    """With each secret in the place of the file that holds it."""
+    """Replaces each NAME_file setting with the secret that its file holds."""
     for option in options:
         if option.secret and (file := given.pop(f"{option.name}_file", None)):
             if option.name in given:
@@ -89,11 +99,30 @@ def with_secrets(options: Iterable[Option], given: dict[str, Any]) -> dict[str, 
     return given
 
 
+def read_text(path: Path) -> str:
+    """Reads a file as UTF-8, or as the UTF-16 that PowerShell writes."""
+    content = path.read_bytes()
+    return content.decode(json.detect_encoding(content))
+
+
+def read_secret(path: Path, setting: str) -> str:
+    """Reads a secret from a file. Errors leave out the path, since it may be the secret itself, given by mistake."""
+    try:
+        secret = read_text(path).rstrip("\r\n")
+    except (OSError, ValueError) as error:
+        cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8"
+        raise UsageError(f"The file of {setting} can't be read: {cause}. Check its path and permissions.") from None
+    if not secret:
+        raise UsageError(f"The file of {setting} is empty. Put the secret in it.")
+    return secret
+
+
 def switch(name: str, help: str, default: bool = False) -> Option:
     return Option(name, yes_or_no, "", help, default)
 
 
 def secret(name: str, what: str, parse: Parser | None = None) -> tuple[Option, Option]:
+    """Declares a secret, and the NAME_file setting that may supply it instead."""
     hidden = Option(name, parse or text, "", what, secret=True)
     return hidden, Option(f"{name}_file", path, "FILE", f"holds {what}; or set {hidden.variable}")
 

@@ -33,14 +33,15 @@ class Number:
     kind: Callable[[str], float]
     least: float
     most: float = sys.float_info.max
-    words: str = ""
+    words: str = ""  # what the error says was expected, in place of the range
 
     def __call__(self, value: Any) -> float:
         with suppress(ValueError):
             if self.least <= (number := self.kind(str(value))) <= self.most:
                 return number
         reach = "up" if self.most == sys.float_info.max else f"to {self.most}"
-        raise ValueError(self.words or f"a {'whole ' * (self.kind is int)}number from {self.least} {reach}")
+        noun = "whole number" if self.kind is int else "number"
+        raise ValueError(self.words or f"a {noun} from {self.least} {reach}")
 
 
 positive_number = Number(float, math.ulp(0), words="a number above 0")
@@ -79,12 +80,12 @@ def place(value: Any) -> str | Path:
 
 
 def source(value: Any) -> str | Path:
-    """A path would lose the second slash of an address."""
+    """Parses a path or an address. An address stays text, since a `Path` would drop its second slash."""
     return str(value) if re.match(r"\w+://", path_text(value)) else path(value)
 
 
 def moment(value: Any) -> datetime:
-    """In UTC, unless it names its zone."""
+    """Parses a date or a time, which is in UTC unless it names its zone."""
     try:
         found = datetime.fromisoformat(str(value))
         return found.astimezone(UTC) if found.tzinfo else found.replace(tzinfo=UTC)
@@ -100,7 +101,7 @@ def yes_or_no(value: Any) -> bool:
 
 
 def names(value: Any) -> tuple[str, ...]:
-    """A TOML array, or text with commas between."""
+    """Parses a list, or text with commas between the names."""
     parts = value if isinstance(value, list | tuple) else text(value).split(",")
     return tuple(text(part).strip() for part in parts)
 
@@ -110,7 +111,7 @@ def addresses(value: Any) -> str:
 
 
 def field_path(value: Any) -> str:
-    """A Protobuf field's number needs no quotes in a config file."""
+    """Parses a field's path or a Protobuf field's number, which needs no quotes in a config file."""
     return str(value) if type(value) is int else text(value)
 
 

@@ -1,4 +1,4 @@
-"""The worker, for a program that runs one."""
+"""`Worker`, with which a Python program runs the worker."""
 
 import os
 import threading
@@ -35,11 +35,11 @@ class Worker:
         self._outcome: Future[None] | None = None
 
     def run(self, stop: threading.Event | None = None) -> None:
-        """In this thread, until `stop` is set or it has been idle for `exit_when_idle` seconds."""
+        """Runs in this thread, until `stop` is set or the worker has been idle for `exit_when_idle` seconds."""
         run_worker(self.monitor, self.cluster, self.config, stop or self._stop, self.totals, self._started.set)
 
     def start(self) -> Self:
-        """In a thread of its own. Returns once the topics are checked, or raises what is wrong with them."""
+        """Runs in a new thread. It returns once the topics are checked, or raises what is wrong with them."""
         if self.running:
             raise UsageError("This worker is running already. Stop it first, or make a second Worker.")
         self._stop, self._started, self._outcome = threading.Event(), threading.Event(), Future()
@@ -52,13 +52,13 @@ class Worker:
         return self._outcome is not None and not self._outcome.done()
 
     def wait(self, timeout: float | None = None) -> Self:
-        """Until it has ended. Raises the error that ended it, or `TimeoutError`."""
+        """Waits until the worker has ended. It raises the error that ended it, or `TimeoutError`."""
         if self._outcome:
             self._outcome.result(timeout)
         return self
 
     def stop(self) -> None:
-        """Commits the batches in hand, and leaves the group."""
+        """Commits the batches in progress, and leaves the group."""
         self._stop.set()
         self.wait()
 

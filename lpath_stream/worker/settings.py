@@ -10,7 +10,7 @@ from lpath_stream.settings.options import DEVICE, OTHER_RATE, PREFIX, TOPIC, Opt
 from lpath_stream.settings.parsers import Choice, Number
 from lpath_stream.stream.rules import IncidentRules
 
-WIDE_FROM, WIDE_WAIT_MS = 32, 100  # partitions of the input, past which a topic is wide
+WIDE_FROM, WIDE_WAIT_MS = 32, 100  # with more input partitions than this, a batch waits so long to fill
 
 
 @dataclass(frozen=True)
@@ -22,15 +22,21 @@ class BatchLimits:
     wait_ms: int | None = None
 
     def wait_ms_for(self, partitions: int) -> int:
-        """What arrives while one batch is scored makes the next. But each partition in it costs a file."""
-        return WIDE_WAIT_MS * (partitions > WIDE_FROM) if self.wait_ms is None else self.wait_ms
+        """Returns how long a batch may wait to fill.
+
+        Usually it needn't wait, since what arrives while one batch is scored makes the next. But each partition in a
+        batch costs a Parquet file, so a topic with many partitions needs fuller batches.
+        """
+        if self.wait_ms is not None:
+            return self.wait_ms
+        return WIDE_WAIT_MS if partitions > WIDE_FROM else 0
 
 
 @dataclass(frozen=True)
 class HealthConfig:
     metrics_port: int | None = None
     metrics_host: str = "127.0.0.1"
-    stuck_after: float = 180  # longer than the decoder can take to convict one image
+    stuck_after: float = 180  # longer than the decoder can take to find the image that crashes it
 
 
 DEFAULT_DELIVERY: Final = "exactly-once"
@@ -62,7 +68,7 @@ INCIDENT_RULES = in_section(
         "max_sources",
         Number(int, 0, 100_000),
         "N",
-        "tested apart in a partition, but for the profile camera",
+        "tracked separately in a partition, except with the profile camera",
         IncidentRules.max_sources,
     ),
 )

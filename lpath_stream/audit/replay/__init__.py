@@ -1,1 +1,1 @@
-"""Checks a log against its bundles: each verdict, each incident, and each record once."""
+"""Checks a log against its bundles: its verdicts, incidents and seals, and that it holds each record once."""

@@ -11,7 +11,10 @@ from lpath_stream.log.reader.selection import Selection
 
 
 class ChainCheck:
-    """Dead letters may reach past the feature rows at either end, by retention or because a worker is running."""
+    """Checks that a partition's records are complete within the span of its feature rows.
+
+    Dead letters may reach past that span at either end, by retention or because a worker is running.
+    """
 
     def __init__(
         self, stream: StreamId, feature_offsets: range, pruned_up_to: int, selection: Selection, found: Findings
@@ -21,7 +24,7 @@ class ChainCheck:
         self._selection, self._last, self._last_time = selection, -1, -1
 
     def follow(self, records: pa.Table) -> tuple[pa.Table, NDArray[np.bool_]]:
-        """Takes them in order. Returns each once, and whether it comes right after the record before it."""
+        """Takes records in order. It returns each once, and whether it directly follows the record before it."""
         found, offsets = self._found, integers(records, "offset")
         is_double = np.append(False, offsets[1:] == offsets[:-1])
         doubles = offsets[is_double & records["is_selected"].to_numpy()]
@@ -31,10 +34,13 @@ class ChainCheck:
         if is_double.any():
             records, offsets = records.filter(~is_double), offsets[~is_double]
         before, previous = np.append(self._last, offsets[:-1]), integers(records, "previous_offset")
-        is_linked, self._last = previous == before, int(offsets[-1])
+        is_linked = previous == before
         times = np.append(self._last_time, integers(records, "timestamp"))
         matters = records["is_selected"].to_numpy() | self._selection.may_lie_between(times[:-1], times[1:])
-        is_broken, self._last_time = ~is_linked & matters & (not found.is_extract), times[-1]
+        self._last, self._last_time = int(offsets[-1]), times[-1]
+        if found.is_extract:  # which may lack any record
+            return records, is_linked
+        is_broken = ~is_linked & matters
         if (is_broken & (offsets == self._span.start)).any():
             keep_example(found.late_starts, self._name(self._span.start))
         gaps = np.flatnonzero(

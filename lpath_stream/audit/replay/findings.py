@@ -1,4 +1,4 @@
-"""What replay found."""
+"""The result of a replay, and its wording."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ MAX_EXAMPLES = 10
 )
 @dataclass
 class Findings:
-    """`verified` is the answer, and `str` tells it in sentences."""
+    """Holds what replay found. `verified` is the overall result, and `str` describes it in sentences."""
 
     rows: int = 0
     dead_letters: int = 0
@@ -50,7 +50,7 @@ class Findings:
     signed: int = 0  # by one of the keys that were given
     unsigned: int = 0
     unchecked_keys: Counter[str] = field(default_factory=Counter)  # signed, by the id of a key that was not given
-    tampered: int = 0  # places
+    tampered: int = 0  # places in the log, not records
     tampered_examples: list[dict[str, str]] = field(default_factory=list)
     signed_reach: list[dict[str, str | None]] = field(default_factory=list)  # of each partition
     chain_restarts: list[str] = field(default_factory=list)
@@ -114,11 +114,11 @@ def _sentences(found: Findings) -> list[str]:
         for model_id, rows in found.unknown_models.items()
     ]
     lines += [f"NOT VERIFIED: {damage['where']}: {damage['cause']}" for damage in found.damaged]
-    return lines + list(_of_seals(found))
+    return lines + list(_seal_sentences(found))
 
 
-def _of_seals(found: Findings) -> Iterator[str]:
-    verdict = "NOT VERIFIED: " * found.has_keys
+def _seal_sentences(found: Findings) -> Iterator[str]:
+    verdict = "NOT VERIFIED: " if found.has_keys else ""
     yield from (f"TAMPERED: {example['id']} {example['fault']}." for example in found.tampered_examples)
     if more := found.tampered - len(found.tampered_examples):
         yield f"TAMPERED: {count(more, 'more place')}."

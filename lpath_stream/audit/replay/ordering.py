@@ -1,4 +1,4 @@
-"""Puts a log's records back in the order of their offsets, with a temporary file in the place of memory."""
+"""Sorts a log's records by offset. It spills to a temporary file, so that memory stays bounded."""
 
 import tempfile
 from collections import defaultdict
@@ -10,7 +10,7 @@ import pyarrow as pa
 from lpath_stream.log.columns import grouped, integers
 from lpath_stream.log.messages import StreamId
 
-OFFSETS_A_BUCKET = 2**16
+OFFSETS_PER_BUCKET = 2**16
 IN_MEMORY_BYTES = 64 * 2**20
 
 
@@ -23,7 +23,7 @@ class Ordering:
         self._file.close()
 
     def add(self, stream: StreamId, rows: pa.Table) -> None:
-        bucketed = rows.append_column("bucket", pa.array(integers(rows, "offset") // OFFSETS_A_BUCKET))
+        bucketed = rows.append_column("bucket", pa.array(integers(rows, "offset") // OFFSETS_PER_BUCKET))
         for (bucket,), part in grouped(bucketed, ["bucket"]):
             sink = pa.BufferOutputStream()
             with pa.ipc.new_stream(sink, rows.schema) as writer:
@@ -35,7 +35,7 @@ class Ordering:
         return sorted(self._pieces, key=str)
 
     def read(self, stream: StreamId) -> Iterator[pa.Table]:
-        """Nothing may be added from here on."""
+        """Yields one partition's records in order. Nothing may be added after the first call."""
         for _, pieces in sorted(self._pieces[stream].items()):
             tables = (self._piece(*piece) for piece in pieces)
             rows = pa.concat_tables(tables, promote_options="default").unify_dictionaries().combine_chunks()

@@ -1,4 +1,4 @@
-"""Holds each row against its seal, each seal against the one before, and the chain against the public keys."""
+"""Checks each row against its seal, each seal against the one before, and the chain against the public keys."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ from lpath_stream.log.signing import PublicKey
 
 
 class Link(NamedTuple):
-    """The rows that bear one mark, by offset, and the seal that the first of them holds."""
+    """Holds the rows that bear one mark, in order of offset, and the seal from the first of them."""
 
     at: int
     seal: Seal | None
@@ -46,7 +46,7 @@ class SealCheck:
         self._unsealed: dict[StreamId, tuple[int, int]] = {}  # how many are selected, and the last one's offset
 
     def take(self, data_set: DataSet, rows: pa.Table, is_selected: NDArray[np.bool_]) -> None:
-        """Feature rows must be of one model."""
+        """Files rows for the check that `finish` makes. Feature rows must all be of one model."""
         seals = rows["seal"].combine_chunks() if "seal" in rows.column_names else pa.nulls(len(rows))
         seals = seals.cast(pa.large_binary())
         is_sealed = np.asarray(pc.greater_equal(pc.binary_length(seals), MARK_BYTES).fill_null(False))
@@ -72,14 +72,14 @@ class SealCheck:
     def finish(self) -> None:
         sealed = set(self._ordering.streams)
         for stream in sorted(sealed | self._unsealed.keys(), key=str):
-            walk = _Walk(stream, self._keys, self._selection, self._found)
+            walk = _ChainWalk(stream, self._keys, self._selection, self._found)
             for rows in self._ordering.read(stream) if stream in sealed else ():
                 walk.follow(sorted(_links(rows), key=lambda link: (link.at, link.seal.number if link.seal else -1)))
             walk.finish(*self._unsealed.get(stream, (0, -1)))
 
 
-class _Walk:
-    """Along one partition's chain."""
+class _ChainWalk:
+    """Checks one partition's chain, link by link."""
 
     def __init__(self, stream: StreamId, keys: list[PublicKey], selection: Selection, found: Findings) -> None:
         self._stream, self._keys, self._selection, self._found = stream, keys, selection, found
@@ -98,7 +98,7 @@ class _Walk:
             matters = link.is_selected or (bool(self._keys) and (is_in_days or not is_authentic))
             is_whole = link.is_whole
             if matters and not is_whole and not self._found.is_extract:
-                self._tell_changes(link)
+                self._report_changes(link)
             if seal is None:
                 continue
             if is_authentic or link.is_selected or not self._keys:  # or a forger could excuse a gap with a false day
@@ -108,13 +108,14 @@ class _Walk:
                 if is_whole:
                     self._count_signed(link)
             elif seal.flags & SIGNED:
-                self._tell_signature(link, seal)
+                self._report_signature(link, seal)
             elif link.is_selected:
                 self._unsigned["late" if self._first_signed else "early"] += len(link.offsets)
 
     def finish(self, unsealed: int, last_unsealed: int) -> None:
         found, first = self._found, self._first_signed
-        found.unsigned += (unsigned := unsealed + self._unsigned.total())
+        unsigned = unsealed + self._unsigned.total()
+        found.unsigned += unsigned
         if stretch := self._reach.stretch:
             reach = {"first": self._name(stretch.first), "last": self._name(stretch.last)}
             found.signed_reach.append(reach | {"time": time_text(stretch.time if stretch.time >= 0 else None)})
@@ -126,14 +127,18 @@ class _Walk:
             self._fault(None, "has no signature that holds")
 
     def _count_signed(self, link: Link) -> None:
-        self._found.signed += len(link.offsets) * link.is_selected
+        if link.is_selected:
+            self._found.signed += len(link.offsets)
         if link.data_set == FEATURES:
             self._reach.add_rows(link.stretch)
         elif link.data_set == DEAD_LETTERS:
             self._reach.add_dead_letter(link.stretch)
 
     def _authenticate(self, links: list[Link]) -> list[bool]:
-        """From the back, where one signature covers all the links that its process made before it."""
+        """Tells which links a given key has signed.
+
+        It goes backwards, since one signature covers all the links that its process made before it.
+        """
         vouched_for, verdicts, name = set(), [], self._stream.name
         for link in reversed(links):
             seal = link.seal
@@ -152,11 +157,14 @@ class _Walk:
                 self._gaps.append((last.seal, seal, link.offsets[0]))
         if link.data_set == FEATURES:
             for gap in self._gaps:
-                self._tell_gap(*gap)
+                self._report_gap(*gap)
             self._has_features, self._gaps = True, []
 
-    def _tell_gap(self, before: Seal, after: Seal, offset: int) -> None:
-        """Only the last missing link's day is known. Any others may have held chosen rows, so the reach stops there."""
+    def _report_gap(self, before: Seal, after: Seal, offset: int) -> None:
+        """Reports missing links, unless they lie outside the selected days.
+
+        Only the last missing link's day is known. Any others may have held selected rows, so the reach stops there.
+        """
         selection, days = self._selection, (_day_text(before.day), _day_text(after.previous_day))
         lacks_several = after.number != before.number + 2
         if selection.is_before(days[1]):
@@ -168,10 +176,10 @@ class _Walk:
         else:
             self._fault(offset, "does not follow the record that was sealed before it, which was removed or changed")
 
-    def _tell_changes(self, link: Link) -> None:
+    def _report_changes(self, link: Link) -> None:
         checks, first = link.digests[::DIGEST_BYTES], link.offsets[0]
         if (np.diff(link.offsets) == 0).any():
-            if self._keys:  # without them, that it is doubled says enough
+            if self._keys:  # without keys, it is only reported as doubled
                 self._fault(
                     link.offsets[np.argmin(np.diff(link.offsets))], "is in the log more often than it was sealed"
                 )
@@ -182,10 +190,12 @@ class _Walk:
         elif changed := [at for at, a, b in zip(link.offsets, checks, link.seal.checks, strict=True) if a != b]:
             for offset in changed:
                 self._fault(offset, "was changed after it was sealed")
+        elif len(checks) > 1:
+            self._fault(first, "was changed after it was sealed, or another of its batch")
         else:
-            self._fault(first, "was changed after it was sealed" + ", or another of its batch" * (len(checks) > 1))
+            self._fault(first, "was changed after it was sealed")
 
-    def _tell_signature(self, link: Link, seal: Seal) -> None:
+    def _report_signature(self, link: Link, seal: Seal) -> None:
         if any(key.id == seal.key_id for key in self._keys):
             self._fault(link.offsets[0], "has a forged signature")
         elif link.is_selected:

@@ -7,11 +7,14 @@ class Stretch(NamedTuple):
     previous: int  # the offset of the record before it
     first: int
     last: int
-    time: int  # of the last
+    time: int  # the last record's timestamp
 
 
 class SignedReach:
-    """Feature rows set it. A dead letter only adds to it from right next to it, or one would hide a cut of the rows."""
+    """Tracks a partition's signed stretch, which the feature rows set.
+
+    A dead letter extends it only from right next to it. Otherwise one could hide that rows were cut off.
+    """
 
     def __init__(self) -> None:
         self._rows: Stretch | None = None
@@ -34,7 +37,8 @@ class SignedReach:
         self._dead_letters.append(added)
 
     def start_again(self) -> None:
-        self._rows = self._rows if self._is_closed else None
+        if not self._is_closed:
+            self._rows = None
 
     def close(self) -> None:
         self._is_closed = True

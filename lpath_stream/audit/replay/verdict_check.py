@@ -1,4 +1,4 @@
-"""Scores logged rows again, and compares."""
+"""Scores logged rows again, and compares the results with the logged verdicts."""
 
 from typing import Any
 
@@ -24,7 +24,7 @@ def check_verdicts(detector: Detector, rows: pa.Table, batch: Batch, found: Find
         parts = [detector.score(batch[start : start + ROWS_IN_CACHE]) for start in range(0, len(batch), ROWS_IN_CACHE)]
     replayed = {name: np.concatenate([part[name] for part in parts]) for name in names}
     doubtful = _differing([floats(rows, name) for name in names], list(replayed.values()))
-    if len(doubtful):  # the worker's own arithmetic has the last word
+    if len(doubtful):  # score these again with exactly the worker's arithmetic
         for name, exact in detector.score(batch.take(doubtful)).items():
             replayed[name][doubtful] = exact
     count_mismatches(rows, replayed, found)
@@ -32,7 +32,7 @@ def check_verdicts(detector: Detector, rows: pa.Table, batch: Batch, found: Find
     verdicts = {name: floats(rows, name) for name in detector.history_columns} | replayed
     alerts = verdicts["is_ood"] > 0
     if found.false_alarm_rate is not None:
-        if not detector.is_adaptive:  # which steers to any rate
+        if not detector.is_adaptive:  # an adaptive detector can keep any rate
             detector.scorer.check_rate(found.false_alarm_rate)
         alerts = (verdicts["p_value"] <= found.false_alarm_rate) | (verdicts["score"] == MAX_SCORE)
     found.alerts += int(alerts.sum())

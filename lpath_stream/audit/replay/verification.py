@@ -32,7 +32,7 @@ from lpath_stream.scoring.calibration import images_needed
 from lpath_stream.stream.batch import ControlEvent
 from lpath_stream.stream.detectors.protocol import Detector
 
-# Is told of every incident and each selected record. Feature rows come by model, with which of them alert.
+# It is called with every incident and each selected record. Feature rows come by model, with a mask of the alerts.
 Listener: TypeAlias = Callable[[Part, NDArray[np.bool_] | None], None]
 
 
@@ -52,11 +52,15 @@ def verify(
     listener: Listener = lambda part, alerts: None,
     keys: Sequence[PublicKey] = (),
 ) -> Findings:
-    """`false_alarm_rate` only recounts alerts. What is not selected is still read, for the chain and the incidents."""
+    """Replays a log.
+
+    `false_alarm_rate` only recounts the alerts. Records that are not selected are still read, since the chain and the
+    incidents depend on them.
+    """
     if false_alarm_rate is not None:
         images_needed(false_alarm_rate)
     found, selection = Findings(false_alarm_rate=false_alarm_rate, has_keys=bool(keys)), selection or Selection()
-    with closing(Ordering()) as ordering, closing(Ordering()) as sealed, _naming_foreign_values():
+    with closing(Ordering()) as ordering, closing(Ordering()) as sealed, _reporting_bad_values():
         seals = SealCheck(list(keys), selection, sealed, found)
         run = _Run(detectors, selection, listener, ordering, seals, found)
         for part in log:
@@ -69,7 +73,7 @@ def verify(
 
 
 @contextmanager
-def _naming_foreign_values() -> Iterator[None]:
+def _reporting_bad_values() -> Iterator[None]:
     try:
         yield
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError) as error:
@@ -80,6 +84,8 @@ def _naming_foreign_values() -> Iterator[None]:
 
 
 class _Run:
+    """Checks rows as they are read, and then follows each partition in order in a second pass."""
+
     def __init__(
         self,
         detectors: dict[str, Detector],
@@ -149,7 +155,8 @@ class _Run:
         texts = {"topic", "topic_id", "incident_id", "state", "kind", "source", "trigger"} & set(rows.column_names)
         columns = {name: rows[name].cast(pa.string()) for name in texts}
         columns |= {name: integers(rows, name) for name in ("partition", "offset")}
-        columns |= {"is_sealed": rows["seal"].is_valid()} if "seal" in rows.column_names else {}
+        if "seal" in rows.column_names:
+            columns["is_sealed"] = rows["seal"].is_valid()
         for row, time, is_chosen in zip(pa.table(columns).to_pylist(), times, is_selected, strict=True):
             logged = self._incidents[StreamId(*map(row.get, StreamId._fields))]
             key, trigger = IncidentKey(*map(row.get, IncidentKey._fields)), row.get("trigger")
@@ -178,7 +185,8 @@ class _Run:
         alerts = None
         if detector:
             alerts = check_verdicts(detector, rows, batch_of(records, len(statistics)), found)
-            found.unchecked_verdicts += len(rows) if detector.is_adaptive else 0  # until they are followed in order
+            if detector.is_adaptive:
+                found.unchecked_verdicts += len(rows)  # until they are followed in order
         self._listener(Part(FEATURES, rows), alerts)
 
     def _keep(self, rows: pa.Table, records: pa.Table, is_selected: NDArray[np.bool_], are_images: bool) -> None:

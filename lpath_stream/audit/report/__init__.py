@@ -1,1 +1,1 @@
-"""One offline HTML page about a log."""
+"""Writes one self-contained HTML page about a log."""

@@ -1,4 +1,4 @@
-"""The report's charts, as SVG. No text of the log's goes into them."""
+"""Draws the report's charts as SVG. No text from the log goes into them."""
 
 import base64
 import io
@@ -59,7 +59,8 @@ def _alert_rate(edges: Any, found: Any, expected: Any, digest: Digest) -> str:
             label=None if index else "an incident is open",
         )
     axes.bar(edges[:-1], found, np.diff(edges), align="edge", color=BLUE, label="images flagged")
-    expected = expected[np.maximum.accumulate(np.arange(len(expected)) * ~np.isnan(expected))]  # through pauses too
+    last_known = np.maximum.accumulate(np.where(np.isnan(expected), 0, np.arange(len(expected))))
+    expected = expected[last_known]  # so that the line goes on through pauses
     axes.stairs(expected, edges, baseline=None, color=RED, linestyle="--", label="the rate set")
     rate = max(np.nanmin(expected), 1e-6)
     axes.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(rate)), linscale=0.5)

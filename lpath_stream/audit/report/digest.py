@@ -1,4 +1,4 @@
-"""What the report says about a log, gathered as replay reads it. Every list here is bounded."""
+"""Gathers what the report says about a log as replay reads it. Its memory doesn't grow with the number of images."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -13,16 +13,59 @@ from numpy.typing import NDArray
 
 from lpath_stream.audit.normal_samples import IncidentSpan
 from lpath_stream.audit.report.pictures import IncidentSpans, source_key
-from lpath_stream.audit.report.timeline import Timeline
 from lpath_stream.log.columns import floats, integers, sources_of, statistics_of
 from lpath_stream.log.reader.protocol import Part
 from lpath_stream.log.reader.selection import Selection
 from lpath_stream.log.schema import FEATURES, INCIDENTS
+from lpath_stream.scoring.rows import Floats
 from lpath_stream.stream.detectors.protocol import Detector
+
+MOST_BINS = 2000
+SHOWN_BINS, LEAST_IMAGES_PER_BIN = 80, 25
 
 MOST_SOURCES, MOST_INCIDENTS, WORST_IMAGES, DEAD_LETTER_EXAMPLES = 1000, 1000, 12, 3
 OTHER_SOURCES = ("other",)  # no source can be named so
 SHOWN_FIELDS = ("id", "key", "source", "score", "p_value", "reasons", "image_sha256", "thumbnail", "heat_map")
+
+
+class Timeline:
+    """Sums columns over time, in bins that widen as the log goes on."""
+
+    def __init__(self) -> None:
+        self.width_ms = 1
+        self._bins: dict[int, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+
+    def add(self, times: NDArray[np.int64], columns: dict[str, Floats]) -> None:
+        """Adds records to their bins. A record without a timestamp has a negative time, and is left out."""
+        is_known = times >= 0
+        while True:
+            places = np.unique(times[is_known] // self.width_ms)
+            if len(self._bins.keys() | set(places.tolist())) <= MOST_BINS:
+                break
+            self._widen()
+        bins = np.searchsorted(places, times[is_known] // self.width_ms)
+        for name, values in columns.items():
+            for place, total in zip(places.tolist(), np.bincount(bins, values[is_known]).tolist(), strict=True):
+                self._bins[place][name] += total
+
+    def shown(self) -> tuple[NDArray[np.int64], dict[str, Floats]]:
+        """Widens the bins until a chart of them is legible, and returns their starts and each column's sums."""
+        most = np.clip(
+            sum(bin_sums["images"] for bin_sums in self._bins.values()) / LEAST_IMAGES_PER_BIN, 2, SHOWN_BINS
+        )
+        while self._bins and (len(self._bins) > most or max(self._bins) - min(self._bins) > SHOWN_BINS):
+            self._widen()
+        places = sorted(self._bins)
+        names = {name for bin_sums in self._bins.values() for name in bin_sums}
+        sums = {name: np.array([self._bins[place].get(name, 0.0) for place in places]) for name in names}
+        return np.array(places, np.int64) * self.width_ms, sums
+
+    def _widen(self) -> None:
+        narrow, self._bins = self._bins, defaultdict(lambda: defaultdict(float))
+        self.width_ms *= 2
+        for place, sums in narrow.items():
+            for name, total in sums.items():
+                self._bins[place // 2][name] += total
 
 
 class Digest:
@@ -49,8 +92,10 @@ class Digest:
             self._take_incidents(rows, integers(rows, "timestamp"))
             return
         self.topics |= set(rows["topic"].unique().to_pylist())
-        if len(known := (times := integers(rows, "timestamp"))[times >= 0]):
-            self.span = [pick([*self.span, int(pick(known))]) for pick in (min, max)]
+        times = integers(rows, "timestamp")
+        if len(known := times[times >= 0]):
+            ends = [*self.span, int(known.min()), int(known.max())]
+            self.span = [min(ends), max(ends)]
         if part.data_set == FEATURES:
             self._take_rows(rows, times)
         else:
@@ -61,17 +106,22 @@ class Digest:
                     examples.append(letter)
 
     def finish(self) -> None:
-        """An incident's own key may be another source's, so it goes with the records of its source."""
+        """Drops the incidents outside the selection.
+
+        They are selected by their source, since an incident's own key may be that of another source's record.
+        """
         has_all_sources = self._selection.key is None and self._selection.id is None
         for name, messages in list(self.incidents.items()):
-            source = (first := next(iter(messages.values())))["source"]
+            first = next(iter(messages.values()))
+            source = first["source"]
             if not (self._overlaps(messages) and (has_all_sources or source is None or source in self.sources)):
                 del self.incidents[name]
             elif source in self.sources and first["kind"] != "accepted":
                 self.sources[source]["incidents"] += 1
 
     def _overlaps(self, messages: dict[str, dict[str, Any]]) -> bool:
-        opened, closed = (messages.get(state, {}).get("time", end) for state, end in (("open", -1), ("closed", 2**62)))
+        opened = messages["open"]["time"] if "open" in messages else -1
+        closed = messages["closed"]["time"] if "closed" in messages else 2**62
         return bool(replace(self._selection, id=None).may_lie_between(np.array([opened]), np.array([closed]))[0])
 
     def _take_rows(self, rows: pa.Table, times: NDArray[np.int64]) -> None:
@@ -87,16 +137,17 @@ class Digest:
         self.timeline.add(times, columns)
         self.expected_alerts += rates.sum()
         self._count_by_source(rows, "images")
-        self._count_by_source(alerts := rows.filter(is_ood), "alerts")
+        alerts = rows.filter(is_ood)
+        self._count_by_source(alerts, "alerts")
         self.reasons.update(pc.struct_field(pc.list_flatten(alerts["reasons"]), "text").to_pylist())
         # Those with a picture first: a log may have them for only a part of its alerts.
         has_picture = pc.or_(alerts["thumbnail"].is_valid(), pc.is_in(alerts["id"], self._ids_in_evidence))
         alerts = alerts.select(SHOWN_FIELDS).append_column("has_picture", has_picture)
         order = np.lexsort((-floats(alerts, "score"), ~has_picture.to_numpy()))
-        chosen = order[_one_source_after_another(alerts["source"].take(order).to_pylist())]
+        chosen = order[_round_robin(alerts["source"].take(order).to_pylist())]
         shown = self.worst + alerts.take(chosen).to_pylist()
         shown.sort(key=lambda row: (not row["has_picture"], -(row["score"] or 0)))
-        self.worst = [shown[index] for index in _one_source_after_another([row["source"] for row in shown])]
+        self.worst = [shown[index] for index in _round_robin([row["source"] for row in shown])]
 
     def _take_incidents(self, rows: pa.Table, times: NDArray[np.int64]) -> None:
         for message, time in zip(rows.drop_columns("timestamp").to_pylist(), times.tolist(), strict=True):
@@ -105,8 +156,8 @@ class Digest:
                 self.incidents.setdefault(message["incident_id"], {})[message["state"]] = message | {"time": time}
                 if len(both := self.incidents[message["incident_id"]]) == 2 and not self._overlaps(both):
                     del self.incidents[message["incident_id"]]
-            else:
-                self.incidents_left_out += message["state"] == "open"
+            elif message["state"] == "open":
+                self.incidents_left_out += 1
 
     def _extend_span(self, message: dict[str, Any], time: int) -> None:
         spans, name = self.incident_spans[source_key(message)], message["incident_id"]
@@ -119,8 +170,8 @@ class Digest:
             self.sources[source if has_room else OTHER_SOURCES][what] += number
 
 
-def _one_source_after_another(sources: list[str | None]) -> list[int]:
-    """Which of the worst images to show, so that one source's fault doesn't crowd out another's."""
+def _round_robin(sources: list[str | None]) -> list[int]:
+    """Chooses the worst images from each source in turn, so that one source's fault doesn't crowd out another's."""
     counters: dict[str | None, Iterator[int]] = defaultdict(count)
     turns = [next(counters[source]) for source in sources]
     return sorted(np.argsort(turns, kind="stable")[:WORST_IMAGES].tolist())

@@ -52,7 +52,7 @@ def write_report(
 
 
 def _incident(messages: dict[str, dict[str, Any]]) -> dict[str, Any]:
-    """The log's ends may have cut off either message."""
+    """Merges an incident's opening and closing messages, either of which may lie outside the log."""
     return (messages.get("open") or next(iter(messages.values()))) | {
         "opened": messages.get("open"),
         "closed": messages.get("closed"),

@@ -1,4 +1,4 @@
-"""`keygen`, `archive`, `replay`, `recalibrate` and `report`."""
+"""The commands `keygen`, `archive`, `replay`, `recalibrate` and `report`."""
 
 import lpath_stream as api
 from lpath_stream.cli import printing
@@ -41,7 +41,7 @@ def archive(settings: Settings) -> int:
 def replay(settings: Settings) -> int:
     on_alert = (lambda alert: print(to_json(alert))) if settings.list else None
     found = api.replay(settings.bundle, settings.log_dir, on_alert, **settings.keywords(REPLAY))
-    printing.print_json({**to_stored(found), "verified": found.verified}) if settings.json else print(found)
+    printing.print_either({**to_stored(found), "verified": found.verified}, found, settings.json)
     return 0 if found.verified else 1
 
 

@@ -1,4 +1,4 @@
-"""`review` and `refit`."""
+"""The commands `review` and `refit`."""
 
 from itertools import chain
 

@@ -1,4 +1,4 @@
-"""`fit`, `score`, `evaluate`, `explain`, `backtest` and `inspect`. torch is imported only when it is needed."""
+"""The commands `fit`, `score`, `evaluate`, `explain`, `backtest` and `inspect`. They import torch only if needed."""
 
 from typing import Any
 
@@ -33,8 +33,11 @@ def fit(settings: Settings) -> int:
 def score(settings: Settings) -> int:
     scored = 0
     for result in _load_monitor(settings).scan(settings.source, batch_size=settings.batch_size, every=settings.every):
-        printing.print_json(_verdict_fields(result) if isinstance(result, api.Verdict) else to_stored(result))
-        scored += isinstance(result, api.Verdict)
+        if isinstance(result, api.Verdict):
+            printing.print_json(_verdict_fields(result))
+            scored += 1
+        else:
+            printing.print_json(to_stored(result))
     if not scored:
         raise LPathError(f"No image in {shown(str(settings.source))!r} could be scored. Each line of output says why.")
     return 0
@@ -61,12 +64,12 @@ def explain(settings: Settings) -> int:
 def backtest(settings: Settings) -> int:
     def print_change(change: api.BacktestIncident) -> None:
         fields = {"id": change.id, "state": change.state, "kind": change.kind}
-        printing.print_json(fields | {"reasons": [*map(to_stored, change.reasons)]}) if settings.json else print(change)
+        printing.print_either(fields | {"reasons": [*map(to_stored, change.reasons)]}, change, settings.json)
 
     found = api.backtest(_load_monitor(settings), settings.source, print_change, **settings.keywords(BACKTEST))
     counts = {"images": found.images, "alerts": found.alerts, "incidents": found.incidents}
     counts |= {"learning": found.learning, "unreadable": found.unreadable}
-    printing.print_json(counts) if settings.json else print(found)
+    printing.print_either(counts, found, settings.json)
     return 0
 
 
@@ -76,7 +79,7 @@ def inspect(settings: Settings) -> int:
 
 
 def use_threads(count: int | None) -> None:
-    """These concern the whole process, so the Python API leaves them to its caller."""
+    """Sets the thread count and the allocator's options. They affect the whole process, so the Python API doesn't."""
     keep_freed_memory()
     limit_threads(count or min(thread_count(), usable_cores()))
 

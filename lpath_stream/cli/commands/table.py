@@ -94,12 +94,12 @@ _ALL = [
         "backtest", "model", "say what would have paged, with no Kafka", BUNDLE | SOURCE, (JSON, *NETWORK, *BACKTEST)
     ),
     Command("inspect", "model", "say what a bundle is, and how it was fitted", BUNDLE, (JSON,)),
-    Command("broker", "broker", "run a local Apache Kafka in the foreground", {}, BROKER),
+    Command("broker", "stream", "run a local Apache Kafka in the foreground", {}, BROKER),
     Command("send", "stream", "publish images, or the frames of an rtsp:// camera", SOURCE, SEND, FROM_TOPIC),
     Command("run", "stream", "run the worker", BUNDLE, RUN),
-    Command("doctor", "checkup", "check what `run` needs, and change nothing", BUNDLE, (JSON, *RUN), like="run"),
+    Command("doctor", "stream", "check what `run` needs, and change nothing", BUNDLE, (JSON, *RUN), like="run"),
     Command("alerts", "stream", "follow a topic's alerts and incidents", {}, (*ALERTS, JSON)),
-    Command("accept", "stream", "make a camera's present look normal, on the running worker", {}, ACCEPT),
+    Command("accept", "stream", "accept a camera's current view as normal, on the running worker", {}, ACCEPT),
     Command("keygen", "audit", "make a pair of keys with which to sign the log", {}, (KEY_FILE,)),
     Command("archive", "audit", "copy the log, with any evidence and labels, to a folder", {}, ARCHIVE),
     Command(

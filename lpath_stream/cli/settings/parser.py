@@ -44,7 +44,7 @@ def build_parser() -> argparse.ArgumentParser:
         titles = dict.fromkeys(option.section for option in options)
         sections = {title: subparser.add_argument_group(title) if title else subparser for title in titles}
         for option in options:
-            sections[option.section].add_argument(option.flag, **_how_to_take(option))
+            sections[option.section].add_argument(option.flag, **_argparse_keywords(option))
     return parser
 
 
@@ -54,7 +54,7 @@ def _usage(command: Command) -> str:
     return " ".join(["%(prog)s", *arguments, *required, "[options]"])
 
 
-def _how_to_take(option: Option) -> dict[str, Any]:
+def _argparse_keywords(option: Option) -> dict[str, Any]:
     if option.secret:  # known only to be refused, since argparse would print an unknown flag's value
         return {"help": argparse.SUPPRESS}
     if option.parse is kind.yes_or_no:

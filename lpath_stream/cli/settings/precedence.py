@@ -9,14 +9,13 @@ from typing import Any
 from lpath_stream.cli.commands.table import COMMANDS, Command, options_of
 from lpath_stream.errors import UsageError, did_you_mean
 from lpath_stream.inputs.sources.settings import is_topic
-from lpath_stream.settings.options import Option, with_secrets
-from lpath_stream.settings.text_files import read_text
+from lpath_stream.settings.options import Option, read_text, with_secrets
 
 EVERY_OPTION = {name: option for command in COMMANDS.values() for name, option in options_of(command).items()}
 
 
 class Settings(Namespace):
-    """Every setting of a command, as an attribute."""
+    """Holds every setting of a command as an attribute."""
 
     given: dict[str, Any]  # without the defaults
     flagged: set[str]  # those that were given as flags
@@ -61,7 +60,10 @@ def settle(command: Command, flags: Namespace, environment: Mapping[str, str]) -
 
 
 def unknown_variables(environment: Mapping[str, str]) -> list[str]:
-    """Only worth a warning: Kubernetes sets LPATH_STREAM_PORT and more for a service named lpath-stream."""
+    """Returns a warning for each LPATH_ variable that is not a setting.
+
+    It is not an error, since Kubernetes sets LPATH_STREAM_PORT and more for a service named lpath-stream.
+    """
     known = {option.variable for option in EVERY_OPTION.values()}
     return [
         f"Ignoring {name}, which is no setting.{did_you_mean(name, known)}"
@@ -71,7 +73,10 @@ def unknown_variables(environment: Mapping[str, str]) -> list[str]:
 
 
 def _read_config(path: Path, command: Command) -> dict[str, tuple[Any, str]]:
-    """Each value with its place. A top-level key serves every command; a [command] table overrides it."""
+    """Returns each value, and where it was set.
+
+    A top-level key serves every command; a [command] table overrides it.
+    """
     try:
         document = tomllib.loads(read_text(path))
     except OSError as error:
@@ -90,7 +95,8 @@ def _read_config(path: Path, command: Command) -> dict[str, tuple[Any, str]]:
             hint = did_you_mean(name, COMMANDS) or f" Tables are named after commands: {', '.join(COMMANDS)}."
             raise UsageError(f"Unknown table [{name}] in {path}.{hint}")
         in_table = _checked(table, options_of(COMMANDS[name]), f"[{name}] of {path}")
-        values |= in_table if name in (command.name, command.like) else {}
+        if name in (command.name, command.like):
+            values |= in_table
     return values
 
 

@@ -22,29 +22,31 @@ class Checkpoint:
     def __init__(self, store: Store) -> None:
         self._store = store
         self.offsets: dict[str, int] = {}
-        self.rows: Counter[str] = Counter()  # by folder; replay holds the files against it
+        self.rows: Counter[str] = Counter()  # by folder; replay checks the files against it
         self.reach: dict[str, dict[str, int]] = {}  # by folder, each stream's highest offset
         self._renames: dict[str, str] = {}
         if store.is_file(CHECKPOINT):
             self._load()
 
     def unpublished_folders(self) -> set[str]:
+        """Returns the folders for which a committed file has not yet been renamed into view."""
         return {
             path.rpartition("/")[0] for draft, path in self._renames.items() if self._store.is_file(f"{DRAFTS}/{draft}")
         }
 
     def note(self, folder: str, rows: int, highest_offsets: dict[str, int]) -> None:
-        """Of what the next commit adds."""
+        """Records the rows that the next commit will add to a folder."""
         self.rows[folder] += rows
         reach = self.reach.setdefault(folder, {})
         reach |= {stream: max(offset, reach.get(stream, offset)) for stream, offset in highest_offsets.items()}
 
     def recover(self) -> None:
+        """Finishes the last commit's renames, and deletes any other drafts."""
         self._publish(self._renames)
         self._delete_drafts()
 
     def commit(self, files: dict[str, bytes], offsets: dict[str, int]) -> None:
-        """`files` are keyed by their path within the archive, and replace what is there."""
+        """Stores files and offsets atomically. The files are keyed by path, and replace what is there."""
         renames = {uuid.uuid4().hex: path for path in files}
         offsets = self.offsets | offsets
         state = {
@@ -64,7 +66,7 @@ class Checkpoint:
                 self._delete_drafts()
             raise LPathError(
                 f"The archive {self._store.name!r} can't be written: {error.strerror or error}. It is whole as far "
-                "as it goes. Make room, or mend the access, and run this again."
+                "as it goes. Make room, or fix the permissions, and run this again."
             ) from error
         self._store.check_still_exclusive()
         self._store.move(checkpoint_draft, CHECKPOINT)

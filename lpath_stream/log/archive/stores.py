@@ -1,4 +1,4 @@
-"""Where an archive lies: a folder, or a prefix in an S3 bucket. Paths within it have forward slashes."""
+"""File access to an archive in a folder or under an S3 prefix. Paths within an archive have forward slashes."""
 
 import uuid
 from collections.abc import Iterator
@@ -27,14 +27,14 @@ def open_store(place: str | Path) -> "Store":
 
 
 class Store:
-    """An object store, where a file appears whole or not at all.
+    """Accesses an object store, where a file appears whole or not at all.
 
     It looks for files by listing. With rights to one prefix, S3 forbids a HEAD of that prefix or of a missing key.
     """
 
     def __init__(self, files: Any, root: str, name: str) -> None:
         self._files, self._root, self.name = files, root, name
-        self._claim = uuid.uuid4().hex.encode()
+        self._lock_token = uuid.uuid4().hex.encode()
 
     def is_file(self, path: str = "") -> bool:
         if not path:  # the user has named one file of a log, or else a prefix
@@ -45,7 +45,7 @@ class Store:
         return self.is_file(path) or bool(self._list(path))
 
     def sizes(self, folder: str = "") -> dict[str, int]:
-        """Of the files in it and below, in order."""
+        """Returns the size of each file in and below a folder, sorted by path."""
         found = self._list(folder, recursive=True)
         return dict(sorted((info.path[len(self._root) + 1 :], info.size) for info in found if info.is_file))
 
@@ -68,12 +68,15 @@ class Store:
 
     @contextmanager
     def exclusive(self) -> Iterator[None]:
-        """S3 has no locks. The later writer takes over, and the earlier one stops at its next commit."""
-        self.write(LOCK, self._claim)
+        """Claims the archive.
+
+        S3 has no locks, so a later writer takes over, and the earlier one stops at its next commit.
+        """
+        self.write(LOCK, self._lock_token)
         yield
 
     def check_still_exclusive(self) -> None:
-        if self.read(LOCK) != self._claim:
+        if self.read(LOCK) != self._lock_token:
             raise LPathError(f"Another `archive` has taken over {self.name!r}. Run only one.")
 
     def _list(self, folder: str, recursive: bool = False) -> Any:
@@ -119,4 +122,4 @@ class LocalStore(Store):
             yield
 
     def check_still_exclusive(self) -> None:
-        """The lock holds."""
+        """Does nothing, since a file lock can't be taken over."""

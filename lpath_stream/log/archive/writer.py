@@ -1,4 +1,4 @@
-"""An archive: feature rows, dead letters, incidents and evidence as Parquet data sets by day, and labels."""
+"""Writes an archive: feature rows, dead letters, incidents and evidence as Parquet files by day, and labels."""
 
 import uuid
 import zlib
@@ -35,7 +35,7 @@ COUNTED_AS = {FEATURES: "rows", DEAD_LETTERS: "dead_letters", INCIDENTS: "incide
 
 
 class Archive:
-    """Buffers what is added; `flush` stores it together with the offsets that it came up to."""
+    """Buffers messages until `flush` stores them, together with the offsets up to which they were read."""
 
     def __init__(self, place: str | Path) -> None:
         self._store = open_store(place)
@@ -112,7 +112,10 @@ class Archive:
         self._buffered_bytes = 0
 
     def _file_for(self, folder: str, stem: str, rows: pa.Table) -> tuple[str, pa.Table]:
-        """The day's last file grows until it is full. It is replaced in one step, so no reader sees a row twice."""
+        """Returns the path and the whole content of the file that takes these rows.
+
+        The day's last file grows until it is full. It is replaced in one step, so no reader sees a row twice.
+        """
         sizes = self._store.sizes(folder)
         numbers = (path.removeprefix(f"{folder}/{stem}").removesuffix(".parquet") for path in sizes)
         last = max((int(number) for number in numbers if number.isdecimal()), default=0)

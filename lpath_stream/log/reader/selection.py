@@ -1,4 +1,4 @@
-"""Which records of a log a command is about."""
+"""Selects a log's records by time, key and id."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -41,7 +41,7 @@ class Selection:
         return rows if self == Selection() else rows.filter(self.mask(rows))
 
     def may_lie_between(self, times: NDArray[np.int64], other_times: NDArray[np.int64]) -> NDArray[np.bool_]:
-        """For records that are gone, and whose keys are unknown. The times are their neighbours'."""
+        """Tells whether missing records may have been selected, from the times of their neighbours on either side."""
         chosen = np.full(len(times), self.id is None)
         if self.since:
             chosen &= np.maximum(times, other_times) >= to_milliseconds(self.since)
@@ -57,5 +57,5 @@ class Selection:
         return bool(day and last and day > last)
 
     def may_touch(self, day: str | None) -> bool:
-        """`day` is YYYY-MM-DD in UTC."""
+        """Tells whether any of a UTC day, given as YYYY-MM-DD, may be selected."""
         return not (self.is_before(day) or self.is_after(day))

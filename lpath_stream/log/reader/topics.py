@@ -137,7 +137,7 @@ def place_of(record: Record) -> str:
 
 
 def log_from_messages(messages: Iterable[tuple[DataSet, str, bytes]]) -> Log:
-    """Joins neighbours, since a table costs as much as a thousand rows."""
+    """Decodes messages, and joins neighbours into one table, since a table costs as much as a thousand rows."""
     held: list[Part] = []
     count = 0
     for data_set, where, content in messages:

@@ -1,4 +1,4 @@
-"""Every setting of `fit`, declared once. Its keyword, flag, variable, config key and reference follow from this."""
+"""The settings of `fit`. Their flags, variables, config keys and reference page follow from this declaration."""
 
 from dataclasses import dataclass
 from functools import partial

@@ -1,1 +1,1 @@
-"""`doctor`: what would keep a worker from running, found without starting one."""
+"""`doctor` finds what would keep a worker from running, without starting one."""

@@ -1,4 +1,4 @@
-"""The connection, the brokers, the topics and the rights."""
+"""Checks the connection, the brokers, the topics and the ACLs."""
 
 from lpath_stream.common.wording import count
 from lpath_stream.errors import LPathError

@@ -1,4 +1,4 @@
-"""What `doctor` finds."""
+"""The result of `doctor`, and its wording."""
 
 import textwrap
 from collections.abc import Iterator
@@ -31,7 +31,7 @@ class Diagnosis:
 
     @property
     def passed(self) -> bool:
-        """There may still be warnings."""
+        """Tells whether no check failed. There may still be warnings."""
         return all(check.status != "failed" for check in self.checks)
 
     def __str__(self) -> str:
@@ -44,7 +44,7 @@ class Diagnosis:
 
     @contextmanager
     def checking(self, name: str) -> Iterator[None]:
-        """The error that would end a worker becomes a failed check, and the others go on."""
+        """Records an error that would end a worker as a failed check, so that the other checks go on."""
         try:
             yield
         except LPathError as error:

@@ -23,7 +23,8 @@ from lpath_stream.worker.settings import WORKER, HealthConfig
 def doctor(bundle: AnyBundle, topic: str, **keywords: Unpack[WorkerKeywords]) -> Diagnosis:
     """Checks what a `Worker` with these arguments needs. It creates no topic, joins no group and commits nothing."""
     settings = with_defaults("doctor", WORKER, {"topic": topic, **keywords})
-    key, settings.signing_key = settings.signing_key, None  # so that a bad one hides no other failure
+    key = settings.signing_key
+    settings.signing_key = None  # it is checked separately, so that a bad key hides no other failure
     cluster, config, diagnosis = Cluster.of(settings), WorkerConfig.of(settings, None), Diagnosis()
     monitor = _check_model(diagnosis, bundle, settings)
     if key:
@@ -42,7 +43,7 @@ def doctor(bundle: AnyBundle, topic: str, **keywords: Unpack[WorkerKeywords]) ->
         if monitor and source:
             check_messages(diagnosis, cluster, config, source, monitor)
         else:
-            diagnosis.add("messages", "skipped", "This needs the bundle and the input topic. Mend those first.")
+            diagnosis.add("messages", "skipped", "This needs the bundle and the input topic. Fix those first.")
     return diagnosis
 
 
@@ -55,7 +56,7 @@ def _check_model(diagnosis: Diagnosis, given: AnyBundle, settings: SimpleNamespa
         bundle = loaded
         diagnosis.add("bundle", "ok", f"{bundle.model_id}, profile {bundle.profile}, at {percent(rate)} false alarms.")
     if bundle is None:
-        diagnosis.add("device", "skipped", "This needs the bundle. Mend that first.")
+        diagnosis.add("device", "skipped", "This needs the bundle. Fix that first.")
         return None
     with diagnosis.checking("device"):
         monitor = as_monitor(

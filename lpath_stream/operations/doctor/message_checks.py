@@ -1,4 +1,4 @@
-"""The newest input messages, opened and scored as the worker would."""
+"""Decodes and scores the newest input messages, as the worker would."""
 
 import heapq
 import math

@@ -17,7 +17,7 @@ NO_TOKEN = """This page needs its token. Open the whole link that `lpath-stream 
 After that, other links to this page work in this browser."""
 
 
-def guard(app: Flask, token: str, port: int) -> None:
+def restrict_access(app: Flask, token: str, port: int) -> None:
     app.config["TRUSTED_HOSTS"] = HOSTS
     cookie = f"lpath-review-{port}"  # a browser sends a host's cookies to all of its ports
 
