@@ -1,8 +1,8 @@
-"""Asks the workers to take a camera's present look as normal."""
+"""Asks the workers to accept a camera's current view as normal."""
 
 import time
 from contextlib import closing
-from typing import Any
+from typing import Unpack
 
 from lpath_stream.common.machine import now_ms
 from lpath_stream.errors import LPathError
@@ -11,25 +11,27 @@ from lpath_stream.kafka.producers import StreamProducer
 from lpath_stream.kafka.topic_admin import TopicAdmin
 from lpath_stream.kafka.topic_reader import TopicReader
 from lpath_stream.log.notices import Incident, parse_notice
-from lpath_stream.log.reader.topics import NO_OUTPUT_YET
 from lpath_stream.log.requests import AcceptRequest
-from lpath_stream.log.topic_names import Topics
+from lpath_stream.log.topic_names import NO_OUTPUT_YET, Topics
 from lpath_stream.settings.commands import ACCEPT
+from lpath_stream.settings.keywords import AcceptKeywords
 from lpath_stream.settings.options import with_defaults
 
 ANSWER_SECONDS = 20
 NO_CONTROL = "A worker creates it when it runs a bundle of the profile `camera`: check --topic and --output-prefix."
 
 
-def accept(topic: str, source: str | None = None, **keywords: Any) -> list[Incident]:
-    """Returns the messages that record it; or none if no worker is running, and then the next one takes it.
+def accept(topic: str, source: str | None = None, **keywords: Unpack[AcceptKeywords]) -> list[Incident]:
+    """Accepts a camera's current view as normal, and returns the incident messages that record that.
 
-    Without a `source`, it is the camera of the records that name none. The keywords are the flags of `accept`.
+    If no worker is running, it returns none, and the next worker takes the request. Without a `source`, it is about the
+    records that name none. The keywords are the flags of `accept`.
     """
     settings = with_defaults("accept", ACCEPT, {"topic": topic, "source": source, **keywords})
     cluster, topics = Cluster.of(settings), Topics(topic, settings.output_prefix)
     with TopicAdmin(cluster) as admin:
-        images, _ = admin.require(topics.input, "Check --topic."), admin.require(topics.control, NO_CONTROL)
+        images = admin.require(topics.input, "Check --topic.")
+        admin.require(topics.control, NO_CONTROL)
         incidents = admin.require(topics.incidents, NO_OUTPUT_YET)
         is_unattended = admin.is_empty(settings.group or topics.default_group)
     with TopicReader(cluster, [images]) as reader:
@@ -41,7 +43,7 @@ def accept(topic: str, source: str | None = None, **keywords: Any) -> list[Incid
         reader.seek_back(0)
         producer.send(topics.control, b"accept", request.encode())
         producer.flush()
-        deadline = time.monotonic() + (2 if is_unattended else ANSWER_SECONDS)  # it may be in another group
+        deadline = time.monotonic() + (2 if is_unattended else ANSWER_SECONDS)  # a worker may be in another group
         while time.monotonic() < deadline:
             notices = [notice for record in reader.poll() if isinstance(notice := parse_notice(record.value), Incident)]
             if answers := [n for n in notices if (n.message.get("trigger"), n.source) == ("accept", request.source)]:

@@ -1,11 +1,10 @@
 """Copies the feature log, the dead letters, the incidents, and any evidence and labels from Kafka into an archive."""
 
-import os
 import threading
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 from lpath_stream.common.loggers import get_logger
 from lpath_stream.errors import UnreachableError
@@ -15,10 +14,10 @@ from lpath_stream.kafka.failures import BrokerError
 from lpath_stream.kafka.topic_admin import TopicAdmin
 from lpath_stream.kafka.topic_reader import TopicReader
 from lpath_stream.log.archive.writer import Archive
-from lpath_stream.log.reader.topics import data_sets_of, find_log, new_companions
-from lpath_stream.log.schema import EVIDENCE
+from lpath_stream.log.reader.topics import TopicLog
 from lpath_stream.log.topic_names import Topics
 from lpath_stream.settings.commands import ARCHIVE
+from lpath_stream.settings.keywords import ArchiveKeywords, Place
 from lpath_stream.settings.options import with_defaults
 
 log = get_logger(__name__)
@@ -27,7 +26,7 @@ TOPIC_WAIT_SECONDS = 60
 
 
 def archive(
-    topic: str, out: str | os.PathLike[str], stop: threading.Event | None = None, **keywords: Any
+    topic: str, out: Place, stop: threading.Event | None = None, **keywords: Unpack[ArchiveKeywords]
 ) -> dict[str, int]:
     """Copies a topic's log to Parquet, and counts what it added. The keywords are the flags of `archive`."""
     settings = with_defaults("archive", ARCHIVE, {"topic": topic, "out": out, **keywords})
@@ -39,16 +38,15 @@ def archive_topics(
     cluster: Cluster, topics: Topics, place: str | Path, follow: bool, flush_seconds: float, stop: threading.Event
 ) -> dict[str, int]:
     """Goes on from where the archive at `place` ends, and returns the counts of what it added."""
-    archive = Archive(place)
+    archive, source = Archive(place), TopicLog(cluster, topics)
     with TopicAdmin(cluster) as admin:
         if follow:
             admin.wait_for(topics.incidents, stop, TOPIC_WAIT_SECONDS)  # of the three, the worker creates it last
-        found = find_log(admin, topics)
-    ids, data_sets = {info.name: info.id for info in found}, data_sets_of(topics)
-    data_sets[topics.evidence] = EVIDENCE
+        found = source.required_topics(admin)
+    ids = {info.name: info.id for info in found}
 
-    def bookmark(partition: Partition) -> str:
-        """With the topic's id, since a recreated topic reuses offsets."""
+    def offset_key(partition: Partition) -> str:
+        """Names a partition in the checkpoint. It includes the topic's id, since a recreated topic reuses offsets."""
         return f"{partition.topic}/{ids[partition.topic]}/{partition.partition}"
 
     with (
@@ -64,19 +62,22 @@ def archive_topics(
                 if record.topic == topics.labels:
                     archive.add_labels(record.value or b"", name)
                 else:
-                    archive.add(data_sets[record.topic], record.value or b"", name)
+                    archive.add(source.data_sets[record.topic], record.value or b"", name)
 
         def store() -> None:
             archive.flush(
-                {bookmark(partition): offset for partition, offset in (rows.offsets | others.offsets).items()}
+                {offset_key(partition): offset for partition, offset in (rows.offsets | others.offsets).items()}
             )
 
         def catch_up_and_store() -> None:
-            """Rows that were stored ahead of their transactions' dead letters would look like holes in the log."""
+            """Reads the other topics to their ends, and then stores everything.
+
+            Feature rows that were stored ahead of their transactions' dead letters would look like holes in the log.
+            """
             try:
-                for topic in new_companions(admin, topics, others):
+                for topic in source.new_optional_topics(admin, others):
                     ids[topic.name] = topic.id
-                    others.add(topic, lambda partition: archive.offsets.get(bookmark(partition)))
+                    others.add(topic, lambda partition: archive.offsets.get(offset_key(partition)))
                 for records in others.until_end(settled=True):
                     add(records)
                     if records and archive.full:
@@ -88,7 +89,7 @@ def archive_topics(
             store()
 
         for reader in (rows, others):
-            reader.seek({partition: archive.offsets.get(bookmark(partition)) for partition in reader.offsets})
+            reader.seek({partition: archive.offsets.get(offset_key(partition)) for partition in reader.offsets})
         stored_at = time.monotonic()
         try:
             for records in rows.follow(stop) if follow else rows.until_end():

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any, Literal
+from typing import Literal, Unpack
 
 from tqdm import tqdm
 
@@ -15,7 +15,8 @@ from lpath_stream.log.messages import Origin
 from lpath_stream.model.monitor import AnyBundle, Monitor, as_monitor
 from lpath_stream.scoring.reasons import Reason
 from lpath_stream.settings.commands import BACKTEST
-from lpath_stream.settings.options import with_defaults
+from lpath_stream.settings.keywords import BacktestKeywords
+from lpath_stream.settings.options import DEVICE, with_defaults
 from lpath_stream.stream.rules import IncidentRules
 from lpath_stream.stream.step import Stream
 from lpath_stream.worker.decoding.outcomes import Decoded, Outcome
@@ -29,6 +30,8 @@ SOURCE = "backtest"
 
 @dataclass(frozen=True)
 class BacktestIncident:
+    """Describes the opening or the closing of an incident."""
+
     id: str  # of the image that set it off
     state: Literal["open", "closed"]
     kind: str
@@ -40,10 +43,12 @@ class BacktestIncident:
 
 @dataclass
 class Backtest:
+    """Holds a backtest's counts and incidents. `str` gives its summary line."""
+
     images: int = 0
     alerts: int = 0
     incidents: int = 0  # opened
-    learning: int = 0  # images that a new camera took to learn what it looks like
+    learning: int = 0  # images from which a new camera learned its normal view
     unreadable: int = 0
     changes: list[BacktestIncident] = field(default_factory=list)  # each opening and each closing
 
@@ -61,9 +66,9 @@ def backtest(
     source: Source,
     on_change: Callable[[BacktestIncident], None] | None = None,
     *,
-    device: str = "auto",
+    device: str = DEVICE.default,
     false_alarm_rate: float | None = None,
-    **keywords: Any,
+    **keywords: Unpack[BacktestKeywords],
 ) -> Backtest:
     """Takes the images in order of name, as one source. The keywords are the flags of `backtest`."""
     settings = with_defaults("backtest", BACKTEST, keywords)
@@ -85,7 +90,8 @@ def backtest(
         found.alerts += int(step.verdicts["is_ood"].sum())
         found.learning += int((step.verdicts.get("is_learning", False) & images.is_scored).sum())
         for change in step.incidents:
-            found.incidents += change.state == "open"
+            if change.state == "open":
+                found.incidents += 1
             found.changes.append(BacktestIncident(batch[change.at][0], change.state, change.kind, list(change.reasons)))
             if on_change:
                 on_change(found.changes[-1])

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 from lpath_stream.log.labels import ImageKey, Judgement, Label, encode_labels
 from lpath_stream.log.messages import EPOCH
-from lpath_stream.log.reader.places import LogPlace
+from lpath_stream.log.reader.protocol import LogReader
 from lpath_stream.review.alerts import Filter
 from lpath_stream.review.index import Index
 
@@ -17,13 +17,16 @@ COLUMNS = """id, image_sha256, label,
 
 
 class Labeller:
-    def __init__(self, index: Index, place: LogPlace, reviewer: str) -> None:
-        self._index, self._place, self._reviewer = index, place, reviewer
+    def __init__(self, index: Index, reader: LogReader, reviewer: str) -> None:
+        self._index, self._reader, self._reviewer = index, reader, reviewer
         self._lock, self._last_at = threading.Lock(), EPOCH
         self._done: deque[dict[Judgement, list[ImageKey]]] = deque(maxlen=MOST_UNDONE)  # by their earlier label
 
     def mark(self, chosen: Filter, label: Judgement) -> int:
-        """Marked alerts are exceptions and keep their labels, unless all have the same one."""
+        """Labels the selected alerts, and counts those that changed.
+
+        Alerts that have a label already are taken for exceptions and keep it, unless all of them have the same one.
+        """
         with self._lock:
             unmarked = replace(chosen, label="unmarked") if label and chosen.label is None else chosen
             rows = unmarked.select(self._index, COLUMNS)
@@ -50,5 +53,5 @@ class Labeller:
 
     def _store(self, images: list[ImageKey], label: Judgement) -> None:
         self._last_at = at = max(datetime.now(UTC), self._last_at + timedelta(microseconds=1))
-        self._place.keep_labels(encode_labels(images, label, self._reviewer, at))
+        self._reader.write_labels(encode_labels(images, label, self._reviewer, at))
         self._index.add_labels([Label(*image, label, self._reviewer, at) for image in images])

@@ -1,4 +1,4 @@
-"""Serves the page, and keeps it up with the log."""
+"""Serves the page, and keeps it up to date with the log."""
 
 import getpass
 import os
@@ -8,54 +8,56 @@ import socket
 import threading
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 from lpath_stream.audit.replay.verification import load_detectors
-from lpath_stream.audit.service import Place
 from lpath_stream.common.loggers import get_logger
 from lpath_stream.errors import LPathError, UsageError
 from lpath_stream.log.notices import Incident
-from lpath_stream.log.reader.parts import Damage, Part
-from lpath_stream.log.reader.places import InArchive, log_place
+from lpath_stream.log.reader import open_log
+from lpath_stream.log.reader.protocol import CaughtUp, Damage, Labels, Part
 from lpath_stream.model.bundle_files import is_bundle
 from lpath_stream.model.monitor import AnyBundle
 from lpath_stream.operations.accept import accept
-from lpath_stream.review.feeds import CaughtUp, follow
-from lpath_stream.review.index import Index
+from lpath_stream.review.index import Index, Status
 from lpath_stream.review.labelling import Labeller
-from lpath_stream.review.status import Status
 from lpath_stream.settings.commands import ACCEPT, LOG_PLACE, REVIEW
+from lpath_stream.settings.keywords import Place, ReviewKeywords
 from lpath_stream.settings.options import with_defaults
 
 log = get_logger(__name__)
 
 HOST = "127.0.0.1"
 MOST_REQUEST_BYTES = 2**16
+POLL_SECONDS = 2.0
+UNNEEDED_COLUMNS = ("look", "incident_tests", "group", "truncated", "seal")
 
 
 class Review:
-    """The review page of an archive at `log_dir`, or of a `topic`. The keywords are the flags of `review`.
+    """Serves the review page of an archive at `log_dir`, or of a `topic`. The keywords are the flags of `review`.
 
-    It serves `url` while it is used as a context manager.
+    The page is at `url` while it is used as a context manager.
     """
 
-    def __init__(self, bundle: AnyBundle, log_dir: Place | None = None, **keywords: Any) -> None:
+    def __init__(self, bundle: AnyBundle, log_dir: Place | None = None, **keywords: Unpack[ReviewKeywords]) -> None:
         if not (find_spec("flask") and find_spec("waitress")):
             raise UsageError("The review page needs the extra `review`: in a clone, pip install '.[review]'.")
-        self._settings, self._keywords = with_defaults("Review", REVIEW, keywords), keywords
-        self._place, detectors = log_place(log_dir, self._settings), load_detectors(bundle)
+        self._settings = with_defaults("Review", REVIEW, keywords)
+        self._keywords: dict[str, Any] = dict(keywords)
+        self._reader, detectors = open_log(log_dir, self._settings), load_detectors(bundle)
         self._index = Index(detectors)
-        self._place.check()
+        self._reader.check()
         is_adaptive = any(detector.is_adaptive for detector in detectors.values())
-        name = str(self._place.folder) if isinstance(self._place, InArchive) else self._settings.topic
-        self._status = Status(name, None if is_adaptive else _refit_command(bundle, log_dir, keywords))
+        self._status = Status(
+            self._reader.name, None if is_adaptive else _refit_command(bundle, log_dir, self._keywords)
+        )
         self._stop, self._loaded, self.url = threading.Event(), threading.Event(), ""
 
     def __enter__(self) -> Self:
         from flask import Flask
         from waitress.server import create_server
 
-        from lpath_stream.review.guard import guard
+        from lpath_stream.review.access import restrict_access
         from lpath_stream.review.routes import add_routes
 
         try:
@@ -64,11 +66,9 @@ class Review:
             cause = os.strerror(error.errno or 0)
             raise UsageError(f"The port {self._settings.port} can't be used ({cause}). Give another --port.") from error
         app, token, port = Flask(__package__), secrets.token_urlsafe(24), listening.getsockname()[1]
-        labeller = Labeller(self._index, self._place, self._settings.reviewer or getpass.getuser())
-        guard(app, token, port)
-        add_routes(
-            app, self._index, labeller, self._status, None if isinstance(self._place, InArchive) else self._accept
-        )
+        labeller = Labeller(self._index, self._reader, self._settings.reviewer or getpass.getuser())
+        restrict_access(app, token, port)
+        add_routes(app, self._index, labeller, self._status, self._accept if self._settings.topic else None)
         self._channels: dict[int, Any] = {}
         self._server: Any = create_server(
             app, self._channels, sockets=[listening], threads=8, max_request_body_size=MOST_REQUEST_BYTES
@@ -89,24 +89,24 @@ class Review:
             thread.join(5)
 
     def wait_until_loaded(self, timeout: float | None = None) -> bool:
-        """The page works meanwhile, with what has been read so far."""
+        """Waits until the whole log has been read. Meanwhile the page shows what has been read so far."""
         return self._loaded.wait(timeout)
 
     def _read(self) -> None:
         status = self._status
         try:
-            for part in follow(self._place, self._stop):
+            for entry in self._reader.follow(self._stop, POLL_SECONDS, UNNEEDED_COLUMNS):
                 if self._stop.is_set():
                     return
-                if isinstance(part, Part):
-                    self._index.add(part)
-                elif isinstance(part, list):
-                    self._index.add_labels(part)
-                elif isinstance(part, Damage):
-                    log.warning("Passed over a damaged part of the log", where=part.where, cause=part.cause)
-                    status.damaged = [*status.damaged[:2], f"{part.where}: {part.cause}"]
-                elif isinstance(part, CaughtUp):
-                    status.problem, status.is_loading = part.problem, False
+                if isinstance(entry, Part):
+                    self._index.add(entry)
+                elif isinstance(entry, Labels):
+                    self._index.add_labels(entry.labels)
+                elif isinstance(entry, Damage):
+                    log.warning("Passed over a damaged part of the log", where=entry.where, cause=entry.cause)
+                    status.damaged = [*status.damaged[:2], f"{entry.where}: {entry.cause}"]
+                elif isinstance(entry, CaughtUp):
+                    status.problem, status.is_loading = entry.problem, False
                     self._loaded.set()
         except Exception as error:
             log.error("The log can't be followed", cause=str(error), exc_info=not isinstance(error, LPathError))
@@ -121,13 +121,14 @@ class Review:
 
 def _refit_command(bundle: AnyBundle, log_dir: Place | None, keywords: dict[str, Any]) -> str:
     name = os.fspath(bundle) if isinstance(bundle, str | os.PathLike) and is_bundle(Path(bundle)) else "BUNDLE"
-    words = [name, os.fspath(log_dir)] if log_dir else [name]
-    for option in () if log_dir else LOG_PLACE:
-        if (value := keywords.get(option.name)) is not None and not option.secret:
-            value = option.parse(value)
-            words += (
-                [option.flag if value else f"--no-{option.flag[2:]}"]
-                if isinstance(value, bool)
-                else [option.flag, str(value)]
-            )
+    words = [name, os.fspath(log_dir)] if log_dir else [name, *_topic_flags(keywords)]
     return shlex.join(["lpath-stream", "refit", *words, "--out", "refitted"])
+
+
+def _topic_flags(keywords: dict[str, Any]) -> list[str]:
+    """Returns the flags with which another command reaches the same topic, except for the secrets."""
+    words = []
+    for option in LOG_PLACE:
+        if (value := keywords.get(option.name)) is not None and not option.secret:
+            words += [option.flag, str(option.parse(value))]
+    return words

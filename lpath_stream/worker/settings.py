@@ -1,6 +1,7 @@
 """The worker's settings, as keywords and flags. It imports no NumPy, so that --help is instant."""
 
 from dataclasses import dataclass
+from typing import Final
 
 from lpath_stream.inputs.messages.settings import MESSAGES
 from lpath_stream.kafka.settings import CONNECTION
@@ -9,7 +10,7 @@ from lpath_stream.settings.options import DEVICE, OTHER_RATE, PREFIX, TOPIC, Opt
 from lpath_stream.settings.parsers import Choice, Number
 from lpath_stream.stream.rules import IncidentRules
 
-WIDE_FROM, WIDE_WAIT_MS = 32, 100  # partitions of the input, past which a topic is wide
+WIDE_FROM, WIDE_WAIT_MS = 32, 100  # with more input partitions than this, a batch waits so long to fill
 
 
 @dataclass(frozen=True)
@@ -21,17 +22,25 @@ class BatchLimits:
     wait_ms: int | None = None
 
     def wait_ms_for(self, partitions: int) -> int:
-        """What arrives while one batch is scored makes the next. But each partition in it costs a file."""
-        return WIDE_WAIT_MS * (partitions > WIDE_FROM) if self.wait_ms is None else self.wait_ms
+        """Returns how long a batch may wait to fill.
+
+        Usually it needn't wait, since what arrives while one batch is scored makes the next. But each partition in a
+        batch costs a Parquet file, so a topic with many partitions needs fuller batches.
+        """
+        if self.wait_ms is not None:
+            return self.wait_ms
+        return WIDE_WAIT_MS if partitions > WIDE_FROM else 0
 
 
 @dataclass(frozen=True)
 class HealthConfig:
     metrics_port: int | None = None
     metrics_host: str = "127.0.0.1"
-    stuck_after: float = 180  # longer than the decoder can take to convict one image
+    stuck_after: float = 180  # longer than the decoder can take to find the image that crashes it
 
 
+DEFAULT_DELIVERY: Final = "exactly-once"
+DEFAULT_SESSION_TIMEOUT = 10
 DELIVERIES = Choice(("exactly-once", "at-least-once"))
 LARGE = Number(float, 100, 1e30, "a number from 100 to 1e30, such as 1e10")
 _COMMON = (
@@ -59,7 +68,7 @@ INCIDENT_RULES = in_section(
         "max_sources",
         Number(int, 0, 100_000),
         "N",
-        "tested apart in a partition, but for the profile camera",
+        "tracked separately in a partition, except with the profile camera",
         IncidentRules.max_sources,
     ),
 )
@@ -69,8 +78,14 @@ _DELIVERY = in_section(
     Option("signing_key", kind.path, "FILE", "sign the log with this private key, which `keygen` makes"),
     Option("headers", kind.names, "NAME,...", "input headers to copy into the outputs"),
     Option("group", kind.text, "G", "the consumer group (default: lpath-stream.T)"),
-    Option("delivery", DELIVERIES, "MODE", "the guarantee (at-least-once needs no transactions)", "exactly-once"),
-    Option("session_timeout", Number(int, 1, 240), "SECONDS", "a dead worker keeps its partitions so long", 10),
+    Option("delivery", DELIVERIES, "MODE", "the guarantee (at-least-once needs no transactions)", DEFAULT_DELIVERY),
+    Option(
+        "session_timeout",
+        Number(int, 1, 240),
+        "SECONDS",
+        "a dead worker keeps its partitions so long",
+        DEFAULT_SESSION_TIMEOUT,
+    ),
     Option("evidence_budget", Number(float, 1, 1e6), "MB", "the most evidence that a worker writes an hour", 100),
     switch("take_over", "start even if it may double or split the feature log"),
 )

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from lpath_stream.inputs.sources.settings import EVERY
 from lpath_stream.kafka.local.settings import BROKER
-from lpath_stream.kafka.settings import CONNECTION
 from lpath_stream.model.fitting.settings import FIT
 from lpath_stream.settings import parsers as kind
 from lpath_stream.settings.commands import (
@@ -19,6 +18,7 @@ from lpath_stream.settings.commands import (
     REPORT,
     REVIEW,
     SEND,
+    TOPIC_TO_FIT,
 )
 from lpath_stream.settings.options import DEVICE, OTHER_RATE, Option, in_section, switch
 from lpath_stream.settings.parsers import Choice, Number
@@ -68,7 +68,6 @@ EXPLAIN = (
     Option("index", Number(int, 0), "N", "which image of the source", 0),
     *NETWORK,
 )
-TOPIC_TO_FIT = (*FROM_TOPIC, *CONNECTION)
 LIST = switch("list", "first print a JSON line for each alert")
 LABELLED = (
     Option("fine", kind.sources, "SOURCE", "images that are normal, though they may be flagged", repeatable=True),
@@ -95,12 +94,12 @@ _ALL = [
         "backtest", "model", "say what would have paged, with no Kafka", BUNDLE | SOURCE, (JSON, *NETWORK, *BACKTEST)
     ),
     Command("inspect", "model", "say what a bundle is, and how it was fitted", BUNDLE, (JSON,)),
-    Command("broker", "broker", "run a local Apache Kafka in the foreground", {}, BROKER),
+    Command("broker", "stream", "run a local Apache Kafka in the foreground", {}, BROKER),
     Command("send", "stream", "publish images, or the frames of an rtsp:// camera", SOURCE, SEND, FROM_TOPIC),
     Command("run", "stream", "run the worker", BUNDLE, RUN),
-    Command("doctor", "checkup", "check what `run` needs, and change nothing", BUNDLE, (JSON, *RUN), like="run"),
+    Command("doctor", "stream", "check what `run` needs, and change nothing", BUNDLE, (JSON, *RUN), like="run"),
     Command("alerts", "stream", "follow a topic's alerts and incidents", {}, (*ALERTS, JSON)),
-    Command("accept", "stream", "make a camera's present look normal, on the running worker", {}, ACCEPT),
+    Command("accept", "stream", "accept a camera's current view as normal, on the running worker", {}, ACCEPT),
     Command("keygen", "audit", "make a pair of keys with which to sign the log", {}, (KEY_FILE,)),
     Command("archive", "audit", "copy the log, with any evidence and labels, to a folder", {}, ARCHIVE),
     Command(

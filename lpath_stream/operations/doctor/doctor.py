@@ -3,7 +3,7 @@
 import errno
 import socket
 from types import SimpleNamespace
-from typing import Any
+from typing import Unpack
 
 from lpath_stream.common.machine import nvidia_driver
 from lpath_stream.common.wording import percent
@@ -13,16 +13,18 @@ from lpath_stream.model.monitor import AnyBundle, Monitor, as_bundle, as_monitor
 from lpath_stream.operations.doctor.cluster_checks import check_cluster
 from lpath_stream.operations.doctor.diagnosis import Diagnosis
 from lpath_stream.operations.doctor.message_checks import check_messages
+from lpath_stream.settings.keywords import WorkerKeywords
 from lpath_stream.settings.options import with_defaults
 from lpath_stream.worker.config import WorkerConfig
 from lpath_stream.worker.decoding.memory import memory_for_decoders, memory_warning
 from lpath_stream.worker.settings import WORKER, HealthConfig
 
 
-def doctor(bundle: AnyBundle, topic: str, **keywords: Any) -> Diagnosis:
+def doctor(bundle: AnyBundle, topic: str, **keywords: Unpack[WorkerKeywords]) -> Diagnosis:
     """Checks what a `Worker` with these arguments needs. It creates no topic, joins no group and commits nothing."""
     settings = with_defaults("doctor", WORKER, {"topic": topic, **keywords})
-    key, settings.signing_key = settings.signing_key, None  # so that a bad one hides no other failure
+    key = settings.signing_key
+    settings.signing_key = None  # it is checked separately, so that a bad key hides no other failure
     cluster, config, diagnosis = Cluster.of(settings), WorkerConfig.of(settings, None), Diagnosis()
     monitor = _check_model(diagnosis, bundle, settings)
     if key:
@@ -41,7 +43,7 @@ def doctor(bundle: AnyBundle, topic: str, **keywords: Any) -> Diagnosis:
         if monitor and source:
             check_messages(diagnosis, cluster, config, source, monitor)
         else:
-            diagnosis.add("messages", "skipped", "This needs the bundle and the input topic. Mend those first.")
+            diagnosis.add("messages", "skipped", "This needs the bundle and the input topic. Fix those first.")
     return diagnosis
 
 
@@ -54,7 +56,7 @@ def _check_model(diagnosis: Diagnosis, given: AnyBundle, settings: SimpleNamespa
         bundle = loaded
         diagnosis.add("bundle", "ok", f"{bundle.model_id}, profile {bundle.profile}, at {percent(rate)} false alarms.")
     if bundle is None:
-        diagnosis.add("device", "skipped", "This needs the bundle. Mend that first.")
+        diagnosis.add("device", "skipped", "This needs the bundle. Fix that first.")
         return None
     with diagnosis.checking("device"):
         monitor = as_monitor(
