@@ -68,8 +68,9 @@ def main() -> int:
     print(f"The worker's log goes to {folder}", file=sys.stderr)
     set_up_logging("error", as_json=False)
     limit_threads(1)
-    small = {"width": 1, "latent": 4, "epochs": 2, "false_alarm_rate": 0.002, "independent": True}
-    api.fit(normal_images(5000, arguments.seed), arguments.profile, **small).save(folder / "bundle")
+    images = normal_images(5000, arguments.seed)
+    small = api.fit(images, arguments.profile, false_alarm_rate=0.002, width=1, latent=4, epochs=2, independent=True)
+    small.save(folder / "bundle")
 
     def is_over() -> bool:
         return stop.is_set() or time.monotonic() - began > 60 * arguments.minutes
