@@ -7,6 +7,7 @@ from typing import Literal
 
 ImageErrorCode = Literal[
     "empty",
+    "tombstone",
     "not_an_image",
     "corrupt_image",
     "too_large",

@@ -68,7 +68,7 @@ def outputs_for(
         ]
         outcomes = Job(monitor.bundle.preprocessing, MessageFormat(), values, 600, 0).run()
         batch, measured = InputBatch(chunk, origins, None), ImageBatch.measured(monitor, origins, values, outcomes, 0)
-        steps = streams.judge(monitor.bundle.detector, batch, measured)
+        steps = streams.judge(monitor.bundle.detector, monitor.model_id, batch, measured)
         outputs += encoder.encode(monitor, batch, steps).transaction.outputs
     return outputs
 

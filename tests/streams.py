@@ -46,6 +46,7 @@ def records(*parts, sources=None, times=None, walls=None, first_offset=0):
         batch,
         rows=np.where(is_scored[:, None], rows, 0),
         is_scored=is_scored,
+        is_faulty=~is_scored,
         sources=sources or batch.sources,
         timestamps=batch.timestamps if times is None else np.asarray(times),
         observed_at=batch.observed_at if walls is None else np.asarray(walls),

@@ -4,14 +4,20 @@ import numpy as np
 import pytest
 
 from lpath_stream.scoring.baseline import Baseline, upper_bound
-from lpath_stream.scoring.causes import diagnosis_of
+from lpath_stream.scoring.causes import Symptoms
 from lpath_stream.scoring.reasons import Reason, distinct
 from lpath_stream.stream.detectors.drift.events import P_VALUE_TESTS
 from lpath_stream.stream.detectors.drift.reasons import drifted
+from lpath_stream.stream.incidents import Extent
 from tests.pictures import normal_images
 
 QUIET = dict.fromkeys(("objects", "style", "faults", "pixels", "damage"), 1.0)
 SOUND = dict.fromkeys(("fault_odds_dark", "fault_odds_glare", "fault_odds_noise", "pixel_odds_noise"), -6.0)
+
+
+def diagnosis_of(values, surprises, reasons):
+    columns = ({name: np.array([value]) for name, value in given.items()} for given in (values, surprises))
+    return Symptoms(*columns).diagnosis(0, reasons)
 
 
 def diagnosed(surprises, **values):
@@ -54,8 +60,8 @@ def test_the_cause(surprises, values, cause):
 
 def test_a_bundle_that_learnt_no_faults_says_new_content_only_if_no_other_view_objects():
     content, blur = Reason("semantic", "gap", "high", "less familiar"), Reason("detail", "fine", "low", "blurrier")
-    assert diagnosis_of({}, {}, [content]).cause == "new-content"
-    assert diagnosis_of({}, {}, [content, blur]) == ("other", (content, blur))
+    assert diagnosis_of({}, {"semantic": 7, "detail": 1}, [content]).cause == "new-content"
+    assert diagnosis_of({}, {"semantic": 7, "detail": 6}, [content, blur]) == ("other", (content, blur))
 
 
 def test_no_reason_repeats_another():
@@ -81,4 +87,6 @@ def test_drift_in_a_statistic_is_not_blamed_on_the_cause_of_a_normal_last_image(
     lacking = np.append([100] * len(P_VALUE_TESTS), by_signals)
 
     assert "new-content" in [found.cause for found in scorer.diagnose(rows, np.ones(len(rows), bool))]
-    assert {drifted(scorer, row, lacking, 100)[0].text for row in rows} == {"brighter in red than normal"}
+    assert {
+        drifted(scorer, "other", Extent(1, (0.5, 1), 0, (0, 0), ()), row, lacking, 100)[0].text for row in rows
+    } == {"brighter in red than normal"}

@@ -29,17 +29,20 @@ class Pool(NamedTuple):
         return cls(rows, *scorer.judge(rows, 0.01)[:2])
 
 
-def batch_of(rows: NDArray[np.float32], first_offset: int = 0) -> Batch:
+def batch_of(rows: NDArray[np.float32], first_offset: int = 0, embeddings: NDArray[np.int8] | None = None) -> Batch:
     """Makes a batch of images without a source, a second apart."""
     count, offsets = len(rows), first_offset + np.arange(len(rows))
     return Batch(
         offsets=offsets,
+        places=np.column_stack([np.zeros_like(offsets), offsets]),
         timestamps=1000 * offsets,
         observed_at=np.zeros(count, np.int64),
         sources=[None] * count,
         is_scored=np.ones(count, bool),
+        is_faulty=np.zeros(count, bool),
         errors=[None] * count,
         rows=rows,
+        embeddings=np.empty((count, 0), np.int8) if embeddings is None else embeddings,
         descriptors=np.empty((count, 0), np.uint8),
         false_alarm_rates=np.full(count, 0.01),
     )

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from lpath_stream.common.loggers import get_logger
 from lpath_stream.errors import UsageError
-from lpath_stream.log.columns import grouped, integers, statistics_of
+from lpath_stream.log.columns import grouped, integers, require_columns, statistics_of, vectors
 from lpath_stream.log.messages import time_text
 from lpath_stream.log.reader.protocol import Log, selected_rows
 from lpath_stream.log.reader.selection import Selection
@@ -19,6 +19,7 @@ from lpath_stream.log.schema import FEATURES
 from lpath_stream.model.bundle import Bundle, Recalibration
 from lpath_stream.scoring.baseline import Baseline
 from lpath_stream.scoring.calibration import Calibration, images_needed
+from lpath_stream.scoring.embeddings import Embeddings
 from lpath_stream.scoring.refitting import calibrated
 from lpath_stream.scoring.scorer import MAX_SCORE, CalibrationRows, Scorer, SourceNorm
 
@@ -51,11 +52,11 @@ def recalibrated(
     parent.check_recalibration()
     rate = parent.false_alarm_rate if rate is None else rate
     scorer, needed = parent.scorer, max(LEAST_ROWS, images_needed(rate))
-    width, rng = len(scorer.statistics), np.random.default_rng(0)
+    width, rng = len(scorer.statistics) + scorer.embedding_length, np.random.default_rng(0)
     pooled, samples = _Reservoir(max(MOST_ROWS, 10 * needed), width), dict[str, _Reservoir]()
     counts, times = Counter[str](), list[int]()
     for rows in _normal_rows(entries, selection, parent.lineage, real, counts):
-        pooled.add(statistics_of(rows, scorer.statistics), rng)
+        pooled.add(_values_of(rows, scorer), rng)
         timestamps = integers(rows, "timestamp")
         known = timestamps[timestamps >= 0]
         if len(known):
@@ -67,8 +68,9 @@ def recalibrated(
         for (source,), part in grouped(rows, ["source"]):
             if source is not None:
                 sample = samples.setdefault(source, _Reservoir(max(MOST_ROWS_PER_SOURCE, 2 * needed), width))
-                sample.add(statistics_of(part, scorer.statistics), rng)
-    if len(usable := _usable(scorer, pooled.rows)) < needed:
+                sample.add(_values_of(part, scorer), rng)
+    usable, embeddings = _usable(scorer, pooled.rows)
+    if len(usable) < needed:
         others = f" {counts['other']:,} rows of other models can't be used with this bundle." if counts["other"] else ""
         raise UsageError(
             f"A false-alarm rate of {rate:g} needs {needed:,} distinct rows that are not blank, and this stretch has "
@@ -80,7 +82,7 @@ def recalibrated(
         log.info("Left out the images that are labelled real", rows=counts["real"])
     if (share := counts["flagged"] / counts["own"]) > SUSPICIOUS_SHARE:
         log.warning(f"{share:.0%} of these rows were flagged. Images like them will now count as normal.")
-    kept = CalibrationRows(usable, np.array(scorer.view_scores(usable)))
+    kept = CalibrationRows(usable, np.array(scorer.view_scores(usable)), embeddings if embeddings.size else None)
     baseline = Baseline.fit(usable, scorer.statistics)
     scorer = calibrated(replace(scorer, calibration=Calibration(np.empty(0)), calibration_rows=kept, baseline=baseline))
     by_source = _by_source(scorer, samples, needed) if per_source else {}
@@ -124,13 +126,24 @@ def _by_source(scorer: Scorer, samples: dict[str, _Reservoir], needed: int) -> d
 
 
 def _norm(scorer: Scorer, rows: NDArray[np.float32], needed: int) -> SourceNorm | None:
-    if len(rows := _usable(scorer, rows)) < needed:
+    if len(rows := _usable(scorer, rows)[0]) < needed:
         return None
     scores = scorer.excused(rows, scorer.fuse(scorer.view_scores(rows)), as_if_unlabelled=True)
     return SourceNorm(Calibration(np.sort(scores)), Baseline.fit(rows, scorer.statistics))
 
 
-def _usable(scorer: Scorer, rows: NDArray[np.float32]) -> NDArray[np.float32]:
-    """Drops repeated images, such as a frozen feed's, and blank frames."""
-    distinct = rows[np.unique(rows[:, scorer.level_columns], axis=0, return_index=True)[1]]
-    return distinct[scorer.scores(distinct) < MAX_SCORE]
+def _values_of(rows: pa.Table, scorer: Scorer) -> NDArray[np.float32]:
+    """Returns each row's statistics, and then its embedding if it has one."""
+    statistics = statistics_of(rows, scorer.statistics)
+    if not scorer.embedding_length:
+        return statistics
+    require_columns(rows, ["embedding"])
+    return np.hstack([statistics, vectors(rows["embedding"], scorer.embedding_length).view(np.int8)])
+
+
+def _usable(scorer: Scorer, values: NDArray[np.float32]) -> tuple[NDArray[np.float32], Embeddings]:
+    """Drops repeated images, such as a frozen feed's, and blank frames. Returns the others' rows and embeddings."""
+    distinct = values[np.unique(values[:, scorer.level_columns], axis=0, return_index=True)[1]]
+    rows, embeddings = np.split(distinct, [len(scorer.statistics)], axis=1)
+    is_usable = scorer.scores(rows) < MAX_SCORE
+    return rows[is_usable], embeddings[is_usable].astype(np.int8)

@@ -27,6 +27,23 @@ PLAIN_WORDS = {
     "swapped-channels": "red and blue are swapped",
     "dead-channel": "a colour channel is dead",
 }
+# What an incident says of the images that have its cause.
+STREAM_WORDS = {
+    "dark": "are too dark",
+    "glare": "are washed out by glare",
+    "occlusion": "are partly covered",
+    "blur": "are blurred",
+    "noise": "are noisy",
+    "compression": "are heavily compressed",
+    "hflip": "are mirrored",
+    "vflip": "are upside down",
+    "rotated": "are turned on their side",
+    "swapped-channels": "have red and blue swapped",
+    "dead-channel": "have a dead colour channel",
+    BLANK: "are blank",
+    NEW_CONTENT: "show something new",
+    OTHER: "differ from the normal ones",
+}
 COLOUR_FAULTS = ("swapped-channels", "dead-channel")
 
 

@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8
+_STEADY_OFFSET_MS = (time.time_ns() - time.monotonic_ns()) // 10**6
 PIPE_BYTES, STACK_BYTES = 2**20, 2**19
 
 
@@ -105,3 +106,8 @@ def widen_pipe(descriptor: int) -> None:
 
         with suppress(OSError):  # the user's allowance is used up
             fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
+
+
+def steady_ms() -> int:
+    """Returns the time in ms by a clock that began as the wall clock, and doesn't jump when that is set."""
+    return _STEADY_OFFSET_MS + time.monotonic_ns() // 10**6

@@ -28,8 +28,9 @@ def stored_as(names: str, *, optional: str = "", **renamed: str) -> Callable[[ty
 
 def to_stored(value: Any) -> dict[str, Any]:
     found = {name: getattr(value, field) for name, field in value._stored_as.items()}
-    defaults = value._optional_defaults
-    found = {name: part for name, part in found.items() if name not in defaults or part != defaults[name]}
+    for name, default in value._optional_defaults.items():
+        if found[name] is default or (default is not None and found[name] == default):  # an array is not just unequal
+            del found[name]
     return {name: to_stored(part) if hasattr(part, "_stored_as") else part for name, part in found.items()}
 
 

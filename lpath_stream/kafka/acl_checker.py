@@ -12,6 +12,7 @@ from kafka.admin import ConfigResource, ConfigResourceType
 from kafka.protocol.consumer import HeartbeatRequest
 from kafka.protocol.producer import EndTxnRequest
 
+from lpath_stream.errors import LPathError
 from lpath_stream.kafka.failures import translate_errors
 from lpath_stream.kafka.topic_admin import TopicAdmin
 
@@ -27,6 +28,11 @@ class AclChecker(TopicAdmin):
         if found["error_code"] == errors.TopicAuthorizationFailedError.errno:
             return set()
         return set(found.get("authorized_operations") or ()) or None
+
+    def require_rights(self, topic: str, needed: set[str]) -> None:
+        if (rights := self.rights_on(topic)) is not None and (missing := needed - rights):
+            words = " and ".join(sorted(right.title() for right in missing))
+            raise LPathError(f"Kafka denies {words} on the topic {topic!r}. Ask for an ACL that allows it.")
 
     @translate_errors()
     def check_creation(self, topic: str, partitions: int, configs: dict[str, str]) -> None:

@@ -63,12 +63,12 @@ def current_topic_id(consumer: KafkaConsumer, topic: str) -> Any:
     return consumer._cluster.topic_id(topic)
 
 
-def unread_offsets(consumer: KafkaConsumer) -> dict[int, int]:
+def unread_offsets(consumer: KafkaConsumer, topic: str) -> dict[int, int]:
     """Returns each partition's lag from cached state.
 
     `position` may send a request, and fails for a partition that has just been revoked.
     """
-    states = dict(consumer._subscription.assignment).items()
+    states = [entry for entry in dict(consumer._subscription.assignment).items() if entry[0].topic == topic]
     known = [(partition, state) for partition, state in states if state.highwater is not None and state.position]
     return {partition.partition: max(0, state.highwater - state.position.offset) for partition, state in known}
 
@@ -135,12 +135,27 @@ def record_size(record: ConsumerRecord) -> int:
 class CooperativeAssignor(CooperativeStickyAssignor):  # type: ignore[misc]
     """Claims only the partitions that the member still owns.
 
-    The client's own assignor keeps claiming lost ones, and then nobody reads them.
+    The client's own assignor keeps claiming lost ones, and then nobody reads them. The `rider` goes wherever the
+    partition 0 of `topic` goes, since it is little work and must not take the place of an input partition.
     """
 
-    def __init__(self, owned: Callable[[], set[TopicPartition]]) -> None:
+    def __init__(self, owned: Callable[[], set[TopicPartition]], topic: str, rider: str | None) -> None:
         super().__init__()
-        self._owned = owned
+        self._owned, self._topic, self._rider = owned, topic, rider
+
+    def parse_member_metadata(self, metadata: Any) -> Any:
+        parsed = super().parse_member_metadata(metadata)
+        partitions = [partition for partition in parsed.partitions if partition.topic == self._topic]
+        return parsed._replace(partitions=partitions, subscription=[self._topic])
+
+    def assign(self, cluster: Any, members: list[Any]) -> Any:
+        assignments = super().assign(cluster, members)
+        for member in members:
+            own = assignments[member.member_id]
+            if TopicPartition(self._topic, 0) in own.partitions() and self._rider in member.metadata.topics:
+                topics = [*((entry.topic, entry.partitions) for entry in own.assigned_partitions), (self._rider, [0])]
+                assignments[member.member_id] = type(own)(self.version, topics, b"")
+        return assignments
 
     def metadata(self, topics: set[str]) -> Any:
         self.member_assignment = sorted(self._owned())

@@ -133,11 +133,15 @@ class Consumer:
 class GroupMember(Consumer):
     """Reads a topic as a member of a consumer group. `room` returns how many more bytes a poll may decompress."""
 
-    def __init__(self, cluster: Cluster, topic: str, room: Callable[[], int], **settings: Any) -> None:
-        assignor = CooperativeAssignor(lambda: self.client.assignment())
+    def __init__(
+        self, cluster: Cluster, topic: str, room: Callable[[], int], rider: str | None = None, **settings: Any
+    ) -> None:
+        """`rider` is a topic of one partition, which is read by the member that owns the partition 0 of `topic`."""
+        self._topic = topic
+        assignor = CooperativeAssignor(lambda: self.client.assignment(), topic, rider)
         super().__init__(cluster, partition_assignment_strategy=[assignor], **settings)
         limit_polled_bytes(self.client, room)
-        self.client.subscribe([topic])
+        self.client.subscribe([topic, rider] if rider else [topic])
 
     def owned(self) -> list[Partition]:
         return sorted(Partition(*partition) for partition in self.client.assignment())
@@ -149,7 +153,7 @@ class GroupMember(Consumer):
         return member if member.state == MemberState.STABLE and member.generation_id >= 0 else None
 
     def known_lags(self) -> dict[int, int]:
-        return unread_offsets(self.client)
+        return unread_offsets(self.client, self._topic)
 
     @translate_errors()
     def commit(self, commits: Mapping[Partition, Commit], timeout_ms: int = REQUEST_MS) -> None:

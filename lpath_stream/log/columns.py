@@ -34,6 +34,20 @@ def statistics_of(rows: pa.Table, names: list[str]) -> NDArray[np.float32]:
     return np.array([floats(rows, name, np.float32) for name in names], np.float32).reshape(len(names), len(rows)).T
 
 
+def vectors(column: pa.ChunkedArray, length: int) -> NDArray[np.uint8]:
+    """Returns a binary column as (rows, length). A value that is null or of another length becomes zeros."""
+    column = column.cast(pa.large_binary())
+    is_whole, found = (
+        pc.equal(pc.binary_length(column), length).fill_null(False),
+        np.zeros((len(column), length), np.uint8),
+    )
+    if length and len(whole := column.filter(is_whole).cast(pa.binary(length)).combine_chunks()):
+        found[np.asarray(is_whole)] = np.frombuffer(whole.buffers()[1], np.uint8, len(whole) * length).reshape(
+            -1, length
+        )
+    return found
+
+
 def sources_of(rows: pa.Table) -> list[str | None]:
     if rows["source"].null_count == len(rows):
         return [None] * len(rows)

@@ -10,6 +10,7 @@ from lpath_stream.common.stored import stored_as, to_stored
 from lpath_stream.errors import NewerReleaseError
 from lpath_stream.log.schema import ORIGIN_FIELDS, SCHEMA_VERSION
 
+MERGED = -1  # in place of a partition, for the stream that follows the sources across all of them
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -89,6 +90,8 @@ def from_json(message: bytes) -> dict[str, Any]:
     check_version(fields["schema_version"])
     if fields["timestamp"] is not None:
         fields["timestamp"] = to_milliseconds(datetime.fromisoformat(fields["timestamp"]))
+    if fields.get("since") is not None:
+        fields["since"] = to_milliseconds(datetime.fromisoformat(fields["since"]))
     fields["key"] = bytes_from_json(fields["key"])
     fields["headers"] = {name: bytes_from_json(value) for name, value in fields["headers"].items()}
     if fields.get("seal") is not None:

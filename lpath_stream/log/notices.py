@@ -53,10 +53,31 @@ class Incident(Notice):
     incident_id: str
     state: Literal["open", "closed"]
     kind: str
+    # Only `drift` has these, and only where its tests can tell. They are as of the opening.
+    cause: str | None = None
+    share: float | None = None
+    share_range: tuple[float, ...] | None = None
+    since: datetime | None = None
+    examples: tuple[str, ...] = ()  # the ids of records
 
     def __str__(self) -> str:
         source = "" if self.source is None else f" of {self.source}"
-        return self._line(f"INCIDENT {str(self.state).upper()} {self.incident_id}  {self.kind}{source}:")
+        since = f" since {self.since:%H:%M} UTC," if self.since and self.state == "open" else ""
+        if since and self.since and self.timestamp and self.since.date() != self.timestamp.date():
+            since = f" since {self.since:%Y-%m-%d %H:%M} UTC,"
+        return self._line(f"INCIDENT {str(self.state).upper()} {self.incident_id}  {self.kind}{source}:{since}")
+
+
+def _extent(message: dict[str, Any]) -> dict[str, Any]:
+    if message.get("share") is None:
+        return {"cause": message.get("cause")}
+    return {
+        "cause": message["cause"],
+        "share": float(message["share"]),
+        "share_range": tuple(map(float, message["share_range"])),
+        "since": datetime.fromisoformat(message["since"]),
+        "examples": tuple(map(str, message["examples"])),
+    }
 
 
 def parse_notice(content: bytes | None) -> Alert | Incident | None:
@@ -68,7 +89,7 @@ def parse_notice(content: bytes | None) -> Alert | Incident | None:
         time = None if message["timestamp"] is None else datetime.fromisoformat(message["timestamp"])
         common = (message["id"], time, bytes_from_json(message["key"]), message["source"], reasons, message)
         if "incident_id" in message:
-            return Incident(*common, message["incident_id"], message["state"], message["kind"])
+            return Incident(*common, message["incident_id"], message["state"], message["kind"], **_extent(message))
         region = Region(*(float(box[part]) for part in REGION_FIELDS)) if (box := message.get("region")) else None
         address = str(message["address"]) if message.get("address") else None
         cause = str(message.get("cause") or OTHER)

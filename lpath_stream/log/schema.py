@@ -1,4 +1,4 @@
-"""The Parquet columns of feature rows, dead letters, incidents and evidence."""
+"""The Parquet columns of feature rows, dead letters, incidents, the order log and evidence."""
 
 from typing import Final, Literal, TypeAlias
 
@@ -6,16 +6,17 @@ import pyarrow as pa
 
 SCHEMA_VERSION = 1
 # Each is the end of a topic's name, and a folder of the archive.
-DataSet: TypeAlias = Literal["features", "dead-letters", "incidents", "evidence"]
+DataSet: TypeAlias = Literal["features", "dead-letters", "incidents", "order", "evidence"]
 FEATURES: Final = "features"
 DEAD_LETTERS: Final = "dead-letters"
 INCIDENTS: Final = "incidents"
+ORDER: Final = "order"
 EVIDENCE: Final = "evidence"
 # What replay verifies. Evidence is kept separately, so that it can be deleted.
-DATA_SETS: tuple[DataSet, ...] = (FEATURES, DEAD_LETTERS, INCIDENTS)
+DATA_SETS: tuple[DataSet, ...] = (FEATURES, ORDER, DEAD_LETTERS, INCIDENTS)
 PREVIEWS = ("thumbnail", "heat_map")
 # These are large, and learning from a log needs none of them.
-BULKY_COLUMNS = ("headers", "reasons", "region", "embedding", "seal", *PREVIEWS)
+BULKY_COLUMNS = ("headers", "reasons", "region", "seal", *PREVIEWS)
 
 COMMON = [
     ("schema_version", pa.int32()),
@@ -61,7 +62,19 @@ OPTIONAL_COLUMNS: dict[DataSet, pa.Schema] = {
         ]
     ),
     DEAD_LETTERS: pa.schema([*ARRIVAL, SEAL]),
-    INCIDENTS: pa.schema([*_texts("trigger", "thumbnail"), SEAL]),
+    INCIDENTS: pa.schema(
+        [
+            *_texts("trigger", "thumbnail", "cause"),
+            ("share", pa.float64()),
+            ("share_range", pa.list_(pa.float64())),
+            ("since", pa.timestamp("ms", tz="UTC")),
+            ("examples", pa.list_(pa.string())),
+            ("position", pa.int64()),
+            ("observed_at", pa.int64()),
+            SEAL,
+        ]
+    ),
+    ORDER: pa.schema([SEAL]),
     EVIDENCE: pa.schema([]),
 }
 SCHEMAS: dict[DataSet, pa.Schema] = {
@@ -78,5 +91,6 @@ SCHEMAS: dict[DataSet, pa.Schema] = {
     ),
     DEAD_LETTERS: pa.schema([*COMMON, *_texts("error", "message", "incident_tests")]),
     INCIDENTS: pa.schema([*COMMON, *_texts("incident_id", "state", "kind"), ("reasons", REASONS)]),
+    ORDER: pa.schema([*COMMON, *_texts("incident_tests"), ("runs", pa.list_(pa.list_(pa.int64())))]),
     EVIDENCE: pa.schema([*COMMON, ("p_value", pa.float64()), *_texts("role", "image_sha256", "picture", "heat_map")]),
 }

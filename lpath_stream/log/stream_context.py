@@ -1,4 +1,4 @@
-"""The column `incident_tests`: all that replay needs to step a partition's stream as the worker did."""
+"""The column `incident_tests`: all that replay needs to step a stream as the worker did."""
 
 from typing import NamedTuple, Self
 
@@ -11,13 +11,23 @@ class StreamContext(NamedTuple):
     since: int  # the offset at which the stream's state began
     rules: IncidentRules
     rules_version: int = RULES_VERSION
+    is_merged: bool = False  # then the merged stream follows these records, and the order log has its context
+    heir_of: str | None = None  # as in `Stream`
+    resumed: int | None = None  # the offset at which a worker took the stream over, if that is in this batch
 
     def text(self, observed_at: int) -> str:
         rules = self.rules
+        optional = {
+            "names": 1 if rules.expects_names else None,
+            "merged": 1 if self.is_merged else None,
+            "after": self.heir_of,
+            "resumed": self.resumed,
+        }
         return (
             f"since={self.since} between={float(rules.images_between_false_incidents)!r} frozen={rules.frozen_after} "
             f"silent={float(rules.silent_after)!r} sources={rules.max_sources} rules={self.rules_version}"
-            f"{CLOCK}{observed_at}"
+            + "".join(f" {name}={value}" for name, value in optional.items() if value is not None)
+            + f"{CLOCK}{observed_at}"
         )
 
     @classmethod
@@ -25,10 +35,11 @@ class StreamContext(NamedTuple):
         """Returns None for a text that no worker writes."""
         try:
             fields = dict(word.split("=") for word in text.split())
-            rules = IncidentRules(
-                float(fields["between"]), int(fields["frozen"]), float(fields["silent"]), int(fields["sources"])
-            )
-            context = cls(int(fields["since"]), rules, int(fields.get("rules", 1)))
+            limits = (float(fields["between"]), int(fields["frozen"]), float(fields["silent"]), int(fields["sources"]))
+            rules = IncidentRules(*limits, expects_names="names" in fields)
+            resumed = int(fields["resumed"]) if "resumed" in fields else None
+            version = int(fields.get("rules", 1))
+            context = cls(int(fields["since"]), rules, version, "merged" in fields, fields.get("after"), resumed)
         except (KeyError, ValueError):
             return None
         return context if 1 < rules.images_between_false_incidents < 1e300 and rules.max_sources >= 0 else None

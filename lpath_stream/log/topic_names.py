@@ -21,7 +21,7 @@ class Topics:
                     f"{name!r} can't name a topic. Use up to {MAX_NAME_LENGTH} ASCII letters, digits, "
                     "dots, dashes and underscores."
                 )
-        if self.input in (*self.outputs, self.control):
+        if self.input in (*self.outputs, self.control, self.repartition, self.order):
             raise UsageError(f"The worker would read its own output, {self.input!r}. Choose another prefix.")
 
     @property
@@ -51,6 +51,16 @@ class Topics:
     @property
     def state(self) -> str:
         return f"{self.prefix}.state"
+
+    @property
+    def repartition(self) -> str:
+        """Names the topic that brings every partition's rows to the merged stream. Only workers read it."""
+        return f"{self.prefix}.repartition"
+
+    @property
+    def order(self) -> str:
+        """Names the log of the order in which the merged stream took the rows."""
+        return f"{self.prefix}.order"
 
     @property
     def control(self) -> str:

@@ -17,10 +17,10 @@ from lpath_stream.inputs.sources.reading import Item, Source, read_source
 from lpath_stream.model.bundle import Bundle
 from lpath_stream.model.engine_choice import engines_for, first_that_agrees
 from lpath_stream.model.heat_maps import heat_maps
+from lpath_stream.scoring.embeddings import quantised
 from lpath_stream.scoring.reasons import Reason
 
 DEFAULT_BATCH_SIZE = 256
-EMBEDDING_SCALE = 127  # the embedding has length 1
 AnyBundle: TypeAlias = "Monitor | Bundle | str | os.PathLike[str]"
 
 
@@ -118,7 +118,7 @@ class Monitor:
     def measure(self, pixels: Pixels) -> tuple[NDArray[np.float32], NDArray[np.int8]]:
         """Returns each image's statistics, and its embedding as it is logged, which is empty if the bundle has none."""
         rows, embeddings = np.split(self.engine.rows(pixels), [len(self.bundle.scorer.statistics)], axis=1)
-        return np.ascontiguousarray(rows), np.rint(EMBEDDING_SCALE * np.nan_to_num(embeddings)).astype(np.int8)
+        return np.ascontiguousarray(rows), quantised(embeddings)
 
     def judge(self, ids: list[str], pixels: Pixels) -> list[Verdict]:
         """Returns the verdicts of images that are already preprocessed."""

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Unpack
 
@@ -54,7 +54,9 @@ def archive_topics(
         TopicAdmin(cluster) as admin,
         TopicReader(cluster, found[:1], admin) as rows,
         TopicReader(cluster, found[1:], admin) as others,
+        ExitStack() as stack,
     ):
+        order: list[TopicReader] = []  # once that topic exists
 
         def add(records: list[Record]) -> None:
             for record in records:
@@ -65,9 +67,20 @@ def archive_topics(
                     archive.add(source.data_sets[record.topic], record.value or b"", name)
 
         def store() -> None:
-            archive.flush(
-                {offset_key(partition): offset for partition, offset in (rows.offsets | others.offsets).items()}
-            )
+            offsets = (entry for reader in (rows, others, *order) for entry in reader.offsets.items())
+            archive.flush({offset_key(partition): offset for partition, offset in offsets})
+
+        def read_order_log() -> None:
+            """It comes before the incidents, or replay would expect some that are not stored yet."""
+            for topic in source.order_topic(admin) if not order else ():
+                ids[topic.name] = topic.id
+                reader = stack.enter_context(TopicReader(cluster, [topic], admin))
+                reader.seek({partition: archive.offsets.get(offset_key(partition)) for partition in reader.offsets})
+                order.append(reader)
+            for records in order[0].until_end(settled=True) if order else ():
+                add(records)
+                if records and archive.full:
+                    store()
 
         def catch_up_and_store() -> None:
             """Reads the other topics to their ends, and then stores everything.
@@ -75,6 +88,7 @@ def archive_topics(
             Feature rows that were stored ahead of their transactions' dead letters would look like holes in the log.
             """
             try:
+                read_order_log()
                 for topic in source.new_optional_topics(admin, others):
                     ids[topic.name] = topic.id
                     others.add(topic, lambda partition: archive.offsets.get(offset_key(partition)))

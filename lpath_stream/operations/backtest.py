@@ -1,22 +1,23 @@
 """Tells what would have paged: it runs stored images through the stream core, with no Kafka."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import Literal, Unpack
+from typing import Literal, Self, Unpack
 
 from tqdm import tqdm
 
 from lpath_stream.common.loggers import get_logger
 from lpath_stream.common.wording import count, percent, plain
 from lpath_stream.errors import ImageError, LPathError
-from lpath_stream.inputs.sources.reading import Item, Source, natural_key, read_source
+from lpath_stream.inputs.sources.reading import Item, Source, read_source
 from lpath_stream.log.messages import Origin
 from lpath_stream.model.monitor import AnyBundle, Monitor, as_monitor
 from lpath_stream.scoring.reasons import Reason
 from lpath_stream.settings.commands import BACKTEST
 from lpath_stream.settings.keywords import BacktestKeywords
 from lpath_stream.settings.options import DEVICE, with_defaults
+from lpath_stream.stream.incidents import IncidentChange
 from lpath_stream.stream.rules import IncidentRules
 from lpath_stream.stream.step import Stream
 from lpath_stream.worker.decoding.outcomes import Decoded, Outcome
@@ -36,9 +37,27 @@ class BacktestIncident:
     state: Literal["open", "closed"]
     kind: str
     reasons: list[Reason]
+    # As in an `Incident`, with the ids of images in place of times and records.
+    cause: str | None = None
+    share: float | None = None
+    share_range: tuple[float, ...] | None = None
+    since: str | None = None
+    examples: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, change: IncidentChange, offset: int, ids: list[str]) -> Self:
+        found = cls(ids[offset], change.state, change.kind, list(change.reasons), change.cause)
+        if not (extent := change.extent):
+            return found
+        examples = tuple(ids[at] for _, at in extent.examples)
+        return replace(
+            found, share=extent.share, share_range=extent.share_range, since=ids[extent.first[1]], examples=examples
+        )
 
     def __str__(self) -> str:
-        return plain(f"{self.id}  {self.state.upper():<6}  {self.kind}: {'; '.join(r.text for r in self.reasons)}")
+        since = f"since {self.since}, " if self.since and self.state == "open" else ""
+        why = "; ".join(reason.text for reason in self.reasons)
+        return plain(f"{self.id}  {self.state.upper():<6}  {self.kind}: {since}{why}")
 
 
 @dataclass
@@ -76,11 +95,11 @@ def backtest(
     monitor = as_monitor(monitor, device, false_alarm_rate)
     detector = monitor.bundle.detector
     stream = Stream(SOURCE, detector.name, since=0)
-    items = tqdm(
-        read_source(source, natural_key, settings.every), "backtest", unit=" images", leave=False, disable=None, delay=1
-    )
+    items = tqdm(read_source(source, settings.every), "backtest", unit=" images", leave=False, disable=None, delay=1)
     decoded = ((item.id, _decode(monitor, item)) for item in items)
+    ids: list[str] = []
     while batch := list(islice(decoded, BATCH_SIZE)):
+        ids += [name for name, _ in batch]
         offsets = range(stream.next_offset, stream.next_offset + len(batch))
         origins = [Origin("", None, 0, offset, None, None, None, {}, SOURCE, False) for offset in offsets]
         images = ImageBatch.measured(monitor, origins, [None] * len(batch), [outcome for _, outcome in batch], 0)
@@ -92,7 +111,7 @@ def backtest(
         for change in step.incidents:
             if change.state == "open":
                 found.incidents += 1
-            found.changes.append(BacktestIncident(batch[change.at][0], change.state, change.kind, list(change.reasons)))
+            found.changes.append(BacktestIncident.of(change, offsets[change.at], ids))
             if on_change:
                 on_change(found.changes[-1])
     if not found.images:

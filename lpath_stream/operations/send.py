@@ -5,6 +5,7 @@ import os
 import threading
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple, Unpack
 
 from tqdm import tqdm
@@ -24,6 +25,7 @@ from lpath_stream.operations.topic_images import topic_source
 from lpath_stream.settings.commands import SEND, refuse_topic_settings
 from lpath_stream.settings.keywords import SendKeywords
 from lpath_stream.settings.options import with_defaults
+from lpath_stream.worker.origins import SENT_FROM
 
 log = get_logger(__name__)
 
@@ -61,16 +63,22 @@ def send_images(
         progress = tqdm(itertools.chain(first, items), "sending", unit=" images", leave=False, disable=None, delay=1)
         for index, item in enumerate(progress):
             record_key = os.fsencode(key or item.key or item.id)
-            name = os.fsencode(item.id) if key else b""  # or a frame's time would be lost
+            headers = _headers(item, key)
             try:
-                value = message_of(item, limit - len(record_key + name) - RECORD_OVERHEAD_BYTES)
+                value = message_of(
+                    item,
+                    limit
+                    - len(record_key)
+                    - sum(len(name) + len(text) for name, text in headers)
+                    - RECORD_OVERHEAD_BYTES,
+                )
             except ImageError as error:
                 skipped += 1
                 log.warning(f"Did not send {item.id!r}: {error}", error=error.code)
                 continue
             if per_second:
                 time.sleep(max(0.0, started + index / per_second - time.monotonic()))
-            producer.send(topic, record_key, value, headers=[("id", name)] if name else ())
+            producer.send(topic, record_key, value, headers=headers)
         producer.flush()
     except BrokerError as error:
         raise LPathError(
@@ -80,3 +88,13 @@ def send_images(
     finally:
         producer.close()
     return Sent(producer.acknowledged, skipped)
+
+
+def _headers(item: Item, key: str | None) -> list[tuple[str, bytes]]:
+    if key:
+        return [("id", os.fsencode(item.id))]  # or a frame's time would be lost
+    if item.key:
+        return []
+    # The images of one video, stack or archive have ids such as "door.mp4#12", and those of a folder share a path.
+    container, mark, _ = item.id.rpartition("#")
+    return [(SENT_FROM, os.fsencode(container if mark else Path(item.id).parent))]

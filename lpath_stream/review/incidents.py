@@ -14,6 +14,7 @@ WHAT_HAPPENED = {
     "frozen": "is frozen",
     "silent": "has gone silent",
     "dead_letters": "sends records that can't be scored",
+    "unwatched": "is not watched as it should be",
     "drift": "sends images unlike the normal ones",
 }
 

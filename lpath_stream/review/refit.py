@@ -107,7 +107,7 @@ def _from_sources(monitor: Monitor, sources: dict[bool, Source | None]) -> Label
 
 def _pixels(monitor: Monitor, source: Source, label: str) -> Iterator[tuple[str, Pixels]]:
     is_empty = True
-    for item in tqdm(read_source(source), label, unit=" images", leave=False, disable=None, delay=1):
+    for item in tqdm(read_source(source, in_any_order=True), label, unit=" images", leave=False, disable=None, delay=1):
         try:
             yield item.id, monitor.bundle.preprocessing.pixels(item.image())
             is_empty = False
@@ -140,7 +140,7 @@ def _logged_rows(bundle: Bundle, reader: LogReader, wanted: dict[ImageKey, Label
     ids, lineage = pa.array([key.id for key in wanted], pa.string()), pa.array(bundle.lineage)
     labels: list[Label] = []
     statistics = []
-    for part in readable_rows(reader.read(BULKY_COLUMNS), FEATURES):
+    for part in readable_rows(reader.read((*BULKY_COLUMNS, "embedding")), FEATURES):
         rows = part.filter(pc.and_(pc.is_in(part["id"], ids), pc.is_in(part["model_id"], lineage)))
         found = [wanted.pop(ImageKey(**key), None) for key in rows.select(ImageKey._fields).to_pylist()]
         if any(found):

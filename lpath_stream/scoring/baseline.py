@@ -17,6 +17,7 @@ RANGE_SHARES = (0.005, 0.05, 0.5, 0.95, 0.995)
 SIDE_SHARES = (0.2, 0.0004)
 # The chance that the calibration images understate one event's frequency by more than is allowed for.
 DOUBT = 1e-4
+FEW_EVENTS = 30  # times as much doubt is allowed where the events are few, and not the signals' hundreds
 MEANS = ("mean_red", "mean_green", "mean_blue")
 
 
@@ -61,12 +62,12 @@ class Baseline:
         return np.asarray(np.maximum((self.ranges[3] - self.ranges[1]) / 3.29, LEAST_SPREAD))
 
 
-def upper_bound(hits: Floats, count: float | Floats) -> Floats:
+def upper_bound(hits: Floats, count: float | Floats, doubt_factor: float = 1) -> Floats:
     """Returns the Clopper-Pearson upper bound of a frequency.
 
     With the plain frequency, a bundle whose estimate was too low would drift into an incident.
     """
-    bound: Floats = betaincinv(hits + 1, np.maximum(count - hits, 1e-3), 1 - DOUBT)
+    bound: Floats = betaincinv(hits + 1, np.maximum(count - hits, 1e-3), 1 - doubt_factor * DOUBT)
     return bound
 
 

@@ -1,7 +1,11 @@
-"""Diagnoses a flagged image as a named fault, new content, or something else."""
+"""Diagnoses images as showing a named fault, new content, or something else."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from lpath_stream.common.fault_names import (
     CLASSIFIERS,
@@ -13,6 +17,7 @@ from lpath_stream.common.fault_names import (
     odds_column,
 )
 from lpath_stream.scoring.reasons import MAX_REASONS, NOTABLE_SURPRISE, Reason
+from lpath_stream.scoring.rows import Floats
 
 # The views that judge what a picture shows, with the words for each.
 CONTENT_WORDS = {
@@ -35,51 +40,90 @@ class Diagnosis(NamedTuple):
     reasons: tuple[Reason, ...] = ()
 
 
-def diagnosis_of(values: Mapping[str, float], surprises: Mapping[str, float], reasons: Sequence[Reason]) -> Diagnosis:
-    """Diagnoses one row from its statistics, its views' surprises, and the reasons of the views that find it unusual.
+class Symptoms:
+    """Weighs what some rows show. It takes a column for each statistic, and one for each view's surprise."""
 
-    A known cause explains what the other views see, so their reasons are left out.
-    """
-    if named := _named_fault(values, surprises):
-        return named
-    content = [reason for reason in reasons if reason.view in CONTENT_WORDS]
-    has_classifiers = MISFIT in values
-    # A bundle without fault classifiers can't rule a fault out, if any other view finds the image unusual.
-    only_content = len(content) == len(reasons)
-    if content and (_is_new_content(values, surprises) if has_classifiers else only_content):
-        first = content[0]
-        return Diagnosis(NEW_CONTENT, (Reason(first.view, first.statistic, "high", CONTENT_WORDS[first.view]),))
-    return Diagnosis(OTHER, tuple(reasons[:MAX_REASONS]))
+    def __init__(self, values: Mapping[str, NDArray[np.floating]], surprises: Mapping[str, Floats]) -> None:
+        self._values, self.surprises = values, surprises
+        self._count = len(next(iter(surprises.values())))
+        self._missing = np.full(self._count, -np.inf)
+        self.faults = [
+            fault for fault in FAULT_WORDS if any(odds_column(name, fault) in values for name in CLASSIFIERS.values())
+        ]
 
+    @cached_property
+    def odds(self) -> Floats:
+        """The log odds of each of `faults`, by the classifier that is surest of it, as (faults, rows)."""
+        return np.asarray(self._odds_by_classifier.max(axis=1))
 
-def likeliest_faults(values: Mapping[str, float]) -> list[tuple[float, str, Reason]]:
-    """Returns each fault's log odds, name and reason, from the classifier that is surest of it, likeliest first."""
-    found = [
-        (values[column], fault, Reason(view, column, "high", PLAIN_WORDS.get(fault, f"{words} than normal")))
-        for fault, words in FAULT_WORDS.items()
-        for view, classifier in CLASSIFIERS.items()
-        if (column := odds_column(classifier, fault)) in values
-    ]
-    found.sort(key=lambda entry: entry[0])
-    surest = {fault: (odds, fault, reason) for odds, fault, reason in found}  # the last of each fault stays
-    return sorted(surest.values(), key=lambda entry: -entry[0])
+    @cached_property
+    def is_likeliest(self) -> NDArray[np.bool_]:
+        """Marks each row's likeliest fault, as (faults, rows), if the row resembles the classifiers' examples of it."""
+        if not self.faults:
+            return np.empty((0, self._count), bool)
+        return np.asarray((np.arange(len(self.faults))[:, None] == self._likeliest[0]) & (self._values[MISFIT] <= 0))
 
+    @property
+    def resembles_no_fault(self) -> NDArray[np.bool_]:
+        """Tells for each row whether the classifiers can rule out every fault that they know."""
+        return np.asarray(self._values.get(MISFIT, self._missing) > 0)
 
-def _named_fault(values: Mapping[str, float], surprises: Mapping[str, float]) -> Diagnosis | None:
-    if MISFIT not in values or values[MISFIT] > 0:
-        return None
-    (odds, fault, reason), (next_odds, *_), *_ = likeliest_faults(values)
-    is_clear = odds > LEAST_ODDS and odds - next_odds > LEAST_MARGIN
-    content = max(surprises.get(view, 0) for view in CONTENT_WORDS)
-    stands_out = surprises[reason.view] > min(max(content - CONTENT_MARGIN, LEAST_SURPRISE), SURE_SURPRISE)
-    return Diagnosis(fault, (reason,)) if is_clear and stands_out else None
+    @cached_property
+    def content_surprise(self) -> Floats:
+        return np.asarray(np.max([self.surprises.get(view, np.zeros(self._count)) for view in CONTENT_WORDS], axis=0))
 
+    @cached_property
+    def has_named_fault(self) -> NDArray[np.bool_]:
+        """Tells for each row whether it is, by itself, sure to have its likeliest fault."""
+        if not self.faults:
+            return np.zeros(self._count, bool)
+        next_odds, odds = np.partition(self.odds, -2, axis=0)[-2:]
+        is_clear = (odds > LEAST_ODDS) & (odds - next_odds > LEAST_MARGIN) & self.is_likeliest.any(axis=0)
+        surprise = np.choose(self._likeliest[1], [self.surprises.get(view, self._missing) for view in CLASSIFIERS])
+        stands_out = surprise > np.clip(self.content_surprise - CONTENT_MARGIN, LEAST_SURPRISE, SURE_SURPRISE)
+        return np.asarray(is_clear & stands_out)
 
-def _is_new_content(values: Mapping[str, float], surprises: Mapping[str, float]) -> bool:
-    """Returns whether new content explains the row better than damage does.
+    @cached_property
+    def may_be_new_content(self) -> NDArray[np.bool_]:
+        """Tells for each row whether new content would explain it better than damage does.
 
-    Another camera's pictures seem a little damaged, but their style is more unusual still. Very different pictures seem
-    very damaged, but their objects are unusual, and they resemble no synthetic corruption.
-    """
-    is_damaged = surprises["damage"] > min(max(surprises["style"], NOTABLE_SURPRISE), SURE_OF_DAMAGE)
-    return not is_damaged or (surprises.get("objects", 0) > NOTABLE_SURPRISE and values[MISFIT] > 0)
+        Another camera's pictures seem a little damaged, but their style is more unusual still. Very different pictures
+        seem very damaged, but their objects are unusual, and they resemble no synthetic corruption.
+        """
+        surprises = self.surprises
+        if not self.faults:  # without classifiers, a fault can't be ruled out if any other view finds the row unusual
+            others = [surprise for view, surprise in surprises.items() if view not in CONTENT_WORDS]
+            return np.asarray(np.max([self._missing, *others], axis=0) <= NOTABLE_SURPRISE)
+        is_damaged = surprises["damage"] > np.clip(surprises["style"], NOTABLE_SURPRISE, SURE_OF_DAMAGE)
+        is_alien = (surprises.get("objects", self._missing) > NOTABLE_SURPRISE) & self.resembles_no_fault
+        return np.asarray((~is_damaged | is_alien) & ~self.has_named_fault)
+
+    def diagnosis(self, row: int, reasons: Sequence[Reason]) -> Diagnosis:
+        """Diagnoses one row, given the reasons of the views that find it unusual.
+
+        A known cause explains what the other views see, so their reasons are left out.
+        """
+        if self.has_named_fault[row]:
+            fault, view = self.faults[self._likeliest[0][row]], list(CLASSIFIERS)[self._likeliest[1][row]]
+            words = PLAIN_WORDS.get(fault, f"{FAULT_WORDS[fault]} than normal")
+            return Diagnosis(fault, (Reason(view, odds_column(CLASSIFIERS[view], fault), "high", words),))
+        content = [reason for reason in reasons if reason.view in CONTENT_WORDS]
+        if content and self.may_be_new_content[row]:
+            first = content[0]
+            return Diagnosis(NEW_CONTENT, (Reason(first.view, first.statistic, "high", CONTENT_WORDS[first.view]),))
+        return Diagnosis(OTHER, tuple(reasons[:MAX_REASONS]))
+
+    @cached_property
+    def _odds_by_classifier(self) -> Floats:
+        columns = [
+            self._values.get(odds_column(classifier, fault), self._missing)
+            for fault in self.faults
+            for classifier in CLASSIFIERS.values()
+        ]
+        return np.array(columns, np.float64).reshape(len(self.faults), len(CLASSIFIERS), self._count)
+
+    @cached_property
+    def _likeliest(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """The index of each row's likeliest fault, and of the classifier that is surest of it."""
+        best = self._odds_by_classifier.reshape(len(self.faults) * len(CLASSIFIERS), self._count).argmax(axis=0)
+        return best // len(CLASSIFIERS), best % len(CLASSIFIERS)

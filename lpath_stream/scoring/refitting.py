@@ -9,7 +9,7 @@ from lpath_stream.scoring.calibration import Calibration
 from lpath_stream.scoring.fine_images import LEAST_FOR_A_KIND, FineImages
 from lpath_stream.scoring.marked_view import LEAST_REAL, fit_marked_view
 from lpath_stream.scoring.rows import Floats
-from lpath_stream.scoring.scorer import CalibrationRows, Scorer
+from lpath_stream.scoring.scorer import Scorer
 from lpath_stream.scoring.view import MARKED
 
 FOLDS = 5
@@ -72,7 +72,7 @@ def _with_marked_view(scorer: Scorer, real: Floats) -> Scorer:
         weight, extrapolates = sum(view.spec.weight for view in views), scorer.calibration.extrapolates
         view, unseen = fit_marked_view(scorer.statistics, kept.rows.astype(np.float64), real, weight, extrapolates)
         views, scores = [*views, view], np.vstack([scores, unseen])
-    return replace(scorer, views=views, calibration_rows=CalibrationRows(kept.rows, scores))
+    return replace(scorer, views=views, calibration_rows=replace(kept, view_scores=scores))
 
 
 def _scoring_as_normal(fine_images: FineImages, normal_scores: Floats) -> FineImages:

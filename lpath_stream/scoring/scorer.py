@@ -17,7 +17,8 @@ from lpath_stream.common.stored import stored_as
 from lpath_stream.errors import UsageError
 from lpath_stream.scoring.baseline import Baseline
 from lpath_stream.scoring.calibration import Calibration, images_needed
-from lpath_stream.scoring.causes import Diagnosis, diagnosis_of
+from lpath_stream.scoring.causes import Diagnosis, Symptoms
+from lpath_stream.scoring.embeddings import Embeddings
 from lpath_stream.scoring.fine_images import FineImages
 from lpath_stream.scoring.reasons import MAX_REASONS, Wording, blank, not_finite, notable_views, reasons_for
 from lpath_stream.scoring.rows import Floats, sum_columns
@@ -41,13 +42,14 @@ class SourceNorm(NamedTuple):
     baseline: Baseline
 
 
-@stored_as("rows view_scores")
+@stored_as("rows view_scores", optional="embeddings")
 @dataclass(frozen=True)
 class CalibrationRows:
     """Holds the rows that the calibration was made from, so that `refit` can reweigh the views without the images."""
 
     rows: NDArray[np.float32]
     view_scores: Floats  # (views, rows), each by a detector that had not seen the row
+    embeddings: Embeddings | None = None  # of the same images, if the bundle logs any
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,14 @@ class Scorer:
     def level_columns(self) -> list[int]:
         return [index for index, name in enumerate(self.statistics) if name.startswith(("mean_", "spread_"))]
 
+    @property
+    def embedding_length(self) -> int:
+        kept = self.calibration_rows
+        return 0 if kept is None or kept.embeddings is None else kept.embeddings.shape[1]
+
+    def norm_of(self, source: str | None) -> SourceNorm:
+        return SourceNorm(self.calibration, self.baseline) if source is None else self.by_source[source]
+
     def check_rate(self, rate: float) -> None:
         images_needed(rate)
         self.calibration.check_rate(rate)
@@ -80,7 +90,7 @@ class Scorer:
         scores = np.full(len(rows), MAX_SCORE)
         usable = rows if finite.all() else rows[finite]
         scores[finite] = self.excused(usable, np.fmin(self.fuse(self.view_scores(usable)), MAX_SCORE))
-        scores[self._is_blank(rows)] = MAX_SCORE
+        scores[self.is_blank(rows)] = MAX_SCORE
         return scores
 
     def excused(self, rows: NDArray[np.float32], fused: Floats, as_if_unlabelled: bool = False) -> Floats:
@@ -132,12 +142,12 @@ class Scorer:
         found = [Diagnosis()] * len(rows)
         finite = np.isfinite(rows).all(axis=1)
         if len(flagged := np.flatnonzero(is_ood & finite)):
-            surprises, names = self._surprises(rows[flagged]), [view.spec.name for view in self.views]
+            symptoms = self.symptoms(rows[flagged])
+            surprises = np.column_stack(list(symptoms.surprises.values()))
             explained = reasons_for(self.views, self._by_view(rows[flagged]), surprises, self.wording)
-            for index, by_view, reasons in zip(flagged, surprises.tolist(), explained, strict=True):
-                values = dict(zip(self.statistics, rows[index].tolist(), strict=True))
-                found[index] = diagnosis_of(values, dict(zip(names, by_view, strict=True)), reasons)
-        for index in np.flatnonzero(self._is_blank(rows)):
+            for row, (index, reasons) in enumerate(zip(flagged, explained, strict=True)):
+                found[index] = symptoms.diagnosis(row, reasons)
+        for index in np.flatnonzero(self.is_blank(rows)):
             first = next(iter(self.blank_limits))
             found[index] = Diagnosis(BLANK, (blank(self.view_of(first), first),))
         for index in np.flatnonzero(~finite):
@@ -145,10 +155,16 @@ class Scorer:
             found[index] = Diagnosis(OTHER, tuple(not_finite(self.view_of(n), n) for n in broken[:MAX_REASONS]))
         return found
 
+    def symptoms(self, rows: NDArray[np.float32], view_scores: Floats | None = None) -> Symptoms:
+        """Takes finite rows, and their `view_scores` if those are known."""
+        scored = zip(self.views, self.view_scores(rows) if view_scores is None else view_scores, strict=True)
+        surprises = {view.spec.name: view.tail.surprise(scores) for view, scores in scored}
+        return Symptoms(dict(zip(self.statistics, rows.T, strict=True)), surprises)
+
     def unusual_views(self, rows: NDArray[np.float32]) -> list[list[str]]:
         """Returns the views that find each row unusual, strongest first. A blank or non-finite row has none."""
         count = sum(view.spec.name != MARKED for view in self.views)  # that one comes last, and is a mix of the others
-        by_rule = self._is_blank(rows) | ~np.isfinite(rows).all(axis=1)
+        by_rule = self.is_blank(rows) | ~np.isfinite(rows).all(axis=1)
         surprises = np.empty((0, count)) if by_rule.all() else self._surprises(rows[~by_rule])[:, :count]
         found = iter(notable_views(self.views[:count], surprises))
         return [[] if ruled else [self.views[index].spec.name for index in next(found)] for ruled in by_rule]
@@ -169,7 +185,7 @@ class Scorer:
     def _by_view(self, rows: NDArray[np.float32]) -> list[Floats]:
         return [columns_of(rows, self.statistics, view.spec.statistics) for view in self.views]
 
-    def _is_blank(self, rows: NDArray[np.float32]) -> NDArray[np.bool_]:
+    def is_blank(self, rows: NDArray[np.float32]) -> NDArray[np.bool_]:
         """Detects blank frames by a rule, since one outlier among the calibration images could outscore them."""
         flat = columns_of(rows, self.statistics, list(self.blank_limits)) <= list(self.blank_limits.values())
         return np.asarray(flat.all(axis=1) & flat.any(axis=1))

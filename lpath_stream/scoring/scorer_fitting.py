@@ -9,6 +9,7 @@ from scipy.special import ndtr, stdtrit
 
 from lpath_stream.scoring.baseline import Baseline
 from lpath_stream.scoring.calibration import Calibration
+from lpath_stream.scoring.embeddings import Embeddings, nearest
 from lpath_stream.scoring.reasons import Wording
 from lpath_stream.scoring.rows import ROUNDING, Floats
 from lpath_stream.scoring.scaling import LEAST_SPREAD
@@ -32,6 +33,7 @@ class CrossRows(NamedTuple):
     folds: NDArray[np.int64]  # rows of one scene share a fold
     calibrates: NDArray[np.bool_]  # one row of each scene
     trained: NDArray[np.bool_]  # (rows, statistics): the values that a network gave for an image that it was trained on
+    embeddings: Embeddings | None = None  # of the rows that calibrate
 
 
 class FittedScorer(NamedTuple):
@@ -83,12 +85,11 @@ def cross_fit_scorer(
         unseen = unseen[given.calibrates[is_usable]]
         views.append(View(**vars(detector), spec=spec, tail=Tail.predictive(unseen, gaussian)))
         scores.append(_imputed(unseen, is_usable[given.calibrates]))
-    by_statistic = zip(given.rows[given.calibrates].T, ~given.trained[given.calibrates].T, strict=True)
-    rows = np.stack([_imputed(values[is_usable], is_usable) for values, is_usable in by_statistic], axis=1)
-    baseline = Baseline.fit(rows.astype(np.float32), statistics)
+    imputed = _imputed_rows(given.rows[given.calibrates], given.trained[given.calibrates], given.embeddings)
+    baseline = Baseline.fit(imputed, statistics)
     scorer = Scorer(statistics, wording, views, Calibration(np.empty(0)), blanks, baseline)
     calibration = Calibration(np.sort(scorer.fuse(scores)), extrapolates)
-    kept = CalibrationRows(rows.astype(np.float32), np.array(scores))
+    kept = CalibrationRows(imputed, np.array(scores), given.embeddings)
     return replace(scorer, calibration=calibration, calibration_rows=kept)
 
 
@@ -120,6 +121,17 @@ def unseen_scores(spec: ViewSpec, rows: Floats, folds: NDArray[np.int64]) -> Flo
     for fold in np.unique(folds):
         scores[folds == fold] = ViewDetector.fit(spec, rows[folds != fold]).score(scored[folds == fold])
     return scores
+
+
+def _imputed_rows(
+    rows: NDArray[np.float32], trained: NDArray[np.bool_], embeddings: Embeddings | None
+) -> NDArray[np.float32]:
+    """Replaces the `trained` values by those of the most similar unseen image, so that each class keeps its habits."""
+    is_unseen = np.asarray(~trained.any(axis=1))
+    donors = _imputed(np.flatnonzero(is_unseen).astype(np.float64), is_unseen).astype(np.intp)
+    if embeddings is not None:
+        donors = np.flatnonzero(is_unseen)[nearest(embeddings, embeddings[is_unseen])]
+    return np.where(trained, rows[donors], rows)
 
 
 def _imputed(values: Floats, is_usable: NDArray[np.bool_]) -> Floats:

@@ -129,6 +129,7 @@ class WorkerKeywords(MessageKeywords, ConnectionKeywords, total=False):
     batch_bytes: Integer
     batch_wait_ms: Integer
     decoders: Integer
+    source_metrics: Integer
     metrics_host: Text
     stuck_after: Real
     reload: Switch

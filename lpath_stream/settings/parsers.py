@@ -133,8 +133,8 @@ def shape(value: Any) -> tuple[int, ...]:
 
 
 def source_rule(value: Any) -> str:
-    if value != "key" and not (text(value).startswith("header:") and value != "header:"):
-        raise ValueError("key or header:NAME")
+    if value not in ("key", "partition") and not (text(value).startswith("header:") and value != "header:"):
+        raise ValueError("key, header:NAME or partition")
     return str(value)
 
 

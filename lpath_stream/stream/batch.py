@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lpath_stream.errors import ImageError
+from lpath_stream.scoring.embeddings import Embeddings
 from lpath_stream.scoring.rows import Floats
 
 # Each is named as in the feature log, and has a value for each record of a batch.
@@ -17,13 +18,16 @@ Columns: TypeAlias = dict[str, NDArray[Any]]
 class Batch:
     """Holds records in order. Each field has a value for each record, and a placeholder where `is_scored` is false."""
 
-    offsets: NDArray[np.int64]
+    offsets: NDArray[np.int64]  # in the stream
+    places: NDArray[np.int64]  # (records, 2): the partition and the offset in the input topic
     timestamps: NDArray[np.int64]  # the records' own, in ms; negative for none
     observed_at: NDArray[np.int64]  # the worker's clock when it read them, in ms; 0 where that is unknown
     sources: list[str | None]
-    is_scored: NDArray[np.bool_]  # false for a dead letter
+    is_scored: NDArray[np.bool_]  # false for a dead letter, and for a row of another model
+    is_faulty: NDArray[np.bool_]  # true for a dead letter, unless it is only a tombstone
     errors: list[ImageError | None]  # why each dead letter is one, where that is known
     rows: NDArray[np.float32]
+    embeddings: Embeddings
     descriptors: NDArray[np.uint8]  # frame descriptors, of no length unless the bundle makes them
     false_alarm_rates: Floats
 
@@ -46,7 +50,8 @@ class ControlEvent(NamedTuple):
 
     before_offset: int
     observed_at: int  # the worker's clock, in ms
-    trigger: Literal["idle", "accept"]  # it is overdue and no record waits; or an operator accepts how it looks
+    # It is overdue and no record waits; an operator accepts its images; or its stream is no longer used.
+    trigger: Literal["idle", "accept", "forget"]
     source: str | None
     request: tuple[int, int] | None = None  # orders a source's requests, so that each is taken once
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from lpath_stream.scoring.rows import Floats
 
 Evidence: TypeAlias = NDArray[np.int64]  # (tests,), or (tests, records)
+Grades: TypeAlias = NDArray[np.intp]  # how many of some ever rarer levels each record reaches
 FULL_WEIGHT = 1024
 NAT = 1024 * FULL_WEIGHT
 # An incident closes when every test has given back this much of the threshold.
@@ -29,6 +30,15 @@ def evidence_of(usual: Floats, changed: Floats) -> Evidence:
     return in_whole_numbers(np.array([(1 - changed) / (1 - usual), changed / usual]))
 
 
+def evidence_by_grade(shares: Floats, usual: Floats) -> Evidence:
+    """Returns the evidence of each grade, as (tests, grades), where each test expects its `shares` at each level.
+
+    A level's term has a mean of at most its share while the level is as rare as `usual`, so a ratio's is at most 1.
+    """
+    terms = np.pad(shares / usual, ((0, 0), (1, 0)))
+    return in_whole_numbers(1 - shares.sum(axis=1, keepdims=True) + terms.cumsum(axis=1))
+
+
 def threshold_for(images_between_false_incidents: float, tests: int) -> int:
     """The sum of the tests' Shiryaev-Roberts statistics grows by at most `tests` an image, which bounds the rate."""
     return math.ceil(NAT * math.log(images_between_false_incidents * tests))
@@ -44,13 +54,3 @@ def running_sums(sums: Evidence, evidence: Evidence, starts: NDArray[np.intp]) -
     lows = np.minimum.accumulate(totals, axis=1)
     totals[:, starts] += firsts
     return np.subtract(totals, lows, out=totals)
-
-
-def are_changes(sums: Evidence, is_open: NDArray[np.bool_] | bool, threshold: int) -> NDArray[np.bool_]:
-    """Tells for each record whether its sums open an incident, or close the one that is open."""
-    opens: NDArray[np.bool_] = sums.max(axis=0) >= threshold
-    return np.where(is_open, sums.min(axis=0) >= RECOVERY_SHARE * threshold, opens) if np.any(is_open) else opens
-
-
-def sums_after_change(sums: Evidence, is_now_open: bool, threshold: int) -> Evidence:
-    return np.maximum(threshold - sums, 0) if is_now_open else np.zeros_like(sums)

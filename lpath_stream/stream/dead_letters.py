@@ -18,16 +18,21 @@ MAX_CURE_CHARACTERS = 500
 MANY = Reason(STREAM_VIEW, KIND, "high", "many records are no readable image")
 
 
+def is_fault(error_code: str) -> bool:
+    """A tombstone is how a producer deletes a key, so it is accounted for and pages nobody."""
+    return error_code != "tombstone"
+
+
 def check_dead_letters(batch: Batch, records: dict[Source, list[int]], rules: IncidentRules) -> Transitions:
     threshold = threshold_for(rules.images_between_false_incidents, FALSE_INCIDENTS_ONE_IN)
-    has_dead_letters, is_scored = not batch.is_scored.all(), batch.is_scored.tolist()
+    has_dead_letters, is_faulty = batch.is_faulty.any(), batch.is_faulty.tolist()
     transitions: Transitions = []
     for source, indices in records.items():
-        total, is_open = source.dead_letter_sum, KIND in source.incidents
+        total, is_open = source.dead_letter_sum, source.incidents.has(KIND)
         if not (has_dead_letters or total or is_open):
             continue
         for at in indices:
-            evidence = OF_AN_IMAGE if is_scored[at] else OF_A_DEAD_LETTER
+            evidence = OF_A_DEAD_LETTER if is_faulty[at] else OF_AN_IMAGE
             total = max(0, total - evidence if is_open else total + evidence)
             if total >= (RECOVERY_SHARE * threshold if is_open else threshold):
                 total, is_open = 0, not is_open

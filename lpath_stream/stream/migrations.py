@@ -14,11 +14,12 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import pyarrow as pa
 
+from lpath_stream.common.fault_names import OTHER
 from lpath_stream.common.stored import from_stored
 from lpath_stream.stream.detectors.camera.camera import Camera
 from lpath_stream.stream.detectors.camera.detector import CameraDetector, CameraState
-from lpath_stream.stream.detectors.drift.detector import DriftDetector, DriftState
-from lpath_stream.stream.detectors.drift.memory import fresh_memory, layout, signals_in
+from lpath_stream.stream.detectors.drift.detector import DriftDetector
+from lpath_stream.stream.detectors.drift.memory import DriftState, fresh_memory, layout, signals_in
 from lpath_stream.stream.silence import Arrivals, StreamClock
 from lpath_stream.stream.sources import Source
 from lpath_stream.stream.state import DAMAGE, Key, Parts, registry_of, reopen
@@ -82,7 +83,9 @@ def _from_format_1(stored: dict[str, Any], next_offset: int) -> Stream:
     sources = [_format_1_source(stored["shared"], last_shared_turn, -1)]
     sources += [_format_1_source(tests, last_turn, stamp) for tests, last_turn, stamp, *_ in stored["members"]]
     for source in sources:
-        reopen(source, [[name, kind, reasons] for name, kind, of, reasons in stored["open"] if of == source.name])
+        _reopen_drift(
+            source, [[name, kind, reasons] for name, kind, of, reasons in stored["open"] if of == source.name]
+        )
     return _drift_stream(stored["stream"], stored["since"], next_offset, turn, sources)
 
 
@@ -124,7 +127,7 @@ def _camera_source(name: str | None, about: dict[str, Any], pieces: dict[int, by
     source = Source(name, True, tuple(about["last_request"]), arrivals)
     (source.dead_letter_sum,), _ = about["dead_letters"]
     source.state = CameraState(Camera.from_pieces(pieces) if about["has_camera"] else None, about["is_learning"])
-    reopen(source, about["open"])
+    reopen(source, [[*incident, None, None] for incident in about["open"]])
     return source
 
 
@@ -152,7 +155,7 @@ def _from_journal(stream: str, last: JournalHeader, messages: Iterable[bytes]) -
             if name is None:
                 turn, numbers = numbers[0], [numbers[1], -1]
             sources[name] = source = _drift_source(name, numbers[0], numbers[1])
-            reopen(source, incidents)
+            _reopen_drift(source, incidents)
             if size:
                 source.dead_letter_sum, memory = _from_journal_memory(memories[start : start + size])
                 source.state = DriftState(model_id, memory)
@@ -167,6 +170,13 @@ def _from_journal_memory(content: bytes) -> tuple[int, bytes]:
     if len(memory) != layout(signals_in(memory)).itemsize:
         raise ValueError("a memory has the wrong length")
     return int.from_bytes(dead_letter_sum, "little"), memory
+
+
+def _reopen_drift(source: Source, incidents: list[Any]) -> None:
+    """These formats had only the general drift tests, whose cause is `other`."""
+    reopen(
+        source, [[name, kind, reasons, OTHER if kind == "drift" else None, None] for name, kind, reasons in incidents]
+    )
 
 
 def _drift_source(name: str | None, last_turn: int, stamp: int) -> Source:

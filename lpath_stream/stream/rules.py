@@ -14,8 +14,10 @@ class IncidentRules:
     images_between_false_incidents: float = 1e10  # four months at 1,000 images a second
     frozen_after: int = 20  # images; 0 for never
     silent_after: float = 60.0  # seconds; 0 for never
-    max_sources: int = 256  # in a partition
+    max_sources: int = 256  # in a stream
+    expects_names: bool = False  # the worker was told where to find each record's source
 
     @classmethod
     def of(cls, settings: SimpleNamespace) -> Self:
-        return cls(**{name: value for name, value in vars(settings).items() if name in cls.__annotations__})
+        given = {name: value for name, value in vars(settings).items() if name in cls.__annotations__}
+        return cls(**given, expects_names=getattr(settings, "source_from", None) not in (None, "partition"))

@@ -18,7 +18,7 @@ REGULAR_QUARTILE_RATIO = 0.6  # of the lower quartile of the gaps to the upper; 
 PAUSE_MEMORY, PAUSES_KEPT, SHORTEST_PAUSE_MS = 10, 8, 1000
 
 
-@stored_as("now turn wall stamp")
+@stored_as("now turn wall stamp", optional="resumed_turn")
 @dataclass(slots=True)
 class StreamClock:
     """Keeps a partition's time. It follows the worker's clock, and under a backlog the sources'. It never goes back."""
@@ -27,6 +27,10 @@ class StreamClock:
     turn: int = 0  # the count of records
     wall: int = 0  # the worker's clock at the latest record; 0 where that is unknown
     stamp: int = -1  # the latest timestamp that moved it on
+    resumed_turn: int = 0  # the last before a worker took the stream over, or came back from an outage
+
+    def resume(self) -> None:
+        self.resumed_turn = self.turn
 
     def at(self, wall: int) -> int:
         return self.now + wall - self.wall if 0 < self.wall < wall else self.now
@@ -76,8 +80,10 @@ class Arrivals:
         if elapsed > LONGEST_GAP_MS:
             elapsed = 0
         self._keep_time(clock, stamp, elapsed)
+        # A gap that spans our own outage says nothing of the source's pace, unless its timestamps show it too.
+        waited = clock.now - self.seen_at if self.turn > clock.resumed_turn else 0
         if self.records:
-            self._note_gap(max(elapsed, clock.now - self.seen_at), clock)
+            self._note_gap(max(elapsed, waited), clock)
         self.records += 1
         self.stamp = stamp
         self._allowance = None

@@ -18,7 +18,22 @@ HOUR_MS = 3_600_000
 ESTABLISHED_FROM = 20  # records, before which a source has no known pace
 SHARED_FORGOTTEN_AFTER = 10_000  # records of other sources in a row
 VISITS_A_RECORD = 16  # the most sources that the checks for silence look at, on average
+NAMELESS_AFTER, RECURS_FROM = 50, 3  # records
+ONE_OFF_NAMES, ONE_OFF_SHARE, ONE_OFF_MS = 100, 0.9, 600_000
 
+NAMELESS = Reason(
+    STREAM_VIEW,
+    "sources",
+    "low",
+    "no record has what --source-from names, so all count as one source; mend the producer or that setting",
+)
+ONE_OFF = Reason(
+    STREAM_VIEW,
+    "sources",
+    "high",
+    "each record names a new camera, so none is ever watched; make --source-from name the camera, and not the frame",
+)
+WATCHED = Reason(STREAM_VIEW, "sources", "high", "the sources can be told apart")
 SENDS_AGAIN = Reason(STREAM_VIEW, "records", "high", "it is sending again")
 NOT_CHECKED = Reason(STREAM_VIEW, "records", "low", "not repaired, but silence is no longer checked")
 GONE = Reason(STREAM_VIEW, "records", "low", "not repaired, but forgotten: nothing has come for 30 days")
@@ -52,6 +67,7 @@ class Source:
     last_request: tuple[int, int]  # of the requests to accept it
     arrivals: Arrivals = field(default_factory=Arrivals)
     is_silent: bool = False
+    is_unwatched: bool = False  # only the source without a name, which stands for the whole stream
     dead_letter_sum: int = 0
     incidents: OpenIncidents = field(default_factory=OpenIncidents)
     state: DetectorState | None = None
@@ -75,6 +91,7 @@ class Admission:
     records: dict[Source, list[int]] = field(default_factory=lambda: defaultdict(list))  # their indices
     arrivals: Transitions = field(default_factory=list)  # of the sources that have come back
     absences: Transitions = field(default_factory=list)
+    touched: set[Source] = field(default_factory=set)  # changed, though it may have had no record
     untracked: int = 0  # records whose source found no room
 
 
@@ -87,7 +104,9 @@ class SourceRegistry:
         """Gives each record to its source, and checks the absent sources as time passes."""
         found, clock, by_name = Admission(), self.clock, self.by_name
         self._apply_new_settings(limits, rules, found)
-        if not (self._named or limits.expects_unnamed) and batch.sources.count(None) == len(batch):
+        if not (
+            self._named or limits.expects_unnamed or rules.expects_names or self._is_unwatched
+        ) and batch.sources.count(None) == len(batch):
             self._admit_unnamed(batch, limits, found)
             return found
         shortest = min(_silent_after_ms(rules), HOUR_MS)
@@ -104,6 +123,7 @@ class SourceRegistry:
             if source.is_silent:
                 source.is_silent = False
                 found.arrivals.append((source, Transition(at, "silent", False, (SENDS_AGAIN,))))
+            self._check_names(source, at, limits, rules, found)
             is_due = clock.turn % (len(by_name) // VISITS_A_RECORD or 1) == 0
             if is_due and clock.now - next(iter(by_name.values())).arrivals.seen_at >= shortest:
                 for absent in list(self._absent(clock.now, shortest)):
@@ -116,17 +136,52 @@ class SourceRegistry:
         absent = self._absent(now, min(_silent_after_ms(rules), LONGEST_GAP_MS))
         return [source.name for source in absent if _is_gone(source, now) or _falls_silent(source, now, None)]
 
+    def forget(self, source: Source, reason: Reason) -> list[Transition]:
+        del self.by_name[source.name]
+        return close_all(0, reason)
+
     def check_while_idle(self, source: Source, wall: int) -> list[Transition]:
         """Opens `silent` or forgets the source, if it is overdue by its own pace."""
         now = self.clock.at(wall)
         if _is_gone(source, now):
-            del self.by_name[source.name]
-            return close_all(0, GONE)
+            return self.forget(source, GONE)
         return [_open_silent(source, 0, now)] if _falls_silent(source, now, None) else []
 
     @property
     def _named(self) -> int:
         return len(self.by_name) - (None in self.by_name)
+
+    @property
+    def _is_unwatched(self) -> bool:
+        return None in self.by_name and self.by_name[None].is_unwatched
+
+    def _check_names(
+        self, source: Source, at: int, limits: SourceLimits, rules: IncidentRules, found: Admission
+    ) -> None:
+        """Opens `unwatched` while the records' names don't tell their sources apart."""
+        named, clock = self._named, self.clock
+        if self._is_unwatched:
+            whole = self.by_name[None]
+            whole.arrivals.note_presence(clock)  # or it would be forgotten, and its incident with it
+            self.by_name.move_to_end(None)
+            has_come_back = source.name is not None and source.arrivals.records >= RECURS_FROM
+            if has_come_back or not rules.expects_names:
+                whole.is_unwatched = False
+                found.arrivals.append((whole, Transition(at, "unwatched", False, (WATCHED,))))
+            found.touched.add(whole)
+            return
+        if not rules.expects_names or clock.turn < NAMELESS_AFTER:
+            return
+        # A large fleet's first frames look the same, but not for long.
+        is_each_new = limits.expects_unnamed and named >= max(ONE_OFF_NAMES, ONE_OFF_SHARE * clock.turn)
+        if is_each_new and named < limits.most:
+            is_each_new = clock.now - next(iter(self.by_name.values())).arrivals.seen_at >= ONE_OFF_MS
+        if is_each_new or not named:
+            whole = self._add(None, 0, limits, found)
+            whole.is_unwatched = True
+            whole.arrivals.note_presence(clock)
+            self.by_name.move_to_end(None)
+            found.arrivals.append((whole, Transition(at, "unwatched", True, (ONE_OFF if named else NAMELESS,))))
 
     def _admit_unnamed(self, batch: Batch, limits: SourceLimits, found: Admission) -> None:
         """Takes a batch at once where no source can fall silent, which replay does millions of times."""

@@ -16,11 +16,12 @@ from lpath_stream.common.stored import from_stored, stored_as, to_stored
 from lpath_stream.errors import NewerReleaseError
 from lpath_stream.scoring.reasons import Reason
 from lpath_stream.stream.detectors.camera.detector import CameraDetector, CameraState
-from lpath_stream.stream.detectors.drift.detector import DriftDetector, DriftState
-from lpath_stream.stream.incidents import IncidentChange, OpenIncidents
+from lpath_stream.stream.detectors.drift.detector import DriftDetector
+from lpath_stream.stream.detectors.drift.memory import DriftState
+from lpath_stream.stream.incidents import Extent, IncidentChange, OpenIncidents
 from lpath_stream.stream.silence import Arrivals, StreamClock
 from lpath_stream.stream.sources import DetectorState, Source, SourceRegistry
-from lpath_stream.stream.step import Step, Stream
+from lpath_stream.stream.step import PASSES_ON, Step, Stream
 
 FORMAT_VERSION = 4  # `migrations` reads the earlier ones
 STATE_TYPES: dict[str, Callable[[Mapping[int, bytes]], DetectorState]] = {
@@ -38,7 +39,7 @@ class Key(NamedTuple):
 Parts: TypeAlias = dict[str | None, dict[int, bytes]]  # the latest value of each key, by source and number
 
 
-@stored_as("stream detector since next_offset clock sources write")
+@stored_as("stream detector since next_offset clock sources write last_place heir_of")
 @dataclass(frozen=True)
 class Head:
     """The last entry of each write. The committed offset points to it."""
@@ -50,11 +51,16 @@ class Head:
     clock: dict[str, int]
     sources: int
     write: str  # tells this write from any other
+    last_place: list[int]
+    heir_of: str | None
 
     @classmethod
     def of(cls, stream: Stream, write: str) -> Self:
         clock, sources = to_stored(stream.sources.clock), len(stream.sources.by_name)
-        return cls(stream.name, stream.detector_name, stream.since, stream.next_offset, clock, sources, write)
+        span = (stream.since, stream.next_offset)
+        return cls(
+            stream.name, stream.detector_name, *span, clock, sources, write, [*stream.last_place], stream.heir_of
+        )
 
     def encode(self) -> bytes:
         return zlib.compress(_to_json({"format_version": FORMAT_VERSION, "head": to_stored(self)}), 1)
@@ -90,7 +96,7 @@ def all_entries(stream: Stream) -> Iterator[tuple[Key, bytes]]:
 
 def restore(head: Head, parts: Parts) -> Stream:
     """Empties `parts` as it goes, since they are as large as the state. Raises one of `DAMAGE` if they are damaged."""
-    if head.detector not in STATE_TYPES:
+    if head.detector not in (*STATE_TYPES, PASSES_ON):
         raise NewerReleaseError(f"the detector {head.detector!r}", "The state of this group")
     sources = []
     while parts:
@@ -100,7 +106,7 @@ def restore(head: Head, parts: Parts) -> Stream:
     if len(sources) != head.sources:
         raise ValueError("some sources are missing")
     registry = registry_of(from_stored(StreamClock, head.clock), sources)
-    return Stream(head.stream, head.detector, head.since, head.next_offset, registry)
+    return Stream(head.stream, head.detector, head.since, head.next_offset, registry, (*head.last_place,), head.heir_of)
 
 
 def registry_of(clock: StreamClock, sources: list[Source]) -> SourceRegistry:
@@ -109,12 +115,17 @@ def registry_of(clock: StreamClock, sources: list[Source]) -> SourceRegistry:
 
 
 def reopen(source: Source, stored: list[Any]) -> None:
-    """Gives a source its stored incidents, each of which has its id, its kind and its reasons."""
+    """Gives a source its stored incidents, each of which has its id, kind, reasons, cause and extent."""
     source.incidents = OpenIncidents()
-    for name, kind, reasons in stored:
+    for name, kind, reasons, cause, extent in stored:
         restored = tuple(from_stored(Reason, reason) for reason in reasons)
-        source.incidents[kind] = IncidentChange(0, name, "open", kind, source.name, restored)
-    source.is_silent = "silent" in source.incidents
+        extent = extent and Extent(*_tuples(extent))
+        source.incidents.append(IncidentChange(0, name, "open", kind, source.name, restored, None, cause, extent))
+    source.is_silent, source.is_unwatched = source.incidents.has("silent"), source.incidents.has("unwatched")
+
+
+def _tuples(value: Any) -> Any:
+    return tuple(map(_tuples, value)) if isinstance(value, list) else value
 
 
 def _entries(source: Source, parts: dict[int, bytes]) -> dict[Key, bytes]:
@@ -124,8 +135,8 @@ def _entries(source: Source, parts: dict[int, bytes]) -> dict[Key, bytes]:
         "arrivals": to_stored(source.arrivals),
         "dead_letter_sum": source.dead_letter_sum,
         "incidents": [
-            [opening.incident_id, kind, [to_stored(reason) for reason in opening.reasons]]
-            for kind, opening in source.incidents.items()
+            [each.incident_id, each.kind, [to_stored(reason) for reason in each.reasons], each.cause, each.extent]
+            for each in source.incidents
         ],
     }
     first = zstandard.compress(_to_json(about) + b"\n" + parts.get(0, b""), 1)

@@ -11,12 +11,14 @@ from lpath_stream.scoring.reasons import Reason
 from lpath_stream.stream.batch import Batch, Columns, ControlEvent
 from lpath_stream.stream.dead_letters import check_dead_letters
 from lpath_stream.stream.detectors.protocol import Detector
-from lpath_stream.stream.incidents import STREAM_VIEW, IncidentChange, Transition, close_all, incident_id
+from lpath_stream.stream.incidents import STREAM_VIEW, IncidentChange, Place, Transition, close_all, incident_id
 from lpath_stream.stream.rules import IncidentRules
 from lpath_stream.stream.sources import Source, SourceRegistry
 
 REPLACED = Reason(STREAM_VIEW, "records", "low", "not repaired, but forgotten: a bundle of another profile took over")
-ACCEPTED = Reason(STREAM_VIEW, "accepted", "high", "an operator accepted the present look as normal")
+REGROUPED = Reason(STREAM_VIEW, "records", "low", "not repaired, but forgotten: the sources are now followed anew")
+PASSES_ON = "merged"  # in place of a detector's name, where the merged stream follows the partition's sources
+ACCEPTED = Reason(STREAM_VIEW, "accepted", "high", "an operator accepted the present view as normal")
 EXCUSED = Reason(STREAM_VIEW, "accepted", "high", "an operator accepted that it has stopped sending")
 
 
@@ -40,6 +42,8 @@ class Stream:
     since: int  # the offset at which this state began
     next_offset: int = 0
     sources: SourceRegistry = field(default_factory=SourceRegistry)
+    last_place: Place = (0, 0)  # of the latest record
+    heir_of: str | None = None  # the name and the end of the stream whose sources it took over at `since`
 
     def step(self, batch: Batch, detector: Detector, rules: IncidentRules, events: Sequence[ControlEvent] = ()) -> Step:
         """Scores and follows a batch that is not empty, and explains its verdicts."""
@@ -69,6 +73,25 @@ class Stream:
         step.verdicts = scores | {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         return step
 
+    def pass_on(self, batch: Batch, detector: Detector) -> Step:
+        """Scores and explains a batch, and leaves its sources to the merged stream."""
+        step = Step(detector.score(batch))
+        if self.detector_name != PASSES_ON:
+            step.incidents += self.start_again(PASSES_ON, int(batch.offsets[0]))
+        step.verdicts |= detector.explain(batch, step.verdicts)
+        self.next_offset = int(batch.offsets[-1]) + 1
+        return step
+
+    @property
+    def end(self) -> str:
+        return f"{self.name}/{self.next_offset}"
+
+    def move_to(self, name: str, offset: int) -> None:
+        """Takes the sources along to a topic that was created again, whose offsets start anew."""
+        self.heir_of, self.name, self.since = self.end, name, offset
+        for source in self.sources.by_name.values():
+            source.last_request = (0, 0)
+
     def idle_step(self, events: Iterable[ControlEvent]) -> Step:
         """Takes control events while no record waits."""
         step = Step()
@@ -78,13 +101,14 @@ class Stream:
 
     def start_again(self, detector_name: str, offset: int) -> list[IncidentChange]:
         """Forgets every source, since one detector can't use another's state. Returns the closings."""
+        reason = REGROUPED if detector_name == PASSES_ON else REPLACED
         closings = [
             change
             for source in self.sources.by_name.values()
-            for closing in close_all(0, REPLACED)
+            for closing in close_all(0, reason)
             for change in source.incidents.apply(closing, self.name, offset, source.name)
         ]
-        self.detector_name, self.since, self.sources = detector_name, offset, SourceRegistry()
+        self.detector_name, self.since, self.sources, self.heir_of = detector_name, offset, SourceRegistry(), None
         return closings
 
     def _observe(
@@ -101,9 +125,9 @@ class Stream:
             offset, in_batch = int(batch.offsets[transition.at]), transition._replace(at=start + transition.at)
             step.incidents += source.incidents.apply(in_batch, self.name, offset, source.name)
 
-        self.next_offset = int(batch.offsets[-1]) + 1
+        self.next_offset, self.last_place = int(batch.offsets[-1]) + 1, tuple(batch.places[-1].tolist())
         step.untracked[limits.name] += admission.untracked
-        self._note_changes([*admission.records, *(source for source, _ in transitions)], step)
+        self._note_changes([*admission.records, *admission.touched, *(source for source, _ in transitions)], step)
         return verdicts
 
     def _control(self, event: ControlEvent, step: Step) -> None:
@@ -112,6 +136,8 @@ class Stream:
             return
         if event.trigger == "idle":
             transitions = self.sources.check_while_idle(source, event.observed_at)
+        elif event.trigger == "forget":
+            transitions = self.sources.forget(source, REGROUPED)
         else:
             transitions = _accept(source, event)
         changes = []

@@ -3,18 +3,18 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 from lpath_stream.common.loggers import get_logger
-from lpath_stream.common.machine import now_ms
+from lpath_stream.common.machine import now_ms, steady_ms
 from lpath_stream.errors import ImageError
 from lpath_stream.kafka.cluster import Cluster
 from lpath_stream.kafka.consumer import REQUEST_MS, Commit, GroupMember, Partition, Record, resume_at
 from lpath_stream.kafka.failures import BrokerError
 from lpath_stream.kafka.topic_admin import TopicInfo
-from lpath_stream.log.messages import Origin
+from lpath_stream.log.messages import MERGED, Origin
 from lpath_stream.worker.config import WorkerConfig
 from lpath_stream.worker.origins import origin_of
 
@@ -25,6 +25,8 @@ POLL_INTERVAL_MS = 300_000
 IDLE_POLL_MS, JOIN_POLL_MS, FETCH_MS = 500, 250, 4
 # About half a minute of one core. A full batch of such images would outlast the watchdog.
 MOST_PATCHES = 2**14
+# A step of the merged stream has a fixed cost, and may need a transaction of its own.
+MERGE_EVERY_SECONDS, MOST_MERGED_BYTES = 0.25, 8 * 2**20
 FRESH_MS = 60_000  # also the most that waiting for missing objects can make the worker lag
 
 
@@ -35,8 +37,10 @@ class InputBatch:
     # Taken with the records, not at commit time: by then the member may have lost their partitions.
     membership: object
     more_waits: bool = False
-    read_at: int = 0  # the worker's clock, in ms
+    read_at: int = 0  # the wall clock, in ms
+    clock: int = 0  # the same moment by `steady_ms`, which the streams go by
     idle_partitions: Sequence[int] = ()  # in place of records: those in which none waits
+    to_merge: Sequence[Record] = ()  # from `T.repartition`
 
     @property
     def has_fresh_records(self) -> bool:
@@ -70,11 +74,14 @@ class BatchReader:
     dropped, and reading starts again from the committed offsets.
     """
 
-    def __init__(self, cluster: Cluster, topic: TopicInfo, config: WorkerConfig) -> None:
+    def __init__(
+        self, cluster: Cluster, topic: TopicInfo, config: WorkerConfig, repartition: str | None = None
+    ) -> None:
         self.member = GroupMember(
             cluster,
             topic.name,
             self._bytes_left,
+            repartition,
             group_id=config.group,
             session_timeout_ms=config.session_timeout * 1000,
             heartbeat_interval_ms=config.session_timeout * 100,
@@ -89,6 +96,9 @@ class BatchReader:
         self._last_cut: tuple[int, float] | None = None  # how many records, and when
         self._unbatched: deque[Record] = deque()
         self._unbatched_bytes = 0
+        self._repartition = repartition
+        self._to_merge: list[Record] = []
+        self._merge_at = 0.0
         self._last_offsets: dict[int, int | None] = {}
         self._membership: object | None = None
         # The first must settle every batch that was handed out; the second is given each owned partition's commit.
@@ -105,6 +115,7 @@ class BatchReader:
     def rewind(self) -> None:
         self._membership = None
         self._unbatched.clear()
+        self._to_merge = []
         self._unbatched_bytes = 0
 
     def next_batch(
@@ -123,7 +134,8 @@ class BatchReader:
         if not (self._full() or is_quiet):
             self._poll(0)
         if not self._full():  # what was fetched ahead is as old as the last batch
-            self._poll(IDLE_POLL_MS if wait and not self._unbatched else FETCH_MS)
+            patience_ms = 1000 * (self._merge_at - time.monotonic()) if self._to_merge else IDLE_POLL_MS
+            self._poll(max(patience_ms, FETCH_MS) if wait and not self._unbatched else FETCH_MS)
         # A join that ends between two polls is thrown away, so nothing else may happen until it has ended.
         patience = time.monotonic() + REQUEST_MS / 1000
         while not self.joined and not stop.is_set() and time.monotonic() < patience:
@@ -133,18 +145,28 @@ class BatchReader:
             if (remaining_ms := (deadline - time.monotonic()) * 1000) <= 0:
                 break
             self._poll(min(remaining_ms, IDLE_POLL_MS))
-        return self._cut() if self._unbatched else None
+        if self._unbatched:
+            return self._cut()
+        to_merge = self._take_to_merge()
+        return InputBatch([], [], self._membership, False, now_ms(), steady_ms(), (), to_merge) if to_merge else None
 
-    def idle_batch(self, indices: Iterable[int]) -> InputBatch | None:
+    def idle_batch(self, indices: Collection[int]) -> InputBatch | None:
         """Returns a batch for those of these partitions in which, the broker confirms, no record waits."""
-        waiting, read_at = {record.partition for record in self._unbatched}, now_ms()
-        spans = self.member.spans(Partition(self._topic.name, index) for index in set(indices) - waiting)
+        waiting, times = {record.partition for record in self._unbatched}, (now_ms(), steady_ms())
+        spans = self.member.spans(Partition(self._topic.name, index) for index in set(indices) - waiting - {MERGED})
         idle = [
             partition.partition
             for partition, span in spans.items()
             if partition in self.member.owned() and (self.member.position(partition) or 0) >= span.stop
         ]
-        return InputBatch([], [], self._membership, False, read_at, idle) if idle else None
+        if MERGED in indices and self.lag() == 0:
+            idle.append(MERGED)
+        return InputBatch([], [], self._membership, False, *times, idle) if idle else None
+
+    def awaits_merging(self, written: int | None) -> bool:
+        """Tells whether this member has yet to merge the message that it has written at this offset."""
+        merged = [partition for partition in self.member.owned() if partition.topic == self._repartition]
+        return written is not None and any((self.member.position(partition) or 0) <= written for partition in merged)
 
     def lag(self) -> int | None:
         """Counts the offsets that wait in this member's partitions. Returns None when the broker doesn't answer."""
@@ -155,7 +177,7 @@ class BatchReader:
         except BrokerError:
             return None
         unread = sum(max(0, spans[partition].stop - at) for partition, at in places.items())
-        return len(self._unbatched) + unread if len(places) == len(owned) else None
+        return len(self._unbatched) + len(self._to_merge) + unread if len(places) == len(owned) else None
 
     def known_lags(self) -> dict[int, int]:
         """Returns the lag of each partition, as of the latest fetches. It costs no request."""
@@ -180,8 +202,10 @@ class BatchReader:
             self.member.check_not_recreated(self._topic)
         membership = self.member.membership()
         if polled is not None and self.joined and membership == self._membership:
-            self._unbatched += polled
-            self._unbatched_bytes += sum(record.size for record in polled)
+            images = [record for record in polled if record.topic != self._repartition]
+            self._to_merge += [record for record in polled if record.topic == self._repartition]
+            self._unbatched += images
+            self._unbatched_bytes += sum(record.size for record in images)
             return
         self.rewind()
         if membership is not None:
@@ -190,10 +214,18 @@ class BatchReader:
 
     def _seek_to_committed(self) -> None:
         self.before_seeking()
-        commits = self.member.committed(owned := self.member.owned())
+        owned = self.member.owned()
+        commits = self.member.committed(partition for partition in owned if partition.topic != self._repartition)
+        merged = [partition for partition in owned if partition.topic == self._repartition]
+        if merged:
+            commits[MERGED] = self.member.committed(merged)[0]
         self.after_seeking(commits)
         offsets = {}
         for partition, span in self.member.spans(owned).items():
+            if partition in merged:
+                commit = commits[MERGED]
+                self.member.seek(partition, resume_at(commit.offset if commit else None, span, partition))
+                continue
             wanted = commit.offset if (commit := commits[partition.partition]) else None
             offsets[partition.partition] = offset = resume_at(wanted, span, partition)
             self.member.seek(partition, offset)
@@ -207,6 +239,13 @@ class BatchReader:
 
     def _full(self) -> bool:
         return len(self._unbatched) >= self._most_images or self._bytes_left() <= 0
+
+    def _take_to_merge(self) -> list[Record]:
+        is_full = sum(record.size for record in self._to_merge) >= MOST_MERGED_BYTES
+        if not self._to_merge or (time.monotonic() < self._merge_at and not is_full):
+            return []
+        taken, self._to_merge, self._merge_at = self._to_merge, [], time.monotonic() + MERGE_EVERY_SECONDS
+        return taken
 
     def _cut(self) -> InputBatch:
         more_waits = self._full() or sum(self.known_lags().values()) >= len(self._unbatched)
@@ -224,4 +263,6 @@ class BatchReader:
             origins.append(origin_of(record, self._last_offsets[record.partition], self._topic.id, self._labels))
             self._last_offsets[record.partition] = record.offset
         self._last_cut = (len(records), time.monotonic())
-        return InputBatch(records, origins, self._membership, more_waits, now_ms())
+        return InputBatch(
+            records, origins, self._membership, more_waits, now_ms(), steady_ms(), (), self._take_to_merge()
+        )

@@ -7,13 +7,13 @@ latest of each. A small state is also written whole now and then, and restoring 
 import re
 import uuid
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from lpath_stream.common.loggers import get_logger
 from lpath_stream.kafka.consumer import Commit, Record
 from lpath_stream.kafka.topic_admin import TopicInfo
-from lpath_stream.log.messages import StreamId
+from lpath_stream.log.messages import MERGED, StreamId
 from lpath_stream.stream import migrations, state
 from lpath_stream.stream.state import DAMAGE, Head, Key, Parts
 from lpath_stream.stream.step import Step, Stream
@@ -32,7 +32,7 @@ class _Position:
     """How far one partition's changelog is written."""
 
     state_partition: int
-    since: int  # of the stream that it holds
+    start: tuple[str, int]  # the name and the first offset of the stream that it holds
     head: Head | None = None  # the latest
     entries_to_snapshot: int = 0
     obsolete: list[Key] | None = None  # set until the first write after a migration
@@ -64,16 +64,18 @@ class _Committed:
 
 
 class Changelog:
-    def __init__(self, topic: StateTopic, input_topic: TopicInfo) -> None:
-        self._topic, self._input = topic, input_topic
+    def __init__(self, topic: StateTopic, input_topic: TopicInfo, orphans: Mapping[int, Commit] = {}) -> None:
+        """`orphans` point to the states of an earlier input topic of the same name, by partition."""
+        self._topic, self._input, self._orphans = topic, input_topic, orphans
         self._positions: dict[int, _Position] = {}
 
     def write(self, partition: int, stream: Stream, step: Step) -> list[Output]:
         """Returns the messages that store what `step` has changed, with the head last."""
         position = self._positions.get(partition)
-        if position is None or position.since != stream.since:  # its first step has changed all that it holds
-            position = self._positions[partition] = _Position(partition % self._topic.partitions, stream.since)
-            entries, is_snapshot = state.changed_entries(step), True
+        if position is None or position.start != (stream.name, stream.since):
+            position = _Position(partition % self._topic.partitions, (stream.name, stream.since))
+            self._positions[partition] = position
+            entries, is_snapshot = state.changed_entries(step) | dict(state.all_entries(stream)), True
         else:
             entries, is_snapshot = _entries_to_write(position, stream, step)
         position.entries_to_snapshot -= len(entries)
@@ -92,8 +94,8 @@ class Changelog:
         """Makes `streams` those of the owned partitions, each as it was at its commit."""
         for partition in streams.keys() - committed.keys():
             self._drop(streams, partition)
-        for partition, commit in committed.items():
-            if commit is None:
+        for partition, own in committed.items():
+            if (commit := own or self._orphans.get(partition)) is None:
                 self._drop(streams, partition)
                 continue
             try:
@@ -114,9 +116,9 @@ class Changelog:
         place, offset = noted.head_at
         content, name = self._topic.message(place, offset), StreamId(self._input.name, self._input.id, partition).name
         head, ours = Head.decode(content), self._positions.get(partition)
-        if head and (head.stream, head.next_offset) != (name, commit.offset):
-            raise ValueError("it is the state of another topic or offset")
-        if head and ours and ours.head == head and streams[partition].next_offset == commit.offset:
+        if head and partition != MERGED and head.next_offset != commit.offset:  # the merged stream counts by itself
+            raise ValueError("it is the state at another offset")
+        if head and ours and ours.head == head and Head.of(streams[partition], head.write) == head:
             return  # this worker wrote it, and has not gone on since
         self._drop(streams, partition)
         log.debug("Reading the state", partition=partition)
@@ -126,7 +128,8 @@ class Changelog:
         else:
             stream, obsolete = migrations.migrate(name, commit.offset, content, entries)
         # A worker without transactions may have written past its last commit, so the next write is a snapshot.
-        streams[partition], self._positions[partition] = stream, _Position(place, stream.since, head, 0, obsolete)
+        streams[partition] = stream
+        self._positions[partition] = _Position(place, (stream.name, stream.since), head, 0, obsolete)
 
     def _drop(self, streams: dict[int, Stream], partition: int) -> None:
         streams.pop(partition, None)
@@ -145,6 +148,18 @@ def partitions_with_state(records: Iterable[Record], input_topic: TopicInfo) -> 
             if head.stream == name if head else migrations.is_head_of(name, record.value):
                 found.add(int(key[1]))
     return found
+
+
+def orphans_among(records: Iterable[Record], input_topic: TopicInfo) -> dict[int, Commit]:
+    """Stands in for the commits that Kafka deleted with an earlier input topic of this name."""
+    found: dict[int, Commit | None] = {}
+    for record in records:
+        key = re.fullmatch(rb"([^/]+)/(\d+)", record.key or b"")
+        if key and key[1].decode() == input_topic.name and (head := Head.decode(record.value or b"")):
+            is_ours = head.stream == StreamId(input_topic.name, input_topic.id, int(key[2])).name
+            noted = OffsetMetadata("", (record.partition, record.offset))
+            found[int(key[2])] = None if is_ours else Commit(head.next_offset, str(noted))
+    return {partition: commit for partition, commit in found.items() if commit}
 
 
 def _entries_to_write(position: _Position, stream: Stream, step: Step) -> tuple[dict[Key, bytes | None], bool]:

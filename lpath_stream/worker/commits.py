@@ -14,7 +14,9 @@ from lpath_stream.kafka.cluster import Cluster
 from lpath_stream.kafka.consumer import Commit, GroupMember, Partition
 from lpath_stream.kafka.failures import BrokerError
 from lpath_stream.kafka.producers import BatchProducer
+from lpath_stream.log.messages import MERGED
 from lpath_stream.worker.config import WorkerConfig
+from lpath_stream.worker.watch import Watch
 
 
 @dataclass(frozen=True)
@@ -25,22 +27,23 @@ class OffsetMetadata:
     head_at: tuple[int, int] | None = None  # the partition and offset of the state's head
     snapshot_at: int | None = None  # the offset of that state's latest snapshot
     chain: str | None = None  # the end of the log's hash chain
+    watch: str | None = None  # a `Watch`
 
     def __str__(self) -> str:
         state = self.head_at and "{}:{}".format(*self.head_at)
-        noted = {"state": state, "from": self.snapshot_at, "chain": self.chain}
+        noted = {"state": state, "from": self.snapshot_at, "chain": self.chain, "watch": self.watch}
         return self.prefix + "".join(f" {name}={value}" for name, value in noted.items() if value is not None)
 
     @classmethod
     def parse(cls, text: str | None) -> "OffsetMetadata":
-        place, start, chain = (
-            re.search(pattern, text or "") for pattern in (r" state=(\d+):(\d+)", r" from=(\d+)", r" chain=(\S+)")
-        )
+        patterns = (r" state=(\d+):(\d+)", r" from=(\d+)", r" chain=(\S+)", r" watch=(\S+)")
+        place, start, chain, watch = (re.search(pattern, text or "") for pattern in patterns)
         return cls(
             (text or "").partition(" ")[0],
             (int(place[1]), int(place[2])) if place else None,
             int(start[1]) if start else None,
             chain[1] if chain else None,
+            watch[1] if watch else None,
         )
 
 
@@ -64,8 +67,16 @@ class Transaction(NamedTuple):
 class Committer:
     """Commits transactions. After `commit` has raised, nothing is known of the batch: call `connect`, then rewind."""
 
-    def __init__(self, cluster: Cluster, member: GroupMember, config: WorkerConfig, max_message_bytes: int) -> None:
-        self._member, self._prefix = member, config.topics.prefix
+    def __init__(
+        self,
+        cluster: Cluster,
+        member: GroupMember,
+        config: WorkerConfig,
+        max_message_bytes: int,
+        watch: Watch | None = None,
+    ) -> None:
+        self._member, self._topics, self._watch = member, config.topics, watch and str(watch)
+        self.last_to_merge: int | None = None  # the offset of the latest message that it has committed for merging
         # The group's generation fences other workers, so the id only has to differ from theirs.
         self._transactional_id = f"{config.group}.{uuid.uuid4().hex}" if config.delivery == "exactly-once" else None
         timeout = config.session_timeout  # how long a killed worker's transaction holds up its readers
@@ -104,15 +115,16 @@ class Committer:
             self._snapshots |= {output.snapshot_of: offset for output, (_, offset) in placed}
             commits = {}
             for partition, offset in next_offsets.items():
-                index = partition.partition
-                noted = OffsetMetadata(
-                    self._prefix, heads.get(index), self._snapshots.get(index), chain_ends.get(index)
-                )
+                index = MERGED if partition.topic == self._topics.repartition else partition.partition
+                state = (heads.get(index), self._snapshots.get(index))
+                noted = OffsetMetadata(self._topics.prefix, *state, chain_ends.get(index), self._watch)
                 commits[partition] = Commit(offset, str(noted))
             if self._transactional_id:
                 producer.commit(commits, membership)
             else:
                 self._member.commit(commits, producer.step_seconds * 1000)
+        to_merge = (offset for output, (_, offset) in placed if output.topic == self._topics.repartition)
+        self.last_to_merge = max(to_merge, default=self.last_to_merge)
 
     def close(self) -> None:
         if self._was_fenced and self._transactional_id:  # or its transaction would hold up readers until it expires

@@ -21,7 +21,7 @@ class Labels:
     """What the outputs copy from an input record, besides its key."""
 
     headers: tuple[str, ...] = ()
-    source: str | None = None  # "key" or "header:NAME"
+    source: str | None = None  # "key", "header:NAME" or "partition"
 
 
 @dataclass(frozen=True)
@@ -73,9 +73,11 @@ class WorkerConfig:
             take_over=settings.take_over,
             incidents=IncidentRules.of(settings),
             thumbnails=settings.thumbnails,
-            evidence_bytes_an_hour=1e6 * settings.evidence_budget * settings.evidence,
+            evidence_bytes_an_hour=1e6 * settings.evidence_budget if settings.evidence else 0,
             decoders=settings.decoders or min(usable_cores(), MOST_DECODERS),
             reload_from=place if settings.reload else None,
-            health=HealthConfig(settings.metrics_port, settings.metrics_host, settings.stuck_after),
+            health=HealthConfig(
+                settings.metrics_port, settings.metrics_host, settings.stuck_after, settings.source_metrics
+            ),
             key=settings.signing_key and load_signing_key(settings.signing_key),
         )

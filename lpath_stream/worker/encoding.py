@@ -9,20 +9,25 @@ import numpy as np
 from lpath_stream.common.stored import to_stored
 from lpath_stream.kafka.consumer import Partition
 from lpath_stream.log.feature_rows import FeatureRows
-from lpath_stream.log.messages import Author, Origin
-from lpath_stream.log.schema import DEAD_LETTERS, INCIDENTS, PREVIEWS
+from lpath_stream.log.messages import MERGED, Author, Origin
+from lpath_stream.log.schema import DEAD_LETTERS, INCIDENTS, ORDER, PREVIEWS
 from lpath_stream.log.stream_context import StreamContext
 from lpath_stream.model.monitor import Monitor
 from lpath_stream.stream.incidents import IncidentChange
+from lpath_stream.stream.rules import RULES_VERSION
+from lpath_stream.stream.step import PASSES_ON
 from lpath_stream.worker.batch_reader import InputBatch
 from lpath_stream.worker.changelog import Changelog
 from lpath_stream.worker.commits import Output, Transaction
 from lpath_stream.worker.config import WorkerConfig
+from lpath_stream.worker.merging import to_messages
 from lpath_stream.worker.outputs.chains import Chains
 from lpath_stream.worker.outputs.writer import OutputWriter
 from lpath_stream.worker.pictures.renderer import Pictures, ThumbnailRenderer
 from lpath_stream.worker.preflight import CheckedTopics
 from lpath_stream.worker.streams import PartitionStep
+
+MOST_MERGE_BYTES = 2**19
 
 
 class EncodedBatch(NamedTuple):
@@ -44,15 +49,17 @@ class Encoder:
         outputs: list[Output] = []
         all_rows: list[FeatureRows] = []
         for judged in steps:
-            partition, stream, images, step = judged
-            self.chains.begin_batch(partition, int(images.offsets[0]) if len(images) else stream.next_offset - 1)
-            context = StreamContext(stream.since, self.config.incidents).text(batch.read_at)
+            partition, stream, images, step, *_ = judged
+            count = len(judged.merged or images)
+            first = int(images.offsets[0]) if len(images) else stream.next_offset - max(count, 1)
+            self.chains.begin_batch(partition, first)
+            context = self._context(judged, first).text(batch.clock)
             pictures = Pictures()
             if images.is_scored.any():
                 pictures = self.renderer.draw(monitor, images, step, writer, batch.read_at)
                 all_rows.append(rows := self._feature_rows(monitor, judged, pictures, context))
                 outputs += [writer.alert(rows, index) for index in np.flatnonzero(rows.columns["is_ood"]).tolist()]
-            incidents = [self._incident(writer, judged, change, pictures) for change in step.incidents]
+            incidents = [self._incident(writer, batch, judged, change, pictures) for change in step.incidents]
             dead_letters = [
                 writer.dead_letter(origin, error, context)
                 for origin, error in zip(images.origins, images.errors, strict=True)
@@ -60,11 +67,28 @@ class Encoder:
             ]
             outputs += self.chains.sealed(partition, INCIDENTS, incidents)
             outputs += self.chains.sealed(partition, DEAD_LETTERS, dead_letters)
+            if judged.merged:
+                order = writer.order(judged.merged.origin(count - 1), first, judged.merged.places, context)
+                outputs += self.chains.sealed(partition, ORDER, list(order))
             outputs += pictures.evidence
             outputs += map(writer.checked, self.changelog.write(partition, stream, step))
         if all_rows:  # last in each chain, so that a partition's latest row accounts for all that came before
             outputs += writer.segments(all_rows, self.chains)
+        outputs += self._to_merge(monitor, steps, writer)
         return EncodedBatch(self._transaction(batch, steps, outputs), steps, _past_limits(steps, writer))
+
+    def _context(self, judged: PartitionStep, first: int) -> StreamContext:
+        stream, resumed = judged.stream, first if judged.is_resumed else None
+        is_merged = stream.detector_name == PASSES_ON
+        return StreamContext(stream.since, self.config.incidents, RULES_VERSION, is_merged, stream.heir_of, resumed)
+
+    def _to_merge(self, monitor: Monitor, steps: list[PartitionStep], writer: OutputWriter) -> list[Output]:
+        parts = [(judged.images, judged.step.verdicts) for judged in steps if len(judged.images)]
+        if not (parts and self.checked.merges):
+            return []
+        topic = self.config.topics.repartition
+        messages = to_messages(monitor.model_id, parts, min(writer.room_in(topic), MOST_MERGE_BYTES))
+        return [writer.checked(Output(topic, None, message, 0)) for message in messages]
 
     def _feature_rows(self, monitor: Monitor, judged: PartitionStep, pictures: Pictures, context: str) -> FeatureRows:
         images, verdicts = judged.images, judged.step.verdicts
@@ -89,19 +113,31 @@ class Encoder:
         return FeatureRows(origins, monitor.bundle.scorer.statistics, images.rows[kept], columns)
 
     def _incident(
-        self, writer: OutputWriter, judged: PartitionStep, change: IncidentChange, pictures: Pictures
+        self, writer: OutputWriter, batch: InputBatch, judged: PartitionStep, change: IncidentChange, pictures: Pictures
     ) -> Output:
+        stream, is_merged = judged.stream, judged.partition == MERGED
         if event := change.event:  # it follows a record, and has its own time
-            place = (self.checked.input.name, self.checked.input.id, judged.partition, event.before_offset - 1)
-            origin = Origin(*place, None, event.observed_at, None, {}, change.source, False)
-            return writer.incident(origin, change, event.trigger)
+            place = stream.last_place if is_merged else (judged.partition, event.before_offset - 1)
+            time = batch.read_at + event.observed_at - batch.clock
+            topic = self.checked.input
+            origin = Origin(topic.name, topic.id, place[0], place[1], None, time, None, {}, change.source, False)
+            position = {"position": event.before_offset - 1} if is_merged else {}
+            return writer.incident(
+                origin, change, {"trigger": event.trigger, "observed_at": event.observed_at} | position
+            )
+        if judged.merged:
+            position = {"position": stream.next_offset - len(judged.merged) + change.at}
+            return writer.incident(judged.merged.origin(change.at), change, {"trigger": "record"} | position)
         origin = judged.images.origins[change.at]
         drawn = pictures.thumbnails.get(change.at, {}) if origin.source == change.source else {}
-        return writer.incident(origin, change, "record", drawn.get("thumbnail"))
+        return writer.incident(origin, change, {"trigger": "record"}, drawn.get("thumbnail"))
 
     def _transaction(self, batch: InputBatch, steps: list[PartitionStep], outputs: list[Output]) -> Transaction:
-        topic = self.checked.input.name
-        next_offsets = {Partition(topic, judged.partition): judged.stream.next_offset for judged in steps}
+        def place(index: int) -> Partition:
+            topics = self.config.topics
+            return Partition(topics.repartition, 0) if index == MERGED else Partition(topics.input, index)
+
+        next_offsets = {place(judged.partition): judged.next_offset for judged in steps}
         chain_ends = {judged.partition: str(self.chains.by_partition[judged.partition].end) for judged in steps}
         return Transaction(outputs, next_offsets, chain_ends, batch.membership)
 

@@ -12,6 +12,7 @@ from lpath_stream.inputs.preprocessing import Pixels
 from lpath_stream.log.messages import Origin
 from lpath_stream.model.monitor import Monitor
 from lpath_stream.stream.batch import Batch
+from lpath_stream.stream.dead_letters import is_fault
 from lpath_stream.worker.batch_reader import InputBatch, LostRecords
 from lpath_stream.worker.decoding.outcomes import Arrival, Decoded, Original, Outcome, arrival_of
 from lpath_stream.worker.decoding.pool import Decoding
@@ -30,11 +31,10 @@ class ImageBatch(Batch):
     pixels: list[bytes]
     sha256s: list[str]
     sizes: list[tuple[int, int]]
-    embeddings: NDArray[np.int8]
 
     @classmethod
     def measured(
-        cls, monitor: Monitor, origins: list[Origin], values: list[bytes | None], outcomes: list[Outcome], read_at: int
+        cls, monitor: Monitor, origins: list[Origin], values: list[bytes | None], outcomes: list[Outcome], clock: int
     ) -> Self:
         preprocessing, count = monitor.bundle.preprocessing, len(outcomes)
         errors = [outcome if isinstance(outcome, ImageError) else None for outcome in outcomes]
@@ -45,10 +45,12 @@ class ImageBatch(Batch):
         rows, embeddings = monitor.measure(pixels)
         return cls(
             offsets=np.array([origin.offset for origin in origins], np.int64),
+            places=np.array([(origin.partition, origin.offset) for origin in origins], np.int64).reshape(count, 2),
             timestamps=np.array([-1 if origin.timestamp is None else origin.timestamp for origin in origins], np.int64),
-            observed_at=np.full(count, read_at),
+            observed_at=np.full(count, clock),
             sources=[origin.source for origin in origins],
             is_scored=is_scored,
+            is_faulty=np.array([error is not None and is_fault(error.code) for error in errors], bool),
             errors=errors,
             rows=_scattered(rows, is_scored),
             descriptors=_scattered(preprocessing.descriptors(pixels), is_scored),
@@ -85,7 +87,7 @@ def measure_batch(monitor: Monitor, batch: InputBatch, decoding: Decoding, metri
         ]
         with metrics.timing("features"):
             parts.append(
-                ImageBatch.measured(monitor, batch.origins[part], decoding.values[part], outcomes, batch.read_at)
+                ImageBatch.measured(monitor, batch.origins[part], decoding.values[part], outcomes, batch.clock)
             )
         start = part.stop
     return ImageBatch.joined(parts)

@@ -16,6 +16,7 @@ from lpath_stream.errors import LPathError, UnreachableError
 from lpath_stream.kafka.failures import BrokerError
 from lpath_stream.model.monitor import Monitor
 from lpath_stream.worker.batch_reader import BatchReader, InputBatch
+from lpath_stream.worker.camera_layout import SPREAD_CURE, CameraLayout
 from lpath_stream.worker.commits import Committer
 from lpath_stream.worker.config import WorkerConfig
 from lpath_stream.worker.control import ControlTopic
@@ -53,6 +54,7 @@ class WorkerLoop:
     activity: Activity
     metrics: Metrics
     watchdog: Watchdog
+    layout: CameraLayout
     _in_flight: InFlightBatch | None = None
     _committing: Future[EncodedBatch] | None = None
     _idle_check_at: float = 0.0
@@ -65,7 +67,7 @@ class WorkerLoop:
         while self.is_busy or not stop.is_set():
             try:
                 self.advance(self._read(stop))
-                if idle_limit is not None and not self.is_busy and self.activity.idle_for(idle_limit):
+                if idle_limit is not None and not self.is_busy and self._is_done(idle_limit):
                     return
             except (BrokerError, UnreachableError) as error:
                 self._recover(error)
@@ -85,6 +87,8 @@ class WorkerLoop:
 
     def _decode_and_measure(self, batch: InputBatch) -> InFlightBatch:
         monitor = self.bundles.current()
+        if monitor.bundle.detector.is_adaptive and (spread := self.layout.check(batch.origins)):
+            log.error(f"These cameras' frames come in several partitions at once. {SPREAD_CURE}", sources=spread)
         values = [self.config.messages.value_of(record) for record in batch.records]
         decoding = self.decoders.start(monitor.bundle.preprocessing, values, batch.has_fresh_records)
         measuring = self._measure_thread.submit(measure_batch, monitor, batch, decoding, self.metrics)
@@ -97,7 +101,7 @@ class WorkerLoop:
         self.watchdog.enter("score")
         images = measuring.result()
         with self.metrics.timing("score"):
-            steps = self.streams.judge(monitor.bundle.detector, batch, images)
+            steps = self.streams.judge(monitor.bundle.detector, monitor.model_id, batch, images)
         with self.metrics.timing("encode"):
             encoded = self.encoder.encode(monitor, batch, steps)
         self._commit(encoded)
@@ -122,6 +126,9 @@ class WorkerLoop:
             self.abandon()
         self._measure_thread.shutdown()
         self._commit_thread.shutdown()
+
+    def _is_done(self, idle_limit: float) -> bool:
+        return self.activity.idle_for(idle_limit) and not self.reader.awaits_merging(self.committer.last_to_merge)
 
     def _read(self, stop: threading.Event) -> InputBatch | None:
         self.watchdog.enter("read")

@@ -6,6 +6,7 @@ from lpath_stream.kafka.consumer import Record
 from lpath_stream.log.messages import Origin
 from lpath_stream.worker.config import Labels
 
+SENT_FROM = "lpath-source"  # `send` keys a record by its file, and names the file's folder in this header
 # An output repeats these, so unbounded ones could make it larger than its topic allows.
 MAX_KEY_BYTES = 4096
 MAX_HEADER_BYTES = 1024
@@ -15,10 +16,12 @@ LAST_TIMESTAMP_MS = 253_402_300_799_999  # the end of the year 9999, and of RFC 
 def origin_of(record: Record, previous_offset: int | None, topic_id: str | None, labels: Labels) -> Origin:
     all_headers = dict(record.headers)
     headers = {name: all_headers[name] for name in labels.headers if name in all_headers}
-    if labels.source is None:
+    if labels.source in (None, "partition"):
         source = None
+    elif labels.source == "key":
+        source = all_headers.get(SENT_FROM, record.key)
     else:
-        source = record.key if labels.source == "key" else all_headers.get(labels.source.partition(":")[2])
+        source = all_headers.get(labels.source.partition(":")[2])
     key = _cut(record.key, MAX_KEY_BYTES)
     kept_headers = {name: _cut(value, MAX_HEADER_BYTES) for name, value in headers.items()}
     kept_source = _cut(source, MAX_HEADER_BYTES)

@@ -2,23 +2,28 @@
 
 import math
 import threading
+from collections.abc import Iterable
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from lpath_stream.common.loggers import get_logger
-from lpath_stream.errors import LPathError, UsageError
+from lpath_stream.common.machine import now_ms
+from lpath_stream.errors import LPathError, UnreachableError, UsageError
+from lpath_stream.kafka.acl_checker import AclChecker
 from lpath_stream.kafka.cluster import Cluster
 from lpath_stream.kafka.consumer import Commit, Consumer, Partition, Record
 from lpath_stream.kafka.failures import BrokerError
-from lpath_stream.kafka.topic_admin import TopicAdmin, TopicInfo
+from lpath_stream.kafka.topic_admin import TopicInfo
 from lpath_stream.kafka.topic_reader import TopicReader
 from lpath_stream.log.schema import FEATURES
 from lpath_stream.log.segments import SegmentError, decode_message
-from lpath_stream.worker.changelog import partitions_with_state
+from lpath_stream.stream.detectors.protocol import Detector
+from lpath_stream.worker.changelog import orphans_among, partitions_with_state
 from lpath_stream.worker.commits import OffsetMetadata
 from lpath_stream.worker.config import WorkerConfig
 from lpath_stream.worker.settings import WIDE_FROM
+from lpath_stream.worker.watch import Watch
 
 log = get_logger(__name__)
 
@@ -30,6 +35,11 @@ WIDE_SHARING = 256  # so many partitions of a wide topic share one of the featur
 COMMITTED_TIMEOUT_MS = 40_000
 # Said outright, since a cluster whose default is compaction would thin out the log.
 LOG_CONFIGS = {"cleanup.policy": "delete"}
+REPARTITION_CONFIGS = LOG_CONFIGS | {"retention.ms": str(86_400_000)}  # its rows are merged within a second
+UNMERGED = (
+    "Each partition will be watched by itself, so a source that is spread over them pages late, and once for each. "
+    "To mend that, allow the worker Read and Write on {0.repartition} and Write on {0.order}, of one partition each"
+)
 STATE_CONFIGS = {"cleanup.policy": "compact", "segment.bytes": str(64 * 2**20)}  # only full segments are compacted
 
 
@@ -40,6 +50,10 @@ class CheckedTopics:
     input: TopicInfo
     size_limits: dict[str, int]  # of a message, by output topic
     state_partitions: int = 1
+    watch: Watch | None = None
+    merges: bool = False  # it passes its rows to the merged stream
+    has_repartition: bool = False  # that topic is there, if only from earlier settings
+    orphans: dict[int, Commit] = field(default_factory=dict)  # as `Changelog` takes them
 
 
 def output_configs(config: WorkerConfig) -> dict[str, dict[str, str]]:
@@ -51,10 +65,10 @@ def output_configs(config: WorkerConfig) -> dict[str, dict[str, str]]:
     return {name: STATE_CONFIGS if name == topics.state else LOG_CONFIGS for name in names}
 
 
-def preflight(cluster: Cluster, config: WorkerConfig, stop: threading.Event) -> CheckedTopics:
+def preflight(cluster: Cluster, config: WorkerConfig, detector: Detector, stop: threading.Event) -> CheckedTopics:
     topics, wanted = config.topics, output_configs(config)
     config.messages.check()
-    with TopicAdmin(cluster) as admin:
+    with AclChecker(cluster) as admin:
         if config.delivery == "exactly-once" and (warning := admin.broker_versions().check_exactly_once()):
             log.warning(warning)
         admin.wait_for(topics.input, stop, INPUT_WAIT_SECONDS)
@@ -64,10 +78,45 @@ def preflight(cluster: Cluster, config: WorkerConfig, stop: threading.Event) -> 
             name: admin.ensure(name, output_partitions(config, name, source.partitions), configs)
             for name, configs in wanted.items()
         }
-        limits = {name: admin.max_message_bytes(name) for name in outputs}
+        merges = should_merge(config, detector, source.partitions) and _prepare_merging(admin, config)
+        has_repartition = merges or admin.find_if_allowed(topics.repartition) is not None
+        merging = [topics.repartition, topics.order] if has_repartition else []
+        limits = {name: admin.max_message_bytes(name) for name in (*outputs, *merging)}
+        others_are_running = not admin.is_empty(config.group)
+    watch, recent_state = Watch(now_ms(), detector.name, config.labels.source), recent(cluster, state)
     if not config.take_over:
-        check_continuity(cluster, config, source, features, state)
-    return CheckedTopics(source, limits, outputs[topics.state].partitions)
+        committed = check_continuity(cluster, config, source, features, recent_state)
+        watch = watch.following(newest_watch(committed.values()), others_are_running)
+    orphans = orphans_among(recent_state, source)
+    return CheckedTopics(source, limits, outputs[topics.state].partitions, watch, merges, has_repartition, orphans)
+
+
+def should_merge(config: WorkerConfig, detector: Detector, partitions: int) -> bool:
+    """A source that is its records' key lies in one partition already, and a camera's frames must."""
+    return partitions > 1 and not detector.is_adaptive and config.labels.source not in ("key", "partition")
+
+
+def check_merging_rights(admin: AclChecker, config: WorkerConfig) -> None:
+    for name, needed in ((config.topics.repartition, {"READ", "WRITE"}), (config.topics.order, {"WRITE"})):
+        admin.require_rights(name, needed)
+
+
+def newest_watch(commits: Iterable[Commit | None]) -> Watch | None:
+    return Watch.newest(OffsetMetadata.parse(commit.metadata).watch for commit in commits if commit)
+
+
+def _prepare_merging(admin: AclChecker, config: WorkerConfig) -> bool:
+    """Creates the merged stream's topics. A worker whose ACLs don't reach them must go on watching."""
+    try:
+        check_merging_rights(admin, config)
+        admin.ensure(config.topics.order, 1, LOG_CONFIGS)
+        admin.ensure(config.topics.repartition, 1, REPARTITION_CONFIGS)
+    except (BrokerError, UnreachableError):
+        raise
+    except LPathError as error:
+        log.error(UNMERGED.format(config.topics), cause=str(error))
+        return False
+    return True
 
 
 def output_partitions(config: WorkerConfig, name: str, input_partitions: int) -> int:
@@ -81,13 +130,16 @@ def check_continuity(
     config: WorkerConfig,
     source: TopicInfo,
     features: TopicInfo | None,
-    state: TopicInfo | None,
+    recent_state: list[Record],
     group_may_exist: bool = True,
-) -> None:
-    """Refuses a worker that would double or split the log. `doctor` calls it too, even before the outputs exist."""
+) -> dict[int, Commit]:
+    """Refuses a worker that would double or split the log, and returns the group's commits.
+
+    `doctor` calls it too, even before the outputs exist.
+    """
     topics, group = config.topics, config.group
     latest = _latest_row(cluster, features, source) if features else None
-    begun = partitions_with_state(_recent(cluster, state) if state else [], source)  # it outlasts the log's retention
+    begun = partitions_with_state(recent_state, source)  # it outlasts the log's retention
     committed = _committed(cluster, group, source) if group_may_exist else {}  # last: another worker may be committing
     if latest and latest["group"] != group:
         raise UsageError(
@@ -107,6 +159,7 @@ def check_continuity(
             "Set them to follow the log's last records "
             "(kafka-consumer-groups.sh --reset-offsets), or pass --take-over once to start from the beginning."
         )
+    return committed
 
 
 def _committed(cluster: Cluster, group: str, source: TopicInfo) -> dict[int, Commit]:
@@ -115,7 +168,9 @@ def _committed(cluster: Cluster, group: str, source: TopicInfo) -> dict[int, Com
         return {index: at for index, at in consumer.committed(partitions, COMMITTED_TIMEOUT_MS).items() if at}
 
 
-def _recent(cluster: Cluster, topic: TopicInfo) -> list[Record]:
+def recent(cluster: Cluster, topic: TopicInfo | None) -> list[Record]:
+    if topic is None:
+        return []
     try:
         with TopicReader(cluster, [topic]) as reader:
             reader.seek_back(RECENT_OFFSETS)
@@ -131,7 +186,7 @@ def _recent(cluster: Cluster, topic: TopicInfo) -> list[Record]:
 
 def _latest_row(cluster: Cluster, features: TopicInfo, source: TopicInfo) -> dict[str, Any] | None:
     """Returns a row of the latest segment that was written for this input topic."""
-    for record in sorted(_recent(cluster, features), key=lambda record: record.timestamp, reverse=True):
+    for record in sorted(recent(cluster, features), key=lambda record: record.timestamp, reverse=True):
         try:
             rows: list[dict[str, Any]] = decode_message(FEATURES, record.value).slice(0, 1).to_pylist()
         except SegmentError:

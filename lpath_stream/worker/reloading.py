@@ -8,6 +8,7 @@ from lpath_stream.model.bundle_files import file_stamps
 from lpath_stream.model.monitor import Monitor
 from lpath_stream.worker.config import BundlePlace
 from lpath_stream.worker.health.metrics import Metrics
+from lpath_stream.worker.watch import check_same_detector
 
 log = get_logger(__name__)
 
@@ -38,6 +39,7 @@ class Reloader:
         old = self._monitor
         try:
             if (bundle := Bundle.load(place.path)).model_id != old.model_id:
+                check_same_detector(bundle.detector.name, old.bundle.detector.name)
                 self._monitor = new = Monitor(bundle, old.device, place.false_alarm_rate)
                 self._announce(new)
                 log.info("A new bundle is live", model_id=new.model_id, was=old.model_id, rate=new.false_alarm_rate)

@@ -37,6 +37,7 @@ class HealthConfig:
     metrics_port: int | None = None
     metrics_host: str = "127.0.0.1"
     stuck_after: float = 180  # longer than the decoder can take to find the image that crashes it
+    source_metrics: int = 0  # by default none, since a source's name may be a customer's
 
 
 DEFAULT_DELIVERY: Final = "exactly-once"
@@ -45,7 +46,7 @@ DELIVERIES = Choice(("exactly-once", "at-least-once"))
 LARGE = Number(float, 100, 1e30, "a number from 100 to 1e30, such as 1e10")
 _COMMON = (
     TOPIC,
-    Option("source_from", kind.source_rule, "RULE", "what names the camera or feed: key or header:NAME"),
+    Option("source_from", kind.source_rule, "RULE", "what names the camera or feed: key, header:NAME or partition"),
     OTHER_RATE,
     switch("thumbnails", "put a thumbnail and a heat map into each alert and its row"),
     switch("evidence", "keep pictures of flagged images, of incidents and of a few normal images, for `review`"),
@@ -68,7 +69,7 @@ INCIDENT_RULES = in_section(
         "max_sources",
         Number(int, 0, 100_000),
         "N",
-        "tracked separately in a partition, except with the profile camera",
+        "that are tracked separately, except with the profile camera",
         IncidentRules.max_sources,
     ),
 )
@@ -87,7 +88,7 @@ _DELIVERY = in_section(
         DEFAULT_SESSION_TIMEOUT,
     ),
     Option("evidence_budget", Number(float, 1, 1e6), "MB", "the most evidence that a worker writes an hour", 100),
-    switch("take_over", "start even if it may double or split the feature log"),
+    switch("take_over", "start even if it may double or split the feature log, or forget the sources"),
 )
 _BATCHES = in_section(
     "speed",
@@ -103,6 +104,7 @@ _BATCHES = in_section(
 )
 _OPERATIONS = in_section(
     "operations",
+    Option("source_metrics", Number(int, 0, 10_000), "N", "serve metrics for up to so many sources, by name", 0),
     Option("metrics_host", kind.text, "ADDRESS", "where to serve the metrics", HealthConfig.metrics_host),
     Option(
         "stuck_after", kind.positive_number, "SECONDS", "in one step, before /healthz fails", HealthConfig.stuck_after

@@ -10,8 +10,10 @@ from lpath_stream.errors import LPathError
 from lpath_stream.kafka.cluster import Cluster
 from lpath_stream.kafka.consumer import Commit
 from lpath_stream.kafka.failures import BrokerError
+from lpath_stream.log.messages import MERGED
 from lpath_stream.model.monitor import Monitor
 from lpath_stream.worker.batch_reader import BatchReader
+from lpath_stream.worker.camera_layout import CameraLayout
 from lpath_stream.worker.changelog import Changelog
 from lpath_stream.worker.commits import Committer
 from lpath_stream.worker.config import WorkerConfig
@@ -25,14 +27,19 @@ from lpath_stream.worker.health.watchdog import Watchdog
 from lpath_stream.worker.loop import WorkerLoop
 from lpath_stream.worker.outputs.chains import Chains
 from lpath_stream.worker.pictures.renderer import ThumbnailRenderer
-from lpath_stream.worker.preflight import preflight
+from lpath_stream.worker.preflight import newest_watch, preflight, should_merge
 from lpath_stream.worker.reloading import Reloader
 from lpath_stream.worker.state_topic import StateTopic
 from lpath_stream.worker.streams import Streams
+from lpath_stream.worker.watch import Watch, check_same_detector
 
 log = get_logger(__name__)
 
 CONNECT_TRIES = 3
+
+
+class _TopicHasGrownError(Exception):
+    """The worker must set itself up again."""
 
 
 def run_worker(
@@ -44,35 +51,64 @@ def run_worker(
     on_start: Callable[[], None] = lambda: None,
 ) -> None:
     """Runs until `stop` is set, and finishes the batches in hand. `totals` counts what it commits."""
-    metrics = Metrics()
+    metrics = Metrics(config.health.source_metrics)
+    with Watchdog(config.health.stuck_after) as watchdog, serving_status(config.health, metrics, watchdog):
+        bundles = Reloader(monitor, config.reload_from, metrics)
+        while True:
+            try:
+                _run(bundles, cluster, config, stop, totals, on_start, metrics, watchdog)
+                break
+            except _TopicHasGrownError:
+                log.info("The topic has several partitions now, so they will be merged")
+    log.info("Stopped", **totals)
+
+
+def _run(
+    bundles: Reloader,
+    cluster: Cluster,
+    config: WorkerConfig,
+    stop: threading.Event,
+    totals: Counter[str],
+    on_start: Callable[[], None],
+    metrics: Metrics,
+    watchdog: Watchdog,
+) -> None:
+    monitor = bundles.current()
+    detector = monitor.bundle.detector
     with ExitStack() as stack:
         hold = stack.enter_context
-        watchdog = hold(Watchdog(config.health.stuck_after))
-        hold(serving_status(config.health, metrics, watchdog))
-        checked = preflight(cluster, config, stop)
+        checked = preflight(cluster, config, detector, stop)
         state_topic = hold(closing(StateTopic(cluster, config.topics.state, checked.state_partitions)))
         state_topic.check_access()
         decoders = hold(closing(DecoderPool(config.decoders, config.messages, metrics, config.kept_bytes)))
-        reader = hold(closing(BatchReader(cluster, checked.input, config)))
-        committer = hold(closing(Committer(cluster, reader.member, config, min(checked.size_limits.values()))))
+        repartition = config.topics.repartition if checked.has_repartition else None
+        reader = hold(closing(BatchReader(cluster, checked.input, config, repartition)))
+        least_limit = min(checked.size_limits.values())
+        committer = hold(closing(Committer(cluster, reader.member, config, least_limit, checked.watch)))
         _connect(committer, config.group, stop)
         control = hold(closing(ControlTopic(cluster, config.topics.control)))
-        control.read_for(monitor.bundle.detector)
+        control.read_for(detector)
 
-        changelog, chains = Changelog(state_topic, checked.input), Chains(checked.input, config.key)
-        streams = Streams(checked.input, config.incidents, control.requests)
+        changelog, chains = Changelog(state_topic, checked.input, checked.orphans), Chains(checked.input, config.key)
+        streams = Streams(checked.input, config.incidents, control.requests, checked.merges)
         renderer = ThumbnailRenderer(config, decoders.for_previews, metrics)
         encoder = Encoder(config, checked, changelog, chains, renderer)
         activity = Activity(reader, streams, metrics, watchdog, totals)
-        bundles = Reloader(monitor, config.reload_from, metrics)
+        layout = CameraLayout(config.labels.source)
         loop = WorkerLoop(
-            config, bundles, reader, control, decoders, streams, encoder, committer, activity, metrics, watchdog
+            config, bundles, reader, control, decoders, streams, encoder, committer, activity, metrics, watchdog, layout
         )
         hold(closing(loop))
 
         def restore(committed: dict[int, Commit | None]) -> None:
             """These parts run ahead of the commits, so each rewind takes them back."""
+            partitions = len(reader.member.partitions_of(config.topics.input))
+            if checked.input.partitions == 1 and should_merge(config, detector, partitions):
+                raise _TopicHasGrownError
             changelog.restore(streams.by_partition, committed)
+            _check_watch(checked.watch, committed, streams, config.take_over)
+            streams.resume(merged.offset if (merged := committed.get(MERGED)) else 0)
+            layout.rewind()
             chains.restore(committed)
             committer.restore(committed)
 
@@ -80,7 +116,16 @@ def run_worker(
         _log_start(monitor, config)
         on_start()
         loop.run(stop)
-    log.info("Stopped", **totals)
+
+
+def _check_watch(ours: Watch | None, committed: dict[int, Commit | None], streams: Streams, take_over: bool) -> None:
+    """Stops a worker whose group has since taken other settings, or whose bundle can't use the state."""
+    assert ours
+    if (theirs := newest_watch(committed.values())) and theirs.since > ours.since:
+        ours.following(theirs, others_are_running=True)
+    for stream in streams.by_partition.values() if not (take_over or theirs) else ():
+        if stream.sources.by_name:  # its commit came from an earlier release, or went with an earlier topic
+            check_same_detector(ours.detector, stream.detector_name)
 
 
 def _connect(committer: Committer, group: str, stop: threading.Event) -> None:

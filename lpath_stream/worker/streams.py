@@ -1,64 +1,118 @@
-"""Gives each partition's records and control events to its stream."""
+"""Gives each partition's records and control events to its stream, and the merged rows to the merged stream."""
 
 from collections.abc import Iterator
 from itertools import groupby
 from typing import NamedTuple
 
-from lpath_stream.common.machine import now_ms
+from lpath_stream.common.machine import steady_ms
 from lpath_stream.kafka.topic_admin import TopicInfo
-from lpath_stream.log.messages import StreamId
+from lpath_stream.log.messages import MERGED, StreamId
 from lpath_stream.log.requests import AcceptRequest
 from lpath_stream.stream.batch import ControlEvent
 from lpath_stream.stream.detectors.protocol import Detector
 from lpath_stream.stream.rules import IncidentRules
 from lpath_stream.stream.sources import Source
-from lpath_stream.stream.step import Step, Stream
+from lpath_stream.stream.step import PASSES_ON, Step, Stream
 from lpath_stream.worker.batch_reader import InputBatch
 from lpath_stream.worker.images import ImageBatch
+from lpath_stream.worker.merging import MergedRows
+
+# A merged stream that starts afresh numbers its records from its first message's offset, past any earlier numbers.
+POSITIONS_A_MESSAGE = 2**20
+LONGEST_GRACE_SECONDS = 60
 
 
 class PartitionStep(NamedTuple):
-    partition: int
+    partition: int  # or MERGED
     stream: Stream
-    images: ImageBatch  # empty where no record waited
+    images: ImageBatch  # empty where no record waited, and for the merged stream
     step: Step
+    next_offset: int  # to commit
+    is_resumed: bool = False  # it is the first step with records since the worker took the partition
+    merged: MergedRows | None = None
 
 
 class Streams:
     """Holds the streams of the partitions that this worker owns. They run ahead of the commits."""
 
-    def __init__(self, topic: TopicInfo, rules: IncidentRules, requests: list[AcceptRequest]) -> None:
-        self._topic, self._rules, self._requests = topic, rules, requests
+    def __init__(
+        self, topic: TopicInfo, rules: IncidentRules, requests: list[AcceptRequest], merges: bool = False
+    ) -> None:
+        """If it `merges`, the partitions' streams only pass their rows on."""
+        self._topic, self._rules, self._requests, self._merges = topic, rules, requests, merges
         self.by_partition: dict[int, Stream] = {}
+        self._merged_to = 0  # the next offset of `T.repartition`
+        self._interrupted: set[int] = set()
+        self._resumed_at = 0
 
-    def judge(self, detector: Detector, batch: InputBatch, images: ImageBatch) -> list[PartitionStep]:
-        """Steps each partition that has records, and each idle one that has something to attend to."""
+    def resume(self, merged_to: int) -> None:
+        """Notes that the streams were just restored, perhaps after an outage or from a worker with another clock."""
+        self._interrupted, self._resumed_at, self._merged_to = set(self.by_partition), steady_ms(), merged_to
+
+    def judge(self, detector: Detector, model_id: str, batch: InputBatch, images: ImageBatch) -> list[PartitionStep]:
+        """Steps each stream that has records, and each idle one that has something to attend to."""
         steps, start = [], 0
         for partition, origins in groupby(images.origins, lambda origin: origin.partition):
             own = images[start : start + len(list(origins))]
             start += len(own)
-            if partition not in self.by_partition:
-                name = StreamId(self._topic.name, self._topic.id, partition).name
-                self.by_partition[partition] = Stream(name, detector.name, since=int(own.offsets[0]))
-            stream = self.by_partition[partition]
-            step = stream.step(own, detector, self._rules, self._accepts(partition, batch.read_at))
-            steps.append(PartitionStep(partition, stream, own, step))
+            steps.append(self._step(partition, own, detector, batch))
+        if batch.to_merge and len(rows := MergedRows.of(batch.to_merge, self._topic)):
+            steps.append(self._merge(rows, detector, model_id, batch, images[:0]))
         for partition in batch.idle_partitions:
             stream = self.by_partition[partition]
-            if (step := stream.idle_step(self._idle_events(partition, batch.read_at))).incidents:
-                steps.append(PartitionStep(partition, stream, images[:0], step))
+            if (step := stream.idle_step(self._idle_events(partition, batch.clock))).incidents:
+                next_offset = self._merged_to if partition == MERGED else stream.next_offset
+                steps.append(PartitionStep(partition, stream, images[:0], step, next_offset))
         return steps
 
     def needing_attention(self) -> list[int]:
         """Lists the partitions that have a request to take or a source that is overdue."""
-        now = now_ms()
+        now = steady_ms()
         return [partition for partition in self.by_partition if self._idle_events(partition, now)]
 
     def sources(self) -> Iterator[Source]:
         return (source for stream in self.by_partition.values() for source in stream.sources.by_name.values())
 
+    def _step(self, partition: int, images: ImageBatch, detector: Detector, batch: InputBatch) -> PartitionStep:
+        stream = self._stream(partition, PASSES_ON if self._merges else detector.name, int(images.offsets[0]))
+        if self._merges:
+            return PartitionStep(partition, stream, images, stream.pass_on(images, detector), stream.next_offset)
+        is_resumed = self._resumes(partition)
+        step = stream.step(images, detector, self._rules, self._accepts(partition, batch.clock))
+        return PartitionStep(partition, stream, images, step, stream.next_offset, is_resumed)
+
+    def _merge(
+        self, rows: MergedRows, detector: Detector, model_id: str, batch: InputBatch, no_images: ImageBatch
+    ) -> PartitionStep:
+        earlier = self.by_partition.get(MERGED)
+        position = earlier.next_offset if earlier else batch.to_merge[0].offset * POSITIONS_A_MESSAGE
+        stream, is_resumed = self._stream(MERGED, detector.name, position), self._resumes(MERGED)
+        step = stream.follow(*rows.batch(detector, model_id, position, batch.clock), detector, self._rules, ())
+        self._merged_to = batch.to_merge[-1].offset + 1
+        return PartitionStep(MERGED, stream, no_images, step, self._merged_to, is_resumed, rows)
+
+    def _stream(self, partition: int, detector_name: str, first_offset: int) -> Stream:
+        name = StreamId(self._topic.name, self._topic.id, partition).name
+        stream = self.by_partition.setdefault(partition, Stream(name, detector_name, since=first_offset))
+        if stream.name != name:
+            stream.move_to(name, first_offset)
+        return stream
+
+    def _resumes(self, partition: int) -> bool:
+        if is_resumed := partition in self._interrupted:
+            self._interrupted.remove(partition)
+            self.by_partition[partition].sources.clock.resume()
+        return is_resumed
+
     def _idle_events(self, partition: int, now: int) -> list[ControlEvent]:
-        stream, accepts = self.by_partition[partition], self._accepts(partition, now)
+        stream = self.by_partition[partition]
+        if stream.name != StreamId(self._topic.name, self._topic.id, partition).name:
+            return []  # it is an earlier topic's, until the first record comes
+        if partition == MERGED and not self._merges:
+            return [ControlEvent(stream.next_offset, now, "forget", source) for source in stream.sources.by_name]
+        accepts = self._accepts(partition, now)
+        if now - self._resumed_at < 1000 * min(self._rules.silent_after, LONGEST_GRACE_SECONDS):
+            return accepts  # the last worker's clock may have been another, so its sources get time to show up
         now += len(accepts)
         overdue = stream.sources.overdue(now, self._rules)
         return accepts + [ControlEvent(stream.next_offset, now, "idle", source) for source in overdue]
@@ -67,7 +121,7 @@ class Streams:
         """Returns the requests that this partition may yet have to take, in order."""
         stream, pending = self.by_partition[partition], []
         for request in self._requests:
-            if request.topic_id == self._topic.id and partition < len(request.end_offsets):
+            if request.topic_id == self._topic.id and 0 <= partition < len(request.end_offsets):
                 order = (request.end_offsets[partition], request.requested_at)
                 source = stream.sources.by_name.get(request.source)
                 if order > source.last_request if source else order[0] > stream.next_offset:

@@ -1,10 +1,11 @@
 """Tells which incidents of an older log today's rules may not reproduce. It holds none of the older rules.
 
-Version 2 changed when a source is silent, and when it is forgotten. Version 1 forgot no source that had been absent
-for under an hour.
+Version 2 changed the drift tests, when a source is silent and when it is forgotten, and a new camera's blank frames.
+Version 1 forgot no source that had been absent for under an hour.
 """
 
 from lpath_stream.stream.batch import Batch
+from lpath_stream.stream.step import Step
 
 SHORTEST_LAPSE_MS = 3_600_000
 
@@ -13,14 +14,18 @@ class EarlierRules:
     """Follows one stream's state through the records that earlier rules judged. Their effects outlast an upgrade."""
 
     def __init__(self) -> None:
-        self.has_overflowed = False  # then any source may have been given another state than today
+        self.has_diverged = False  # then any source may have been given another state than today
+        self._changed_kinds: set[str] = set()
         self._latest = -1
         self._last_seen: dict[str | None, int] = {}
         self._lapsed: set[str | None] = set()
 
-    def follow(self, batch: Batch, has_overflowed: bool) -> None:
-        self.has_overflowed |= has_overflowed
-        if self.has_overflowed:
+    def follow(self, batch: Batch, step: Step) -> None:
+        is_adaptive = "is_learning" in step.verdicts
+        refused_to_learn = is_adaptive and (step.verdicts["is_learning"] & step.verdicts["is_ood"]).any()
+        self.has_diverged |= bool(refused_to_learn or step.untracked.total())
+        self._changed_kinds = {"silent"} if is_adaptive else {"silent", "drift"}
+        if self.has_diverged:
             return
         if batch.sources.count(None) == len(batch) and self._last_seen.keys() <= {None}:
             self._last_seen[None] = self._latest = max(self._latest, int(batch.timestamps.max()))
@@ -33,10 +38,11 @@ class EarlierRules:
 
     def may_explain(self, kind: str, source: str | None) -> bool:
         """Whether the change of rules may be why an incident differs."""
-        if not (self._last_seen or self.has_overflowed):
+        if not (self._last_seen or self.has_diverged):
             return False
         is_shared = source is None and len(self._last_seen) > 1  # it was forgotten by a count of records
-        return kind == "silent" or self.has_overflowed or is_shared or source in self._lapsed or self._is_absent(source)
+        has_lapsed = source in self._lapsed or self._is_absent(source)
+        return kind in self._changed_kinds or self.has_diverged or is_shared or has_lapsed
 
     def _is_absent(self, source: str | None) -> bool:
         return 0 <= self._last_seen.get(source, -1) <= self._latest - SHORTEST_LAPSE_MS

@@ -16,7 +16,7 @@ MAX_EXAMPLES = 10
     "incident_mismatches unchecked_incidents unchecked_verdicts is_extract models unknown_models damaged "
     "mismatch_examples missing_examples doubled_examples incident_examples late_starts has_keys signed unsigned "
     "unchecked_keys tampered tampered_examples signed_reach chain_restarts out_of_order lacks_checkpoint "
-    "earlier_rule_incidents earlier_rule_sealed"
+    "earlier_rule_incidents earlier_rule_sealed unordered"
 )
 @dataclass
 class Findings:
@@ -36,6 +36,7 @@ class Findings:
     unchecked_verdicts: int = 0  # a camera's, where the log lacks its earlier rows
     earlier_rule_incidents: int = 0  # messages that an earlier release's rules raised, and today's don't
     earlier_rule_sealed: int = 0  # those of them that have a seal
+    unordered: int = 0  # records for the merged stream that the order log does not list
     is_extract: bool = False
     models: Counter[str] = field(default_factory=Counter)
     unknown_models: Counter[str] = field(default_factory=Counter)
@@ -92,10 +93,15 @@ def _sentences(found: Findings) -> list[str]:
             f"{count(found.unchecked_verdicts, 'verdict')} of cameras could not be checked: they depend on earlier "
             "rows that this log lacks."
         )
+    if found.unordered:
+        lines.append(
+            f"The order log does not list {count(found.unordered, 'record')}, so it is not known which incidents they "
+            "should have opened. The newest may not have been merged yet."
+        )
     if found.earlier_rule_incidents:
         lines.append(
-            f"{count(found.earlier_rule_incidents, 'incident message')} came from an earlier release's rules for "
-            "silent and forgotten sources, and could not be recomputed. Checked by their seals instead: "
+            f"{count(found.earlier_rule_incidents, 'incident message')} came from an earlier release's rules, "
+            "and could not be recomputed. Checked by their seals instead: "
             f"{found.earlier_rule_sealed:,}."
         )
     if found.false_alarm_rate is not None:

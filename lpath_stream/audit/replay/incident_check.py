@@ -13,13 +13,13 @@ from lpath_stream.audit.replay.earlier_rules import EarlierRules
 from lpath_stream.audit.replay.findings import Findings, keep_example
 from lpath_stream.audit.replay.records import batch_of, numbers
 from lpath_stream.audit.replay.verdict_check import count_mismatches
-from lpath_stream.log.messages import StreamId
+from lpath_stream.log.messages import MERGED, StreamId
 from lpath_stream.log.stream_context import StreamContext
 from lpath_stream.stream.batch import Batch, ControlEvent
 from lpath_stream.stream.detectors.protocol import Detector
 from lpath_stream.stream.incidents import IncidentChange
 from lpath_stream.stream.rules import RULES_VERSION
-from lpath_stream.stream.step import Step, Stream
+from lpath_stream.stream.step import PASSES_ON, Step, Stream
 
 RECORDS_AT_A_TIME = 8192
 
@@ -42,6 +42,7 @@ class LoggedIncidents:
 
     keys: Counter[IncidentKey] = field(default_factory=Counter)
     sealed: set[IncidentKey] = field(default_factory=set)
+    claims: dict[IncidentKey, tuple[str, float | None]] = field(default_factory=dict)  # their cause and share
     events: set[ControlEvent] = field(default_factory=set)  # no record set these off, so only their messages tell
 
 
@@ -56,8 +57,15 @@ class IncidentCheck:
     """After a hole in the log the stream's state is unknown, so what then differs is only unchecked."""
 
     def __init__(
-        self, name: StreamId, logged: LoggedIncidents, detectors: dict[str, Detector], found: Findings
+        self,
+        name: StreamId,
+        logged: LoggedIncidents,
+        detectors: dict[str, Detector],
+        found: Findings,
+        ended: dict[str, Stream],
     ) -> None:
+        """`ended` holds the known last state of an earlier topic of the same name."""
+        self._ended = ended
         self._name, self._logged, self._detectors, self._found = name, logged, detectors, found
         self._events = deque(sorted(logged.events, key=lambda event: (*event[:3], event.source or "")))
         self._stream: Stream | None = None
@@ -76,7 +84,8 @@ class IncidentCheck:
             self._is_exact &= bool(is_linked[start])
             self._step(records.slice(start, end - start))
 
-    def finish(self) -> None:
+    def finish(self) -> Stream | None:
+        """Returns the stream's last state, if that is known."""
         for key, earlier_rules in self._unlogged:
             if not earlier_rules.may_explain(key.kind, key.source):
                 self._mismatch(key, "replays, but is not logged", 1)
@@ -90,6 +99,7 @@ class IncidentCheck:
                 self._found.earlier_rule_sealed += count if key in self._logged.sealed else 0
             else:
                 self._mismatch(key, "is logged, but does not replay", count)
+        return self._stream if self._is_exact else None
 
     def _step(self, records: pa.Table) -> None:
         """Takes records that follow one another, and share a model and a context."""
@@ -98,30 +108,38 @@ class IncidentCheck:
         if context is None or detector is None:
             self._is_exact = False
             return
-        batch = batch_of(records, len(detector.scorer.statistics))
-        first, end = int(batch.offsets[0]), int(batch.offsets[-1]) + 1
-        stream = self._stream_for(context, detector, first)
+        first, end = records["offset"][0].as_py(), records["offset"][-1].as_py() + 1
+        stream = self._stream_for(context, PASSES_ON if context.is_merged else detector.name, first)
+        if context.is_merged:
+            self._exact_spans.append(_Span(range(first, end), EarlierRules()))  # it has no incidents of its own
+            return
+        if context.resumed == first:
+            stream.sources.clock.resume()
+        batch = batch_of(records, detector.scorer)
         events = []
         while self._events and self._events[0].before_offset <= end:
             events.append(self._events.popleft())
         scores = {name: numbers(records, name) for name in detector.score_columns}
         step = stream.follow(batch, scores, detector, context.rules, events)
         if context.rules_version != RULES_VERSION:
-            self._earlier_rules.follow(batch, step.untracked.total() > 0)
+            self._earlier_rules.follow(batch, step)
         if self._is_exact:
             self._exact_spans.append(_Span(range(first, end), self._earlier_rules))
-        if self._is_exact and detector.is_adaptive and not self._earlier_rules.has_overflowed:
+        if self._is_exact and detector.is_adaptive and not self._earlier_rules.has_diverged:
             self._compare_verdicts(records, batch, step, detector)
         self._compare_incidents(records, batch, step)
 
-    def _stream_for(self, context: StreamContext, detector: Detector, offset: int) -> Stream:
+    def _stream_for(self, context: StreamContext, detector_name: str, offset: int) -> Stream:
         stream = self._stream
-        if stream and (stream.since, stream.detector_name) == (context.since, detector.name):
+        if stream and (stream.since, stream.detector_name) == (context.since, detector_name):
             return stream
-        if stream and stream.detector_name != detector.name:
+        if stream and stream.detector_name != detector_name:
             self._logged.keys.subtract(IncidentKey.of(offset, closing) for closing in stream.start_again("", offset))
-        self._stream, self._earlier_rules = Stream(self._name.name, detector.name, context.since), EarlierRules()
-        self._is_exact = offset == context.since
+        self._stream, self._earlier_rules = Stream(self._name.name, detector_name, context.since), EarlierRules()
+        self._is_exact = offset == context.since and (context.heir_of is None or context.heir_of in self._ended)
+        if context.heir_of and self._is_exact:
+            self._stream = self._ended.pop(context.heir_of)
+            self._stream.move_to(self._name.name, context.since)
         self._starts.add(context.since)
         return self._stream
 
@@ -140,12 +158,16 @@ class IncidentCheck:
             )
             if self._logged.keys[key] > 0:
                 self._logged.keys[key] -= 1
+                claim = self._logged.claims.get(key)
+                is_comparable = claim and self._is_exact and not self._earlier_rules.may_explain(key.kind, key.source)
+                if is_comparable and claim != (change.cause, change.extent and change.extent.share):
+                    self._mismatch(key, "replays with another cause or share", 1)
             elif self._is_exact and (change.event or records["is_selected"][change.at].as_py()):
                 self._unlogged.append((key, self._earlier_rules))
 
     @property
     def _place(self) -> str:
-        return f"{self._name.topic}/{self._name.partition}"
+        return f"{self._name.topic}/{'merged' if self._name.partition == MERGED else self._name.partition}"
 
     def _mismatch(self, key: IncidentKey, fault: str, count: int) -> None:
         self._found.incident_mismatches += count

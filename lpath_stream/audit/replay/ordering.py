@@ -37,10 +37,17 @@ class Ordering:
     def read(self, stream: StreamId) -> Iterator[pa.Table]:
         """Yields one partition's records in order. Nothing may be added after the first call."""
         for _, pieces in sorted(self._pieces[stream].items()):
-            tables = (self._piece(*piece) for piece in pieces)
-            rows = pa.concat_tables(tables, promote_options="default").unify_dictionaries().combine_chunks()
-            offsets = integers(rows, "offset")
-            yield rows if (np.diff(offsets) >= 0).all() else rows.take(np.argsort(offsets, kind="stable"))
+            yield self._joined(pieces)
+
+    def bucket(self, stream: StreamId, number: int) -> pa.Table | None:
+        pieces = self._pieces.get(stream, {}).get(number)
+        return self._joined(pieces) if pieces else None
+
+    def _joined(self, pieces: list[tuple[int, int]]) -> pa.Table:
+        tables = (self._piece(*piece) for piece in pieces)
+        rows = pa.concat_tables(tables, promote_options="default").unify_dictionaries().combine_chunks()
+        offsets = integers(rows, "offset")
+        return rows if (np.diff(offsets) >= 0).all() else rows.take(np.argsort(offsets, kind="stable"))
 
     def _piece(self, position: int, size: int) -> pa.Table:
         self._file.seek(position)

@@ -15,10 +15,10 @@ from lpath_stream.audit.replay.ordering import Ordering
 from lpath_stream.audit.replay.signed_reach import SignedReach, Stretch
 from lpath_stream.log.columns import grouped, integers
 from lpath_stream.log.days import LAST_DAY, day_text
-from lpath_stream.log.messages import StreamId, time_text
+from lpath_stream.log.messages import MERGED, StreamId, time_text
 from lpath_stream.log.reader.selection import Selection
 from lpath_stream.log.row_digests import DIGEST_BYTES, row_digests
-from lpath_stream.log.schema import DATA_SETS, DEAD_LETTERS, FEATURES, DataSet
+from lpath_stream.log.schema import DATA_SETS, DEAD_LETTERS, FEATURES, ORDER, DataSet
 from lpath_stream.log.seals import FOLLOWS_SIGNED, MARK_BYTES, SIGNED, VOUCHES, Seal, hash_of, link_digest
 from lpath_stream.log.signing import PublicKey
 
@@ -51,6 +51,8 @@ class SealCheck:
         seals = seals.cast(pa.large_binary())
         is_sealed = np.asarray(pc.greater_equal(pc.binary_length(seals), MARK_BYTES).fill_null(False))
         columns = {name: rows[name] for name in StreamId._fields}
+        if "position" in rows.column_names:  # these incidents are in the merged stream's chain
+            columns["partition"] = np.where(rows["position"].is_valid(), MERGED, integers(rows, "partition"))
         columns |= {"record": integers(rows, "offset"), "time": integers(rows, "timestamp")}
         columns["previous"] = integers(rows, "previous_offset")
         kept = pa.table(columns | {"is_selected": is_selected, "seal": seals})
@@ -155,7 +157,7 @@ class _ChainWalk:
                 keep_example(self._found.chain_restarts, self._name(link.offsets[0]))
             elif self._keys and self._has_features:
                 self._gaps.append((last.seal, seal, link.offsets[0]))
-        if link.data_set == FEATURES:
+        if link.data_set in (FEATURES, ORDER):
             for gap in self._gaps:
                 self._report_gap(*gap)
             self._has_features, self._gaps = True, []

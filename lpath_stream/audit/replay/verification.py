@@ -15,22 +15,24 @@ from numpy.typing import NDArray
 from lpath_stream.audit.replay.chain_check import ChainCheck
 from lpath_stream.audit.replay.findings import Findings
 from lpath_stream.audit.replay.incident_check import IncidentCheck, IncidentKey, LoggedIncidents
+from lpath_stream.audit.replay.merging import Merging
 from lpath_stream.audit.replay.ordering import Ordering
 from lpath_stream.audit.replay.records import batch_of, slim_records
 from lpath_stream.audit.replay.seal_check import SealCheck
 from lpath_stream.audit.replay.verdict_check import check_verdicts
 from lpath_stream.errors import LPathError, UsageError
 from lpath_stream.log.columns import grouped, integers, require_columns, statistics_of
-from lpath_stream.log.messages import StreamId
+from lpath_stream.log.messages import MERGED, StreamId
 from lpath_stream.log.reader.protocol import Damage, Extract, Log, LogEntry, Misfiled, NoCheckpoint, Part
 from lpath_stream.log.reader.selection import Selection
-from lpath_stream.log.schema import FEATURES, INCIDENTS
+from lpath_stream.log.schema import FEATURES, INCIDENTS, ORDER
 from lpath_stream.log.signing import PublicKey
 from lpath_stream.model.bundle_files import MANIFEST, is_bundle
 from lpath_stream.model.monitor import AnyBundle, as_bundle
 from lpath_stream.scoring.calibration import images_needed
 from lpath_stream.stream.batch import ControlEvent
 from lpath_stream.stream.detectors.protocol import Detector
+from lpath_stream.stream.step import Stream
 
 # It is called with every incident and each selected record. Feature rows come by model, with a mask of the alerts.
 Listener: TypeAlias = Callable[[Part, NDArray[np.bool_] | None], None]
@@ -60,9 +62,14 @@ def verify(
     if false_alarm_rate is not None:
         images_needed(false_alarm_rate)
     found, selection = Findings(false_alarm_rate=false_alarm_rate, has_keys=bool(keys)), selection or Selection()
-    with closing(Ordering()) as ordering, closing(Ordering()) as sealed, _reporting_bad_values():
+    with (
+        closing(Ordering()) as ordering,
+        closing(Ordering()) as sealed,
+        closing(Merging()) as merging,
+        _reporting_bad_values(),
+    ):
         seals = SealCheck(list(keys), selection, sealed, found)
-        run = _Run(detectors, selection, listener, ordering, seals, found)
+        run = _Run(detectors, selection, listener, ordering, merging, seals, found)
         for part in log:
             run.take(part)
         run.follow_streams()
@@ -92,13 +99,16 @@ class _Run:
         selection: Selection,
         listener: Listener,
         ordering: Ordering,
+        merging: Merging,
         seals: SealCheck,
         found: Findings,
     ) -> None:
         self._detectors, self._selection, self._listener = detectors, selection, listener
-        self._ordering, self._seals, self._found = ordering, seals, found
+        self._ordering, self._merging, self._seals, self._found = ordering, merging, seals, found
         self._incidents: dict[StreamId, LoggedIncidents] = defaultdict(LoggedIncidents)
         self._feature_offsets: dict[StreamId, range] = {}
+        self._first_seen: dict[StreamId, int] = {}  # by the worker's clock
+        self._ended: dict[str, Stream] = {}  # those of topics that were created again, by their `end`
         self._pruned: dict[str, int] = {}
 
     def take(self, part: LogEntry) -> None:
@@ -119,6 +129,9 @@ class _Run:
         elif part.data_set == FEATURES:
             for (model_id,), rows in grouped(part.rows, ["model_id"]):
                 self._take_rows(model_id or "", rows)
+        elif part.data_set == ORDER:
+            self._seals.take(ORDER, part.rows, np.zeros(len(part.rows), bool))
+            self._merging.take_order(part.rows)
         else:
             is_selected = self._selection.mask(part.rows)
             chosen = part.rows.filter(is_selected)
@@ -132,40 +145,59 @@ class _Run:
                 self._keep(part.rows, slim_records(part.rows, None, ()), is_selected, are_images=False)
 
     def follow_streams(self) -> None:
-        for stream in self._ordering.streams:
-            chain = ChainCheck(
-                stream,
-                self._feature_offsets.get(stream, range(-1, -1)),
-                self._pruned.get(stream.name, -2),
-                self._selection,
-                self._found,
-            )
-            incidents = IncidentCheck(
-                stream, self._incidents.pop(stream, LoggedIncidents()), self._detectors, self._found
-            )
-            for records in self._ordering.read(stream):
-                distinct, is_linked = chain.follow(records)
-                if not self._found.is_extract:
-                    incidents.follow(distinct, is_linked)
-            incidents.finish()
+        """A topic that was created again goes on from the earlier one's state, so the earlier comes first."""
+        for stream in sorted(self._ordering.streams, key=self._age):
+            self._check_incidents(stream, self._partition_records(stream))
+        for stream in sorted(self._merging.streams, key=self._age):
+            self._check_incidents(stream, self._merging.read(stream))
         self._found.unchecked_incidents += sum(logged.keys.total() for logged in self._incidents.values())
 
+    def _age(self, stream: StreamId) -> tuple[str, int, int]:
+        return stream.topic, stream.partition, self._first_seen[stream]
+
+    def _partition_records(self, stream: StreamId) -> Iterator[tuple[pa.Table, NDArray[np.bool_]]]:
+        span, pruned = self._feature_offsets.get(stream, range(-1, -1)), self._pruned.get(stream.name, -2)
+        chain = ChainCheck(stream, span, pruned, self._selection, self._found)
+        for records in self._ordering.read(stream):
+            distinct, is_linked = chain.follow(records)
+            if self._found.is_extract:
+                continue
+            is_listed = self._merging.take_records(stream, distinct)
+            is_merged = np.asarray(pc.match_substring(distinct["context"].cast(pa.string()), " merged="))
+            self._found.unordered += int((is_merged & ~is_listed & distinct["is_selected"].to_numpy()).sum())
+            yield distinct, is_linked
+
+    def _check_incidents(self, stream: StreamId, parts: Iterator[tuple[pa.Table, NDArray[np.bool_]]]) -> None:
+        logged = self._incidents.pop(stream, LoggedIncidents())
+        check = IncidentCheck(stream, logged, self._detectors, self._found, self._ended)
+        for records, is_linked in parts:
+            check.follow(records, is_linked)
+        ended = check.finish()
+        self._ended = {ended.end: ended} if ended else {}
+
     def _take_incidents(self, rows: pa.Table, is_selected: NDArray[np.bool_]) -> None:
-        times = integers(rows, "timestamp").tolist()
-        texts = {"topic", "topic_id", "incident_id", "state", "kind", "source", "trigger"} & set(rows.column_names)
+        names = set(rows.column_names)
+        texts = {"topic", "topic_id", "incident_id", "state", "kind", "source", "trigger", "cause"} & names
         columns = {name: rows[name].cast(pa.string()) for name in texts}
-        columns |= {name: integers(rows, name) for name in ("partition", "offset")}
-        if "seal" in rows.column_names:
+        numbers = {"partition", "offset", "timestamp", "position", "observed_at"} & names
+        columns |= {name: integers(rows, name) for name in numbers}
+        columns |= {name: rows[name].cast(pa.float64()) for name in {"share"} & names}
+        if "seal" in names:
             columns["is_sealed"] = rows["seal"].is_valid()
-        for row, time, is_chosen in zip(pa.table(columns).to_pylist(), times, is_selected, strict=True):
+        for row, is_chosen in zip(pa.table(columns).to_pylist(), is_selected, strict=True):
+            if row.get("position", -1) >= 0:
+                row |= {"partition": MERGED, "offset": row["position"]}
             logged = self._incidents[StreamId(*map(row.get, StreamId._fields))]
             key, trigger = IncidentKey(*map(row.get, IncidentKey._fields)), row.get("trigger")
-            if trigger in ("idle", "accept"):
-                logged.events.add(ControlEvent(row["offset"] + 1, time, trigger, row["source"]))
-            if is_chosen or trigger in ("idle", "accept"):
+            if is_event := trigger in ("idle", "accept", "forget"):
+                clock = row["observed_at"] if row.get("observed_at", -1) >= 0 else row["timestamp"]
+                logged.events.add(ControlEvent(row["offset"] + 1, clock, trigger, row["source"]))
+            if is_chosen or is_event:
                 logged.keys[key] += 1
             if row.get("is_sealed"):
                 logged.sealed.add(key)
+            if row.get("cause"):
+                logged.claims[key] = (row["cause"], row.get("share"))
 
     def _take_rows(self, model_id: str, rows: pa.Table) -> None:
         found, detector, is_selected = self._found, self._detectors.get(model_id), self._selection.mask(rows)
@@ -184,7 +216,7 @@ class _Run:
         (found.models if detector else found.unknown_models)[model_id] += len(rows)
         alerts = None
         if detector:
-            alerts = check_verdicts(detector, rows, batch_of(records, len(statistics)), found)
+            alerts = check_verdicts(detector, rows, batch_of(records, detector.scorer), found)
             if detector.is_adaptive:
                 found.unchecked_verdicts += len(rows)  # until they are followed in order
         self._listener(Part(FEATURES, rows), alerts)
@@ -197,6 +229,9 @@ class _Run:
         for values, part in grouped(records, StreamId._fields):
             stream, offsets = StreamId(*values), integers(part, "offset")
             self._ordering.add(stream, part.drop_columns(list(StreamId._fields)))
+            seen = int(integers(part, "observed_at").min())
+            for each in (stream, stream._replace(partition=MERGED)):
+                self._first_seen[each] = min(seen, self._first_seen.get(each, seen))
             if are_images:
                 span = self._feature_offsets.get(stream, range(offsets[0], offsets[0]))
                 self._feature_offsets[stream] = range(min(span.start, offsets.min()), max(span.stop, offsets.max() + 1))

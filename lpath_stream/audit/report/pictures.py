@@ -43,7 +43,7 @@ def add_pictures(evidence: Log, worst: list[Row], incidents: list[Row], spans: I
 
 
 def _offer(incident: Row, picture: Row, spans: IncidentSpans) -> None:
-    if picture["role"] == "incident" and picture["offset"] == incident["offset"]:
+    if picture["role"] != "sample" and picture["id"] == incident["id"]:
         incident["thumbnail"] = picture["picture"]
     elif picture["role"] == "sample":
         candidates = sorted([*incident["before"], picture], key=moment_of, reverse=True)

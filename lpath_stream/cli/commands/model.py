@@ -63,7 +63,7 @@ def explain(settings: Settings) -> int:
 
 def backtest(settings: Settings) -> int:
     def print_change(change: api.BacktestIncident) -> None:
-        fields = {"id": change.id, "state": change.state, "kind": change.kind}
+        fields = {name: value for name, value in vars(change).items() if value not in (None, ())}
         printing.print_either(fields | {"reasons": [*map(to_stored, change.reasons)]}, change, settings.json)
 
     found = api.backtest(_load_monitor(settings), settings.source, print_change, **settings.keywords(BACKTEST))

@@ -143,7 +143,7 @@ class MessageFormat:
 
     def _payload(self, value: bytes | None) -> Payload:
         if value is None:
-            raise ImageError("empty", "the record is a tombstone, with no value")
+            raise ImageError("tombstone", "the record is a tombstone, with no value")
         check_bytes(len(value))
         raw_size = self.frame.size if self.frame else None
         start = PREFIX_BYTES.get(value[:1], 0)

@@ -33,7 +33,7 @@ def _in_tar(archive: str, stream: IO[bytes], options: ReadOptions) -> Iterator[F
     with tarfile.open(fileobj=stream) as files:
         if files.fileobj is stream:
             yield from _sorted_by_name(archive, files, options)
-        elif options.order:  # each step back in a compressed stream would start it anew
+        elif not options.in_any_order:  # each step back in a compressed stream would start it anew
             with tempfile.TemporaryFile(prefix="lpath-stream-") as plain:
                 files.fileobj.seek(0)
                 shutil.copyfileobj(cast(IO[bytes], files.fileobj), plain)

@@ -1,5 +1,6 @@
 """Defines the types that the readers of every kind of SOURCE share."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -56,12 +57,17 @@ class File(NamedTuple):
         return self.id.lower().endswith(suffixes)
 
 
+def natural_key(name: str) -> str:
+    """Sorts frame2 before frame10."""
+    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), name)
+
+
 class ReadOptions(NamedTuple):
-    order: Callable[[str], str] | None = None  # a key to sort names by, where their order matters
+    in_any_order: bool = False  # then a compressed archive need not be unpacked first
     every: float | None = None  # seconds between the frames to take from a video
 
     def key(self, name: str) -> tuple[str, str]:
-        return self.order(name) if self.order else name, name
+        return natural_key(name), name
 
 
 def unreadable(error: Exception) -> ImageError:

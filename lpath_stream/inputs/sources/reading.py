@@ -1,8 +1,7 @@
 """Reads a SOURCE as a stream of named images in a fixed order."""
 
 import os
-import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
@@ -15,7 +14,7 @@ from lpath_stream.inputs.sources.memory import read_memory
 from lpath_stream.inputs.sources.remote import read_remote
 from lpath_stream.inputs.sources.settings import EVERY, is_camera, is_topic
 
-__all__ = ["Item", "Source", "natural_key", "read_source"]
+__all__ = ["Item", "Source", "read_source"]
 
 
 class DataSet(Protocol):
@@ -25,19 +24,12 @@ class DataSet(Protocol):
 Source: TypeAlias = ImageLike | Iterable[Any] | DataSet
 
 
-def natural_key(name: str) -> str:
-    """Sorts frame2 before frame10."""
-    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), name)
+def read_source(source: Source, every: float | None = None, in_any_order: bool = False) -> Iterator[Item]:
+    """Returns a lazy iterator over the source's images, in order of name. A wrong path raises at once.
 
-
-def read_source(
-    source: Source, order: Callable[[str], str] | None = None, every: float | None = None
-) -> Iterator[Item]:
-    """Returns a lazy iterator over the source's images. A wrong path raises at once.
-
-    `order` sorts names, and `every` is the seconds between the frames to take from a video.
+    `every` is the seconds between the frames to take from a video.
     """
-    options = ReadOptions(order, None if every is None else EVERY.checked(every, "The setting every"))
+    options = ReadOptions(in_any_order, None if every is None else EVERY.checked(every, "The setting every"))
     if not isinstance(source, str | os.PathLike):
         return read_memory(source, options)
     if is_camera(source):  # its address may hold a password

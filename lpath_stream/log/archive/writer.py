@@ -80,7 +80,8 @@ class Archive:
         # Models differ in their statistics, and a file has one set of columns.
         self._tables[data_set, tuple(rows.column_names)].append(rows)
         self._buffered_bytes += rows.nbytes + TABLE_OVERHEAD_BYTES
-        self.added[COUNTED_AS[data_set]] += len(rows)
+        if data_set in COUNTED_AS:
+            self.added[COUNTED_AS[data_set]] += len(rows)
 
     def add_labels(self, content: bytes, name: str) -> None:
         try:

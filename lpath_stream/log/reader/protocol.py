@@ -78,7 +78,7 @@ class LogReader(Protocol):
         """Raises if there is no such log."""
 
     def read(self, unneeded: Collection[str] = ()) -> Log:
-        """Yields the feature rows, then the dead letters, and then the incidents."""
+        """Yields the feature rows, the order log, the dead letters, and then the incidents."""
 
     def read_evidence(self, unneeded: Collection[str] = ()) -> Log:
         """Yields the evidence, if the log has any."""

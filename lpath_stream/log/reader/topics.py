@@ -25,7 +25,7 @@ from lpath_stream.log.reader.protocol import (
     labels_entry,
     latest_labels,
 )
-from lpath_stream.log.schema import DEAD_LETTERS, EVIDENCE, FEATURES, INCIDENTS, DataSet
+from lpath_stream.log.schema import DEAD_LETTERS, EVIDENCE, FEATURES, INCIDENTS, ORDER, DataSet
 from lpath_stream.log.segments import SegmentError, decode_message
 from lpath_stream.log.topic_names import NO_OUTPUT_YET, Topics
 
@@ -43,6 +43,7 @@ class TopicLog:
             topics.features: FEATURES,
             topics.dead_letters: DEAD_LETTERS,
             topics.incidents: INCIDENTS,
+            topics.order: ORDER,
             topics.evidence: EVIDENCE,
         }
 
@@ -53,6 +54,7 @@ class TopicLog:
     def read(self, unneeded: Collection[str] = ()) -> Log:
         with TopicAdmin(self._cluster) as admin:
             found = self.required_topics(admin)
+            found[1:1] = self.order_topic(admin)
         for topic in found:
             # The feature rows come first, and the others wait for open transactions, so none is missing beside them.
             yield from self._parts(self._records(topic, settled=topic.name != self._topics.features))
@@ -94,6 +96,10 @@ class TopicLog:
         """Returns the topics of the feature rows, the dead letters and the incidents, in this order."""
         names = (self._topics.features, self._topics.dead_letters, self._topics.incidents)
         return [admin.require(name, NO_OUTPUT_YET) for name in names]
+
+    def order_topic(self, admin: TopicAdmin) -> list[TopicInfo]:
+        """Returns the topic of the order log, if the worker merges its partitions."""
+        return [found] if (found := admin.find_if_allowed(self._topics.order)) else []
 
     def new_optional_topics(self, admin: TopicAdmin, reader: TopicReader) -> list[TopicInfo]:
         """Returns the topics of evidence and labels that exist by now, and that `reader` doesn't read yet."""

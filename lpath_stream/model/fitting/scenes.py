@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from lpath_stream.inputs.sources.reading import natural_key
+from lpath_stream.inputs.sources.items import natural_key
 from lpath_stream.model.fitting import similarity
 from lpath_stream.model.fitting.similarity import Distances, Indices, Thumbnails
 

@@ -9,7 +9,7 @@ import numpy as np
 from lpath_stream import __version__
 from lpath_stream.common.loggers import get_logger
 from lpath_stream.common.stored import under
-from lpath_stream.features.config import LOGGED_EMBEDDING_LENGTH, EmbeddingConfig, FeatureConfig
+from lpath_stream.features.config import EmbeddingConfig, FeatureConfig
 from lpath_stream.features.devices import choose_device
 from lpath_stream.features.engines.onnx_export import export_graphs
 from lpath_stream.features.engines.torch_engine import TorchEngine
@@ -31,10 +31,10 @@ from lpath_stream.model.fitting.training_set import TrainingSet, open_images, re
 from lpath_stream.model.monitor import Monitor
 from lpath_stream.model.probes import Probes, probe_pixels
 from lpath_stream.scoring.calibration import images_needed
+from lpath_stream.scoring.embeddings import SCALE
+from lpath_stream.scoring.scorer import Scorer
 
 log = get_logger(__name__)
-
-SIMILARITY_IMAGES = 100
 
 
 class Pretrained(NamedTuple):
@@ -63,7 +63,6 @@ def _fit_bundle(plan: Plan, images: TrainingSet, pretrained: Pretrained, device:
     splits = strategy.split(plan, images, rate)
     networks, main_vae = _train_networks(plan, store, splits, pretrained, device)
     calibrated = strategy.calibrate(plan, images, splits, networks, rate)
-    similarity = _mean_cosine_similarity(networks.features, calibrated.engine, store, splits)
     faults = try_faults(preprocessing, store.originals.among(splits.held_out), calibrated.fault_judge, seed)
 
     report = FitReport(
@@ -82,7 +81,7 @@ def _fit_bundle(plan: Plan, images: TrainingSet, pretrained: Pretrained, device:
         version=__version__,
         is_fixed_camera=images.is_fixed_camera and not preprocessing.patches,  # parts on a line look like one, too
         cross_fitted=calibrated.cross_fitted,
-        likeness=similarity,
+        likeness=_mean_cosine_similarity(calibrated.scorer),
     )
     weights = calibrated.weights | export_graphs(preprocessing, networks.features, calibrated.weights)
     return Bundle(
@@ -129,15 +128,12 @@ def _train_networks(
     return Networks(features, weights, device), trained["main"]
 
 
-def _mean_cosine_similarity(
-    features: FeatureConfig, engine: TorchEngine, store: PixelStore, splits: Splits
-) -> float | None:
+def _mean_cosine_similarity(scorer: Scorer) -> float | None:
     """Returns the mean cosine between two images' logged embeddings, or None if the rows have none."""
-    if not features.has_mobilenet:
+    kept = scorer.calibration_rows
+    if kept is None or kept.embeddings is None:
         return None
-    batches = store.batches(splits.calibration[:SIMILARITY_IMAGES], "comparing")
-    embeddings = np.concatenate([engine.rows(batch) for batch in batches])[:, -LOGGED_EMBEDDING_LENGTH:]
-    return round(float(np.square(embeddings.mean(axis=0)).sum()), 3)
+    return round(float(np.square(kept.embeddings.mean(axis=0) / SCALE).sum()), 3)
 
 
 def _image_counts(store: PixelStore, splits: Splits, calibrated: Calibrated) -> dict[str, int]:

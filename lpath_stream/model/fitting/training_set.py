@@ -53,7 +53,7 @@ class TrainingSet:
 def open_images(source: Source, plan: Plan) -> Iterator[Item]:
     """Checks the source, and returns its images without reading them yet."""
     refuse_data_set_root(source)
-    return read_source(source, every=plan.settings.every)
+    return read_source(source, plan.settings.every, in_any_order=True)
 
 
 @contextmanager

@@ -6,21 +6,28 @@ from lpath_stream.kafka.acl_checker import AclChecker
 from lpath_stream.kafka.cluster import Cluster
 from lpath_stream.kafka.topic_admin import TopicInfo
 from lpath_stream.operations.doctor.diagnosis import Diagnosis
+from lpath_stream.stream.detectors.protocol import Detector
 from lpath_stream.worker.config import WorkerConfig
 from lpath_stream.worker.preflight import (
     LOG_CONFIGS,
     NO_INPUT_CURE,
+    UNMERGED,
     check_continuity,
+    check_merging_rights,
+    newest_watch,
     output_configs,
     output_partitions,
+    recent,
+    should_merge,
 )
+from lpath_stream.worker.watch import Watch
 
 LEAST_MESSAGE_BYTES = 64 * 2**10
 TRANSACTION_REPLICAS = "transaction.state.log.replication.factor"
 
 
 def check_cluster(
-    diagnosis: Diagnosis, cluster: Cluster, config: WorkerConfig, reads_control: bool
+    diagnosis: Diagnosis, cluster: Cluster, config: WorkerConfig, detector: Detector | None
 ) -> TopicInfo | None:
     """Returns the input topic, if it can be read."""
     source = None
@@ -30,15 +37,17 @@ def check_cluster(
             _check_brokers(diagnosis, kafka, config)
         with diagnosis.checking("input"):
             found = kafka.require(config.topics.input, NO_INPUT_CURE)
-            _require_rights(kafka, found.name, {"READ"})
+            kafka.require_rights(found.name, {"READ"})
             source = found
             diagnosis.add("input", "ok", f"{source.name} has {count(source.partitions, 'partition')}.")
         for name, configs in output_configs(config).items():
             with diagnosis.checking("output"):
-                _require_rights(kafka, name, {"READ", "WRITE"} if name == config.topics.state else {"WRITE"})
+                kafka.require_rights(name, {"READ", "WRITE"} if name == config.topics.state else {"WRITE"})
                 partitions = output_partitions(config, name, source.partitions if source else 1)
                 _check_output(diagnosis, kafka, name, partitions, configs)
-        if reads_control:
+        if source and detector and should_merge(config, detector, source.partitions):
+            _check_merging(diagnosis, kafka, config)
+        if detector and detector.is_adaptive:
             _check_control(diagnosis, kafka, config.topics.control)
         with diagnosis.checking("transactions"):
             if config.delivery == "exactly-once":
@@ -49,7 +58,10 @@ def check_cluster(
             exists = kafka.has_group(config.group)
             if source and not config.take_over:
                 features, state = map(kafka.find_if_allowed, (config.topics.features, config.topics.state))
-                check_continuity(cluster, config, source, features, state, exists)
+                committed = check_continuity(cluster, config, source, features, recent(cluster, state), exists)
+                if detector:
+                    watch = Watch(0, detector.name, config.labels.source)
+                    watch.following(newest_watch(committed.values()), exists and not kafka.is_empty(config.group))
             diagnosis.add("group", "ok", f"{config.group} {'exists' if exists else 'is new'}, and may be joined.")
     return source
 
@@ -99,7 +111,7 @@ def _check_output(diagnosis: Diagnosis, kafka: AclChecker, name: str, partitions
 
 def _check_control(diagnosis: Diagnosis, kafka: AclChecker, name: str) -> None:
     try:
-        _require_rights(kafka, name, {"READ"})
+        kafka.require_rights(name, {"READ"})
         if not kafka.find(name):
             kafka.check_creation(name, 1, LOG_CONFIGS)
     except LPathError as error:
@@ -108,7 +120,16 @@ def _check_control(diagnosis: Diagnosis, kafka: AclChecker, name: str) -> None:
         diagnosis.add("control", "ok", f"{name} can bring the requests of `accept`.")
 
 
-def _require_rights(kafka: AclChecker, topic: str, needed: set[str]) -> None:
-    if (rights := kafka.rights_on(topic)) is not None and (missing := needed - rights):
-        words = " and ".join(sorted(right.title() for right in missing))
-        raise LPathError(f"Kafka denies {words} on the topic {topic!r}. Ask for an ACL that allows it.")
+def _check_merging(diagnosis: Diagnosis, kafka: AclChecker, config: WorkerConfig) -> None:
+    topics = config.topics
+    try:
+        check_merging_rights(kafka, config)
+        for name in (topics.repartition, topics.order):
+            if not kafka.find(name):
+                kafka.check_creation(name, 1, LOG_CONFIGS)
+    except LPathError as error:
+        diagnosis.add("merging", "warning", f"{UNMERGED.format(topics)}. {error}")
+    else:
+        diagnosis.add(
+            "merging", "ok", f"Each source will be followed across all partitions, through {topics.repartition}."
+        )

@@ -35,9 +35,7 @@ def doctor(bundle: AnyBundle, topic: str, **keywords: Unpack[WorkerKeywords]) ->
     elif left := memory_for_decoders():
         diagnosis.add("memory", "ok", f"{left >> 20:,} MiB are left for decoding.")
     _check_metrics_port(diagnosis, config.health)
-    source = check_cluster(
-        diagnosis, cluster, config, reads_control=bool(monitor and monitor.bundle.detector.is_adaptive)
-    )
+    source = check_cluster(diagnosis, cluster, config, monitor.bundle.detector if monitor else None)
     with diagnosis.checking("messages"):
         config.messages.check()
         if monitor and source:

@@ -2,6 +2,7 @@
 
 import heapq
 import math
+from collections.abc import Iterator
 from contextlib import closing
 
 import numpy as np
@@ -14,12 +15,13 @@ from lpath_stream.kafka.topic_admin import TopicInfo
 from lpath_stream.kafka.topic_reader import TopicReader
 from lpath_stream.model.monitor import Monitor
 from lpath_stream.operations.doctor.diagnosis import Diagnosis
+from lpath_stream.worker.camera_layout import SPREAD_CURE, CameraLayout
 from lpath_stream.worker.config import WorkerConfig
 from lpath_stream.worker.decoding.decoder import Decoder
 from lpath_stream.worker.decoding.outcomes import Decoded, Outcome
 from lpath_stream.worker.origins import origin_of
 
-NEWEST = 8
+NEWEST, FOR_LAYOUT = 8, 120
 
 
 def check_messages(
@@ -43,15 +45,25 @@ def check_messages(
         diagnosis.add("messages", "ok", f"Each {newest} holds an image.")
     detector = monitor.bundle.detector
     _check_sources(diagnosis, config, records, detector.limits(config.incidents).expects_unnamed)
+    if detector.is_adaptive:
+        with diagnosis.checking("sources"):
+            origins = [origin_of(record, None, None, config.labels) for record in _recent(cluster, source, FOR_LAYOUT)]
+            if spread := CameraLayout(config.labels.source).check(origins):
+                diagnosis.add("sources", "warning", f"The frames of {spread[0]!r} are spread. {SPREAD_CURE}")
     if images and not detector.is_adaptive:  # otherwise a verdict needs the source's past
         _check_verdicts(diagnosis, monitor, images)
 
 
 def _newest(cluster: Cluster, source: TopicInfo) -> list[Record]:
+    return heapq.nlargest(
+        NEWEST, _recent(cluster, source, NEWEST), key=lambda record: (record.timestamp, record.offset)
+    )
+
+
+def _recent(cluster: Cluster, source: TopicInfo, about: int) -> Iterator[Record]:
     with TopicReader(cluster, [source]) as reader:
-        reader.seek_back(2 * math.ceil(NEWEST / source.partitions))  # every other offset may end a transaction
-        records = (record for polled in reader.until_end() for record in polled)
-        return heapq.nlargest(NEWEST, records, key=lambda record: (record.timestamp, record.offset))
+        reader.seek_back(2 * math.ceil(about / source.partitions))  # every other offset may end a transaction
+        yield from (record for polled in reader.until_end() for record in polled)
 
 
 def _check_sources(diagnosis: Diagnosis, config: WorkerConfig, records: list[Record], expects_unnamed: bool) -> None:
@@ -59,7 +71,9 @@ def _check_sources(diagnosis: Diagnosis, config: WorkerConfig, records: list[Rec
     if rule is None and expects_unnamed:
         message = "Each partition will be taken for one camera. If it has several, set --source-from."
         diagnosis.add("sources", "warning", message)
-    elif rule and (unnamed := sum(origin_of(r, None, None, config.labels).source is None for r in records)):
+    elif config.incidents.expects_names and (
+        unnamed := sum(origin_of(r, None, None, config.labels).source is None for r in records)
+    ):
         message = f"{unnamed} of them have no {rule}, and so no source. Check --source-from, and their producer."
         diagnosis.add("sources", "warning", message)
 

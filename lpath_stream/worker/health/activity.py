@@ -39,10 +39,12 @@ class Activity:
 
     def committed(self, encoded: EncodedBatch) -> None:
         metrics, counts, errors = self._metrics, Counter[str](), dict[str, ImageError]()
-        for partition, _, images, step in encoded.steps:
+        for partition, _, images, step, *_ in encoded.steps:
             errors |= {origin.id: error for origin, error in zip(images.origins, images.errors, strict=True) if error}
             counts["records"] += len(images)
-            counts["alerts"] += int(np.count_nonzero(step.verdicts.get("is_ood", ())))
+            counts["alerts"] += int(np.count_nonzero(is_ood := step.verdicts.get("is_ood", np.zeros(0, bool))))
+            if len(images):
+                metrics.by_source.count(images.sources, images.is_scored, is_ood)
             counts["unscored_images"] += sum(arrival.unscored_images for arrival in images.arrivals)
             counts["incidents"] += sum(incident.state == "open" for incident in step.incidents)
             if images.is_scored.any():
@@ -84,6 +86,7 @@ class Activity:
 
     def _log_incident(self, incident: IncidentChange) -> None:
         about = {"kind": incident.kind, "source": incident.source, "incident_id": incident.incident_id}
+        about |= {"cause": incident.cause} if incident.cause else {}
         if incident.state == "open":
             self._metrics.incidents.labels(incident.kind).inc()
             log.warning("An incident opened", **about, reasons=[reason.text for reason in incident.reasons])
@@ -91,7 +94,8 @@ class Activity:
             log.info("An incident closed", **about)
 
     def _note_sources(self, all_sources: list[Source]) -> None:
-        self._metrics.set_open_incidents(Counter(kind for source in all_sources for kind in source.incidents))
+        self._metrics.set_open_incidents(Counter(each.kind for source in all_sources for each in source.incidents))
+        self._metrics.by_source.set_open_incidents(all_sources)
         states = [(source.name, source.state.is_learning) for source in all_sources if source.state]
         learning = {name for name, is_learning in states if is_learning}
         watched = [name for name, is_learning in states if is_learning is False]

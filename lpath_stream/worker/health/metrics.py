@@ -10,15 +10,16 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 
 from lpath_stream.stream.incidents import KINDS
 from lpath_stream.worker.health.complaints import PAST_LIMITS
+from lpath_stream.worker.health.source_metrics import SourceMetrics
 
 STAGES = ("read", "decode", "features", "score", "encode", "commit")
 SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 30)
 
 
 class Metrics:
-    """Holds the metrics. No label holds a key or a source, so the number of series is bounded."""
+    """Holds the metrics. The number of series is bounded."""
 
-    def __init__(self) -> None:
+    def __init__(self, most_sources: int = 0) -> None:
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
         shared: dict[str, Any] = {"namespace": "lpath", "registry": self.registry}
@@ -47,6 +48,7 @@ class Metrics:
         self._cameras = Gauge("cameras", "Cameras in this worker's partitions", ["state"], **shared)
         self._model = Gauge("model_info", "1 for the running model", ["model_id"], **shared)
         self._rate = Gauge("false_alarm_rate", "The false-alarm rate in force", **shared)
+        self.by_source = SourceMetrics(self.registry, most_sources)
         self._image_times: dict[int, float] = {}
         for kind in KINDS:
             self.incidents.labels(kind)

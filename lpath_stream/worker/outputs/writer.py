@@ -4,11 +4,15 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from lpath_stream.common.stored import to_stored
 from lpath_stream.errors import ImageError, LPathError
 from lpath_stream.kafka.producers import MAX_REQUEST_BYTES
 from lpath_stream.log.feature_rows import FeatureRows
-from lpath_stream.log.messages import Author, Origin, json_message, with_seal
+from lpath_stream.log.messages import MERGED, Author, Origin, json_message, time_text, with_seal
+from lpath_stream.log.order import runs_of
 from lpath_stream.log.schema import PREVIEWS
 from lpath_stream.log.seals import ONE_ROW_SEAL_BYTES
 from lpath_stream.log.segments import encode_segments
@@ -22,6 +26,7 @@ from lpath_stream.worker.outputs.chains import Chains
 FRAMING_BYTES = 128
 SEAL_FIELD_BYTES = len(with_seal(b"", bytes(ONE_ROW_SEAL_BYTES)))
 MAX_MESSAGE_CHARACTERS = 1000
+ORDER_FIELDS_BYTES, RUN_BYTES = 2000, 40  # the most that they take in JSON
 
 
 @dataclass
@@ -46,12 +51,33 @@ class OutputWriter:
         }
         return self._json(self.topics.dead_letters, origin, fields)
 
-    def incident(self, origin: Origin, change: IncidentChange, trigger: str, thumbnail: str | None = None) -> Output:
+    def incident(
+        self, origin: Origin, change: IncidentChange, about: Mapping[str, object], thumbnail: str | None = None
+    ) -> Output:
+        """`about` holds the fields that tell replay what set it off."""
         fields: dict[str, Any] = {"incident_id": change.incident_id, "state": change.state, "kind": change.kind}
-        fields |= {"source": change.source, "reasons": [to_stored(reason) for reason in change.reasons]}
-        fields |= {"trigger": trigger}
+        fields |= {"source": change.source, "reasons": [to_stored(reason) for reason in change.reasons], **about}
+        if change.cause:
+            fields["cause"] = change.cause
+        if extent := change.extent:
+            fields |= {"share": extent.share, "share_range": extent.share_range, "since": time_text(extent.since)}
+            fields["examples"] = [f"{origin.topic}/{partition}/{offset}" for partition, offset in extent.examples]
         output = self._json(self.topics.incidents, origin, fields, {"thumbnail": thumbnail} if thumbnail else {})
-        return self.checked(output._replace(key=self._partition_key(origin)))
+        stream = origin._replace(partition=MERGED) if "position" in about else origin
+        return self.checked(output._replace(key=self._partition_key(stream)))
+
+    def order(self, last: Origin, position: int, places: NDArray[np.int64], context: str) -> Iterator[Output]:
+        """Logs that the merged stream took these records from `position` on. `last` is the last of them."""
+        runs = runs_of(places)
+        most = max(1, (self.room_in(self.topics.order) - ORDER_FIELDS_BYTES) // RUN_BYTES)
+        for start in range(0, len(runs), most):
+            some = runs[start : start + most]
+            first, position = position, position + sum(length for *_, length in some)
+            origin = Origin(
+                last.topic, last.topic_id, MERGED, position - 1, first - 1, last.timestamp, None, {}, None, False
+            )
+            content = json_message(self.author, origin, {"incident_tests": context, "runs": some})
+            yield self.checked(Output(self.topics.order, None, content, 0))
 
     def evidence(self, origin: Origin, fields: dict[str, Any]) -> Output | None:
         """Returns None if it is too large for its topic."""
@@ -71,7 +97,7 @@ class OutputWriter:
 
     def room_in(self, topic: str) -> int:
         """Returns the bytes that a key and a value may have together."""
-        is_sealed_later = topic in (self.topics.dead_letters, self.topics.incidents)
+        is_sealed_later = topic in (self.topics.dead_letters, self.topics.incidents, self.topics.order)
         return self.size_limits[topic] - FRAMING_BYTES - (SEAL_FIELD_BYTES if is_sealed_later else 0)
 
     def checked(self, output: Output) -> Output:

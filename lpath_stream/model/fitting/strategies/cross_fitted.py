@@ -28,6 +28,7 @@ from lpath_stream.model.fitting.strategies.rates import (
 )
 from lpath_stream.model.fitting.training_set import LEAST_IMAGES, TrainingSet
 from lpath_stream.scoring.calibration import images_needed
+from lpath_stream.scoring.embeddings import quantised
 from lpath_stream.scoring.rows import Floats
 from lpath_stream.scoring.scorer_fitting import CrossRows, cross_fit_scorer, find_suspects
 
@@ -75,6 +76,10 @@ class CrossFittedStrategy:
         used = np.append(splits.reference[~is_suspect], extra)
         folds = np.append(splits.folds[~is_suspect], np.arange(len(extra)) % FOLDS)
         given = _cross_rows(features, splits, used, rows, folds)
+        if features.has_mobilenet:
+            batches = store.batches(used[given.calibrates], "embedding")
+            vectors = np.concatenate([engine.rows(batch)[:, len(words) :] for batch in batches])
+            given = given._replace(embeddings=quantised(vectors))
 
         scorer = cross_fit_scorer(words, plan.views(features), given, blank_limits(features), self.extrapolates)
         calibrating = int(given.calibrates.sum())

@@ -25,6 +25,8 @@ from lpath_stream.stream.rules import SETTLING_FRAMES, IncidentRules
 LEARNING_FRAMES = 96
 _PROBATION = 64  # frames
 _RECOGNISED_WITHIN = 24  # frames
+_BLANK_PEAK, _BLANK_RANGE, _DUSK = 10, 3, 60  # luma
+_HAS_PICTURE = Reading(0, Finding("brightest_level", 0, "it has a picture"))
 _MAX_REASONS = 3
 _INHERITED_A_FRAME = 2
 _COUNTS = np.dtype(
@@ -60,9 +62,12 @@ class Camera:
         rate: float,
         frozen_after: int = IncidentRules.frozen_after,
     ) -> Observation:
-        self._counts["frame"] += 1
-        frame = int(self._counts["frame"])
+        frame = int(self._counts["frame"]) + 1
         summary = summary_of(descriptor, frame)
+        if blank := self._unlearnable(summary):
+            changes = self._faults.count({"exposure": blank}, is_video=False)
+            return Observation(blank.level, rate / 2, True, (blank.finding,), is_learning=True, changes=changes)
+        self._counts["frame"] = frame
         inheritance = self._inherit(known, summary)
         is_learning = bool(frame <= self._counts["learning_until"])
         is_normal = not self._faults.suspects_fault
@@ -70,7 +75,8 @@ class Camera:
         if is_learning:
             self._memory.trust_until(frame)
             self._memory.offer(summary, is_eager=True)
-            return Observation(score=0.0, p_value=1.0, is_ood=False, reasons=(), is_learning=True, changes=())
+            changes = self._faults.count({"exposure": _HAS_PICTURE}, is_video=False)
+            return Observation(score=0.0, p_value=1.0, is_ood=False, reasons=(), is_learning=True, changes=changes)
 
         trusted = joined(self._memory.trusted(), inheritance)
         was_light_new = bool(self._counts["is_light_new"]) and not self.open_kinds
@@ -104,7 +110,7 @@ class Camera:
             self._counts["accepted_at"], self._counts["to_inherit"] = frame, 0
         if kinds != {"frozen"}:
             self._counts["learning_until"] = frame + SETTLING_FRAMES
-        return self._faults.close_all(Finding("accepted", 1, "the present look was accepted as normal"))
+        return self._faults.close_all(Finding("accepted", 1, "the present view was accepted as normal"))
 
     def changed_pieces(self) -> dict[int, bytes]:
         """Returns the header as piece 0, and each summary that has changed since the last call, from 1 to SLOTS."""
@@ -137,6 +143,17 @@ class Camera:
     def _header(self) -> list[Array]:
         states = [part.state for part in (self._motion, self._calibration, self._faults)]
         return [self._counts, self._memory.trusted_until, self._memory.is_used, *states]
+
+    def _unlearnable(self, summary: Summaries) -> Reading | None:
+        """Refuses a blank frame during a new camera's learning, unless dusk has led up to it or it was accepted."""
+        counts, peak = self._counts, int(summary["peak"])
+        is_new = counts["frame"] < counts["learning_until"] == LEARNING_FRAMES
+        if not is_new or (peak > _BLANK_PEAK and peak - int(summary["trough"]) > _BLANK_RANGE):
+            return None
+        if peak <= _DUSK and (self._memory.trusted()["peak"] <= _DUSK).any():
+            return None
+        words = "black" if peak <= _DUSK else "blank"
+        return Reading(2, Finding("brightest_level", peak, f"the picture is {words}, so its view can't be learned"))
 
     def _inherit(self, known: KnownCameras, summary: Summaries) -> Summaries:
         """Copies the bundle's summaries of this camera into memory, and returns those that are still to copy.

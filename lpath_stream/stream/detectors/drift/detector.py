@@ -1,56 +1,30 @@
 """The drift detector: each row is judged alone, and sequential tests follow each source."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from itertools import chain, pairwise
-from typing import ClassVar, Self, TypeAlias, cast
+from collections.abc import Iterator
+from itertools import chain
+from typing import TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lpath_stream.common.fault_names import OTHER
 from lpath_stream.scoring.baseline import signals
 from lpath_stream.scoring.rows import Floats
 from lpath_stream.scoring.scorer import Scorer
 from lpath_stream.stream.batch import Batch, Columns, object_column
-from lpath_stream.stream.cusum import Evidence, threshold_for
-from lpath_stream.stream.detectors.drift import reasons
+from lpath_stream.stream.cusum import threshold_for
+from lpath_stream.stream.detectors.drift import clusters, reasons, repeats
+from lpath_stream.stream.detectors.drift.baselines import SourceBaselines
 from lpath_stream.stream.detectors.drift.cusums import DriftTests, Images
-from lpath_stream.stream.detectors.drift.events import Events
-from lpath_stream.stream.detectors.drift.memory import Memories, for_new_model, layout
+from lpath_stream.stream.detectors.drift.memory import DriftState, for_new_model, layout, named_layout
+from lpath_stream.stream.detectors.drift.signs import STRONG_GRADE
+from lpath_stream.stream.detectors.drift.suite import Suite
 from lpath_stream.stream.incidents import Transition
 from lpath_stream.stream.rules import IncidentRules
 from lpath_stream.stream.sources import Source, SourceLimits, Transitions
 
-SAME_LEVELS = 2e-7  # below one pixel's least step in a channel's mean, and above float32's rounding
-THAWED_AFTER = 3  # new images in a row
-
 Indices: TypeAlias = NDArray[np.intp]
-GroupTransitions: TypeAlias = Iterator[tuple[int, Transition]]  # each with its source's place in the group
-
-
-@dataclass(slots=True)
-class DriftState:
-    model_id: str
-    memory: bytes  # in the `layout` for that model's signals
-    evidence: Evidence | None = None  # a cache, for `DriftTests`
-    is_learning: ClassVar[None] = None
-    most_parts: ClassVar[int] = 1
-
-    @classmethod
-    def from_parts(cls, parts: Mapping[int, bytes]) -> Self:
-        model_id, _, memory = parts[0].partition(b"\n")
-        return cls(model_id.decode(), memory)
-
-    def all_parts(self) -> dict[int, bytes]:
-        return {0: self.model_id.encode() + b"\n" + self.memory}
-
-    def changed_parts(self) -> dict[int, bytes]:
-        return self.all_parts()
-
-    def accept(self) -> list[str]:
-        """What is normal comes from the bundle, so there is nothing to accept."""
-        return []
 
 
 class DriftDetector:
@@ -58,11 +32,11 @@ class DriftDetector:
     is_adaptive = False
     score_columns: tuple[str, ...] = ("score", "p_value", "is_ood")
     history_columns: tuple[str, ...] = ()
-    input_columns: tuple[str, ...] = ("false_alarm_rate",)
 
     def __init__(self, scorer: Scorer, model_id: str) -> None:
         self.scorer, self._model_id = scorer, model_id
-        self._events: dict[str | None, Events] = {}  # by the source that they are calibrated for
+        self._suites: dict[str | None, Suite] = {}  # by the source that they are calibrated for
+        self.input_columns = ("false_alarm_rate", *(["embedding"] if scorer.embedding_length else []))
 
     def limits(self, rules: IncidentRules) -> SourceLimits:
         return SourceLimits(rules.max_sources, "sources", expects_unnamed=False)
@@ -74,16 +48,16 @@ class DriftDetector:
     def observe(
         self, batch: Batch, scores: Columns, records: dict[Source, list[int]], rules: IncidentRules
     ) -> tuple[Columns, Transitions]:
-        by_calibration: dict[str | None, list[Source]] = defaultdict(list)
-        for source in records:
-            by_calibration[source.name if source.name in self.scorer.by_source else None].append(source)
+        by_calibration: dict[str | None, dict[Source, list[int]]] = defaultdict(dict)
+        for source, indices in records.items():
+            by_calibration[source.name if source.name in self.scorer.by_source else None][source] = indices
         transitions: Transitions = []
-        for calibrated_for, sources in by_calibration.items():
-            events = self._events_for(calibrated_for)
-            states = [self._state_of(source, events) for source in sources]
-            group = _Group(batch, scores, self.scorer, events, rules)
-            found = group.observe(states, [records[source] for source in sources])
-            transitions += [(sources[place], transition) for place, transition in found]
+        for calibrated_for, own in by_calibration.items():
+            if calibrated_for not in self._suites:
+                self._suites[calibrated_for] = Suite(self.scorer, calibrated_for)
+            suite = self._suites[calibrated_for]
+            states = [self._state_of(source, suite) for source in own]
+            transitions += _SourceGroup(suite, list(own), states, rules).observe(batch, scores, list(own.values()))
         return {}, sorted(transitions, key=lambda entry: entry[1].kind)
 
     def explain(self, batch: Batch, verdicts: Columns) -> Columns:
@@ -93,100 +67,98 @@ class DriftDetector:
             "reasons": object_column([diagnosis.reasons for diagnosis in diagnoses]),
         }
 
-    def _events_for(self, source: str | None) -> Events:
-        if source not in self._events:
-            common = (self.scorer.calibration, self.scorer.baseline)
-            self._events[source] = Events.of(*(common if source is None else self.scorer.by_source[source]))
-        return self._events[source]
-
-    def _state_of(self, source: Source, events: Events) -> DriftState:
+    def _state_of(self, source: Source, suite: Suite) -> DriftState:
         state = cast(DriftState | None, source.state)
         if state is None or state.model_id != self._model_id:
             learns_baseline = source.name is not None and source.name not in self.scorer.by_source
-            memory = for_new_model(state.memory if state else b"", len(events.baseline.steps), learns_baseline)
+            memory = for_new_model(state.memory if state else b"", suite.signals, learns_baseline)
             source.state = state = DriftState(self._model_id, memory)
+        state.named = state.named or bytes(named_layout(suite.tests - suite.events.tests).itemsize)
         return state
 
 
-class _Group:
+class _SourceGroup:
     """Tests the sources that share a calibration side by side, since NumPy costs most by the call."""
 
-    def __init__(self, batch: Batch, scores: Columns, scorer: Scorer, events: Events, rules: IncidentRules) -> None:
-        self._batch, self._scores, self._scorer, self._events = batch, scores, scorer, events
-        self._frozen_after = rules.frozen_after
-        self._threshold = threshold_for(rules.images_between_false_incidents, events.tests)
+    def __init__(self, suite: Suite, sources: list[Source], states: list[DriftState], rules: IncidentRules) -> None:
+        self._suite, self._sources, self._states, self._rules = suite, sources, states, rules
+        self._memories = np.frombuffer(bytearray().join(state.memory for state in states), layout(suite.signals))
+        named = bytearray().join(state.named for state in states)
+        self._named = np.frombuffer(named, named_layout(suite.tests - suite.events.tests))
 
-    def observe(self, states: list[DriftState], records: list[list[int]]) -> list[tuple[int, Transition]]:
-        """Takes each source's state and the indices of its records."""
-        content = bytearray().join(state.memory for state in states)
-        memories = np.frombuffer(content, layout(len(self._events.baseline.steps)))
+    def observe(self, batch: Batch, scores: Columns, records: list[list[int]]) -> Transitions:
+        """Takes the indices of each source's records."""
         indices = np.fromiter(chain.from_iterable(records), np.intp)
-        owners = np.repeat(np.arange(len(states)), [len(own) for own in records])
-        if not (is_scored := self._batch.is_scored[indices]).any():
+        owners = np.repeat(np.arange(len(records)), [len(own) for own in records])
+        if not (is_scored := batch.is_scored[indices]).any():
             return []
-        tests = DriftTests(self._events, memories, [state.evidence for state in states], self._threshold)
-        transitions = list(self._test(memories, tests, indices[is_scored], owners[is_scored]))
-        stored, size = bytes(content), memories.itemsize
-        for owner, (state, evidence) in enumerate(zip(states, tests.evidence, strict=True)):
-            state.memory, state.evidence = stored[owner * size : (owner + 1) * size], evidence
+        indices, owners = indices[is_scored], owners[is_scored]
+        scorer, after = self._suite.scorer, self._rules.frozen_after
+        values = signals(batch.rows[indices], scorer.statistics)
+        steps, is_repeat = repeats.steps_of(self._memories, values, owners, scorer.level_columns)
+        is_repeat &= after > 0
+        transitions = [
+            (self._sources[owner], Transition(int(indices[image]), "frozen", opens, reasons.frozen(after, opens)))
+            for owner, image, opens in repeats.freezes(self._memories, owners, is_repeat, after)
+        ]
+        if is_repeat.any():  # a repeat is no new evidence, and has an incident of its own
+            is_new = ~is_repeat
+            indices, owners, values, steps = indices[is_new], owners[is_new], values[:, is_new], steps[:, is_new]
+        if len(indices):
+            transitions += self._drift(
+                batch, indices, owners, self._images(batch, scores, indices, owners, values, steps)
+            )
+        for state, memory, named in zip(self._states, self._memories, self._named, strict=True):
+            state.memory, state.named = memory.tobytes(), named.tobytes()
         return transitions
 
-    def _test(self, memories: Memories, tests: DriftTests, indices: Indices, owners: Indices) -> GroupTransitions:
-        rows, scorer, scores = self._batch.rows, self._scorer, self._scores["score"][indices]
-        values = signals(rows[indices], scorer.statistics)
-        steps, is_repeat = self._steps(memories, values, owners)
-        yield from self._freezes(memories, indices, owners, is_repeat)
+    def _images(
+        self, batch: Batch, columns: Columns, indices: Indices, owners: Indices, values: Floats, steps: Floats
+    ) -> Images:
+        suite, scorer = self._suite, self._suite.scorer
+        scores, p_values = columns["score"][indices], columns["p_value"][indices]
+        is_fine = np.zeros(len(indices), bool)
         if scorer.fine_images:  # an image that is like them is no sign of drift
+            is_fine = np.isclose(scores, scorer.fine_images.score, 1e-12, 0)
             usual = signals(scorer.baseline.centre[None].astype(np.float32), scorer.statistics)
-            values = np.where(np.isclose(scores, scorer.fine_images.score, 1e-12, 0), usual, values)
-        images = Images(values, steps, scores, self._scores["p_value"][indices])
-        if self._frozen_after and is_repeat.any():  # a repeat is no new evidence, and has an incident of its own
-            images = Images(*(part.compress(~is_repeat, axis=-1) for part in images))
-            indices, owners = indices[~is_repeat], owners[~is_repeat]
-        for owner, image in tests.changes(images, np.bincount(owners, minlength=len(memories))):
-            at, opens = int(indices[image]), bool(memories["drift_open"][owner])
-            why = reasons.drifted(scorer, rows[at], memories["sums"][owner], self._threshold) if opens else ()
-            yield owner, Transition(at, "drift", opens, why)
+            values = np.where(is_fine, usual, values)
+        signs, surprises = suite.grade(batch.rows[indices], scores, p_values, is_fine)
+        # The first sign is left out, since blank frames are all alike.
+        is_familiar = np.asarray((signs[1:] >= STRONG_GRADE).any(axis=0))
+        levels = values[scorer.level_columns][:, is_familiar]
+        is_familiar[is_familiar.copy()] = repeats.have_come_before(self._named, levels, owners[is_familiar])
+        outcomes = np.full(len(indices), clusters.FAR)
+        if reference := suite.reference:
+            embeddings = batch.embeddings[indices]
+            for owner, span in repeats.spans(owners, np.ones(len(self._states), bool)):
+                state = self._states[owner]
+                state.odd_images = state.odd_images or clusters.OddImages.empty(embeddings.shape[1])
+                outcomes[span] = state.odd_images.follow(embeddings[span], surprises[span], reference)
+        times = np.where(batch.timestamps >= 0, batch.timestamps, batch.observed_at)[indices]
+        return Images(values, steps, scores, p_values, signs, is_familiar, outcomes, times, batch.places[indices].T)
 
-    def _steps(self, memories: Memories, values: Floats, owners: Indices) -> tuple[Floats, NDArray[np.bool_]]:
-        """Returns each image's distance from its source's previous one, and whether it repeats that one."""
-        firsts = np.flatnonzero(np.diff(owners, prepend=-1))
-        present, before = owners[firsts], np.roll(values, 1, axis=1)
-        has_last = memories["has_last_signals"][present]
-        before[:, firsts] = np.where(has_last, memories["last_signals"][present].T, np.inf)
-        with np.errstate(invalid="ignore"):
-            steps = np.abs(values - before)
-        is_repeat = steps[self._scorer.level_columns].max(axis=0) < SAME_LEVELS
-        is_repeat[firsts] |= memories["is_frozen"][present] & ~has_last
-        memories["last_signals"][present] = values[:, np.append(firsts[1:], len(owners)) - 1].T
-        memories["has_last_signals"][present] = True
-        return steps, is_repeat
-
-    def _freezes(
-        self, memories: Memories, indices: Indices, owners: Indices, is_repeat: NDArray[np.bool_]
-    ) -> GroupTransitions:
-        after = self._frozen_after
-        is_repeat = is_repeat & (after > 0)
-        is_active = memories["is_frozen"] | (memories["streak"] > 0)
-        is_active[owners[is_repeat]] = True
-        for owner, span in _spans(owners, is_active):
-            memory, turns = memories[owner], span.start + 1 + np.flatnonzero(np.diff(is_repeat[span]))
-            for start, end in pairwise([span.start, *turns.tolist(), span.stop]):
-                is_frozen = bool(memory["is_frozen"])
-                lacking = max(1, (THAWED_AFTER if is_frozen else after - 1) - int(memory["streak"]))
-                if is_repeat[start] == is_frozen:
-                    memory["streak"] = 0
-                elif end - start < lacking:
-                    memory["streak"] += end - start
-                else:
-                    memory["is_frozen"], memory["streak"] = not is_frozen, 0
-                    why = () if is_frozen else (reasons.frozen(after),)
-                    yield owner, Transition(int(indices[start + lacking - 1]), "frozen", not is_frozen, why)
-
-
-def _spans(owners: Indices, is_wanted: NDArray[np.bool_]) -> Iterator[tuple[int, slice]]:
-    """Yields where the records of each wanted source lie, if it has any."""
-    for owner in np.flatnonzero(is_wanted).tolist():
-        start, stop = np.searchsorted(owners, [owner, owner + 1]).tolist()
-        if start < stop:
-            yield owner, slice(start, stop)
+    def _drift(
+        self, batch: Batch, indices: Indices, owners: Indices, images: Images
+    ) -> Iterator[tuple[Source, Transition]]:
+        suite, sources = self._suite, self._sources
+        threshold = threshold_for(self._rules.images_between_false_incidents, suite.tests)
+        baselines = SourceBaselines(suite.events, self._memories, [state.evidence for state in self._states])
+        is_open = np.zeros((len(sources), len(suite.causes)), bool)
+        # The general tests watch over an incident whose cause only an earlier model could name.
+        inherited: dict[int, list[str]] = defaultdict(list)
+        for owner, source in enumerate(sources):
+            for cause in source.incidents.causes():
+                is_open[owner, suite.causes.index(cause if cause in suite.causes else OTHER)] = True
+                if cause not in suite.causes:
+                    inherited[owner].append(cause)
+        tests = DriftTests(suite, baselines, self._named, is_open, threshold)
+        for owner, image, cause, extent, lacking in tests.changes(images, np.bincount(owners, minlength=len(sources))):
+            at = int(indices[image])
+            if extent:
+                why = reasons.drifted(suite.scorer, cause, extent, batch.rows[at], lacking, threshold)
+                yield sources[owner], Transition(at, "drift", True, why, cause, extent)
+                continue
+            for closed in [cause, *(inherited.pop(owner, []) if cause == OTHER else [])]:
+                yield sources[owner], Transition(at, "drift", False, cause=closed)
+        for state, evidence in zip(self._states, baselines.evidence, strict=True):
+            state.evidence = evidence

@@ -1,24 +1,84 @@
-"""What the drift tests remember of a source. It is one NumPy record, so that many sources are tested side by side."""
+"""What the drift tests remember of a source. It is kept in NumPy records, so that sources are tested side by side."""
 
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lpath_stream.scoring.baseline import SIDE_SHARES
-from lpath_stream.stream.cusum import FULL_WEIGHT
+from lpath_stream.stream.cusum import FULL_WEIGHT, Evidence
+from lpath_stream.stream.detectors.drift.clusters import CHUNKS, OddImages
 from lpath_stream.stream.detectors.drift.events import P_VALUE_TESTS
+from lpath_stream.stream.detectors.drift.runs import RUN
 
 Memories: TypeAlias = NDArray[Any]  # of `layout`, a record for each source
 
 OUTLAST_THE_MODEL = ["is_frozen", "streak", "drift_open"]
+FINGERPRINTS = 32
 OWN_BASELINE = ["baseline_hits", "baseline_count", "is_learnt"]
+
+
+@dataclass(slots=True)
+class DriftState:
+    model_id: str
+    memory: bytes  # in the `layout` for that model's signals
+    named: bytes = b""  # in its `named_layout`, from the first image on
+    odd_images: OddImages | None = None  # each of their chunks is a part of its own
+    evidence: Evidence | None = None  # a cache, for `SourceBaselines`
+    is_learning: ClassVar[None] = None
+
+    @classmethod
+    def from_parts(cls, parts: Mapping[int, bytes]) -> Self:
+        header, _, records = parts[0].partition(b"\n")
+        model_id, size, odd_count = json.loads(header)
+        chunks = {number - 1: part for number, part in parts.items()}
+        odd_images = OddImages.from_chunks(chunks, odd_count) if odd_count else None
+        return cls(model_id, records[:size], records[size:], odd_images)
+
+    @property
+    def most_parts(self) -> int:
+        return 1 + CHUNKS if self.odd_images else 1
+
+    def all_parts(self) -> dict[int, bytes]:
+        return self._parts(since=0)
+
+    def changed_parts(self) -> dict[int, bytes]:
+        if not self.odd_images:
+            return self._parts(since=0)
+        since, self.odd_images.stored_count = self.odd_images.stored_count, self.odd_images.count
+        return self._parts(since)
+
+    def accept(self) -> list[str]:
+        """What is normal comes from the bundle, so there is nothing to accept."""
+        return []
+
+    def _parts(self, since: int) -> dict[int, bytes]:
+        odd = self.odd_images
+        header = json.dumps([self.model_id, len(self.memory), odd.count if odd else 0]).encode()
+        chunks = odd.chunks(since) if odd else {}
+        return {0: header + b"\n" + self.memory + self.named} | {1 + number: part for number, part in chunks.items()}
+
+
+@cache
+def named_layout(tests: int) -> np.dtype[Any]:
+    """Returns the type of what is kept for so many named tests, and for the runs of all tests."""
+    runs = len(P_VALUE_TESTS) + 1 + tests
+    fields: list[tuple[Any, ...]] = [
+        ("sums", "<i8", (tests,)),
+        ("heights", "<i8", (runs,)),  # of each run's sum, at the latest image
+        ("runs", RUN, (runs,)),
+        ("fingerprints", "<f8", (FINGERPRINTS,)),  # of the latest images that had a strong sign
+    ]
+    return np.dtype(fields)
 
 
 @cache
 def layout(signals: int) -> np.dtype[Any]:
-    """Returns the type of a memory, which is also its stored format."""
+    """Returns the type of what is kept for the general tests, which is also its stored format."""
     events = 2 * len(SIDE_SHARES) * signals
     fields: list[tuple[Any, ...]] = [
         ("is_frozen", "?"),

@@ -3,49 +3,49 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from lpath_stream.common.fault_names import OTHER, only_names_a_fault
+from lpath_stream.common.fault_names import OTHER, STREAM_WORDS, only_names_a_fault
+from lpath_stream.common.wording import percent
 from lpath_stream.scoring.baseline import MEANS
-from lpath_stream.scoring.causes import likeliest_faults
 from lpath_stream.scoring.reasons import MAX_REASONS, Reason, distinct
 from lpath_stream.scoring.scorer import Scorer
 from lpath_stream.stream.cusum import Evidence
 from lpath_stream.stream.detectors.drift.events import P_VALUE_TESTS
-from lpath_stream.stream.incidents import STREAM_VIEW
+from lpath_stream.stream.incidents import STREAM_VIEW, Extent
 
-TELLING_RATE = 0.01
-OTHER_IMAGES = Reason(
-    STREAM_VIEW, "statistics", "high", "the images differ from the normal ones, in no way that has a name"
-)
-UNUSUAL_IMAGES = Reason(STREAM_VIEW, "p_value", "low", "more unusual images than normal")
+ALL_FROM, MOST_FROM = 0.9, 0.55
 
 
-def frozen(images: int) -> Reason:
-    return Reason(STREAM_VIEW, "repeats", "high", f"the same image {images} times in a row")
+def frozen(images: int, opens: bool) -> tuple[Reason, ...]:
+    return (Reason(STREAM_VIEW, "repeats", "high", f"the same image {images} times in a row"),) if opens else ()
 
 
-def drifted(scorer: Scorer, row: NDArray[np.float32], lacking: Evidence, threshold: int) -> tuple[Reason, ...]:
-    """Names what has moved. `lacking` is how far each test was from the threshold when `row` took one across it."""
+def drifted(
+    scorer: Scorer, cause: str, extent: Extent, row: NDArray[np.float32], lacking: Evidence | None, threshold: int
+) -> tuple[Reason, ...]:
+    """Says how many images have the cause. For `other`, it first names the statistics that have moved.
+
+    `lacking` is how far each general test was from the threshold when `row` took one across it.
+    """
+    summary = Reason(STREAM_VIEW, "share", "high", f"{_how_many(extent)} {STREAM_WORDS[cause]}")
+    if cause != OTHER or lacking is None:
+        return (summary,)
     tests = len(P_VALUE_TESTS)
     by_signals = lacking[tests:].reshape(scorer.baseline.limits.shape).min(axis=0)  # (sides, signals)
     nearest = np.argsort(by_signals, axis=None, kind="stable")[: (by_signals < threshold / 2).sum()]
     moved = [_moved(scorer, *divmod(event, by_signals.shape[1])) for event in nearest.tolist()]
     # Where the p-values set it off, the images may be odd in no one statistic, and the last is an unusual one.
-    # Otherwise the last may look normal, and its cause would be a guess.
-    by_p_values = lacking[:tests].min() <= 0
-    (last,) = scorer.diagnose(row[None], by_p_values | scorer.judge(row[None], TELLING_RATE).is_ood)
-    if last.cause in (None, OTHER):
-        reasons = distinct([*_telling(moved, scorer, row), *(last.reasons if by_p_values else ())])[:MAX_REASONS]
-    else:
-        reasons = list(last.reasons)
-    return (*reasons, UNUSUAL_IMAGES) if by_p_values else tuple(reasons) or (OTHER_IMAGES,)
+    (last,) = scorer.diagnose(row[None], lacking[:tests].min(keepdims=True) <= 0)
+    # Any change moves the odds of many faults, and the named tests have just declined to blame one.
+    telling = [reason for reason in (*moved, *last.reasons) if not only_names_a_fault(reason.statistic)]
+    return (*distinct(telling)[:MAX_REASONS], summary)
 
 
-def _telling(moved: list[Reason], scorer: Scorer, row: NDArray[np.float32]) -> list[Reason]:
-    """Any change moves the odds of many faults. Only the last image's likeliest is worth naming, and comes first."""
-    faults = likeliest_faults(dict(zip(scorer.statistics, row.tolist(), strict=True)))
-    likeliest = [(reason.statistic, reason.direction) for *_, reason in faults[:1]]
-    named = [reason for reason in moved if (reason.statistic, reason.direction) in likeliest]
-    return named + [reason for reason in moved if not only_names_a_fault(reason.statistic)]
+def _how_many(extent: Extent) -> str:
+    if extent.share >= MOST_FROM:
+        return "all images" if extent.share >= ALL_FROM else "most images"
+    if extent.share_range[1] == 1 and extent.share_range[0] >= 0.01:
+        return f"at least {extent.share_range[0]:.0%} of images"
+    return f"about {extent.share:.0%} of images" if extent.share >= 0.01 else f"about {percent(extent.share)} of images"
 
 
 def _moved(scorer: Scorer, side: int, signal: int) -> Reason:

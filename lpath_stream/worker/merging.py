@@ -1,0 +1,123 @@
+"""Carries rows through `T.repartition`, so that one worker follows each source across all the input partitions.
+
+A message is an Arrow stream of judged rows. Its order in that topic is the order of the merged stream.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Self, cast
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from lpath_stream.common.loggers import get_logger
+from lpath_stream.errors import ImageError, ImageErrorCode
+from lpath_stream.kafka.consumer import Record
+from lpath_stream.kafka.topic_admin import TopicInfo
+from lpath_stream.log.columns import floats, integers, sources_of, vectors
+from lpath_stream.log.messages import Origin
+from lpath_stream.log.schema import COMMON, ORIGIN_FIELDS
+from lpath_stream.stream.batch import Batch, Columns
+from lpath_stream.stream.dead_letters import MAX_CURE_CHARACTERS, is_fault
+from lpath_stream.stream.detectors.protocol import Detector
+from lpath_stream.worker.images import ImageBatch
+
+log = get_logger(__name__)
+
+SCHEMA = pa.schema(
+    [
+        *(field for field in COMMON if field[0] in ("model_id", *ORIGIN_FIELDS)),
+        *(("error", pa.string()), ("message", pa.string())),
+        *(("row", pa.binary()), ("embedding", pa.binary())),
+        *(("score", pa.float64()), ("p_value", pa.float64())),
+    ]
+)
+
+
+def to_messages(model_id: str, parts: list[tuple[ImageBatch, Columns]], room: int) -> Iterator[bytes]:
+    """Encodes the records of a batch, with their verdicts, as messages of at most `room` bytes."""
+    origins = [origin for images, _ in parts for origin in images.origins]
+    errors = [error for images, _ in parts for error in images.errors]
+    columns: dict[str, Any] = dict(zip(ORIGIN_FIELDS, zip(*origins, strict=True), strict=True))
+    columns |= {
+        "model_id": [model_id] * len(origins),
+        "error": [error and error.code for error in errors],
+        "message": [error and error.message[:MAX_CURE_CHARACTERS].encode(errors="replace") for error in errors],
+        "row": [row.tobytes() for images, _ in parts for row in images.rows],
+        "embedding": [embedding.tobytes() for images, _ in parts for embedding in images.embeddings],
+    }
+    columns |= {name: np.concatenate([verdicts[name] for _, verdicts in parts]) for name in ("score", "p_value")}
+    return _fitting(pa.Table.from_pydict(columns, SCHEMA), room)
+
+
+def _fitting(rows: pa.Table, room: int) -> Iterator[bytes]:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, SCHEMA) as writer:
+        writer.write_table(rows)
+    if len(content := sink.getvalue()) <= room or (len(rows) == 1 and not rows["key"][0].is_valid):
+        yield bytes(content)
+    elif len(rows) == 1:  # the tests need neither its key nor its headers
+        bare = rows.to_pylist()[0] | {"key": None, "headers": [], "truncated": True}
+        yield from _fitting(pa.Table.from_pylist([bare], SCHEMA), room)
+    else:
+        yield from _fitting(rows.slice(0, len(rows) // 2), room)
+        yield from _fitting(rows.slice(len(rows) // 2), room)
+
+
+@dataclass(frozen=True)
+class MergedRows:
+    """Holds the rows of some messages, in order."""
+
+    table: pa.Table
+
+    @classmethod
+    def of(cls, records: Sequence[Record], topic: TopicInfo) -> Self:
+        """Leaves out the rows of an earlier input topic of the same name."""
+        tables = [SCHEMA.empty_table()]
+        for record in records:
+            try:
+                rows = pa.ipc.open_stream(record.value or b"").read_all().select(SCHEMA.names).cast(SCHEMA)
+                rows.validate(full=True)
+            except (pa.ArrowException, OSError, KeyError) as error:
+                log.error("Passed over a message that no worker wrote", topic=record.topic, cause=str(error))
+                continue
+            if len(rows) and (rows["topic"][0].as_py(), rows["topic_id"][0].as_py()) == (topic.name, topic.id):
+                tables.append(rows)
+        return cls(pa.concat_tables(tables).combine_chunks())
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    @property
+    def places(self) -> NDArray[np.int64]:
+        return np.column_stack([integers(self.table, "partition"), integers(self.table, "offset")])
+
+    def origin(self, index: int) -> Origin:
+        (row,) = self.table.slice(index, 1).drop_columns("timestamp").to_pylist()
+        row |= {"timestamp": self.table["timestamp"][index].value, "headers": dict(row["headers"])}
+        return Origin(*(row[name] for name in ORIGIN_FIELDS))
+
+    def batch(self, detector: Detector, model_id: str, position: int, observed_at: int) -> tuple[Batch, Columns]:
+        """Returns the batch and its scores. A row of another model only shows that its source is sending."""
+        rows, count = self.table, len(self.table)
+        is_scored = np.asarray(rows["error"].is_null()) & (np.array(rows["model_id"].to_pylist()) == model_id)
+        errors: list[ImageError | None] = [None] * count
+        for at in np.flatnonzero(rows["error"].is_valid()).tolist():
+            errors[at] = ImageError(cast(ImageErrorCode, rows["error"][at].as_py()), rows["message"][at].as_py())
+        scorer = detector.scorer
+        batch = Batch(
+            offsets=np.arange(position, position + count),
+            places=self.places,
+            timestamps=integers(rows, "timestamp"),
+            observed_at=np.full(count, observed_at),
+            sources=sources_of(rows),
+            is_scored=is_scored,
+            is_faulty=np.array([error is not None and is_fault(error.code) for error in errors], bool),
+            errors=errors,
+            rows=vectors(rows["row"], 4 * len(scorer.statistics)).view(np.float32),
+            embeddings=vectors(rows["embedding"], scorer.embedding_length).view(np.int8),
+            descriptors=np.empty((count, 0), np.uint8),
+            false_alarm_rates=np.zeros(count),
+        )
+        return batch, {name: floats(rows, name) for name in ("score", "p_value")}
