@@ -7,7 +7,6 @@ from typing import Literal
 
 ImageErrorCode = Literal[
     "empty",
-    "tombstone",
     "not_an_image",
     "corrupt_image",
     "too_large",
@@ -26,6 +25,8 @@ ImageErrorCode = Literal[
     "fetch_failed",
     "no_new_object",
 ]
+
+TOMBSTONE = "the record is a tombstone, with no value"  # the message of such a record's error, whose code is "empty"
 
 
 class LPathError(Exception):

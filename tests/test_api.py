@@ -71,7 +71,7 @@ def test_a_log_is_one_table_and_can_be_filtered():
         (lambda: api.Worker("b", "t", batch_size=0), "batch_size must be a whole number from 1"),
         (lambda: api.read_alerts("t", only="both"), "only must be alerts or incidents"),
         (lambda: api.read_log(), "needs a log"),
-        (lambda: api.read_log("log", "alerts"), "features, dead-letters, incidents or evidence"),
+        (lambda: api.read_log("log", "alerts"), "features, dead-letters, incidents, order or evidence"),
     ],
 )
 def test_a_wrong_call_is_named_at_once(call, message):

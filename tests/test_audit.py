@@ -248,7 +248,7 @@ def test_format_1_still_opens_and_means_the_same(replay, tmp_path):
     with Archive(shutil.copytree(FORMAT_1 / "log", tmp_path / "log")) as archive:
         assert archive.offsets == {"t": 1}
     stream, _ = migrate("t/None/0", 6, (FORMAT_1 / "state.bin").read_bytes(), None)
-    assert list(stream.sources.by_name["a"].incidents) == ["frozen"]
+    assert [incident.kind for incident in stream.sources.by_name["a"].incidents] == ["frozen"]
 
 
 def test_a_filter_hides_no_hole_that_may_be_within_it(replay, eventful):

@@ -27,18 +27,21 @@ FAULTS = [
 @pytest.fixture(scope="module")
 def chaos(kafka, tmp_path_factory):
     start_fork_server()
-    bundles, folder = fit_bundles(), tmp_path_factory.mktemp("chaos")
+    bundles, folder = {name: fit_bundles(name) for name in ("camera", "default")}, tmp_path_factory.mktemp("chaos")
     with three_nodes(folder / "nodes") as stage:
-        yield lambda topic, faults, *without: run_chaos(stage, Setup(folder / topic, without=without), bundles, faults)
+        yield lambda profile, faults, *without: run_chaos(
+            stage, Setup(folder / profile, without=without, is_spread=profile == "default"), bundles[profile], faults
+        )
 
 
 def test_faults_on_three_nodes_lose_and_double_nothing_and_the_checker_fails_without_fencing(chaos):
     """One test, so that one process starts the nodes."""
-    outcome = chaos("guarded", FAULTS)
+    outcome = chaos("camera", FAULTS)
     assert not any(outcome.violations.values()), (outcome.violations, outcome.failures)
     assert outcome.struck.total() == len(FAULTS)
     assert min(outcome.log.counts().values()) > 0
-    assert chaos("unfenced", [Fault("worker frozen", "scored")] * 2, "fencing").violations["doubled"] > 0
+    unfenced = chaos("default", [Fault("worker frozen", "scored")] * 2, "fencing").violations
+    assert unfenced["doubled"] + unfenced["merged twice"] > 0
 
 
 def test_a_full_schedule_has_every_kind_of_fault_at_every_step():

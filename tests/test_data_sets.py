@@ -17,7 +17,7 @@ from torch.utils.data import DataLoader, TensorDataset
 from lpath_stream import ImageError, UsageError
 from lpath_stream.inputs.arrays import npy_from_array
 from lpath_stream.inputs.decode import decode
-from lpath_stream.inputs.sources.reading import Item, natural_key, read_source
+from lpath_stream.inputs.sources.reading import Item, read_source
 from lpath_stream.operations.image_messages import message_of
 from tests.pictures import encode, normal_images, write_folder
 
@@ -115,9 +115,9 @@ def test_an_archive_is_read_like_a_folder(tmp_path, name):
 
 
 @pytest.mark.parametrize("name", ["x.zip", "x.tar", "x.tar.gz"])
-def test_backtest_gets_an_archives_frames_in_order(tmp_path, name):
+def test_an_archives_frames_come_in_order_of_number(tmp_path, name):
     path = archive(tmp_path / name, {f"f{number}.png": ENCODED[0] for number in (10, 2, 1)})
-    assert places(path, order=natural_key) == ["#f1.png", "#f2.png", "#f10.png"]
+    assert places(path) == ["#f1.png", "#f2.png", "#f10.png"]
 
 
 def test_a_tar_that_is_cut_anywhere_says_so_after_its_whole_images(tmp_path):

@@ -23,7 +23,7 @@ from lpath_stream.inputs.fetching.fetcher import Fetcher
 from lpath_stream.inputs.fetching.rules import FetchRules
 from lpath_stream.inputs.messages.message_format import MessageFormat
 from lpath_stream.inputs.preprocessing import Preprocessing
-from lpath_stream.inputs.sources.reading import natural_key, read_source
+from lpath_stream.inputs.sources.reading import read_source
 from tests.pictures import encode, normal_images
 from tests.stores import gcs_bucket, point_s3_at, s3_bucket
 from tests.web_server import web_server
@@ -254,7 +254,7 @@ def test_a_prefix_is_a_source_like_a_folder(store, monkeypatch):
         "day2/a.png": PNG,
     }
     with store(objects, monkeypatch) as bucket:
-        items = list(read_source(f"{bucket}/day", natural_key))
+        items = list(read_source(f"{bucket}/day"))
         assert [item.id for item in read_source(f"{bucket}/day/10.png")] == [f"{bucket}/day/10.png"]
         assert [item.content for item in read_source(f"{bucket}/packed.zip")] == [PNG]
         with pytest.raises(UsageError, match="There is nothing at"):

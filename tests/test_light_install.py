@@ -21,7 +21,8 @@ import sys
 from lpath_stream import Bundle
 from lpath_stream.inputs.messages.message_format import MessageFormat
 from lpath_stream.worker.decoding.decoder import Decoder
-print(type(Decoder(MessageFormat()).decode(Bundle.load(sys.argv[1]).preprocessing, [sys.stdin.buffer.read()])[0]).__name__)
+preprocessing = Bundle.load(sys.argv[1]).preprocessing
+print(type(Decoder(MessageFormat()).decode(preprocessing, [sys.stdin.buffer.read()])[0]).__name__)
 """
 
 

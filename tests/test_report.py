@@ -31,7 +31,7 @@ def test_the_page_is_whole_offline_and_markup_stays_text(show, browser, monitor,
     images = browser.execute_script(
         "return [...document.images].map(own => [own.src.slice(0, 11), own.naturalWidth > 0])"
     )
-    assert images == [["data:image/", True]] * (2 + 2 * 12)
+    assert images == [["data:image/", True]] * (2 + 2 + 2 * 12)  # charts, incidents, and alerts with their maps
     browser.set_window_size(500, 800)
     assert browser.execute_script("return document.documentElement.scrollWidth <= innerWidth")
 

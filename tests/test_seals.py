@@ -95,7 +95,7 @@ def test_every_column_is_under_the_seal(log):
         if pa.types.is_map(kind):
             return [("h", b"")]
         if pa.types.is_list(kind):
-            return [*value[:-1], value[-1] | {"text": "other"}]
+            return [*value[:-1], value[-1] | {"text": "other"} if isinstance(value[-1], dict) else 2 * value[-1]]
         if pa.types.is_struct(kind):
             return dict.fromkeys(kind.names, 0.123)
         if pa.types.is_timestamp(kind):

@@ -3,10 +3,14 @@
 import numpy as np
 import pytest
 
+import lpath_stream as api
+from lpath_stream.demo.cameras import VIEWS
 from lpath_stream.stream.batch import ControlEvent
 from lpath_stream.stream.detectors.camera import detector as cameras
 from lpath_stream.stream.rules import IncidentRules
-from tests.camera_streams import camera_batch, camera_monitor, told
+from tests.camera_streams import camera_batch, camera_monitor, jpegs, told
+from tests.logs import outputs_for
+from tests.pictures import encode
 from tests.streams import blurred, new_stream, normal, records, step
 
 SECOND, HOUR, DAY = 1000, 3_600_000, 86_400_000
@@ -180,3 +184,43 @@ def test_changed_settings_leave_no_incident_open_for_ever(rules):
     assert told(step(stream, before).incidents) == [(None, "drift", "open"), ("b", "silent", "open")]
     after = step(stream, records(normal(10_000), sources=["a"] * 10_000, first_offset=450), **rules)
     assert told(after.incidents) == [("b", "silent", "closed"), (None, "drift", "closed")]
+
+
+def test_our_outages_teach_no_pace():
+    stream, times = new_stream(), [NOW + second * SECOND for second in range(900)]
+    for start in (0, 300, 600):  # each time it is down for four minutes, and then works off the backlog
+        stream.sources.clock.resume()
+        feed(stream, [("a", time, max(time, times[start + 240])) for time in times[start : start + 300]])
+    assert told(idle(stream, times[-1] + 61 * SECOND)) == [("a", "silent", "open")]
+
+
+def test_a_stream_whose_records_name_no_source_says_so_until_they_do():
+    stream = new_stream()
+    (opened,) = feed(stream, on_time(None, range(NOW, NOW + 200)), expects_names=True)
+    assert (opened.kind, opened.at, "--source-from" in opened.reasons[0].text) == ("unwatched", 49, True)
+    assert told(feed(stream, on_time("a", range(NOW, NOW + 5)), expects_names=True)) == [(None, "unwatched", "closed")]
+    assert feed(new_stream(), on_time(None, range(NOW, NOW + 200))) == []
+
+
+@pytest.mark.parametrize(("seconds", "expected"), [(1, []), (10, [(None, "unwatched", "open")])])
+def test_a_new_camera_for_each_frame_pages_and_a_fleets_first_round_does_not(seconds, expected):
+    stream, detector, found = new_stream(camera_monitor().bundle.detector), camera_monitor().bundle.detector, []
+    for turn in range(120):
+        batch = camera_batch(stream, [f"frame-{turn}"], turn, NOW + turn * seconds * SECOND)
+        found += step(stream, batch, detector, expects_names=True).incidents
+    assert told(found) == expected
+
+
+def test_a_new_camera_that_is_black_pages_and_learns_only_its_picture():
+    monitor = camera_monitor()
+    images = [encode(np.zeros((120, 160, 3), np.uint8), "JPEG")] * 200 + jpegs(list(VIEWS)[2], 0, 130)
+    found = api.backtest(monitor, images)
+    assert [(change.kind, change.state) for change in found.changes] == [("exposure", "open"), ("exposure", "closed")]
+    assert found.learning >= 200 + 96
+
+
+def test_tombstones_page_nobody(monitor):
+    def incidents(value):
+        return sum(output.topic == "t.incidents" for output in outputs_for(monitor, [value] * 20))
+
+    assert (incidents(None), incidents(b"")) == (0, 1)

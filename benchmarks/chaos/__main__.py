@@ -44,6 +44,7 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", nargs="+", choices=KINDS, default=KINDS, metavar="FAULT", help=", ".join(KINDS))
     parser.add_argument("--without", choices=GUARDS, help="take a guard out, and strike only where it was")
+    parser.add_argument("--profile", choices=("camera", "default"), default="camera", help="default has spread sources")
     arguments = parser.parse_args()
     began, stop, guard = time.monotonic(), stop_on_signal(), arguments.without
     if arguments.minutes:
@@ -59,7 +60,8 @@ def main() -> int:
     start_fork_server()
     folder = Path(tempfile.mkdtemp(prefix="lpath-chaos-"))
     tell(f"Fitting the bundles and starting the nodes. The logs go to {folder}")
-    bundles, setup = fit_bundles(), Setup(folder / "images", without=(guard,) if guard else ())
+    bundles = fit_bundles(arguments.profile)
+    setup = Setup(folder / "images", without=(guard,) if guard else (), is_spread=arguments.profile == "default")
     count, rng = arguments.faults, random.Random(arguments.seed)
     planned = [THREATS[guard]] * count if guard else schedule(count, rng, arguments.only)
     with three_nodes(folder / "nodes") as stage:

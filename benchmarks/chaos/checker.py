@@ -79,6 +79,33 @@ def violations(log: Log) -> dict[str, int]:
     }
 
 
+def read_merged(address: str, topic: str) -> Counter[str]:
+    """Counts how often the order log lists each record."""
+    runs = (
+        run
+        for message in read_committed(address, f"{topic}.order")
+        for run in json.loads(message.value() or b"")["runs"]
+    )
+    return Counter(f"{topic}/{partition}/{first + step}" for partition, first, length in runs for step in range(length))
+
+
+def merging_violations(log: Log, merged: Counter[str]) -> dict[str, int]:
+    """Each record must be merged once, and a source must never have two open incidents about one thing."""
+    inputs, is_open, out_of_turn = Counter(log.inputs.keys()), dict[tuple[object, ...], str](), 0
+    for incident in log.incidents:  # they share a key, and so are in order
+        about = (incident["source"], incident["kind"], incident.get("cause"))
+        if incident["state"] == "open":
+            out_of_turn += about in is_open
+            is_open[about] = incident["incident_id"]
+        else:
+            out_of_turn += is_open.pop(about, None) != incident["incident_id"]
+    return {
+        "never merged": (inputs - merged).total(),
+        "merged twice": (merged - inputs).total(),
+        "incidents opened twice, or closed without being open": out_of_turn,
+    }
+
+
 def differences(log: Log, calm: Log) -> dict[str, int]:
     """From a run without faults over a copy of the input. The ids of the two name different topics."""
 

@@ -36,6 +36,7 @@ class Setup:
     session_timeout: int = 3
     poll_interval: int = 6  # in place of five minutes
     without: tuple[str, ...] = ()  # of GUARDS
+    is_spread: bool = False  # each source is in a header, and its records are in every partition
 
 
 def client_id(pid: int | None) -> str:

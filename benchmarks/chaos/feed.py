@@ -14,7 +14,7 @@ from benchmarks.chaos.footage import camera
 from benchmarks.chaos.stage import CLIENT, Stage
 from lpath_stream.log.topic_names import Topics
 
-CAMERAS_A_PARTITION = 2
+CAMERAS_A_PARTITION, SOURCE_HEADER = 2, "source"
 
 
 class Sent(NamedTuple):
@@ -26,7 +26,7 @@ class Sent(NamedTuple):
 
 
 class Feed:
-    def __init__(self, stage: Stage, topics: Topics, partitions: int) -> None:
+    def __init__(self, stage: Stage, topics: Topics, partitions: int, is_spread: bool = False) -> None:
         stage.create(topics.input, partitions)
         self._stage, self.topics, self.partitions = stage, topics, partitions
         settings = {"enable.idempotence": True, "message.timeout.ms": 0, "request.timeout.ms": 3000}
@@ -35,6 +35,7 @@ class Feed:
         # It never joins. The admin client could ask too, but it aborts the process when the coordinator moves.
         asking = {"group.id": topics.default_group, "enable.auto.commit": False, "isolation.level": "read_uncommitted"}
         self._group = Consumer({"bootstrap.servers": stage.address, **CLIENT, **asking})
+        self._is_spread = is_spread
         self.sent: list[Sent] = []
         self._ends = Counter[int]()
 
@@ -47,7 +48,7 @@ class Feed:
                 key,
                 partition,
                 timestamp=timestamp,
-                headers={GOOD_HEADER: b""} if is_good else {},
+                headers={SOURCE_HEADER: key} | ({GOOD_HEADER: b""} if is_good else {}),
             )
             self.sent.append(record)
             self._ends[partition] += 1
@@ -75,7 +76,10 @@ class Feed:
             if len(cameras) < self.partitions * CAMERAS_A_PARTITION and self._has_seen_all():
                 cameras += (camera(index, rng) for index in range(len(cameras), self.partitions * CAMERAS_A_PARTITION))
             for index, frames in enumerate(cameras):
-                yield Sent(index // CAMERAS_A_PARTITION, b"camera-%d" % index, *next(frames), int(time.time() * 1000))
+                partition = rng.randrange(len(cameras)) if self._is_spread else index
+                yield Sent(
+                    partition // CAMERAS_A_PARTITION, b"camera-%d" % index, *next(frames), int(time.time() * 1000)
+                )
 
     def is_consumed(self) -> bool:
         with suppress(KafkaException):

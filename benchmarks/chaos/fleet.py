@@ -14,6 +14,7 @@ from typing import NamedTuple, TypeVar
 
 from benchmarks.chaos import child
 from benchmarks.chaos.child import Setup
+from benchmarks.chaos.feed import SOURCE_HEADER
 from lpath_stream import Bundle
 from lpath_stream.log.signing import make_keys
 
@@ -23,7 +24,7 @@ PATIENCE_SECONDS = 180
 PRELOADED = [child.__name__, "lpath_stream.worker.service", "lpath_stream.features.engines.onnx_engine"]
 PRELOADED += ["lpath_stream.cli.commands.model", "lpath_stream.operations.archive"]
 RUN_FLAGS = (
-    *("--threads", "1", "--decoders", "1", "--batch-size", "64", "--source-from", "key"),
+    *("--threads", "1", "--decoders", "1", "--batch-size", "64"),
     *("--images-between-false-incidents", "100"),  # for many incidents
     *("--silent-after", "0"),  # silence goes by the clock, so a calm run would rightly differ
 )
@@ -71,7 +72,8 @@ class Fleet:
         bundle.save(self.setup.folder / "bundle", overwrite=True)
 
     def add_worker(self) -> BaseProcess:
-        return self._start(["run", str(self.setup.folder / "bundle"), *self._kafka, *RUN_FLAGS, *self.worker_flags])
+        flags = [*RUN_FLAGS, "--source-from", f"header:{SOURCE_HEADER}" if self.setup.is_spread else "key"]
+        return self._start(["run", str(self.setup.folder / "bundle"), *self._kafka, *flags, *self.worker_flags])
 
     def add_archiver(self, out: Path) -> None:
         self._start(["archive", *self._kafka, "--out", str(out), "--follow", "--flush-seconds", "20"])

@@ -39,9 +39,8 @@ def camera(index: int, rng: random.Random) -> Iterator[tuple[bytes | None, bool]
                     yield image, True
 
 
-def fit_bundles() -> list[api.Bundle]:
-    """In the order of the swaps: within a profile the incident tests go on, and between two they begin anew."""
+def fit_bundles(profile: str) -> list[api.Bundle]:
+    """Returns two bundles to swap between. The sources' state goes on from one to the other."""
     images = [jpeg(view, number) for view in list(VIEWS)[:2] for number in range(LOOP)]  # the third must learn
-    fitted = [api.fit(images, name, epochs=1, width=2, independent=True).bundle for name in ("camera", "default")]
-    cameras, default = ([replace(bundle, false_alarm_rate=rate) for rate in (0.05, 0.1)] for bundle in fitted)
-    return [*cameras, *cameras, *default]
+    bundle = api.fit(images, profile, epochs=1, width=2, independent=True).bundle
+    return [replace(bundle, false_alarm_rate=rate) for rate in (0.05, 0.1)]

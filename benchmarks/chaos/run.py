@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import lpath_stream as api
 from benchmarks.chaos.calm import run_calmly
-from benchmarks.chaos.checker import Log, differences, read_log, violations
+from benchmarks.chaos.checker import Log, differences, merging_violations, read_log, read_merged, violations
 from benchmarks.chaos.child import Setup
 from benchmarks.chaos.faults import Faults
 from benchmarks.chaos.feed import Feed
@@ -46,7 +46,7 @@ def run_chaos(
 ) -> Outcome:
     """The workers start with the first of `bundles`, and each swap takes the next."""
     topics, folder, swaps = Topics(setup.folder.name), setup.folder, itertools.cycle(bundles)
-    feed, failures = Feed(stage, topics, PARTITIONS), []
+    feed, failures = Feed(stage, topics, PARTITIONS, setup.is_spread), []
     records = feed.film(random.Random(seed))
     with (
         closing(feed),
@@ -63,6 +63,9 @@ def run_chaos(
         storm = Storm(Faults(stage, fleet, feed, swaps, random.Random(seed)), records, tell)
         try:
             storm.blow(planned, stop or threading.Event())
+            if setup.is_spread:
+                stored = len(feed.stored())
+                fleet.wait(lambda: len(read_merged(stage.address, topics.input)) >= stored, "the merging", 1)
             fleet.dismiss_all()
         except (TimeoutError, LPathError) as stall:  # what was done until then is still worth checking
             failures.append(str(stall))
@@ -72,8 +75,11 @@ def run_chaos(
     tell("Reading every topic")
     log = read_log(stage.address, topics.input)
     tell(f"After {dict(storm.struck)}, found {log.counts()}, with the violations {violations(log)}")
-    tell("Running the same input calmly")
-    calm = run_calmly(stage, feed, log, bundles, folder / "calm")
+    if setup.is_spread:  # the order of merging is a matter of timing, so a calm run would have other incidents
+        of_state = merging_violations(log, read_merged(stage.address, topics.input))
+    else:
+        tell("Running the same input calmly")
+        of_state = differences(log, run_calmly(stage, feed, log, bundles, folder / "calm"))
     tell("Replaying the archive")
     api.archive(topics.input, folder / "archive", bootstrap_servers=stage.address)
     for bundle in bundles:
@@ -83,12 +89,12 @@ def run_chaos(
     failures += fleet.unexpected_exits
     found = {
         **violations(log),
-        **differences(log, calm),
+        **of_state,
         "sent but not in the input topic": (Counter(feed.sent) - Counter(feed.stored())).total(),
         "archive unlike the topics": archived != (len(log.rows), len(log.dead_letters), len(log.incidents)),
         "archive not verified": not replayed.verified,
         "not signed": replayed.unsigned,
-        "not checked by replay": replayed.unchecked_incidents + replayed.unchecked_verdicts,
+        "not checked by replay": replayed.unchecked_incidents + replayed.unchecked_verdicts + replayed.unordered,
         "stalls and unexpected exits": len(failures),
     }
     counts = {name: int(count) for name, count in found.items()}

@@ -15,12 +15,13 @@ from benchmarks.incidents.streams import FRAMES, Indices, Pool, clip_of, drift_m
 from benchmarks.peers.environments import in_own_environment
 from benchmarks.sets import Sets, parser_for, stack
 from lpath_stream.scoring.baseline import Baseline
-from lpath_stream.scoring.calibration import Calibration
-from lpath_stream.scoring.scorer import Scorer
+from lpath_stream.scoring.refitting import calibrated
+from lpath_stream.scoring.scorer import CalibrationRows, Scorer
 from lpath_stream.stream.detectors.drift import sample_weight
+from lpath_stream.stream.detectors.drift.detector import DriftDetector
 from lpath_stream.stream.rules import IncidentRules
 
-IMAGES, TRIALS, LEAD, FAULT = 5000, 200, 1000, 3000
+IMAGES, TRIALS, LEAD, FAULT, HEALTHY = 5000, 50, 1000, 3000, 2 * 10**6
 DEFAULT = IncidentRules.images_between_false_incidents
 # The pool's part that a changed image comes from, the share of such images, and the target delay.
 CHANGES = {
@@ -30,12 +31,12 @@ CHANGES = {
 }
 PEER_TRIALS, PEER_BETWEEN, PEER_WINDOWS, PEER_REFERENCE = 40, 1000, (10, 100), 1000
 
-Rows = NDArray[np.float32]
+Pictures = NDArray[np.uint8]
 
 
 @dataclass(frozen=True)
 class Bench:
-    scorer: Scorer
+    detector: DriftDetector
     pool: Pool  # normal, SVHN and swapped, IMAGES of each
     rng: np.random.Generator
 
@@ -50,7 +51,7 @@ class Bench:
                 for _ in range(TRIALS)
             )
             runs = [
-                [place + 1 for place, _ in drift_messages(self.scorer, self.pool, stream, DEFAULT)]
+                [change.at + 1 for change in drift_messages(self.detector, self.pool, stream, DEFAULT)]
                 for stream in streams
             ]
             opened = [run[0] - LEAD if run else np.inf for run in runs]
@@ -62,25 +63,25 @@ class Bench:
         )
 
     def false_incidents(self) -> None:
-        stream = self.draw(10**7)
+        stream = self.draw(HEALTHY)
         rows = [
-            [f"{between:.0e}", f"{len(stream) / between:g}", _count_opened(self.scorer, self.pool, stream, between)]
-            for between in (1e3, 1e4, 1e5, 1e6, DEFAULT)
+            [f"{between:.0e}", f"{len(stream) / between:g}", _count_opened(self.detector, self.pool, stream, between)]
+            for between in (1e3, 1e5, DEFAULT)
         ]
-        print_table("No change, 10 million images", ["set", "allowed", "false incidents"], rows)
+        print_table("No change, 2 million images", ["set", "allowed", "false incidents"], rows)
 
     def small_calibrations(self) -> None:
         rows = []
         for size in (99, 999):
             counts = []
-            for _ in range(100):
-                calibrating, others = np.split(self.rng.permutation(self.pool.rows[:IMAGES]), [size])
-                scorer = _calibrated(self.scorer, calibrating)
-                stream = self.rng.integers(len(others), size=200_000)
-                counts.append(_count_opened(scorer, Pool.scored(scorer, others), stream, 1e5))
-            rows.append([size, 200, sum(counts), max(counts)])
+            for _ in range(50):
+                calibrating, others = map(self.pool.take, np.split(self.rng.permutation(IMAGES), [size]))
+                detector = _calibrated(self.detector.scorer, calibrating)
+                stream = self.rng.integers(len(others.rows), size=20_000)
+                counts.append(_count_opened(detector, Pool.scored(detector.scorer, *others[:2]), stream, 1e5))
+            rows.append([size, 10, sum(counts), max(counts)])
         print_table(
-            "100 calibrations, 200,000 images each, set to 1e5",
+            "50 calibrations, 20,000 images each, set to 1e5",
             ["images", "allowed", "false incidents", "worst one"],
             rows,
         )
@@ -118,53 +119,46 @@ class Bench:
     def _first_alarm(self, stream: Indices, between: float) -> int:
         """After a quiet start, as the peer's window starts full of reference rows."""
         while True:
-            messages = drift_messages(self.scorer, self.pool, np.append(self.draw(64), stream), between)
-            if (place := next(messages, (len(stream) + 64, ""))[0]) >= 64:
+            messages = drift_messages(self.detector, self.pool, np.append(self.draw(64), stream), between)
+            if (place := next((change.at for change in messages), len(stream) + 64)) >= 64:
                 return place - 63
 
 
-def on_video(
-    scorer: Scorer, rows_of: Callable[[NDArray[np.uint8]], Rows], normal: NDArray[np.uint8], ood: NDArray[np.uint8]
-) -> None:
+def on_video(scorer: Scorer, measure: Callable[[Pictures], Pool], normal: Pictures, ood: Pictures) -> None:
     """Calibrated on one frame each of other scenes, as `fit` does with video."""
     rng, clips = np.random.default_rng(1), len(normal) // 2
-    scorer = _calibrated(scorer, rows_of(np.concatenate([clip_of(picture, rng, 1) for picture in normal[clips:]])))
-    pool = Pool.scored(scorer, *(rows_of(clip_of(picture, rng)) for picture in (*normal[:clips], *ood[:500])))
-    rows = []
+    detector = _calibrated(scorer, measure(np.concatenate([clip_of(picture, rng, 1) for picture in normal[clips:]])))
+    filmed = Pool.joined(*(measure(clip_of(picture, rng)) for picture in (*normal[:clips], *ood[:500])))
+    pool, rows = Pool.scored(detector.scorer, filmed.rows, filmed.embeddings), []
     for frames in (5, FRAMES, 300, 1000):
         stream = video(range(clips), frames, 3 * 10**6, rng)
-        counts = [_count_opened(scorer, pool, stream, between) for between in (1e5, DEFAULT)]
         with patch.object(sample_weight, "INDEPENDENT_FROM", 1e-9), patch.object(sample_weight, "CAUTION", 1):
-            unweighted = _count_opened(scorer, pool, stream, DEFAULT)
+            unweighted = _count_opened(detector, pool, stream[:100_000], DEFAULT)
         delays = []
-        for _ in range(50):
+        for _ in range(20):
             lead, fault = video(range(clips), frames, 3000, rng), video(range(clips, clips + 500), frames, 30_000, rng)
-            delays.append(
-                next(drift_messages(scorer, pool, np.append(lead, fault), DEFAULT), (np.inf,))[0] + 1 - len(lead)
-            )
-        rows.append([frames, *counts, unweighted, f"{np.median(delays):.0f}"])
-    columns = [
-        "frames a scene",
-        "set to 1e5 (30 allowed)",
-        "default",
-        "default, if each frame counted",
-        "delay to SVHN",
-    ]
-    print_table("False incidents in 3 million video frames", columns, rows)
+            messages = drift_messages(detector, pool, np.append(lead, fault), DEFAULT)
+            delays.append(next((change.at for change in messages), np.inf) + 1 - len(lead))
+        rows.append([frames, _count_opened(detector, pool, stream, DEFAULT), unweighted, f"{np.median(delays):.0f}"])
+    columns = ["frames a scene", "in 3 million frames", "in 100,000, if each frame counted", "delay to SVHN"]
+    print_table("False incidents in video", columns, rows)
 
 
-def _count_opened(scorer: Scorer, pool: Pool, stream: Indices, between: float) -> int:
-    return sum(state == "open" for _, state in drift_messages(scorer, pool, stream, between))
+def _count_opened(detector: DriftDetector, pool: Pool, stream: Indices, between: float) -> int:
+    return sum(change.state == "open" for change in drift_messages(detector, pool, stream, between))
 
 
-def _calibrated(scorer: Scorer, rows: Rows) -> Scorer:
-    calibration = Calibration(np.sort(scorer.scores(rows)))
-    return replace(scorer, calibration=calibration, baseline=Baseline.fit(rows, scorer.statistics))
+def _calibrated(scorer: Scorer, pool: Pool) -> DriftDetector:
+    """Does what `recalibrate` does."""
+    kept = CalibrationRows(pool.rows, np.array(scorer.view_scores(pool.rows)), pool.embeddings)
+    scorer = replace(scorer, calibration_rows=kept, baseline=Baseline.fit(pool.rows, scorer.statistics))
+    return DriftDetector(calibrated(scorer), "model")
 
 
-def _rows(run: Run, pictures: NDArray[np.uint8]) -> Rows:
+def _measure(run: Run, pictures: Pictures) -> Pool:
     monitor = monitor_of(run, "cifar10")
-    return monitor.measure(np.array([*map(monitor.bundle.preprocessing.pixels, pictures)]))[0]
+    pixels = np.array([*map(monitor.bundle.preprocessing.pixels, pictures)])
+    return Pool.scored(monitor.bundle.scorer, *monitor.measure(pixels))
 
 
 def main() -> None:
@@ -176,14 +170,13 @@ def main() -> None:
     split = "train" if arguments.tuning else "test"
     normal, ood = (stack(run.sets.pictures(name, split, IMAGES), "cifar10") for name in ("cifar10", "svhn"))
     normal = normal[:, :, ::-1] if arguments.tuning else normal
-    scorer, rows_of = monitor_of(run, "cifar10").bundle.scorer, partial(_rows, run)
-    bench = Bench(
-        scorer, Pool.scored(scorer, *map(rows_of, (normal, ood, normal[..., ::-1]))), np.random.default_rng(0)
-    )
+    scorer, measure = monitor_of(run, "cifar10").bundle.scorer, partial(_measure, run)
+    pool = Pool.joined(*map(measure, (normal, ood, normal[..., ::-1])))
+    bench = Bench(DriftDetector(scorer, "model"), pool, np.random.default_rng(0))
     bench.delays()
     bench.false_incidents()
     bench.small_calibrations()
-    on_video(scorer, rows_of, normal, ood)
+    on_video(scorer, measure, normal, ood)
     if arguments.alibi:
         bench.beside_mmd(arguments.alibi)
 

@@ -9,24 +9,32 @@ from numpy.typing import NDArray
 from lpath_stream.scoring.scorer import Scorer
 from lpath_stream.stream.batch import Batch
 from lpath_stream.stream.detectors.drift.detector import DriftDetector
+from lpath_stream.stream.incidents import IncidentChange
 from lpath_stream.stream.rules import IncidentRules
 from lpath_stream.stream.step import Stream
 
 FRAMES, MOST_SHIFT, NOISE, FLICKER = 30, 3, 1.0, 0.01
-CHUNK = 8192
+CHUNK = 2048
 
 Indices = NDArray[np.int64]
 
 
 class Pool(NamedTuple):
     rows: NDArray[np.float32]
+    embeddings: NDArray[np.int8]
     scores: NDArray[np.float64]
     p_values: NDArray[np.float64]
 
     @classmethod
-    def scored(cls, scorer: Scorer, *parts: NDArray[np.float32]) -> Self:
-        rows = np.concatenate(parts)
-        return cls(rows, *scorer.judge(rows, 0.01)[:2])
+    def scored(cls, scorer: Scorer, rows: NDArray[np.float32], embeddings: NDArray[np.int8]) -> Self:
+        return cls(rows, embeddings, *scorer.judge(rows, 0.01)[:2])
+
+    @classmethod
+    def joined(cls, *parts: Self) -> Self:
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def take(self, chosen: Indices | slice) -> "Pool":
+        return Pool(self.rows[chosen], self.embeddings[chosen], self.scores[chosen], self.p_values[chosen])
 
 
 def batch_of(rows: NDArray[np.float32], first_offset: int = 0, embeddings: NDArray[np.int8] | None = None) -> Batch:
@@ -48,17 +56,15 @@ def batch_of(rows: NDArray[np.float32], first_offset: int = 0, embeddings: NDArr
     )
 
 
-def drift_messages(scorer: Scorer, pool: Pool, stream: Indices, between: float) -> Iterator[tuple[int, str]]:
-    """The place and the state of each."""
-    detector, rules = DriftDetector(scorer, "model"), IncidentRules(between)
-    followed = Stream("benchmark", detector.name, since=0)
+def drift_messages(detector: DriftDetector, pool: Pool, stream: Indices, between: float) -> Iterator[IncidentChange]:
+    """Yields each with `at` counted from the start of the stream."""
+    followed, rules = Stream("benchmark", detector.name, since=0), IncidentRules(between)
     for start in range(0, len(stream), CHUNK):
-        chunk = stream[start : start + CHUNK]
-        batch = batch_of(pool.rows[chunk], start)
-        scores = {"score": pool.scores[chunk], "p_value": pool.p_values[chunk]}
-        for incident in followed.follow(batch, scores, detector, rules, ()).incidents:
-            if incident.kind == "drift":
-                yield start + incident.at, incident.state
+        rows, embeddings, scores, p_values = pool.take(stream[start : start + CHUNK])
+        step = followed.follow(
+            batch_of(rows, start, embeddings), {"score": scores, "p_value": p_values}, detector, rules, ()
+        )
+        yield from (change._replace(at=start + change.at) for change in step.incidents if change.kind == "drift")
 
 
 def clip_of(picture: NDArray[np.uint8], rng: np.random.Generator, frames: int = FRAMES) -> NDArray[np.uint8]:

@@ -3,65 +3,21 @@
 import subprocess
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from benchmarks.cache import cached
 from benchmarks.detection import over_seeds, runs_from, with_seeds
 from benchmarks.figures import print_table
-from benchmarks.photos.script import Script
+from benchmarks.photos.trials import NINE, SHIFTS, WITHHELD, Trial
 from benchmarks.sets import parser_for
-from lpath_stream import Monitor, fit
+from lpath_stream import fit
 from lpath_stream.common.fault_names import NEW_CONTENT
-from lpath_stream.inputs.decode import ImageLike, decode
 from lpath_stream.inputs.faults import FAULTS
-from lpath_stream.inputs.resaving import saver_like
 from lpath_stream.model.evaluation import separation
 
-SHIFTS = {"imagenette": ("new-classes", "textures"), "office": ("caltech", "webcam", "dslr")}
-NINE = ("dark", "blur", "noise", "compression", "occlusion", "glare", "vflip", "swapped-channels", "dead-channel")
-WITHHELD = "withheld"
 COLUMNS = ("AUROC", "caught at 1%", "flagged", "cause right", "the script")
-
-
-@dataclass(frozen=True)
-class Trial:
-    """One fit, on a set's training photos but for those of a class that is withheld."""
-
-    photos: Path
-    folder: Path
-    network: Path
-    seed: int
-    withheld: str | None = None
-
-    @property
-    def name(self) -> str:
-        return "-".join(filter(None, (self.photos.name, self.withheld)))
-
-    def images(self, what: str) -> list[ImageLike]:
-        if what in FAULTS:
-            rng = np.random.default_rng(0)
-            return [saver_like(image)(FAULTS[what](decode(image), rng)) for image in self.images("normal")]
-        if what == WITHHELD:
-            return [*sorted(self.photos.glob(f"normal/{self.withheld}/*.jpg"))]
-        return [path for path in sorted(self.photos.glob(f"{what}/*/*.jpg")) if path.parent.name != self.withheld]
-
-    def ours(self, what: str) -> dict[str, NDArray[Any]]:
-        def score() -> dict[str, object]:
-            verdicts = monitor.score(self.images(what))
-            return {"scores": [v.score for v in verdicts], "causes": [v.cause or "" for v in verdicts]}
-
-        monitor = monitor_of(self)
-        return cached(self.folder / f"{monitor.model_id}-{what}.npz", score)
-
-    def theirs(self, what: str) -> dict[str, NDArray[Any]]:
-        path = self.folder / f"script-{self.name}-{what}.npz"
-        return cached(path, lambda: {"scores": script_of(self).scores(self.images(what))})
 
 
 class Result(NamedTuple):
@@ -71,18 +27,6 @@ class Result(NamedTuple):
     named: float  # rightly
     script_auroc: float
     script_caught: float
-
-
-@cache
-def monitor_of(trial: Trial) -> Monitor:
-    if not (path := trial.folder / f"{trial.name}-{trial.seed}").exists():
-        fit(trial.images("train"), seed=trial.seed).save(path)
-    return Monitor.load(path)
-
-
-@cache
-def script_of(trial: Trial) -> Script:
-    return Script(trial.network, trial.images("train"))
 
 
 def result(trial: Trial, what: str) -> Result:

@@ -152,8 +152,9 @@ class CooperativeAssignor(CooperativeStickyAssignor):  # type: ignore[misc]
         assignments = super().assign(cluster, members)
         for member in members:
             own = assignments[member.member_id]
-            if TopicPartition(self._topic, 0) in own.partitions() and self._rider in member.metadata.topics:
-                topics = [*((entry.topic, entry.partitions) for entry in own.assigned_partitions), (self._rider, [0])]
+            indices = [partition.partition for partition in own.partitions()]
+            if 0 in indices and self._rider in member.metadata.topics:
+                topics = [(self._topic, indices), (self._rider, [0])]
                 assignments[member.member_id] = type(own)(self.version, topics, b"")
         return assignments
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lpath_stream.errors import ImageError
+from lpath_stream.errors import TOMBSTONE, ImageError
 from lpath_stream.scoring.reasons import Reason
 from lpath_stream.stream.batch import Batch
 from lpath_stream.stream.cusum import FULL_WEIGHT, RECOVERY_SHARE, evidence_of, threshold_for
@@ -18,9 +18,9 @@ MAX_CURE_CHARACTERS = 500
 MANY = Reason(STREAM_VIEW, KIND, "high", "many records are no readable image")
 
 
-def is_fault(error_code: str) -> bool:
+def is_fault(error_message: str) -> bool:
     """A tombstone is how a producer deletes a key, so it is accounted for and pages nobody."""
-    return error_code != "tombstone"
+    return error_message != TOMBSTONE
 
 
 def check_dead_letters(batch: Batch, records: dict[Source, list[int]], rules: IncidentRules) -> Transitions:

@@ -50,7 +50,7 @@ class ImageBatch(Batch):
             observed_at=np.full(count, clock),
             sources=[origin.source for origin in origins],
             is_scored=is_scored,
-            is_faulty=np.array([error is not None and is_fault(error.code) for error in errors], bool),
+            is_faulty=np.array([error is not None and is_fault(error.message) for error in errors], bool),
             errors=errors,
             rows=_scattered(rows, is_scored),
             descriptors=_scattered(preprocessing.descriptors(pixels), is_scored),

@@ -113,7 +113,7 @@ class MergedRows:
             observed_at=np.full(count, observed_at),
             sources=sources_of(rows),
             is_scored=is_scored,
-            is_faulty=np.array([error is not None and is_fault(error.code) for error in errors], bool),
+            is_faulty=np.array([error is not None and is_fault(error.message) for error in errors], bool),
             errors=errors,
             rows=vectors(rows["row"], 4 * len(scorer.statistics)).view(np.float32),
             embeddings=vectors(rows["embedding"], scorer.embedding_length).view(np.int8),

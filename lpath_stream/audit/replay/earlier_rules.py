@@ -1,7 +1,7 @@
 """Tells which incidents of an older log today's rules may not reproduce. It holds none of the older rules.
 
-Version 2 changed the drift tests, when a source is silent and when it is forgotten, and a new camera's blank frames.
-Version 1 forgot no source that had been absent for under an hour.
+Version 2 changed the drift tests, when a source is silent and when it is forgotten, a new camera's blank frames, and
+whether tombstones page. Version 1 forgot no source that had been absent for under an hour.
 """
 
 from lpath_stream.stream.batch import Batch
@@ -24,7 +24,9 @@ class EarlierRules:
         is_adaptive = "is_learning" in step.verdicts
         refused_to_learn = is_adaptive and (step.verdicts["is_learning"] & step.verdicts["is_ood"]).any()
         self.has_diverged |= bool(refused_to_learn or step.untracked.total())
-        self._changed_kinds = {"silent"} if is_adaptive else {"silent", "drift"}
+        self._changed_kinds |= {"silent"} if is_adaptive else {"silent", "drift"}
+        if not (batch.is_scored | batch.is_faulty).all():
+            self._changed_kinds.add("dead_letters")
         if self.has_diverged:
             return
         if batch.sources.count(None) == len(batch) and self._last_seen.keys() <= {None}:

@@ -24,7 +24,7 @@ def slim_records(rows: pa.Table, statistics: NDArray[np.float32] | None, further
     columns |= {"source": rows["source"].cast(pa.string()), **context_columns(rows)}
     if statistics is None:
         columns["row"] = pa.nulls(len(rows), pa.list_(pa.float32()))
-        columns["is_faulty"] = pa.array(map(is_fault, rows["error"].to_pylist()), pa.bool_())
+        columns["is_faulty"] = pa.array(map(is_fault, rows["message"].to_pylist()), pa.bool_())
     else:
         ends = np.arange(len(rows) + 1, dtype=np.int32) * statistics.shape[1]
         columns["row"] = pa.ListArray.from_arrays(ends, statistics.ravel())

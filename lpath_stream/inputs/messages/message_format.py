@@ -10,7 +10,7 @@ from types import ModuleType, SimpleNamespace
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, Self
 from uuid import UUID
 
-from lpath_stream.errors import ImageError, UsageError
+from lpath_stream.errors import TOMBSTONE, ImageError, UsageError
 from lpath_stream.inputs.decode import ImageLike
 from lpath_stream.inputs.envelope import DEFAULT_FIELD, USUAL_IMAGES, Payload, open_envelope
 from lpath_stream.inputs.fetching.addresses import shown
@@ -143,7 +143,7 @@ class MessageFormat:
 
     def _payload(self, value: bytes | None) -> Payload:
         if value is None:
-            raise ImageError("tombstone", "the record is a tombstone, with no value")
+            raise ImageError("empty", TOMBSTONE)
         check_bytes(len(value))
         raw_size = self.frame.size if self.frame else None
         start = PREFIX_BYTES.get(value[:1], 0)

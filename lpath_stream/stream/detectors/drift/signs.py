@@ -28,6 +28,7 @@ SIGN_TESTS = np.array(
 STRONG_GRADE = 3
 LEAST_USUAL = 0.005  # the calibration rows come from other folds' classifiers, whose odds are a little off
 FAULT_MARGIN = 1.5  # nats more for the top grade, which a few images of one class would otherwise reach
+UNCOVERED = 0.4  # the most of a kind of image marked fine that `refit` fails to recognise
 FAMILIAR_SURPRISE = 3.0  # content that is odder than this resembles faults by chance
 
 
@@ -55,6 +56,12 @@ class Signs:
         reached = (strengths[:, None] > limits[..., None]) & counts[:, None]
         worst = worst_frequencies(reached.reshape(limits.size, -1), kept.embeddings).reshape(limits.shape)
         usual = np.maximum(upper_bound(reached.sum(axis=2), len(kept.rows), FEW_EVENTS), worst).clip(LEAST_USUAL)
+        if (fine := scorer.fine_images) and fine.reach[0] > 0:  # what they show is normal, also where it is not excused
+            rows = (fine.fine + fine.centre).astype(np.float32)
+            _, strengths, counts = _strengths(scorer.symptoms(rows), scorer.is_blank(rows))
+            usual = np.maximum(
+                usual, UNCOVERED * ((strengths[:, None] > limits[..., None]) & counts[:, None]).mean(axis=2)
+            )
         content: list[str | None] = [view for view in symptoms.surprises if view in CONTENT_WORDS]
         views = [None] * (len(causes) - len(content)) + content
         return cls(causes, views, limits, reached.mean(axis=2), usual)

@@ -53,6 +53,9 @@ class Suite:
         scorer, is_broken = self.scorer, scores == MAX_SCORE
         is_blank = is_broken & scorer.is_blank(rows) if is_broken.any() else is_broken
         symptoms = None
+        if scorer.fine_images:  # one that scores as normal anyway was not excused, and may still have a sign
+            is_fine = is_fine.copy()
+            is_fine[~is_broken] |= scorer.fine_images.covers(rows[~is_broken].astype(np.float64), False)
         if len(self.signs.causes) > 1:
             symptoms = scorer.symptoms(np.where(is_broken[:, None], scorer.baseline.centre.astype(np.float32), rows))
         grades = self.signs.grades(symptoms, is_blank) * ~(is_fine | (is_broken & ~is_blank))
