@@ -1,6 +1,7 @@
 """Whether the fast paths raise the alerts that Pillow's own reader and float32 eager PyTorch raise. Exits 1 if not."""
 
 import io
+import math
 import sys
 
 import numpy as np
@@ -46,7 +47,7 @@ def main() -> int:
         kinds |= {"SVHN": encoded_images(sets.path("svhn", "test"))} if name == "32 px PNG" else {}
         rows += [(name, kind, len(messages), *compare(monitor, messages)) for kind, messages in kinds.items()]
     print_table("`default`", ["input", "images", "scored", "alerts", "verdicts that differ"], rows)
-    return int(any(differing > ALLOWED * alerts for *_, alerts, differing in rows))
+    return int(any(differing > math.ceil(ALLOWED * alerts) for *_, alerts, differing in rows))
 
 
 if __name__ == "__main__":

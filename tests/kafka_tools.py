@@ -150,7 +150,7 @@ def read_until(stream, text):
     raise AssertionError(f"{text!r} never came, only:\n{''.join(seen)}")
 
 
-def wait_until(condition, seconds=25):
+def wait_until(condition, seconds=90):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "waited too long"

@@ -39,8 +39,8 @@ def incidents(kafka_settings):
     return list(api.read_alerts(only="incidents", follow=False, **kafka_settings))
 
 
-def drain(monitor, kafka_settings):
-    api.Worker(monitor, source_from="key", exit_when_idle=0.3, batch_size=8, **kafka_settings).run()
+def drain(monitor, kafka_settings, **settings):
+    api.Worker(monitor, source_from="key", exit_when_idle=0.3, batch_size=8, **kafka_settings, **settings).run()
 
 
 def assert_replays(bundles, kafka_settings, incident_messages):
@@ -121,13 +121,13 @@ def test_a_lone_source_of_photos_that_stops_is_noticed_too(bundles, monitor, kaf
     assert_replays(bundles, kafka_settings, 2)
 
 
-def test_a_bundle_of_the_other_kind_closes_what_was_open(bundles, monitor, kafka_settings):
+def test_a_bundle_of_the_other_kind_that_takes_over_closes_what_was_open(bundles, monitor, kafka_settings):
     api.send([normal_images(1)[0]] * 20, key="a", **kafka_settings)
     drain(monitor, kafka_settings)
     api.send([*jpegs("pagoda", 92, 4), *jpegs("pagoda", 96, 12, knock)], key="a", **kafka_settings)
-    drain(camera_monitor(), kafka_settings)
+    drain(camera_monitor(), kafka_settings, take_over=True)
     api.send(normal_images(1), key="a", **kafka_settings)
-    drain(monitor, kafka_settings)
+    drain(monitor, kafka_settings, take_over=True)
     expected = [("a", kind, state) for kind in ("frozen", "moved") for state in ("open", "closed")]
     assert told(incidents(kafka_settings)) == expected
     assert_replays(bundles, kafka_settings, 4)

@@ -88,5 +88,5 @@ def test_drift_in_a_statistic_is_not_blamed_on_the_cause_of_a_normal_last_image(
 
     assert "new-content" in [found.cause for found in scorer.diagnose(rows, np.ones(len(rows), bool))]
     assert {
-        drifted(scorer, "other", Extent(1, (0.5, 1), 0, (0, 0), ()), row, lacking, 100)[0].text for row in rows
+        drifted(scorer, "other", Extent(1, (0.5, 1), 0, (0, 0), ()), row, lacking, 100)[1].text for row in rows
     } == {"brighter in red than normal"}

@@ -13,11 +13,12 @@ from kafka.producer.future import FutureRecordMetadata
 
 from lpath_stream import LPathError
 from lpath_stream.kafka.cluster import Cluster
+from lpath_stream.kafka.consumer import Partition
 from lpath_stream.kafka.failures import BrokerError
 from lpath_stream.kafka.local.broker import LocalBroker
 from lpath_stream.kafka.topic_admin import TopicAdmin
 from lpath_stream.log.topic_names import Topics
-from lpath_stream.worker.commits import Committer, Output
+from lpath_stream.worker.commits import Committer, Output, Transaction
 from lpath_stream.worker.config import WorkerConfig
 from lpath_stream.worker.settings import BatchLimits
 from lpath_stream.worker.streams import Streams
@@ -164,8 +165,9 @@ def test_a_member_that_lost_its_partitions_cannot_commit_and_leaves_no_open_tran
     drain(monitor, cluster, topics)
     with closing(Committer(cluster, zombie.member, WorkerConfig(topics, topics.default_group), 2**20)) as committer:
         committer.connect()
+        outputs = [Output(topics.alerts, None, b'{"id": "from the zombie"}')]
         with pytest.raises(BrokerError):
-            committer.commit(batch, [Output(topics.alerts, None, b'{"id": "from the zombie"}')], {})
+            committer.commit(Transaction(outputs, {Partition(topics.input, 0): 1}, {}, batch.membership))
     with closing(cluster.admin()) as admin:
         ongoing = [
             transaction
@@ -206,7 +208,7 @@ def test_batches_shrink_until_they_fit_the_poll_interval(monitor, cluster, topic
     judge = Streams.judge
     monkeypatch.setattr("lpath_stream.worker.batch_reader.POLL_INTERVAL_MS", 2000)
     monkeypatch.setattr(
-        Streams, "judge", lambda *arguments: time.sleep(len(arguments[2].records) / 2) or judge(*arguments)
+        Streams, "judge", lambda *arguments: time.sleep(len(arguments[3].records) / 2) or judge(*arguments)
     )
     assert drain(monitor, cluster, topics, session_timeout=2, batch=BatchLimits(wait_ms=200))["batches"] >= 2
     assert_each_once(cluster, topics, ids)

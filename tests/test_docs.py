@@ -73,7 +73,7 @@ def test_the_photo_guide_opens_a_drift_incident(follow, tmp_path):
     [incident] = follow("photos.md", epochs=1)
     assert (incident.state, incident.kind) == ("open", "drift")
     assert incident.key.startswith(b"dark-photos")
-    assert incident.reasons[0].text == "darker than normal"
+    assert (incident.cause, incident.reasons[0].text) == ("dark", "all images are too dark")
 
 
 def test_the_camera_guide_opens_a_moved_incident(follow, tmp_path, monkeypatch):

@@ -3,6 +3,7 @@
 import json
 import re
 import socket
+import time
 from contextlib import closing
 
 import pytest
@@ -46,6 +47,8 @@ def test_it_leaves_a_running_worker_alone_and_finds_a_second_group(problems, mon
     ids = produce(cluster, topics.input, NORMAL)
     with running_worker(monitor, cluster, topics) as totals, closing(cluster.admin()) as admin:
         wait_until(lambda: totals["records"] == len(ids))
+        wait_until(lambda: len(admin.list_group_offsets(topics.default_group)[topics.default_group]) == 4)  # merged
+        time.sleep(0.6)
         before = admin.describe_groups([topics.default_group]), admin.list_group_offsets(topics.default_group)
         assert problems() == []
         (second,) = problems(group="other")

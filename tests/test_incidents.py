@@ -37,18 +37,23 @@ def test_a_change_opens_one_incident_that_names_it_and_closes_on_recovery():
     assert told([opened, closed]) == [("drift", "open", None), ("drift", "closed", None)]
     assert 1000 < opened.at < 1015
     assert 4000 < closed.at < 4600
-    assert (opened.incident_id, opened.reasons[0].text) == (closed.incident_id, "less detail than normal")
+    assert (opened.incident_id, opened.reasons[0].text) == (
+        closed.incident_id,
+        "all images differ from the normal ones",
+    )
+    assert (opened.cause, opened.reasons[1].text) == ("other", "less detail than normal")
 
 
 def test_a_few_strange_images_among_normal_ones_are_noticed():
     mixed = np.where(np.random.default_rng(0).random((1000, 1)) < 0.1, blurred(1000), normal(1000, seed=3))
     (opened,) = observe(records(normal(500), mixed))
-    assert (opened.reasons[0].statistic, opened.reasons[0].direction) == ("detail", "low")
+    assert (opened.reasons[1].statistic, opened.reasons[1].direction) == ("detail", "low")
+    assert 0.05 < opened.extent.share < 0.2
 
 
 def test_swapped_colours_are_noticed_though_no_image_is_odd():
     (opened,) = observe(records(normal(500), normal(500, seed=3)[:, [0, 1, 4, 3, 2]]))
-    assert {(reason.statistic, reason.direction) for reason in opened.reasons[:-1]} == {
+    assert {(reason.statistic, reason.direction) for reason in opened.reasons[1:]} == {
         ("mean_red", "low"),
         ("mean_blue", "high"),
     }

@@ -82,7 +82,7 @@ def test_a_spread_source_pages_once_across_workers_and_restarts_and_replays(moni
     )
     kafka = {"topic": topics.input, "bootstrap_servers": cluster.bootstrap_servers}
     examples = api.read_log(id=opened["examples"], **kafka)
-    assert set(examples["source"].to_pylist()) == {"broken"} and all(examples["is_ood"].to_pylist())
+    assert {(row["source"], row["is_ood"]) for row in examples.to_pylist()} == {("broken", True)}
     assert replay(monitor, cluster, topics) == (True, 0)
 
     api.archive(out=(log := tmp_path / "log"), **kafka)
@@ -138,7 +138,7 @@ def test_a_worker_that_would_watch_otherwise_is_refused_and_loses_nothing(monito
         with pytest.raises(UsageError, match="have --source-from key, and this one has no --source-from"):
             drain(camera, cluster, topics)
     produce(cluster, topics.input, jpegs("pagoda", 118, 2, knock), partition=0)
-    with pytest.raises(UsageError, match="comes from a bundle of the profile camera.*--take-over"):
+    with pytest.raises(UsageError, match=r"comes from a bundle of the profile camera.*--take-over"):
         drain(monitor, cluster, topics, labels=BY_KEY)
     drain(camera, cluster, topics, labels=BY_KEY)
 
@@ -159,7 +159,7 @@ def test_cameras_that_cannot_be_told_apart_or_are_spread_are_refused(camera, clu
         for index, frame in enumerate(jpegs("lake", 0, 60)):
             fields = {"headers": [("customer", b"door")], "partition": index % 3, "timestamp_ms": 10**12 + index}
             producer.send(topics.input, frame, b"ab"[index % 2 :][:1], **fields)
-    with pytest.raises(UsageError, match="several keys that take turns.*--source-from key"):
+    with pytest.raises(UsageError, match=r"several keys that take turns.*--source-from key"):
         drain(camera, cluster, topics)
     with pytest.raises(UsageError, match="'door' come in several partitions at once"):
         drain(camera, cluster, topics, labels=BY_HEADER)

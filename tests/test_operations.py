@@ -9,6 +9,7 @@ import urllib.error
 import urllib.request
 from contextlib import closing
 
+import numpy as np
 import pytest
 from kafka import KafkaProducer, OffsetAndMetadata, TopicPartition
 from PIL import Image
@@ -17,6 +18,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from lpath_stream import LPathError, Monitor
 from lpath_stream.kafka.local.broker import free_port
 from lpath_stream.worker.config import BundlePlace, Labels
+from lpath_stream.worker.health.metrics import Metrics
 from lpath_stream.worker.settings import BatchLimits, HealthConfig
 from lpath_stream.worker.streams import Streams
 from tests.kafka_tools import assert_each_once, consume, drain, produce, running_worker, wait_until, written
@@ -83,11 +85,11 @@ def test_an_incident_survives_restarts_and_a_failed_commit_and_replays(
 
 def test_tests_start_afresh_and_say_so_when_the_state_is_gone(cli, monitor, bundle, cluster, topics, caplog):
     produce(cluster, topics.input, STATIC[:15], partition=0)
-    drain(monitor, cluster, topics)
+    drain(monitor, cluster, topics, labels=BY_KEY)
     with closing(cluster.consumer(group_id=topics.default_group)) as consumer:
         consumer.commit({TopicPartition(topics.input, 0): OffsetAndMetadata(15, f"{topics.prefix} state=0:999")})
     produce(cluster, topics.input, STATIC[15:], partition=0)
-    drain(monitor, cluster, topics)
+    drain(monitor, cluster, topics, labels=BY_KEY)
     assert "start afresh" in caplog.text
     result = json.loads(cli("replay", bundle, "--json").out)
     assert (result["verified"], result["incidents"], result["unchecked_incidents"]) == (True, 2, 0)
@@ -171,3 +173,20 @@ def test_a_batch_that_several_decoders_share_keeps_its_order(monitor, cluster, t
     drain(monitor, cluster, topics, decoders=3, batch=BatchLimits(wait_ms=200))
     scores = [row["score"] for row in assert_each_once(cluster, topics, ids).rows]
     assert scores == pytest.approx([verdict.score for verdict in monitor.score([*NORMAL[:20], *STATIC[:9]])], rel=1e-2)
+
+
+def test_sources_get_metrics_of_their_own_only_when_asked_and_up_to_a_limit():
+    def served(most):
+        metrics = Metrics(most)
+        metrics.by_source.count(["a", "b", "c", "a"], np.array([1, 1, 1, 0], bool), np.array([1, 0, 1, 0], bool))
+        samples = (sample for family in metrics.registry.collect() for sample in family.samples)
+        return {(s.name, s.labels["source"]): s.value for s in samples if "source" in s.labels and s.value in (1, 2)}
+
+    assert served(0) == {}
+    assert served(1) == {
+        ("lpath_source_images_total", "a"): 1,
+        ("lpath_source_alerts_total", "a"): 1,
+        ("lpath_source_dead_letters_total", "a"): 1,
+        ("lpath_source_images_total", ""): 2,
+        ("lpath_source_alerts_total", ""): 1,
+    }

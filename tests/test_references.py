@@ -143,4 +143,4 @@ def test_the_first_warning_names_the_cure_and_is_not_repeated(cli, bundle, clust
     lines = map(json.loads, cli("run", bundle, *kafka, "--batch-size", 15).err.splitlines())
     first, *others = (line for line in lines if line["level"] == "warning")
     assert "set --image-field frame" in first["event"]
-    assert [line["event"] for line in others] == ["An incident opened"] * 3
+    assert [line["event"] for line in others] == ["An incident opened"]

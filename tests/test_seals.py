@@ -90,6 +90,11 @@ def test_a_flagged_row_that_is_given_a_normal_rows_features_and_score(monitor, r
     assert (found.mismatches, faults(found)) == (0, {"t/0/78": "was changed after it was sealed"})
 
 
+def test_a_rows_digest_does_not_depend_on_which_numbers_its_neighbours_have():
+    rows = pa.table({"kind": ["drift", "silent"], "share": [0.1, None]})
+    assert row_digests(rows) == row_digests(rows.slice(0, 1)) + row_digests(rows.slice(1))
+
+
 def test_every_column_is_under_the_seal(log):
     def changed(value, kind):
         if pa.types.is_map(kind):

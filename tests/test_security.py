@@ -24,6 +24,7 @@ from lpath_stream.log.topic_names import Topics
 from lpath_stream.operations.doctor.cluster_checks import check_cluster
 from lpath_stream.worker.config import WorkerConfig
 from lpath_stream.worker.settings import BatchLimits
+from tests.camera_streams import camera_monitor
 from tests.kafka_tools import assert_each_once, drain, mixed_values, produce, wait_until, written
 from tests.pictures import static_images, write_folder
 from tests.secure_broker import EVERY_ACL, KEY_PASSWORD, PASSWORD, acl, secure_broker
@@ -236,8 +237,8 @@ def test_doctor_warns_that_cameras_need_the_control_topic(secure, cluster, topic
     create_outputs(cluster, topics)
     grant(cluster, documented_acls("worker", topics))
     config, diagnosis = WorkerConfig(topics, topics.default_group), Diagnosis()
-    check_cluster(diagnosis, as_user(secure, "worker"), config, for_cameras=True)
-    check_cluster(diagnosis, cluster, config, for_cameras=True)
+    check_cluster(diagnosis, as_user(secure, "worker"), config, camera_monitor().bundle.detector)
+    check_cluster(diagnosis, cluster, config, camera_monitor().bundle.detector)
     denied, allowed = (check for check in diagnosis.checks if check.name == "control")
     assert (denied.status, allowed.status) == ("warning", "ok")
     assert f"denies Read on the topic {topics.control!r}" in denied.message

@@ -48,7 +48,7 @@ class Feed:
                 key,
                 partition,
                 timestamp=timestamp,
-                headers={SOURCE_HEADER: key} | ({GOOD_HEADER: b""} if is_good else {}),
+                headers=[(SOURCE_HEADER, key), *([(GOOD_HEADER, b"")] if is_good else [])],
             )
             self.sent.append(record)
             self._ends[partition] += 1

@@ -60,7 +60,8 @@ def runs(trial: Trial, other: Pool, share: float) -> Iterator[Run]:
     """After the normal lead, each image comes from `other` with this chance."""
     scorer, normal, rng = monitor_of(trial).bundle.scorer, trial.measured("normal"), np.random.default_rng(trial.seed)
     detector, pool, count = DriftDetector(scorer, "model"), Pool.joined(normal, other), len(normal.rows)
-    assert scorer.calibration_rows and scorer.calibration_rows.embeddings is not None
+    assert scorer.calibration_rows
+    assert scorer.calibration_rows.embeddings is not None
     for _ in range(STREAMS):
         stream = shuffled(np.arange(count), LEAD + LENGTH, rng)
         is_changed = (rng.random(len(stream)) < share) & (np.arange(len(stream)) >= LEAD)
@@ -92,7 +93,7 @@ def row(label: str, found: list[Run], right: str) -> list[str]:
 
 
 def class_mix_row(name: str, trials: list[Trial], share: float) -> list[str]:
-    found = []
+    found: list[Run] = []
     for trial in trials:
         classes = np.array([path.parent.name for path in sorted(trial.photos.glob("normal/*/*.jpg"))])
         for chosen in np.unique(classes):

@@ -20,6 +20,11 @@ def row_digests(rows: pa.Table) -> list[bytes]:
         for name, column in zip(rows.column_names, rows.columns, strict=True)
         if name not in LEFT_OUT and column.null_count < len(rows)
     }
+    if partial := [column for column in columns.values() if pa.types.is_floating(column.type) and column.null_count]:
+        # The floats are hashed as one field, which must not depend on what the other rows have.
+        has_value = np.asarray(partial[0].is_valid())
+        with_it, without = (iter(row_digests(rows.filter(chosen))) for chosen in (has_value, ~has_value))
+        return [next(with_it if has else without) for has in has_value]
     fields = {name: column for name, column in columns.items() if not pa.types.is_floating(column.type)}
     if floats := sorted(columns.keys() - fields.keys()):  # as one field, since there are dozens
         block = np.empty((len(rows), len(floats)), "<f8")

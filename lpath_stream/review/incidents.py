@@ -14,8 +14,8 @@ WHAT_HAPPENED = {
     "frozen": "is frozen",
     "silent": "has gone silent",
     "dead_letters": "sends records that can't be scored",
-    "unwatched": "is not watched as it should be",
     "drift": "sends images unlike the normal ones",
+    "unwatched": "is not watched as it should be",
 }
 
 
@@ -60,5 +60,9 @@ def incident(index: Index, incident_id: str) -> dict[str, Any] | None:
 def _described(row: dict[str, Any]) -> dict[str, Any]:
     reasons, closing = row["reasons"].splitlines(), (row["closing_reasons"] or "").splitlines()
     what = WHAT_HAPPENED.get(row["kind"], f"has an incident of the kind {row['kind']}")
-    sentence = f"{row['source'] or 'The stream'} {what}" + (f": {reasons[0]}." if reasons else ".")
+    subject = row["source"] or "The stream"
+    if row["kind"] == "drift" and reasons:  # its first reason says what happened
+        sentence = f"{subject}: {reasons[0]}."
+    else:
+        sentence = f"{subject} {what}" + (f": {reasons[0]}." if reasons else ".")
     return row | {"sentence": sentence, "reasons": reasons, "closing_reasons": [] if closing == reasons else closing}

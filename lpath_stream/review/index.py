@@ -32,8 +32,8 @@ ADD_LABEL = """INSERT OR REPLACE INTO labels SELECT :id, :sha, :label, :by, :at
 ADD_INCIDENT = """INSERT OR IGNORE INTO incidents (incident_id, source, is_unnamed, kind, topic, takes_accept, reasons)
     VALUES (:incident_id, :source, :is_unnamed, :kind, :topic, :takes_accept, '')"""
 CHANGE_INCIDENT = {
-    "open": """UPDATE incidents SET opened = :time, opened_offset = :offset, opened_by = :id, reasons = :reasons
-        WHERE incident_id = :incident_id""",
+    "open": """UPDATE incidents SET opened = :time, opened_offset = :offset, opened_by = :id, reasons = :reasons,
+        since = :since WHERE incident_id = :incident_id""",
     "closed": """UPDATE incidents SET closed = :time, closed_by = :id, closing_reasons = :reasons
         WHERE incident_id = :incident_id""",
 }
@@ -110,14 +110,15 @@ class Index:
 
     def _add_incidents(self, rows: pa.Table) -> None:
         with self.lock:
-            for row, source in zip(_as_dicts(rows), rows["source"].to_pylist(), strict=True):
+            onsets = integers(rows, "since").tolist() if "since" in rows.column_names else [-1] * len(rows)
+            for row, source, since in zip(_as_dicts(rows), rows["source"].to_pylist(), onsets, strict=True):
                 if row["kind"] != "accepted" and row["state"] in CHANGE_INCIDENT:  # "accepted" only records a request
                     self.fleet.code_of(row["source"])
                     self._write(
                         ADD_INCIDENT,
                         [row | {"is_unnamed": source is None, "takes_accept": self._is_adaptive(row["model_id"])}],
                     )
-                    self._write(CHANGE_INCIDENT[row["state"]], [row])
+                    self._write(CHANGE_INCIDENT[row["state"]], [row | {"since": since if since >= 0 else None}])
 
     def _is_adaptive(self, model_id: str) -> bool:
         """Tells whether a model's detector is adaptive.

@@ -29,7 +29,7 @@ CREATE TABLE labels (
 CREATE TABLE incidents (
     incident_id TEXT PRIMARY KEY,
     source TEXT, is_unnamed INTEGER, kind TEXT, topic TEXT, takes_accept INTEGER,
-    opened INTEGER, opened_offset INTEGER, opened_by TEXT, reasons TEXT,
+    opened INTEGER, opened_offset INTEGER, opened_by TEXT, reasons TEXT, since INTEGER,
     closed INTEGER, closed_by TEXT, closing_reasons TEXT
 );
 CREATE INDEX incidents_by_source ON incidents (source, opened);

@@ -5,8 +5,9 @@ import { timeline } from "./timeline.js";
 
 const stateOf = ({ closed }) => (closed == null ? badge("incident", "open") : badge("closed"));
 
-function when({ opened, closed }) {
-  const start = opened == null ? "Opened before this log begins" : `Opened ${time(opened)}`;
+function when({ since, opened, closed }) {
+  const onset = since == null ? "" : `Began about ${time(since)}. `;
+  const start = opened == null ? "Opened before this log begins" : `${onset}Opened ${time(opened)}`;
   return closed == null ? `${start}, and still open.` : `${start}, and closed ${time(closed)}.`;
 }
 

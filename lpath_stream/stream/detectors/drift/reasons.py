@@ -22,7 +22,7 @@ def frozen(images: int, opens: bool) -> tuple[Reason, ...]:
 def drifted(
     scorer: Scorer, cause: str, extent: Extent, row: NDArray[np.float32], lacking: Evidence | None, threshold: int
 ) -> tuple[Reason, ...]:
-    """Says how many images have the cause. For `other`, it first names the statistics that have moved.
+    """Says how many images have the cause. For `other`, it also names the statistics that have moved.
 
     `lacking` is how far each general test was from the threshold when `row` took one across it.
     """
@@ -37,7 +37,7 @@ def drifted(
     (last,) = scorer.diagnose(row[None], lacking[:tests].min(keepdims=True) <= 0)
     # Any change moves the odds of many faults, and the named tests have just declined to blame one.
     telling = [reason for reason in (*moved, *last.reasons) if not only_names_a_fault(reason.statistic)]
-    return (*distinct(telling)[:MAX_REASONS], summary)
+    return (summary, *distinct(telling)[:MAX_REASONS])
 
 
 def _how_many(extent: Extent) -> str:
