@@ -94,6 +94,15 @@ def test_a_second_cause_opens_a_second_incident_and_each_closes_by_itself():
     assert len({incident.incident_id for incident in found}) == 2
 
 
+def test_a_change_that_has_a_name_in_only_some_images_pages_once():
+    rows, embeddings = photos(1000, 3, fault="blur", share=0.4)
+    rows[rows[:, 2] < 3, 3] += 8  # the others are damaged in no way that has a name
+    assert [incident.state for incident in observe(photos(300, 2), (rows, embeddings), photos(900, 4))] == [
+        "open",
+        "closed",
+    ]
+
+
 @pytest.mark.parametrize("only", [0, 9])
 def test_another_mix_of_the_known_classes_is_no_drift(only):
     stream = (photos(300, 2), photos(3000, 3, classes=[only]))

@@ -34,7 +34,7 @@ class SourceBaselines:
 
         memories, usual_steps, taught = self.memories, self._events.norm.baseline.steps, counted(teaches)
         is_learning = memories["has_baseline"] & ~memories["is_learnt"]
-        if (weights := memories["weight"][live] * is_learning[live]).any():
+        if (weights := np.where(is_learning[live], memories["weight"][live], 0)).any():
             memories["baseline_hits"][live] += weights[:, None] * counted(hits)
             memories["baseline_count"][live] += weights * taught
         ending = live[taught == left_in_block(memories["seen"][live])]

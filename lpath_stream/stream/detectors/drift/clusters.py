@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from lpath_stream.scoring.embeddings import SCALE, Embeddings, similarities
 from lpath_stream.scoring.rows import Floats
 from lpath_stream.scoring.scorer import Scorer
-from lpath_stream.stream.cusum import in_whole_numbers
+from lpath_stream.stream.cusum import Evidence, in_whole_numbers
 
 VIEW = "objects"
 ODD_SURPRISE, MOST_SURPRISE = 1.6, 5.0  # the first is a p-value of 20%
@@ -29,10 +29,18 @@ CONTRAST, SURPRISE_WEIGHT = 0.7, 0.05 * SCALE**2
 FAR, MISS, HIT, REPEATED_HIT = range(4)  # an image's outcome
 USUAL_HITS, CHANGED_HITS = 0.5, 6  # for each NEIGHBOURS images near a group
 HIT_RATIO, MISS_RATIO = CHANGED_HITS / USUAL_HITS, NEIGHBOURS / (NEIGHBOURS + CHANGED_HITS - USUAL_HITS)
-LEAK = 0.995  # so that a group of under 1% of the images is ignored
-BY_OUTCOME = in_whole_numbers(LEAK * np.array([1, MISS_RATIO, HIT_RATIO, 1]))
+# The calibration images leave gaps, so each image takes back a little evidence: the more, the fewer they are.
+LEAK_IMAGES, LEAST_LEAK = 8, 0.005
 # Once the new images stop, there is no group to be near. So recovery counts every image.
-BY_OUTCOME_WHILE_OPEN = in_whole_numbers(np.array([0.96, 0.96, 6, 6]))
+LEAST_RECOVERY, HIT_RATIO_WHILE_OPEN = 0.04, 6
+
+
+def evidence_by_outcome(reference_images: int) -> Evidence:
+    """Returns (2, outcomes): while no incident is open, and while one is."""
+    leak = max(LEAST_LEAK, LEAK_IMAGES / reference_images)
+    miss = np.exp(-max(LEAST_RECOVERY, leak))
+    while_open = [miss, miss, HIT_RATIO_WHILE_OPEN, HIT_RATIO_WHILE_OPEN]
+    return in_whole_numbers(np.array([np.exp(-leak) * np.array([1, MISS_RATIO, HIT_RATIO, 1]), while_open]))
 
 
 class Reference(NamedTuple):

@@ -20,11 +20,12 @@ from lpath_stream.stream.incidents import Extent
 
 # A camera that stands still adds nothing, unless what it shows is rare; and it must be able to recover.
 LEAST_RARE_WEIGHT, LEAST_RECOVERY_WEIGHT = FULL_WEIGHT // 256, FULL_WEIGHT // 32
-RARE_TESTS = slice(2)  # of P_VALUE_TESTS
+RARE_TESTS, OF_A_TENTH = slice(2), 1  # of P_VALUE_TESTS
 # An image that an open incident explains counts against any other, since some such images are always misread.
 EXPLAINED, EXPLAINED_IN_GENERAL = -NAT // FULL_WEIGHT // 2, -6 * NAT // FULL_WEIGHT
 # Parts of the threshold. When a general test fires, a named cause whose own sum has reached the first gets the blame.
 BLAMED_FROM, EXAMPLES_FROM = 1 / 3, 1 / 5
+SAME_ONSET = 0.5  # a run that covers this share of the images since the last opening began with that change
 SIGNALS_RUN = len(P_VALUE_TESTS)  # the signals' tests share one run, which comes after those of the p-values
 
 
@@ -69,7 +70,7 @@ class DriftTests:
             ends, turns = self._round(Images(*(part.take(chosen, -1) for part in images)), live, starts, lengths)
             nexts[live] += ends + 1 - starts
             for place in np.flatnonzero(turns.any(axis=0)).tolist():
-                yield from self._turn(int(live[place]), int(chosen[ends[place]]), turns[:, place])
+                yield from self._apply_turns(int(live[place]), int(chosen[ends[place]]), turns[:, place])
 
     def _round(
         self, images: Images, live: NDArray[np.intp], starts: NDArray[np.intp], lengths: NDArray[np.intp]
@@ -92,6 +93,7 @@ class DriftTests:
 
         self._general["sums"][live] = sums[: suite.events.tests, ends].T
         self._named["sums"][live] = sums[suite.named_tests, ends].T
+        self._named["since_opening"][live] += ends + 1 - starts
         self._advance_runs(images, sums, hits, grades, live, segments, is_open)
         teaches = segments.is_taken & ~is_open.any(axis=0)  # a fault must not teach what is usual
         self._baselines.learn(live, starts, teaches, hits, images.steps)
@@ -116,12 +118,11 @@ class DriftTests:
         signs = np.minimum(images.signs, signs)
         parts = [
             suite.events.by_grade[:, grades],
-            miss + hits * (hit - miss),
+            np.where(hits, hit, miss),
             np.take_along_axis(suite.by_grade, signs[suite.sign_of_test], axis=1),
         ]
         if suite.reference:
-            outcomes = images.cluster_outcomes
-            parts.append(np.where(is_open[-1], clusters.BY_OUTCOME_WHILE_OPEN[outcomes], clusters.BY_OUTCOME[outcomes]))
+            parts.append(suite.by_outcome[is_open[-1].astype(np.intp), images.cluster_outcomes])
         evidence: Evidence = np.vstack(parts)
 
         weights = np.where(images.scores > suite.events.far_score, FULL_WEIGHT, self._general["weight"][live[owners]])
@@ -156,7 +157,7 @@ class DriftTests:
         leader_hits = hits[signal_sums.argmax(axis=0), np.arange(len(highest))] if highest.max() > 0 else highest > 0
         heights = np.vstack([sums[:SIGNALS_RUN], highest, sums[suite.named_tests]])
         heights[is_open[np.append([0] * (SIGNALS_RUN + 1), suite.cause_of_test[suite.named_tests])]] = 0
-        by_run = [*[grades] * SIGNALS_RUN, TOP_GRADE * leader_hits, images.signs[suite.sign_of_test]]
+        by_run = [*[grades] * SIGNALS_RUN, np.where(leader_hits, TOP_GRADE, 0), images.signs[suite.sign_of_test]]
         if suite.reference:
             by_run.append(
                 np.where(images.cluster_outcomes >= clusters.HIT, TOP_GRADE, images.signs[suite.cluster_sign])
@@ -170,28 +171,47 @@ class DriftTests:
             runs.keep_examples(own, segments, is_example & (heights > earlier), images.places.T)
         self._named["runs"][live], self._named["heights"][live] = own, heights[:, segments.ends].T
 
-    def _turn(self, source: int, image: int, turns: NDArray[np.bool_]) -> Iterator[Change]:
+    def _apply_turns(self, source: int, image: int, turns: NDArray[np.bool_]) -> Iterator[Change]:
         """Closes the causes that have recovered, and opens one at most, so that each opening has an id of its own."""
         suite, is_open, general, named = self._suite, self._is_open[source], self._general[source], self._named[source]
-        sums, opening = np.append(general["sums"], named["sums"]), None
-        if (turns & ~is_open).any():
-            test = self._blamed_test(np.where(is_open[suite.cause_of_test], 0, sums))
+        sums, is_absorbed = np.append(general["sums"], named["sums"]), named["is_absorbed"]
+        test = self._blamed_test(np.where(is_open[suite.cause_of_test], 0, sums)) if (turns & ~is_open).any() else None
+        for closed in np.flatnonzero(turns & is_open & ~is_absorbed).tolist():
+            yield Change(source, image, suite.causes[closed])
+        is_open &= ~turns
+        if not (
+            is_open & ~is_absorbed
+        ).any():  # if an absorbed cause is still there, it must open an incident of its own
+            is_open[:] = False
+        is_absorbed &= is_open
+        if test is not None:
             cause = suite.cause_of_test[test]
             lacking, own = np.maximum(self._threshold - sums, 0), suite.cause_of_test == cause
-            opening = Change(
-                source, image, suite.causes[cause], self._extent(named, test), None if cause else lacking[own]
-            )
+            if self._is_same_change(named, is_open & ~is_absorbed, test):
+                is_absorbed[cause] = True
+            else:
+                yield Change(
+                    source, image, suite.causes[cause], self._extent(named, test), None if cause else lacking[own]
+                )
+                named["since_opening"] = 0
+            if cause and not is_open[0] and sums[: suite.events.tests].max() >= BLAMED_FROM * self._threshold:
+                is_open[0] = is_absorbed[0] = True  # the general tests see it too, and can't tell it from another
+                own |= suite.cause_of_test == 0
+            is_open[cause] = True
             sums[own], sums[test] = lacking[own], 0  # each must now give back what it had gathered
-        for closed in np.flatnonzero(turns & is_open).tolist():
-            is_open[closed] = False
-            yield Change(source, image, suite.causes[closed])
-        if opening:
-            is_open[suite.causes.index(opening.cause)] = True
-            yield opening
         sums[~is_open[suite.cause_of_test]] = 0  # they gathered evidence from the same images
         general["sums"], named["sums"] = np.split(sums, [suite.events.tests])
         named["runs"] = named["heights"] = 0
         self._baselines.set_open(source, bool(is_open.any()))
+
+    def _is_same_change(self, named: Any, has_incident: NDArray[np.bool_], test: int) -> bool:
+        """A change that has a name in only some of its images also looks like `other`. It must page once."""
+        involves_other = has_incident[0] or (has_incident.any() and self._suite.cause_of_test[test] == 0)
+        return bool(involves_other and self._run_of(named, test)["images"] >= SAME_ONSET * named["since_opening"])
+
+    def _run_of(self, named: Any, test: int) -> Any:
+        general = self._suite.events.tests
+        return named["runs"][min(test, SIGNALS_RUN) if test < general else SIGNALS_RUN + 1 + test - general]
 
     def _blamed_test(self, sums: Evidence) -> int:
         first_named = self._suite.events.tests
@@ -199,12 +219,12 @@ class DriftTests:
         return named if sums[named] >= BLAMED_FROM * self._threshold else int(sums.argmax())
 
     def _extent(self, named: Any, test: int) -> Extent:
-        suite, events = self._suite, self._suite.events
+        suite, events, run = self._suite, self._suite.events, self._run_of(named, test)
         if test < SIGNALS_RUN:
-            return runs.extent_of(named["runs"][test], events.levels, may_be_all=test != 1)
+            return runs.extent_of(run, events.levels, may_be_all=test != OF_A_TENTH)
         if test < events.tests:  # an image can be affected without crossing the limit
             frequency = events.norm.baseline.beyond.ravel()[test - SIGNALS_RUN] / len(events.norm.calibration.scores)
-            return runs.extent_of(named["runs"][SIGNALS_RUN], np.full(TOP_GRADE, frequency), may_be_all=True)
+            return runs.extent_of(run, np.full(TOP_GRADE, frequency), may_be_all=True)
         test -= events.tests
         sign = suite.sign_of_test[test] if test < len(suite.sign_of_test) else suite.cluster_sign
-        return runs.extent_of(named["runs"][SIGNALS_RUN + 1 + test], suite.signs.frequencies[sign], may_be_all=False)
+        return runs.extent_of(run, suite.signs.frequencies[sign], may_be_all=False)

@@ -73,7 +73,7 @@ class DriftDetector:
             learns_baseline = source.name is not None and source.name not in self.scorer.by_source
             memory = for_new_model(state.memory if state else b"", suite.signals, learns_baseline)
             source.state = state = DriftState(self._model_id, memory)
-        state.named = state.named or bytes(named_layout(suite.tests - suite.events.tests).itemsize)
+        state.named = state.named or bytes(named_layout(suite.tests - suite.events.tests, len(suite.causes)).itemsize)
         return state
 
 
@@ -84,7 +84,7 @@ class _SourceGroup:
         self._suite, self._sources, self._states, self._rules = suite, sources, states, rules
         self._memories = np.frombuffer(bytearray().join(state.memory for state in states), layout(suite.signals))
         named = bytearray().join(state.named for state in states)
-        self._named = np.frombuffer(named, named_layout(suite.tests - suite.events.tests))
+        self._named = np.frombuffer(named, named_layout(suite.tests - suite.events.tests, len(suite.causes)))
 
     def observe(self, batch: Batch, scores: Columns, records: list[list[int]]) -> Transitions:
         """Takes the indices of each source's records."""
@@ -143,7 +143,7 @@ class _SourceGroup:
         suite, sources = self._suite, self._sources
         threshold = threshold_for(self._rules.images_between_false_incidents, suite.tests)
         baselines = SourceBaselines(suite.events, self._memories, [state.evidence for state in self._states])
-        is_open = np.zeros((len(sources), len(suite.causes)), bool)
+        is_open = self._named["is_absorbed"].copy()
         # The general tests watch over an incident whose cause only an earlier model could name.
         inherited: dict[int, list[str]] = defaultdict(list)
         for owner, source in enumerate(sources):

@@ -64,11 +64,13 @@ class DriftState:
 
 
 @cache
-def named_layout(tests: int) -> np.dtype[Any]:
+def named_layout(tests: int, causes: int) -> np.dtype[Any]:
     """Returns the type of what is kept for so many named tests, and for the runs of all tests."""
     runs = len(P_VALUE_TESTS) + 1 + tests
     fields: list[tuple[Any, ...]] = [
         ("sums", "<i8", (tests,)),
+        ("is_absorbed", "?", (causes,)),  # the cause is present, as part of an incident that has another
+        ("since_opening", "<i8"),  # images
         ("heights", "<i8", (runs,)),  # of each run's sum, at the latest image
         ("runs", RUN, (runs,)),
         ("fingerprints", "<f8", (FINGERPRINTS,)),  # of the latest images that had a strong sign

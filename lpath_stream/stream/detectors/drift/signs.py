@@ -49,18 +49,18 @@ class Signs:
             zeros = np.zeros((1, len(QUANTILES)))
             return cls([BLANK], [None], zeros, zeros, zeros + LEAST_USUAL)
         symptoms = scorer.symptoms(kept.rows, kept.view_scores)
-        causes, strengths, counts = _strengths(symptoms, scorer.is_blank(kept.rows))
+        causes, strengths, is_eligible = _strengths(symptoms, scorer.is_blank(kept.rows))
         limits = np.quantile(strengths, QUANTILES, axis=1, method="lower").T + ROUNDING
         limits[[cause != NEW_CONTENT for cause in causes], -1] += FAULT_MARGIN
         limits[0] = 0.5  # a blank frame has the top grade, whatever was fitted
-        reached = (strengths[:, None] > limits[..., None]) & counts[:, None]
+        reached = (strengths[:, None] > limits[..., None]) & is_eligible[:, None]
         worst = worst_frequencies(reached.reshape(limits.size, -1), kept.embeddings).reshape(limits.shape)
         usual = np.maximum(upper_bound(reached.sum(axis=2), len(kept.rows), FEW_EVENTS), worst).clip(LEAST_USUAL)
         if (fine := scorer.fine_images) and fine.reach[0] > 0:  # what they show is normal, also where it is not excused
             rows = (fine.fine + fine.centre).astype(np.float32)
-            _, strengths, counts = _strengths(scorer.symptoms(rows), scorer.is_blank(rows))
+            _, strengths, is_eligible = _strengths(scorer.symptoms(rows), scorer.is_blank(rows))
             usual = np.maximum(
-                usual, UNCOVERED * ((strengths[:, None] > limits[..., None]) & counts[:, None]).mean(axis=2)
+                usual, UNCOVERED * ((strengths[:, None] > limits[..., None]) & is_eligible[:, None]).mean(axis=2)
             )
         content: list[str | None] = [view for view in symptoms.surprises if view in CONTENT_WORDS]
         views = [None] * (len(causes) - len(content)) + content
@@ -75,8 +75,8 @@ class Signs:
         """Returns (signs, rows). `symptoms` may be None if a blank frame is the only sign."""
         if symptoms is None:
             return np.asarray(np.where(is_blank[None], len(QUANTILES), 0))
-        _, strengths, counts = _strengths(symptoms, is_blank)
-        return np.asarray((strengths[:, None] > self.limits[..., None]).sum(axis=1) * counts)
+        _, strengths, is_eligible = _strengths(symptoms, is_blank)
+        return np.where(is_eligible, (strengths[:, None] > self.limits[..., None]).sum(axis=1), 0)
 
 
 def _strengths(symptoms: Symptoms, is_blank: NDArray[np.bool_]) -> tuple[list[str], Floats, NDArray[np.bool_]]:
@@ -95,5 +95,5 @@ def _strengths(symptoms: Symptoms, is_blank: NDArray[np.bool_]) -> tuple[list[st
         for view, surprise in symptoms.surprises.items()
         if view in CONTENT_WORDS
     ]
-    causes, strengths, counts = zip(*signs, strict=True)
-    return list(causes), np.array(strengths), np.array(counts)
+    causes, strengths, is_eligible = zip(*signs, strict=True)
+    return list(causes), np.array(strengths), np.array(is_eligible)

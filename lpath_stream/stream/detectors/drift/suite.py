@@ -31,6 +31,7 @@ class Suite:
         self.reference = None if self._is_apart else clusters.Reference.of(scorer)
         self.causes = list(dict.fromkeys([OTHER, *self.signs.causes]))
         self.by_grade = self.signs.by_grade
+        self.by_outcome = clusters.evidence_by_outcome(len(self.reference.embeddings) if self.reference else 1)
         self.sign_of_test = np.repeat(np.arange(len(self.signs.causes)), len(SIGN_TESTS))
         named = [self.signs.causes[sign] for sign in self.sign_of_test] + ([NEW_CONTENT] if self.reference else [])
         self.cause_of_sign = np.array([self.causes.index(cause) for cause in self.signs.causes])
@@ -58,10 +59,10 @@ class Suite:
             is_fine[~is_broken] |= scorer.fine_images.covers(rows[~is_broken].astype(np.float64), False)
         if len(self.signs.causes) > 1:
             symptoms = scorer.symptoms(np.where(is_broken[:, None], scorer.baseline.centre.astype(np.float32), rows))
-        grades = self.signs.grades(symptoms, is_blank) * ~(is_fine | (is_broken & ~is_blank))
+        grades = np.where(is_fine | (is_broken & ~is_blank), 0, self.signs.grades(symptoms, is_blank))
         if self._is_apart:  # its own p-values keep each grade as rare as the test assumes
             grades = np.minimum(grades, (p_values <= self.signs.usual[..., None]).sum(axis=1))
         if not (self.reference and symptoms):
             return Graded(grades, np.zeros(len(rows)))
-        counts = symptoms.may_be_new_content & ~is_fine & ~is_broken
-        return Graded(grades, np.where(counts, symptoms.surprises[clusters.VIEW], 0))
+        is_eligible = symptoms.may_be_new_content & ~is_fine & ~is_broken
+        return Graded(grades, np.where(is_eligible, symptoms.surprises[clusters.VIEW], 0))
