@@ -16,6 +16,7 @@ from lpath_stream.kafka.topic_admin import TopicAdmin
 from lpath_stream.log.signing import load_signing_key, make_keys
 from lpath_stream.stream.rules import IncidentRules
 from lpath_stream.worker.config import Labels
+from lpath_stream.worker.settings import BatchLimits
 from tests.camera_streams import jpegs
 from tests.kafka_tools import consume, drain, produce, recreate, running_worker, wait_until
 from tests.logs import rewrite
@@ -93,6 +94,22 @@ def test_a_spread_source_pages_once_across_workers_and_restarts_and_replays(moni
     rewrite(log, "incidents", lambda row: [])
     found = api.replay(monitor.bundle, log, public_key=[public_key])
     assert (found.incident_mismatches, found.tampered > 0) == (2, True)
+    rewrite(log, "order", lambda row: [])
+    found = api.replay(monitor.bundle, log, public_key=[public_key])
+    assert (found.incident_mismatches, found.lacks_order) == (0, True)
+
+
+def test_a_source_whose_partition_lags_is_not_silent(monitor, cluster, topics):
+    now = int(time.time() * 1000)
+    with KafkaProducer(bootstrap_servers=cluster.bootstrap_servers) as producer:
+        for index, image in enumerate(normal_images(260)):
+            fields = {"headers": [("customer", b"ab"[index % 2 :][:1])], "partition": index % 2}
+            producer.send(topics.input, encode(image), timestamp_ms=now + 500 * (index - 260), **fields)
+            if index == 59:
+                producer.flush()
+                drain(monitor, cluster, topics, labels=BY_HEADER)
+    drain(monitor, cluster, topics, labels=BY_HEADER, batch=BatchLimits(images=100))  # a partition at a time
+    assert told(cluster, topics) == []
 
 
 def test_a_spread_source_falls_silent_once(monitor, cluster, topics):

@@ -205,8 +205,10 @@ def test_a_stream_whose_records_name_no_source_says_so_until_they_do():
 @pytest.mark.parametrize(("seconds", "expected"), [(1, []), (10, [(None, "unwatched", "open")])])
 def test_a_new_camera_for_each_frame_pages_and_a_fleets_first_round_does_not(seconds, expected):
     stream, detector, found = new_stream(camera_monitor().bundle.detector), camera_monitor().bundle.detector, []
-    for turn in range(120):
-        batch = camera_batch(stream, [f"frame-{turn}"], turn, NOW + turn * seconds * SECOND)
+    for turn in range(200):
+        batch = camera_batch(
+            stream, [f"frame-{turn}" if turn % 20 else "a real one"], turn, NOW + turn * seconds * SECOND
+        )
         found += step(stream, batch, detector, expects_names=True).incidents
     assert told(found) == expected
 

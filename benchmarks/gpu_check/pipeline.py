@@ -73,7 +73,19 @@ def measure_pipeline(monitor: Monitor, files: list[bytes], decoders: int, second
         committer, activity = cast(Committer, Archiver(archive)), Activity(ABSENT, streams, metrics, watchdog, totals)
         bundles = Reloader(monitor, None, metrics)
         loop = WorkerLoop(
-            config, bundles, ABSENT, ABSENT, pool, streams, encoder, committer, activity, metrics, watchdog, ABSENT
+            config,
+            bundles,
+            ABSENT,
+            ABSENT,
+            pool,
+            streams,
+            encoder,
+            committer,
+            activity,
+            metrics,
+            watchdog,
+            ABSENT,
+            ABSENT,
         )
         hold(closing(loop))
 

@@ -116,13 +116,13 @@ def limit_polled_bytes(consumer: KafkaConsumer, room: Callable[[], int]) -> None
         polled: dict[TopicPartition, list[ConsumerRecord]] = defaultdict(list)
         bytes_left = room()
         while True:
-            step, more_waits = unpack(min(max_records, RECORDS_A_STEP), update_offsets)
+            step, has_backlog = unpack(min(max_records, RECORDS_A_STEP), update_offsets)
             for partition, records in step.items():
                 polled[partition] += records
                 max_records = max_records - len(records)
                 bytes_left = bytes_left - sum(map(record_size, records))
             if not step or min(max_records, bytes_left) <= 0:
-                return dict(polled), more_waits
+                return dict(polled), has_backlog
 
     consumer._fetcher.fetched_records = unpack_in_steps
 
@@ -150,17 +150,15 @@ class CooperativeAssignor(CooperativeStickyAssignor):  # type: ignore[misc]
 
     def assign(self, cluster: Any, members: list[Any]) -> Any:
         assignments = super().assign(cluster, members)
-        for member in members:
-            own = assignments[member.member_id]
-            indices = [partition.partition for partition in own.partitions()]
-            if 0 in indices and self._rider in member.metadata.topics:
-                topics = [(self._topic, indices), (self._rider, [0])]
-                assignments[member.member_id] = type(own)(self.version, topics, b"")
+        able = [member for member in members if self._rider in member.metadata.topics]
+        indices = {name: [partition.partition for partition in own.partitions()] for name, own in assignments.items()}
+        holders = {m.member_id for m in able if any(own.topic == self._rider for own in m.metadata.owned_partitions)}
+        # Where the owner of partition 0 doesn't read the rider, its holder or any other member that does will do.
+        chosen = max(able, key=lambda m: (0 in indices[m.member_id], m.member_id in holders), default=None)
+        if chosen and holders <= {chosen.member_id}:  # another holder first gives it up, and then all join again
+            topics = [(self._topic, indices[chosen.member_id]), (self._rider, [0])]
+            assignments[chosen.member_id] = type(assignments[chosen.member_id])(self.version, topics, b"")
         return assignments
-
-    def metadata(self, topics: set[str]) -> Any:
-        self.member_assignment = sorted(self._owned())
-        return super().metadata(topics)
 
 
 class _LenientBytes(bytes):

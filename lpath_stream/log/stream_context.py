@@ -12,7 +12,7 @@ class StreamContext(NamedTuple):
     rules: IncidentRules
     rules_version: int = RULES_VERSION
     is_merged: bool = False  # then the merged stream follows these records, and the order log has its context
-    heir_of: str | None = None  # as in `Stream`
+    predecessor: str | None = None  # as in `Stream`
     resumed: int | None = None  # the offset at which a worker took the stream over, if that is in this batch
 
     def text(self, observed_at: int) -> str:
@@ -20,7 +20,7 @@ class StreamContext(NamedTuple):
         optional = {
             "names": 1 if rules.expects_names else None,
             "merged": 1 if self.is_merged else None,
-            "after": self.heir_of,
+            "after": self.predecessor,
             "resumed": self.resumed,
         }
         return (

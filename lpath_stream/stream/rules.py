@@ -16,6 +16,8 @@ class IncidentRules:
     silent_after: float = 60.0  # seconds; 0 for never
     max_sources: int = 256  # in a stream
     expects_names: bool = False  # the worker was told where to find each record's source
+    # The stream merges partitions, any of which may lag. So only a control event can tell that a source is silent.
+    is_merged: bool = False
 
     @classmethod
     def of(cls, settings: SimpleNamespace) -> Self:

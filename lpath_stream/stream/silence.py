@@ -18,7 +18,7 @@ REGULAR_QUARTILE_RATIO = 0.6  # of the lower quartile of the gaps to the upper; 
 PAUSE_MEMORY, PAUSES_KEPT, SHORTEST_PAUSE_MS = 10, 8, 1000
 
 
-@stored_as("now turn wall stamp", optional="resumed_turn")
+@stored_as("now turn wall stamp", optional="resumed_turn new_names")
 @dataclass(slots=True)
 class StreamClock:
     """Keeps a partition's time. It follows the worker's clock, and under a backlog the sources'. It never goes back."""
@@ -28,6 +28,7 @@ class StreamClock:
     wall: int = 0  # the worker's clock at the latest record; 0 where that is unknown
     stamp: int = -1  # the latest timestamp that moved it on
     resumed_turn: int = 0  # the last before a worker took the stream over, or came back from an outage
+    new_names: int = 0  # how many more of the latest records had a new name than a known one, up to a limit
 
     def resume(self) -> None:
         self.resumed_turn = self.turn

@@ -130,9 +130,9 @@ class SourceRegistry:
                     self._check(absent, at, limits, rules, found)
         return found
 
-    def overdue(self, wall: int, rules: IncidentRules) -> list[str | None]:
-        """Names the sources that `check_while_idle` should be given, if no record waits."""
-        now = self.clock.at(wall)
+    def overdue(self, wall: int, rules: IncidentRules, lag: int = 0) -> list[str | None]:
+        """Names the sources that `check_while_idle` should be given, if no record waits that is `lag` ms old."""
+        now = self.clock.at(wall) - lag
         absent = self._absent(now, min(_silent_after_ms(rules), LONGEST_GAP_MS))
         return [source.name for source in absent if _is_gone(source, now) or _falls_silent(source, now, None)]
 
@@ -159,29 +159,39 @@ class SourceRegistry:
         self, source: Source, at: int, limits: SourceLimits, rules: IncidentRules, found: Admission
     ) -> None:
         """Opens `unwatched` while the records' names don't tell their sources apart."""
-        named, clock = self._named, self.clock
+        if not (rules.expects_names or self._is_unwatched):
+            return
+        clock, has_come_back = self.clock, source.name is not None and source.arrivals.records >= RECURS_FROM
+        is_new = source.arrivals.records == 1 or (source.name is None and self._named >= limits.most)
+        if limits.expects_unnamed and (is_new or has_come_back):
+            clock.new_names = min(max(clock.new_names + (1 if is_new else -1), 0), ONE_OFF_NAMES)
         if self._is_unwatched:
-            whole = self.by_name[None]
-            whole.arrivals.note_presence(clock)  # or it would be forgotten, and its incident with it
-            self.by_name.move_to_end(None)
-            has_come_back = source.name is not None and source.arrivals.records >= RECURS_FROM
-            if has_come_back or not rules.expects_names:
+            whole = self._keep_whole(limits, found)
+            if (has_come_back and not clock.new_names) or not rules.expects_names:
                 whole.is_unwatched = False
                 found.arrivals.append((whole, Transition(at, "unwatched", False, (WATCHED,))))
-            found.touched.add(whole)
-            return
-        if not rules.expects_names or clock.turn < NAMELESS_AFTER:
-            return
-        # A large fleet's first frames look the same, but not for long.
-        is_each_new = limits.expects_unnamed and named >= max(ONE_OFF_NAMES, ONE_OFF_SHARE * clock.turn)
-        if is_each_new and named < limits.most:
-            is_each_new = clock.now - next(iter(self.by_name.values())).arrivals.seen_at >= ONE_OFF_MS
-        if is_each_new or not named:
-            whole = self._add(None, 0, limits, found)
+        elif reason := self._why_unwatched(limits):
+            whole = self._keep_whole(limits, found)
             whole.is_unwatched = True
-            whole.arrivals.note_presence(clock)
-            self.by_name.move_to_end(None)
-            found.arrivals.append((whole, Transition(at, "unwatched", True, (ONE_OFF if named else NAMELESS,))))
+            found.arrivals.append((whole, Transition(at, "unwatched", True, (reason,))))
+
+    def _why_unwatched(self, limits: SourceLimits) -> Reason | None:
+        named, clock = self._named, self.clock
+        if not named:
+            return NAMELESS if clock.turn >= NAMELESS_AFTER else None
+        if clock.new_names < ONE_OFF_NAMES or named < ONE_OFF_SHARE * clock.turn:
+            return None
+        # A large fleet's first frames look the same, but not for long.
+        has_lasted = clock.now - next(iter(self.by_name.values())).arrivals.seen_at >= ONE_OFF_MS
+        return ONE_OFF if has_lasted or named >= limits.most else None
+
+    def _keep_whole(self, limits: SourceLimits, found: Admission) -> Source:
+        """Returns the source that stands for the whole stream, and keeps it from being forgotten with its incident."""
+        whole = self._add(None, 0, limits, found)
+        whole.arrivals.note_presence(self.clock)
+        self.by_name.move_to_end(None)
+        found.touched.add(whole)
+        return whole
 
     def _admit_unnamed(self, batch: Batch, limits: SourceLimits, found: Admission) -> None:
         """Takes a batch at once where no source can fall silent, which replay does millions of times."""
@@ -224,7 +234,7 @@ class SourceRegistry:
             self._forget(source, at, GONE, found)
         elif absence >= may_be_displaced_after and self._named >= limits.most and arrivals.is_overdue(now, turn):
             self._forget(source, at, DISPLACED, found)
-        elif absence >= _silent_after_ms(rules) and _falls_silent(source, now, turn):
+        elif not rules.is_merged and absence >= _silent_after_ms(rules) and _falls_silent(source, now, turn):
             found.absences.append((source, _open_silent(source, at, now)))
 
     def _forget(self, source: Source, at: int, reason: Reason, found: Admission) -> None:

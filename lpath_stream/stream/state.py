@@ -39,7 +39,7 @@ class Key(NamedTuple):
 Parts: TypeAlias = dict[str | None, dict[int, bytes]]  # the latest value of each key, by source and number
 
 
-@stored_as("stream detector since next_offset clock sources write last_place heir_of")
+@stored_as("stream detector since next_offset clock sources write last_place predecessor")
 @dataclass(frozen=True)
 class Head:
     """The last entry of each write. The committed offset points to it."""
@@ -52,14 +52,14 @@ class Head:
     sources: int
     write: str  # tells this write from any other
     last_place: list[int]
-    heir_of: str | None
+    predecessor: str | None
 
     @classmethod
     def of(cls, stream: Stream, write: str) -> Self:
         clock, sources = to_stored(stream.sources.clock), len(stream.sources.by_name)
         span = (stream.since, stream.next_offset)
         return cls(
-            stream.name, stream.detector_name, *span, clock, sources, write, [*stream.last_place], stream.heir_of
+            stream.name, stream.detector_name, *span, clock, sources, write, [*stream.last_place], stream.predecessor
         )
 
     def encode(self) -> bytes:
@@ -98,15 +98,17 @@ def restore(head: Head, parts: Parts) -> Stream:
     """Empties `parts` as it goes, since they are as large as the state. Raises one of `DAMAGE` if they are damaged."""
     if head.detector not in (*STATE_TYPES, PASSES_ON):
         raise NewerReleaseError(f"the detector {head.detector!r}", "The state of this group")
-    sources = []
-    while parts:
+    sources: list[Source] = []
+    while parts and len(sources) < head.sources:  # any that were written before these are of an earlier state
         name, of_source = parts.popitem()
         if 0 in of_source:
             sources.append(_source(name, of_source, head.detector))
     if len(sources) != head.sources:
         raise ValueError("some sources are missing")
     registry = registry_of(from_stored(StreamClock, head.clock), sources)
-    return Stream(head.stream, head.detector, head.since, head.next_offset, registry, (*head.last_place,), head.heir_of)
+    return Stream(
+        head.stream, head.detector, head.since, head.next_offset, registry, (*head.last_place,), head.predecessor
+    )
 
 
 def registry_of(clock: StreamClock, sources: list[Source]) -> SourceRegistry:

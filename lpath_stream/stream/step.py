@@ -43,7 +43,7 @@ class Stream:
     next_offset: int = 0
     sources: SourceRegistry = field(default_factory=SourceRegistry)
     last_place: Place = (0, 0)  # of the latest record
-    heir_of: str | None = None  # the name and the end of the stream whose sources it took over at `since`
+    predecessor: str | None = None  # the name and the end of the stream whose sources it took over at `since`
 
     def step(self, batch: Batch, detector: Detector, rules: IncidentRules, events: Sequence[ControlEvent] = ()) -> Step:
         """Scores and follows a batch that is not empty, and explains its verdicts."""
@@ -88,7 +88,7 @@ class Stream:
 
     def move_to(self, name: str, offset: int) -> None:
         """Takes the sources along to a topic that was created again, whose offsets start anew."""
-        self.heir_of, self.name, self.since = self.end, name, offset
+        self.predecessor, self.name, self.since = self.end, name, offset
         for source in self.sources.by_name.values():
             source.last_request = (0, 0)
 
@@ -108,7 +108,7 @@ class Stream:
             for closing in close_all(0, reason)
             for change in source.incidents.apply(closing, self.name, offset, source.name)
         ]
-        self.detector_name, self.since, self.sources, self.heir_of = detector_name, offset, SourceRegistry(), None
+        self.detector_name, self.since, self.sources, self.predecessor = detector_name, offset, SourceRegistry(), None
         return closings
 
     def _observe(
@@ -138,6 +138,7 @@ class Stream:
             transitions = self.sources.check_while_idle(source, event.observed_at)
         elif event.trigger == "forget":
             transitions = self.sources.forget(source, REGROUPED)
+            self.detector_name = PASSES_ON  # so that it starts again if it is ever used again
         else:
             transitions = _accept(source, event)
         changes = []

@@ -36,7 +36,7 @@ class InputBatch:
     origins: list[Origin]  # what the outputs say of each record
     # Taken with the records, not at commit time: by then the member may have lost their partitions.
     membership: object
-    more_waits: bool = False
+    has_backlog: bool = False
     read_at: int = 0  # the wall clock, in ms
     clock: int = 0  # the same moment by `steady_ms`, which the streams go by
     idle_partitions: Sequence[int] = ()  # in place of records: those in which none waits
@@ -75,8 +75,14 @@ class BatchReader:
     """
 
     def __init__(
-        self, cluster: Cluster, topic: TopicInfo, config: WorkerConfig, repartition: str | None = None
+        self,
+        cluster: Cluster,
+        topic: TopicInfo,
+        config: WorkerConfig,
+        repartition: str | None = None,
+        merge_from: int | None = None,
     ) -> None:
+        """`merge_from` is where to start in the topic `repartition`, if the group has no commit there."""
         self.member = GroupMember(
             cluster,
             topic.name,
@@ -96,7 +102,7 @@ class BatchReader:
         self._last_cut: tuple[int, float] | None = None  # how many records, and when
         self._unbatched: deque[Record] = deque()
         self._unbatched_bytes = 0
-        self._repartition = repartition
+        self._repartition, self._merge_from = repartition, merge_from
         self._to_merge: list[Record] = []
         self._merge_at = 0.0
         self._last_offsets: dict[int, int | None] = {}
@@ -159,7 +165,7 @@ class BatchReader:
             for partition, span in spans.items()
             if partition in self.member.owned() and (self.member.position(partition) or 0) >= span.stop
         ]
-        if MERGED in indices and self.lag() == 0:
+        if MERGED in indices:  # `Watermark` tells whether its records wait
             idle.append(MERGED)
         return InputBatch([], [], self._membership, False, *times, idle) if idle else None
 
@@ -224,7 +230,7 @@ class BatchReader:
         for partition, span in self.member.spans(owned).items():
             if partition in merged:
                 commit = commits[MERGED]
-                self.member.seek(partition, resume_at(commit.offset if commit else None, span, partition))
+                self.member.seek(partition, resume_at(commit.offset if commit else self._merge_from, span, partition))
                 continue
             wanted = commit.offset if (commit := commits[partition.partition]) else None
             offsets[partition.partition] = offset = resume_at(wanted, span, partition)
@@ -248,7 +254,7 @@ class BatchReader:
         return taken
 
     def _cut(self) -> InputBatch:
-        more_waits = self._full() or sum(self.known_lags().values()) >= len(self._unbatched)
+        has_backlog = self._full() or sum(self.known_lags().values()) >= len(self._unbatched)
         records, total = list[Record](), 0
         while self._unbatched:
             size = self._unbatched[0].size
@@ -264,5 +270,5 @@ class BatchReader:
             self._last_offsets[record.partition] = record.offset
         self._last_cut = (len(records), time.monotonic())
         return InputBatch(
-            records, origins, self._membership, more_waits, now_ms(), steady_ms(), (), self._take_to_merge()
+            records, origins, self._membership, has_backlog, now_ms(), steady_ms(), (), self._take_to_merge()
         )

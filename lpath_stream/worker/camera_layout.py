@@ -1,12 +1,14 @@
 """Notices an input in which the cameras can't be told apart, or in which a camera's frames are out of order."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from lpath_stream.errors import UsageError
+from lpath_stream.kafka.consumer import Record
 from lpath_stream.log.messages import Origin
+from lpath_stream.worker.origins import SENT_FROM
 
-MOST_KEYS, LEAST_RETURNS = 50_000, 10
+MOST_KEYS, LEAST_RETURNS, MOST_SOURCES = 256, 10, 50_000
 SPREAD_CURE = (
     "A camera's frames must be in one partition, in order. Key each record by its camera (for `send`, with --key), "
     "and go on from the end of the topic."
@@ -27,10 +29,10 @@ class CameraLayout:
         """Forgets the keys, since records that are read again would count twice."""
         self._returns.clear()
 
-    def check(self, origins: Iterable[Origin]) -> list[str]:
+    def check(self, records: Sequence[Record], origins: Iterable[Origin]) -> list[str]:
         """Raises if the whole input is laid out wrongly. Otherwise it returns the cameras that are newly spread."""
         if self._rule is None:
-            self._check_keys(origins)
+            self._check_keys(record for record in records if SENT_FROM not in dict(record.headers))
             return []
         found = {origin.source for origin in origins if origin.source and self._is_spread(origin)} - self._spread
         self._spread |= found
@@ -38,17 +40,17 @@ class CameraLayout:
             raise UsageError(f"The frames of {min(found)!r} come in several partitions at once. {SPREAD_CURE}")
         return sorted(found)
 
-    def _check_keys(self, origins: Iterable[Origin]) -> None:
+    def _check_keys(self, records: Iterable[Record]) -> None:
         """Counts how often each key comes back after another. A camera whose key was changed once is still one."""
-        for origin in origins:
-            returns, is_new_turn = self._returns[origin.partition], self._last_keys.get(origin.partition) != origin.key
-            self._last_keys[origin.partition] = origin.key
-            if origin.key is None or not is_new_turn or (len(returns) >= MOST_KEYS and origin.key not in returns):
+        for record in records:
+            returns, is_new_turn = self._returns[record.partition], self._last_keys.get(record.partition) != record.key
+            self._last_keys[record.partition] = record.key
+            if record.key is None or not is_new_turn or (len(returns) >= MOST_KEYS and record.key not in returns):
                 continue
-            returns[origin.key] += 1
-            if returns[origin.key] >= LEAST_RETURNS and len(returns) > 1:
+            returns[record.key] += 1
+            if returns[record.key] >= LEAST_RETURNS and len(returns) > 1:
                 raise UsageError(
-                    f"Partition {origin.partition} has several keys that take turns, such as {origin.key!r}. They "
+                    f"Partition {record.partition} has several keys that take turns, such as {record.key!r}. They "
                     "would be taken for one camera, whose faults would be missed. No input was skipped. Give "
                     "--source-from key; or, if each partition really is one camera, --source-from partition."
                 )
@@ -57,7 +59,7 @@ class CameraLayout:
         """A camera that has moved to another partition is not spread, since its times there don't overlap."""
         if origin.source is None or origin.timestamp is None:
             return False
-        if origin.source not in self._times and len(self._times) >= MOST_KEYS:
+        if origin.source not in self._times and len(self._times) >= MOST_SOURCES:
             return False
         spans = self._times.setdefault(origin.source, {})
         own = spans.setdefault(origin.partition, [origin.timestamp] * 2)

@@ -6,7 +6,6 @@ latest of each. A small state is also written whole now and then, and restoring 
 
 import re
 import uuid
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
@@ -51,11 +50,12 @@ class _Committed:
         return (record.value for record in self.topic.records(self.state_partition, self.offsets) if record.value)
 
     def parts(self) -> Parts:
-        parts: Parts = defaultdict(dict)
+        parts: Parts = {}
         for record in self.topic.records(self.state_partition, self.offsets):
             if record.key and record.key.startswith(self.head_key + b"/"):
                 number, slash, source = record.key[len(self.head_key) + 1 :].partition(b"/")
-                of_source = parts[source.decode() if slash else None]
+                name = source.decode() if slash else None
+                parts[name] = of_source = parts.pop(name, {})  # so that the latest written comes last
                 if record.value:
                     of_source[int(number)] = record.value
                 else:

@@ -16,7 +16,7 @@ from lpath_stream.kafka.failures import BrokerError
 from lpath_stream.kafka.producers import BatchProducer
 from lpath_stream.log.messages import MERGED
 from lpath_stream.worker.config import WorkerConfig
-from lpath_stream.worker.watch import Watch
+from lpath_stream.worker.group_settings import GroupSettings
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class OffsetMetadata:
     head_at: tuple[int, int] | None = None  # the partition and offset of the state's head
     snapshot_at: int | None = None  # the offset of that state's latest snapshot
     chain: str | None = None  # the end of the log's hash chain
-    watch: str | None = None  # a `Watch`
+    watch: str | None = None  # a `GroupSettings`
 
     def __str__(self) -> str:
         state = self.head_at and "{}:{}".format(*self.head_at)
@@ -73,7 +73,7 @@ class Committer:
         member: GroupMember,
         config: WorkerConfig,
         max_message_bytes: int,
-        watch: Watch | None = None,
+        watch: GroupSettings | None = None,
     ) -> None:
         self._member, self._topics, self._watch = member, config.topics, watch and str(watch)
         self.last_to_merge: int | None = None  # the offset of the latest message that it has committed for merging

@@ -54,7 +54,7 @@ class WorkerConfig:
 
     @property
     def kept_bytes(self) -> int:
-        """Of fetched images, by each decoder, until their pictures are drawn. A batch may be larger than foreseen."""
+        """Returns how many bytes of fetched images each decoder may keep for drawing. A batch may exceed its limit."""
         return 2 * self.batch.bytes if self.thumbnails or self.evidence_bytes_an_hour else 0
 
     @classmethod

@@ -80,7 +80,7 @@ class Encoder:
     def _context(self, judged: PartitionStep, first: int) -> StreamContext:
         stream, resumed = judged.stream, first if judged.is_resumed else None
         is_merged = stream.detector_name == PASSES_ON
-        return StreamContext(stream.since, self.config.incidents, RULES_VERSION, is_merged, stream.heir_of, resumed)
+        return StreamContext(stream.since, self.config.incidents, RULES_VERSION, is_merged, stream.predecessor, resumed)
 
     def _to_merge(self, monitor: Monitor, steps: list[PartitionStep], writer: OutputWriter) -> list[Output]:
         parts = [(judged.images, judged.step.verdicts) for judged in steps if len(judged.images)]

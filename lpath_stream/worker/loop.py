@@ -28,6 +28,7 @@ from lpath_stream.worker.health.watchdog import Watchdog
 from lpath_stream.worker.images import ImageBatch, measure_batch
 from lpath_stream.worker.reloading import Reloader
 from lpath_stream.worker.streams import Streams
+from lpath_stream.worker.watermark import Watermark
 
 log = get_logger(__name__)
 
@@ -55,6 +56,7 @@ class WorkerLoop:
     metrics: Metrics
     watchdog: Watchdog
     layout: CameraLayout
+    watermark: Watermark
     _in_flight: InFlightBatch | None = None
     _committing: Future[EncodedBatch] | None = None
     _idle_check_at: float = 0.0
@@ -81,13 +83,13 @@ class WorkerLoop:
             self._finish(earlier)
         elif not batch:
             self._await_commit()
-        if self._in_flight and not self._in_flight.batch.more_waits:  # without a backlog, overlap only delays it
+        if self._in_flight and not self._in_flight.batch.has_backlog:  # without a backlog, overlap only delays it
             latest, self._in_flight = self._in_flight, None
             self._finish(latest)
 
     def _decode_and_measure(self, batch: InputBatch) -> InFlightBatch:
         monitor = self.bundles.current()
-        if monitor.bundle.detector.is_adaptive and (spread := self.layout.check(batch.origins)):
+        if monitor.bundle.detector.is_adaptive and (spread := self.layout.check(batch.records, batch.origins)):
             log.error(f"These cameras' frames come in several partitions at once. {SPREAD_CURE}", sources=spread)
         values = [self.config.messages.value_of(record) for record in batch.records]
         decoding = self.decoders.start(monitor.bundle.preprocessing, values, batch.has_fresh_records)
@@ -140,12 +142,19 @@ class WorkerLoop:
         if began >= self._idle_check_at:
             self._idle_check_at = began + IDLE_CHECK_SECONDS
             self.control.read_for(bundle.detector)
+            if self.reader.joined and self.streams.may_miss_merged_source():
+                self._advance_watermark()
             if self.reader.joined and (batch := self.reader.idle_batch(self.streams.needing_attention())):
                 return batch
         most = self.decoders.most_records(self.config.batch.bytes)
         if batch := self.reader.next_batch(stop, not self.is_busy, bundle.preprocessing.patches, most):
             self.metrics.spent("read", time.monotonic() - began)
         return batch
+
+    def _advance_watermark(self) -> None:
+        """It goes by the rows that have been judged, so none that it counts can still be on its way."""
+        if (moment := self.watermark.advance(self.streams.merged_offsets)) is not None:
+            self.streams.merged_until = moment
 
     def _commit(self, encoded: EncodedBatch) -> None:
         def commit() -> EncodedBatch:

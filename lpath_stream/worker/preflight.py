@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,14 +16,15 @@ from lpath_stream.kafka.consumer import Commit, Consumer, Partition, Record
 from lpath_stream.kafka.failures import BrokerError
 from lpath_stream.kafka.topic_admin import TopicInfo
 from lpath_stream.kafka.topic_reader import TopicReader
+from lpath_stream.log.messages import MERGED
 from lpath_stream.log.schema import FEATURES
 from lpath_stream.log.segments import SegmentError, decode_message
 from lpath_stream.stream.detectors.protocol import Detector
 from lpath_stream.worker.changelog import orphans_among, partitions_with_state
 from lpath_stream.worker.commits import OffsetMetadata
 from lpath_stream.worker.config import WorkerConfig
+from lpath_stream.worker.group_settings import GroupSettings
 from lpath_stream.worker.settings import WIDE_FROM
-from lpath_stream.worker.watch import Watch
 
 log = get_logger(__name__)
 
@@ -50,9 +51,10 @@ class CheckedTopics:
     input: TopicInfo
     size_limits: dict[str, int]  # of a message, by output topic
     state_partitions: int = 1
-    watch: Watch | None = None
+    watch: GroupSettings | None = None
     merges: bool = False  # it passes its rows to the merged stream
     has_repartition: bool = False  # that topic is there, if only from earlier settings
+    merge_from: int | None = None  # as `BatchReader` takes it
     orphans: dict[int, Commit] = field(default_factory=dict)  # as `Changelog` takes them
 
 
@@ -79,20 +81,27 @@ def preflight(cluster: Cluster, config: WorkerConfig, detector: Detector, stop: 
             for name, configs in wanted.items()
         }
         merges = should_merge(config, detector, source.partitions) and _prepare_merging(admin, config)
-        has_repartition = merges or admin.find_if_allowed(topics.repartition) is not None
+        has_repartition = merges or _may_read(admin, topics.repartition)
         merging = [topics.repartition, topics.order] if has_repartition else []
         limits = {name: admin.max_message_bytes(name) for name in (*outputs, *merging)}
         others_are_running = not admin.is_empty(config.group)
-    watch, recent_state = Watch(now_ms(), detector.name, config.labels.source), recent(cluster, state)
+    watch, recent_state = GroupSettings(now_ms(), detector.name, config.labels.source), recent(cluster, state)
     if not config.take_over:
         committed = check_continuity(cluster, config, source, features, recent_state)
-        watch = watch.following(newest_watch(committed.values()), others_are_running)
+        watch = watch.following(newest_settings(committed.values()), others_are_running)
     orphans = orphans_among(recent_state, source)
-    return CheckedTopics(source, limits, outputs[topics.state].partitions, watch, merges, has_repartition, orphans)
+    if orphans and state:  # other partitions' heads may lie further back
+        orphans = orphans_among(_all_records(cluster, state), source)
+    # If the group's commit there is gone, the rows that were merged before must not page again.
+    was_merged = has_repartition and any(record.key == f"{topics.input}/{MERGED}".encode() for record in recent_state)
+    merge_from = _end_of(cluster, topics.repartition) if was_merged else None
+    return CheckedTopics(
+        source, limits, outputs[topics.state].partitions, watch, merges, has_repartition, merge_from, orphans
+    )
 
 
 def should_merge(config: WorkerConfig, detector: Detector, partitions: int) -> bool:
-    """A source that is its records' key lies in one partition already, and a camera's frames must."""
+    """Tells whether a source may span partitions. One that is its records' key doesn't, and a camera must not."""
     return partitions > 1 and not detector.is_adaptive and config.labels.source not in ("key", "partition")
 
 
@@ -101,8 +110,22 @@ def check_merging_rights(admin: AclChecker, config: WorkerConfig) -> None:
         admin.require_rights(name, needed)
 
 
-def newest_watch(commits: Iterable[Commit | None]) -> Watch | None:
-    return Watch.newest(OffsetMetadata.parse(commit.metadata).watch for commit in commits if commit)
+def newest_settings(commits: Iterable[Commit | None]) -> GroupSettings | None:
+    return GroupSettings.newest(OffsetMetadata.parse(commit.metadata).watch for commit in commits if commit)
+
+
+def _may_read(admin: AclChecker, topic: str) -> bool:
+    return admin.find_if_allowed(topic) is not None and "READ" in (admin.rights_on(topic) or {"READ"})
+
+
+def _end_of(cluster: Cluster, topic: str) -> int:
+    with closing(Consumer(cluster)) as consumer:
+        return consumer.spans([Partition(topic, 0)])[Partition(topic, 0)].stop
+
+
+def _all_records(cluster: Cluster, topic: TopicInfo) -> Iterator[Record]:
+    with TopicReader(cluster, [topic]) as reader:
+        yield from (record for records in reader.until_end() for record in records)
 
 
 def _prepare_merging(admin: AclChecker, config: WorkerConfig) -> bool:

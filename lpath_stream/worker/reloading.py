@@ -7,8 +7,8 @@ from lpath_stream.model.bundle import Bundle
 from lpath_stream.model.bundle_files import file_stamps
 from lpath_stream.model.monitor import Monitor
 from lpath_stream.worker.config import BundlePlace
+from lpath_stream.worker.group_settings import check_same_detector
 from lpath_stream.worker.health.metrics import Metrics
-from lpath_stream.worker.watch import check_same_detector
 
 log = get_logger(__name__)
 

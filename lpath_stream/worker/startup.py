@@ -20,6 +20,7 @@ from lpath_stream.worker.config import WorkerConfig
 from lpath_stream.worker.control import ControlTopic
 from lpath_stream.worker.decoding.pool import DecoderPool
 from lpath_stream.worker.encoding import Encoder
+from lpath_stream.worker.group_settings import GroupSettings, check_same_detector
 from lpath_stream.worker.health.activity import Activity
 from lpath_stream.worker.health.metrics import Metrics
 from lpath_stream.worker.health.status_server import serving_status
@@ -27,11 +28,11 @@ from lpath_stream.worker.health.watchdog import Watchdog
 from lpath_stream.worker.loop import WorkerLoop
 from lpath_stream.worker.outputs.chains import Chains
 from lpath_stream.worker.pictures.renderer import ThumbnailRenderer
-from lpath_stream.worker.preflight import newest_watch, preflight, should_merge
+from lpath_stream.worker.preflight import newest_settings, preflight, should_merge
 from lpath_stream.worker.reloading import Reloader
 from lpath_stream.worker.state_topic import StateTopic
 from lpath_stream.worker.streams import Streams
-from lpath_stream.worker.watch import Watch, check_same_detector
+from lpath_stream.worker.watermark import Watermark
 
 log = get_logger(__name__)
 
@@ -82,7 +83,7 @@ def _run(
         state_topic.check_access()
         decoders = hold(closing(DecoderPool(config.decoders, config.messages, metrics, config.kept_bytes)))
         repartition = config.topics.repartition if checked.has_repartition else None
-        reader = hold(closing(BatchReader(cluster, checked.input, config, repartition)))
+        reader = hold(closing(BatchReader(cluster, checked.input, config, repartition, checked.merge_from)))
         least_limit = min(checked.size_limits.values())
         committer = hold(closing(Committer(cluster, reader.member, config, least_limit, checked.watch)))
         _connect(committer, config.group, stop)
@@ -94,9 +95,21 @@ def _run(
         renderer = ThumbnailRenderer(config, decoders.for_previews, metrics)
         encoder = Encoder(config, checked, changelog, chains, renderer)
         activity = Activity(reader, streams, metrics, watchdog, totals)
-        layout = CameraLayout(config.labels.source)
+        layout, watermark = CameraLayout(config.labels.source), Watermark(reader.member, config.topics.input)
         loop = WorkerLoop(
-            config, bundles, reader, control, decoders, streams, encoder, committer, activity, metrics, watchdog, layout
+            config,
+            bundles,
+            reader,
+            control,
+            decoders,
+            streams,
+            encoder,
+            committer,
+            activity,
+            metrics,
+            watchdog,
+            layout,
+            watermark,
         )
         hold(closing(loop))
 
@@ -106,7 +119,7 @@ def _run(
             if checked.input.partitions == 1 and should_merge(config, detector, partitions):
                 raise _TopicHasGrownError
             changelog.restore(streams.by_partition, committed)
-            _check_watch(checked.watch, committed, streams, config.take_over)
+            _check_group_settings(checked.watch, committed, streams, config.take_over)
             streams.resume(merged.offset if (merged := committed.get(MERGED)) else 0)
             layout.rewind()
             chains.restore(committed)
@@ -118,10 +131,12 @@ def _run(
         loop.run(stop)
 
 
-def _check_watch(ours: Watch | None, committed: dict[int, Commit | None], streams: Streams, take_over: bool) -> None:
+def _check_group_settings(
+    ours: GroupSettings | None, committed: dict[int, Commit | None], streams: Streams, take_over: bool
+) -> None:
     """Stops a worker whose group has since taken other settings, or whose bundle can't use the state."""
     assert ours
-    if (theirs := newest_watch(committed.values())) and theirs.since > ours.since:
+    if (theirs := newest_settings(committed.values())) and theirs.since > ours.since:
         ours.following(theirs, others_are_running=True)
     for stream in streams.by_partition.values() if not (take_over or theirs) else ():
         if stream.sources.by_name:  # its commit came from an earlier release, or went with an earlier topic

@@ -1,6 +1,7 @@
 """Gives each partition's records and control events to its stream, and the merged rows to the merged stream."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
@@ -17,8 +18,8 @@ from lpath_stream.worker.batch_reader import InputBatch
 from lpath_stream.worker.images import ImageBatch
 from lpath_stream.worker.merging import MergedRows
 
-# A merged stream that starts afresh numbers its records from its first message's offset, past any earlier numbers.
-POSITIONS_A_MESSAGE = 2**20
+# A merged stream that starts afresh numbers its records from the time, and so past any earlier numbers.
+POSITIONS_A_MS = 1024
 LONGEST_GRACE_SECONDS = 60
 
 
@@ -42,12 +43,15 @@ class Streams:
         self._topic, self._rules, self._requests, self._merges = topic, rules, requests, merges
         self.by_partition: dict[int, Stream] = {}
         self._merged_to = 0  # the next offset of `T.repartition`
+        self.merged_offsets: dict[int, int] = {}  # the next of each input partition, where it is known
+        self.merged_until = 0  # by `steady_ms`: all the input from before then has been merged
         self._interrupted: set[int] = set()
         self._resumed_at = 0
 
     def resume(self, merged_to: int) -> None:
         """Notes that the streams were just restored, perhaps after an outage or from a worker with another clock."""
         self._interrupted, self._resumed_at, self._merged_to = set(self.by_partition), steady_ms(), merged_to
+        self.merged_offsets = {}
 
     def judge(self, detector: Detector, model_id: str, batch: InputBatch, images: ImageBatch) -> list[PartitionStep]:
         """Steps each stream that has records, and each idle one that has something to attend to."""
@@ -70,6 +74,11 @@ class Streams:
         now = steady_ms()
         return [partition for partition in self.by_partition if self._idle_events(partition, now)]
 
+    def may_miss_merged_source(self) -> bool:
+        """Tells whether a merged source is overdue, unless its records are still on their way."""
+        stream = self.by_partition.get(MERGED)
+        return bool(stream and stream.sources.overdue(steady_ms(), self._rules))
+
     def sources(self) -> Iterator[Source]:
         return (source for stream in self.by_partition.values() for source in stream.sources.by_name.values())
 
@@ -85,9 +94,11 @@ class Streams:
         self, rows: MergedRows, detector: Detector, model_id: str, batch: InputBatch, no_images: ImageBatch
     ) -> PartitionStep:
         earlier = self.by_partition.get(MERGED)
-        position = earlier.next_offset if earlier else batch.to_merge[0].offset * POSITIONS_A_MESSAGE
+        position = earlier.next_offset if earlier else batch.read_at * POSITIONS_A_MS
         stream, is_resumed = self._stream(MERGED, detector.name, position), self._resumes(MERGED)
-        step = stream.follow(*rows.batch(detector, model_id, position, batch.clock), detector, self._rules, ())
+        merged, scores = rows.batch(detector, model_id, position, batch.clock)
+        step = stream.follow(merged, scores, detector, replace(self._rules, is_merged=True), ())
+        self.merged_offsets |= {partition: offset + 1 for partition, offset in merged.places.tolist()}
         self._merged_to = batch.to_merge[-1].offset + 1
         return PartitionStep(MERGED, stream, no_images, step, self._merged_to, is_resumed, rows)
 
@@ -114,7 +125,7 @@ class Streams:
         if now - self._resumed_at < 1000 * min(self._rules.silent_after, LONGEST_GRACE_SECONDS):
             return accepts  # the last worker's clock may have been another, so its sources get time to show up
         now += len(accepts)
-        overdue = stream.sources.overdue(now, self._rules)
+        overdue = stream.sources.overdue(now, self._rules, now - self.merged_until if partition == MERGED else 0)
         return accepts + [ControlEvent(stream.next_offset, now, "idle", source) for source in overdue]
 
     def _accepts(self, partition: int, now: int) -> list[ControlEvent]:

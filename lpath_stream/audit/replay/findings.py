@@ -16,7 +16,7 @@ MAX_EXAMPLES = 10
     "incident_mismatches unchecked_incidents unchecked_verdicts is_extract models unknown_models damaged "
     "mismatch_examples missing_examples doubled_examples incident_examples late_starts has_keys signed unsigned "
     "unchecked_keys tampered tampered_examples signed_reach chain_restarts out_of_order lacks_checkpoint "
-    "earlier_rule_incidents earlier_rule_sealed unordered"
+    "earlier_rule_incidents earlier_rule_sealed unordered lacks_order"
 )
 @dataclass
 class Findings:
@@ -37,6 +37,7 @@ class Findings:
     earlier_rule_incidents: int = 0  # messages that an earlier release's rules raised, and today's don't
     earlier_rule_sealed: int = 0  # those of them that have a seal
     unordered: int = 0  # records for the merged stream that the order log does not list
+    lacks_order: bool = False  # some of those are not among the log's newest
     is_extract: bool = False
     models: Counter[str] = field(default_factory=Counter)
     unknown_models: Counter[str] = field(default_factory=Counter)
@@ -61,7 +62,7 @@ class Findings:
     @property
     def verified(self) -> bool:
         faults = (self.mismatches, self.missing, self.doubled, self.incident_mismatches, self.tampered)
-        is_unproven = self.has_keys and (self.unchecked_keys or self.lacks_checkpoint)
+        is_unproven = self.has_keys and (self.unchecked_keys or self.lacks_checkpoint or self.lacks_order)
         return not (any(faults) or is_unproven or self.unknown_models or self.damaged)
 
     def __str__(self) -> str:
@@ -94,9 +95,11 @@ def _sentences(found: Findings) -> list[str]:
             "rows that this log lacks."
         )
     if found.unordered:
+        verdict = "NOT VERIFIED: " if found.has_keys and found.lacks_order else ""
+        why = "Archive T.order too, or restore it." if found.lacks_order else "They may not have been merged yet."
         lines.append(
-            f"The order log does not list {count(found.unordered, 'record')}, so it is not known which incidents they "
-            "should have opened. The newest may not have been merged yet."
+            f"{verdict}The order log does not list {count(found.unordered, 'record')}, so it is not known which "
+            f"incidents they should have opened. {why}"
         )
     if found.earlier_rule_incidents:
         lines.append(

@@ -1,7 +1,7 @@
 """Steps one partition's stream again, and compares its incidents and its verdicts with the logged ones."""
 
 from collections import Counter, deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -120,7 +120,8 @@ class IncidentCheck:
         while self._events and self._events[0].before_offset <= end:
             events.append(self._events.popleft())
         scores = {name: numbers(records, name) for name in detector.score_columns}
-        step = stream.follow(batch, scores, detector, context.rules, events)
+        rules = replace(context.rules, is_merged=self._name.partition == MERGED)
+        step = stream.follow(batch, scores, detector, rules, events)
         if context.rules_version != RULES_VERSION:
             self._earlier_rules.follow(batch, step)
         if self._is_exact:
@@ -136,9 +137,9 @@ class IncidentCheck:
         if stream and stream.detector_name != detector_name:
             self._logged.keys.subtract(IncidentKey.of(offset, closing) for closing in stream.start_again("", offset))
         self._stream, self._earlier_rules = Stream(self._name.name, detector_name, context.since), EarlierRules()
-        self._is_exact = offset == context.since and (context.heir_of is None or context.heir_of in self._ended)
-        if context.heir_of and self._is_exact:
-            self._stream = self._ended.pop(context.heir_of)
+        self._is_exact = offset == context.since and (context.predecessor is None or context.predecessor in self._ended)
+        if context.predecessor and self._is_exact:
+            self._stream = self._ended.pop(context.predecessor)
             self._stream.move_to(self._name.name, context.since)
         self._starts.add(context.since)
         return self._stream

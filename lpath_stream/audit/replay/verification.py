@@ -34,6 +34,7 @@ from lpath_stream.stream.batch import ControlEvent
 from lpath_stream.stream.detectors.protocol import Detector
 from lpath_stream.stream.step import Stream
 
+MERGED_WITHIN_MS = 60_000  # of the newest row, a row may not have reached the merging worker yet
 # It is called with every incident and each selected record. Feature rows come by model, with a mask of the alerts.
 Listener: TypeAlias = Callable[[Part, NDArray[np.bool_] | None], None]
 
@@ -108,6 +109,7 @@ class _Run:
         self._incidents: dict[StreamId, LoggedIncidents] = defaultdict(LoggedIncidents)
         self._feature_offsets: dict[StreamId, range] = {}
         self._first_seen: dict[StreamId, int] = {}  # by the worker's clock
+        self._last_seen, self._has_order = 0, False
         self._ended: dict[str, Stream] = {}  # those of topics that were created again, by their `end`
         self._pruned: dict[str, int] = {}
 
@@ -130,8 +132,12 @@ class _Run:
             for (model_id,), rows in grouped(part.rows, ["model_id"]):
                 self._take_rows(model_id or "", rows)
         elif part.data_set == ORDER:
-            self._seals.take(ORDER, part.rows, np.zeros(len(part.rows), bool))
+            # They are not counted as records, so only one without a seal must be selected, in order to be reported.
+            has_seals = "seal" in part.rows.column_names
+            lacks_seal = np.asarray(part.rows["seal"].is_null()) if has_seals else np.ones(len(part.rows), bool)
+            self._seals.take(ORDER, part.rows, lacks_seal)
             self._merging.take_order(part.rows)
+            self._has_order = True
         else:
             is_selected = self._selection.mask(part.rows)
             chosen = part.rows.filter(is_selected)
@@ -164,8 +170,13 @@ class _Run:
                 continue
             is_listed = self._merging.take_records(stream, distinct)
             is_merged = np.asarray(pc.match_substring(distinct["context"].cast(pa.string()), " merged="))
-            self._found.unordered += int((is_merged & ~is_listed & distinct["is_selected"].to_numpy()).sum())
+            unordered = integers(distinct, "observed_at")[is_merged & ~is_listed & distinct["is_selected"].to_numpy()]
+            self._found.unordered += len(unordered)
+            self._found.lacks_order |= bool(len(unordered)) and not self._may_be_on_its_way(int(unordered.min()))
             yield distinct, is_linked
+
+    def _may_be_on_its_way(self, observed_at: int) -> bool:
+        return self._has_order and self._last_seen - observed_at < MERGED_WITHIN_MS
 
     def _check_incidents(self, stream: StreamId, parts: Iterator[tuple[pa.Table, NDArray[np.bool_]]]) -> None:
         logged = self._incidents.pop(stream, LoggedIncidents())
@@ -229,7 +240,8 @@ class _Run:
         for values, part in grouped(records, StreamId._fields):
             stream, offsets = StreamId(*values), integers(part, "offset")
             self._ordering.add(stream, part.drop_columns(list(StreamId._fields)))
-            seen = int(integers(part, "observed_at").min())
+            times = integers(part, "observed_at")
+            seen, self._last_seen = int(times.min()), max(self._last_seen, int(times.max()))
             for each in (stream, stream._replace(partition=MERGED)):
                 self._first_seen[each] = min(seen, self._first_seen.get(each, seen))
             if are_images:

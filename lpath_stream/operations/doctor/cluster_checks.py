@@ -8,19 +8,19 @@ from lpath_stream.kafka.topic_admin import TopicInfo
 from lpath_stream.operations.doctor.diagnosis import Diagnosis
 from lpath_stream.stream.detectors.protocol import Detector
 from lpath_stream.worker.config import WorkerConfig
+from lpath_stream.worker.group_settings import GroupSettings
 from lpath_stream.worker.preflight import (
     LOG_CONFIGS,
     NO_INPUT_CURE,
     UNMERGED,
     check_continuity,
     check_merging_rights,
-    newest_watch,
+    newest_settings,
     output_configs,
     output_partitions,
     recent,
     should_merge,
 )
-from lpath_stream.worker.watch import Watch
 
 LEAST_MESSAGE_BYTES = 64 * 2**10
 TRANSACTION_REPLICAS = "transaction.state.log.replication.factor"
@@ -60,8 +60,8 @@ def check_cluster(
                 features, state = map(kafka.find_if_allowed, (config.topics.features, config.topics.state))
                 committed = check_continuity(cluster, config, source, features, recent(cluster, state), exists)
                 if detector:
-                    watch = Watch(0, detector.name, config.labels.source)
-                    watch.following(newest_watch(committed.values()), exists and not kafka.is_empty(config.group))
+                    watch = GroupSettings(0, detector.name, config.labels.source)
+                    watch.following(newest_settings(committed.values()), exists and not kafka.is_empty(config.group))
             diagnosis.add("group", "ok", f"{config.group} {'exists' if exists else 'is new'}, and may be joined.")
     return source
 

@@ -47,8 +47,9 @@ def check_messages(
     _check_sources(diagnosis, config, records, detector.limits(config.incidents).expects_unnamed)
     if detector.is_adaptive:
         with diagnosis.checking("sources"):
-            origins = [origin_of(record, None, None, config.labels) for record in _recent(cluster, source, FOR_LAYOUT)]
-            if spread := CameraLayout(config.labels.source).check(origins):
+            recent = [record._replace(value=None) for record in _recent(cluster, source, FOR_LAYOUT)]
+            origins = [origin_of(record, None, None, config.labels) for record in recent]
+            if spread := CameraLayout(config.labels.source).check(recent, origins):
                 diagnosis.add("sources", "warning", f"The frames of {spread[0]!r} are spread. {SPREAD_CURE}")
     if images and not detector.is_adaptive:  # otherwise a verdict needs the source's past
         _check_verdicts(diagnosis, monitor, images)

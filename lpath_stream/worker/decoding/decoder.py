@@ -66,7 +66,7 @@ class Decoder:
     def decode(
         self, preprocessing: Preprocessing, values: list[bytes | None], may_be_late: bool = False
     ) -> list[Outcome]:
-        """As many as there was time for, and at least one."""
+        """Decodes values until the time limit, and returns at least one outcome."""
         job = Job(preprocessing, self._format, values, BATCH_SECONDS, IMAGE_CPU_SECONDS, may_be_late, self._kept_bytes)
         try:
             with self._slots.one() as memory:
@@ -110,7 +110,7 @@ class Decoder:
             self._reap()
 
     def _decode_alone(self, job: Job, memory: int | None) -> Outcome:
-        """An image is blamed for a crash only if it ends a new process, too. For anything, only if good ones work."""
+        """Decodes one image, and retries after a crash. It blames the image only if known good images still decode."""
         try:
             with suppress(_DiedError):
                 return self._decode_one(job, memory)

@@ -17,7 +17,7 @@ FOR_ANY_IMAGE = 2300 * 2**20  # the most pixels, in 16 bits with transparency
 
 
 def memory_for_decoders() -> int | None:
-    """None where the system doesn't say."""
+    """Returns the bytes that are left for the decoders, or None where the system doesn't say."""
     return (limit := usable_memory()) and limit - resident_bytes() - WORKERS_HEADROOM
 
 
@@ -33,7 +33,7 @@ def memory_warning() -> str | None:
 
 
 def decoders_that_fit(wanted: int) -> int:
-    """Beside the one that draws pictures."""
+    """Returns how many decoders fit in memory, beside the one that draws pictures."""
     if warning := memory_warning():
         log.warning(warning)
     if (total := memory_for_decoders()) is None or wanted <= (most := max(1, total // LEAST_SHARE - 1)):

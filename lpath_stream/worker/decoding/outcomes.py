@@ -12,7 +12,7 @@ class Fetched(NamedTuple):
 
 
 class Arrival(NamedTuple):
-    """How an image came, where that was not alone in its message."""
+    """Holds the address that an image was fetched from, and its message's count of further images."""
 
     address: str | None = None
     unscored_images: int = 0  # that the message holds besides

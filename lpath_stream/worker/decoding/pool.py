@@ -58,7 +58,7 @@ class DecoderPool:
         self._fetched_a_record: int | None = None
 
     def most_records(self, batch_bytes: int) -> int | None:
-        """A message doesn't tell the size of the object that it names, so the last batch's stand in."""
+        """Returns a limit on a batch's records, by the sizes of the objects that the last batch fetched."""
         if self._fetches and self._fetched_a_record is None:
             return FIRST_REFERENCES
         return max(1, batch_bytes // self._fetched_a_record) if self._fetched_a_record else None

@@ -139,7 +139,7 @@ class Probe(NamedTuple):
 
 
 def serve() -> None:
-    """Until its input closes, which happens however the worker ends."""
+    """Runs jobs until its input closes, which happens however the worker ends."""
     for number in (signal.SIGINT, signal.SIGTERM):  # the worker needs it to finish the batch in hand
         signal.signal(number, signal.SIG_IGN)
     warnings.simplefilter("ignore")

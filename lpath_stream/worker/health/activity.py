@@ -11,8 +11,8 @@ from lpath_stream.stream.incidents import IncidentChange
 from lpath_stream.stream.sources import Source
 from lpath_stream.worker.batch_reader import BatchReader
 from lpath_stream.worker.encoding import EncodedBatch
-from lpath_stream.worker.health.complaints import Complaints
 from lpath_stream.worker.health.metrics import Metrics
+from lpath_stream.worker.health.warnings import RateLimitedWarnings
 from lpath_stream.worker.health.watchdog import Watchdog
 from lpath_stream.worker.streams import Streams
 
@@ -35,7 +35,7 @@ class Activity:
         self._reported_at = self._gauged_at = self._busy_at = time.monotonic()
         self._was_joined, self._is_answered = False, True
         self._learning: set[str | None] = set()
-        self._complaints = Complaints()
+        self._warnings = RateLimitedWarnings()
 
     def committed(self, encoded: EncodedBatch) -> None:
         metrics, counts, errors = self._metrics, Counter[str](), dict[str, ImageError]()
@@ -58,10 +58,10 @@ class Activity:
         metrics.unscored_images.inc(counts["unscored_images"])
         if records:
             metrics.batch_size.observe(records)
-        self._complaints.note(errors, counts["unscored_images"], records)
+        self._warnings.note(errors, counts["unscored_images"], records)
         for limit, count in (+encoded.past_limits).items():
             metrics.past_limit.labels(limit).inc(count)
-            self._complaints.note_limit(limit, count)
+            self._warnings.note_limit(limit, count)
         self.totals.update(counts + Counter(dead_letters=len(errors), batches=min(records, 1)))
         if encoded.steps:
             self._busy_at, self._is_answered = time.monotonic(), True

@@ -9,8 +9,8 @@ from typing import Any
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 from lpath_stream.stream.incidents import KINDS
-from lpath_stream.worker.health.complaints import PAST_LIMITS
 from lpath_stream.worker.health.source_metrics import SourceMetrics
+from lpath_stream.worker.health.warnings import PAST_LIMITS
 
 STAGES = ("read", "decode", "features", "score", "encode", "commit")
 SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 30)

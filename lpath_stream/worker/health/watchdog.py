@@ -29,7 +29,7 @@ class Watchdog:
         self._stage = (stage, time.monotonic())
 
     def why_unhealthy(self) -> str | None:
-        """A restart can't bring a broker back, so only a stuck loop counts."""
+        """Returns why the liveness check fails, or None. Only a stuck loop counts, since a restart mends no broker."""
         return self._stuck_for(self._stuck_after)
 
     def why_unready(self) -> str | None:

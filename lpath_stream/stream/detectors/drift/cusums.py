@@ -116,7 +116,7 @@ class DriftTests:
         # A few odd images that keep coming back must not open an incident, but they may keep one open.
         signs = np.where(images.is_familiar & ~is_open[suite.cause_of_sign], STRONG_GRADE - 1, TOP_GRADE)
         signs = np.minimum(images.signs, signs)
-        parts = [
+        parts: list[Evidence] = [
             suite.events.by_grade[:, grades],
             np.where(hits, hit, miss),
             np.take_along_axis(suite.by_grade, signs[suite.sign_of_test], axis=1),

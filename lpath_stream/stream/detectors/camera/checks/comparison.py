@@ -57,7 +57,7 @@ class Comparison:
         stride = math.ceil(len(by_age) / _SAMPLE)
         sample = self.remembered["edges"][by_age[::stride]].astype(np.int32)
         self.is_persistent = _agreement(*_energies(sample), len(sample)) > _PERSISTENT
-        stability = _agreement(apart, together, count) * self.is_persistent
+        stability = np.where(self.is_persistent, _agreement(apart, together, count), 0)
         self.is_stable = self.in_view & (stability > _STABLE)
 
         energy, shared = by_region(np.array([edges * edges, edges * total]))

@@ -36,7 +36,7 @@ def cover_reading(comparison: Comparison, is_stuck: Array) -> tuple[Reading | No
     judged = int((is_stable | is_lost).sum())
     if judged < _FEWEST_REGIONS - 1:
         return None, in_view
-    votes = _BOXES @ (2 * is_lost.astype(np.float32) - 3 * is_matched)
+    votes = _BOXES @ (np.where(is_lost, 2.0, 0.0) - np.where(is_matched, 3.0, 0.0))
     box = _BOXES[(64 * votes - _AREAS).argmax()] > 0  # the smallest of the best
     lost, rest = int((is_lost & box).sum()), in_view & ~box
     level = min(lost / judged / _LEAST_SHARE, lost / _FEWEST_REGIONS)

@@ -116,7 +116,7 @@ def _sampling(pose: Pose) -> tuple[Array, Array]:
     top, down = np.divmod(np.rint(8 * y).clip(0, 8 * HEIGHT - 9).astype(np.int16), 8)
     corners = top * WIDTH + left + np.array([[0], [1], [WIDTH], [WIDTH + 1]], np.int16)
     weights = np.array([(8 - across) * (8 - down), across * (8 - down), (8 - across) * down, across * down])
-    return corners, weights * is_inside
+    return corners, np.where(is_inside, weights, 0)
 
 
 def _resample(edges: Array, pose: Pose) -> Array:

@@ -9,7 +9,7 @@ from lpath_stream.errors import UsageError
 DETECTOR_WORDS = {"camera": "the profile camera"}
 
 
-class Watch(NamedTuple):
+class GroupSettings(NamedTuple):
     since: int  # when the group took these settings, in ms; the newest holds
     detector: str
     source_rule: str | None

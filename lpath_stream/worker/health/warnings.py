@@ -21,7 +21,7 @@ PAST_LIMITS = {
 }
 
 
-class Complaints:
+class RateLimitedWarnings:
     def __init__(self) -> None:
         self._said_at: dict[str, float] = {}
 
