@@ -79,7 +79,7 @@ def test_a_verdict_does_not_depend_on_its_batch(monitor):
 
 def test_a_share_of_fine_images_opens_no_incident_and_the_log_replays(monitor, refitted, tmp_path):
     images = normal_images(800, 5)
-    images[::4] = grainy(200, 6)
+    images[::8] = grainy(100, 6)
     before, after = outputs_for(monitor, images), outputs_for(api.Monitor(refitted), images)
     assert [any(output.topic == "t.incidents" for output in outputs) for outputs in (before, after)] == [True, False]
     refitted.save(tmp_path / "bundle")

@@ -72,7 +72,7 @@ class Bench:
 
     def small_calibrations(self) -> None:
         rows = []
-        for size in (99, 999):
+        for size in (99, 300, 999):
             counts = []
             for _ in range(50):
                 calibrating, others = map(self.pool.take, np.split(self.rng.permutation(IMAGES), [size]))

@@ -12,7 +12,6 @@ Embeddings: TypeAlias = NDArray[np.int8]  # (images, length); the length is 0 wh
 SCALE = 127  # the length of an embedding
 # A neighbourhood stands for one class among ten.
 NEIGHBOURHOOD_SHARE, LEAST_NEIGHBOURS, MOST_NEIGHBOURHOODS = 0.1, 30, 256
-ROWS_AT_A_TIME = 1024
 
 
 def quantised(unit_vectors: NDArray[np.float32]) -> Embeddings:
@@ -24,10 +23,14 @@ def similarities(some: NDArray[np.generic], others: NDArray[np.generic]) -> NDAr
     return some.astype(np.float32, copy=False) @ others.astype(np.float32, copy=False).T
 
 
-def nearest(some: Embeddings, others: Embeddings) -> NDArray[np.intp]:
-    """Returns the index of the most similar of `others`, for each of `some`."""
-    starts = range(0, len(some) + 1, ROWS_AT_A_TIME)
-    return np.concatenate([similarities(some[at : at + ROWS_AT_A_TIME], others).argmax(axis=1) for at in starts])
+def matched(some: Embeddings, others: Embeddings) -> NDArray[np.intp]:
+    """Returns the index of a similar one of `others` for each of `some`, such that all are used about equally often."""
+    from scipy.optimize import linear_sum_assignment  # slow to import, and only `fit` needs it
+
+    found, rounds = np.empty(len(some), np.intp), -(-len(some) // len(others))
+    for first in range(rounds):
+        found[first::rounds] = linear_sum_assignment(similarities(some[first::rounds], others), maximize=True)[1]
+    return found
 
 
 def neighbourhood_size(images: int) -> int:

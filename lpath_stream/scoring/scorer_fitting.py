@@ -9,7 +9,7 @@ from scipy.special import ndtr, stdtrit
 
 from lpath_stream.scoring.baseline import Baseline
 from lpath_stream.scoring.calibration import Calibration
-from lpath_stream.scoring.embeddings import Embeddings, nearest
+from lpath_stream.scoring.embeddings import Embeddings, matched
 from lpath_stream.scoring.reasons import Wording
 from lpath_stream.scoring.rows import ROUNDING, Floats
 from lpath_stream.scoring.scaling import LEAST_SPREAD
@@ -126,11 +126,11 @@ def unseen_scores(spec: ViewSpec, rows: Floats, folds: NDArray[np.int64]) -> Flo
 def _imputed_rows(
     rows: NDArray[np.float32], trained: NDArray[np.bool_], embeddings: Embeddings | None
 ) -> NDArray[np.float32]:
-    """Replaces the `trained` values by those of the most similar unseen image, so that each class keeps its habits."""
+    """Replaces the `trained` values by those of a similar unseen image, so that each class keeps its habits."""
     is_unseen = np.asarray(~trained.any(axis=1))
     donors = _imputed(np.flatnonzero(is_unseen).astype(np.float64), is_unseen).astype(np.intp)
     if embeddings is not None:
-        donors = np.flatnonzero(is_unseen)[nearest(embeddings, embeddings[is_unseen])]
+        donors[~is_unseen] = np.flatnonzero(is_unseen)[matched(embeddings[~is_unseen], embeddings[is_unseen])]
     return np.where(trained, rows[donors], rows)
 
 

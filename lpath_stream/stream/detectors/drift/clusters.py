@@ -30,14 +30,14 @@ FAR, MISS, HIT, REPEATED_HIT = range(4)  # an image's outcome
 USUAL_HITS, CHANGED_HITS = 0.5, 6  # for each NEIGHBOURS images near a group
 HIT_RATIO, MISS_RATIO = CHANGED_HITS / USUAL_HITS, NEIGHBOURS / (NEIGHBOURS + CHANGED_HITS - USUAL_HITS)
 # The calibration images leave gaps, so each image takes back a little evidence: the more, the fewer they are.
-LEAK_IMAGES, LEAST_LEAK = 8, 0.005
+LEAK_IMAGES, LEAK_OFFSET, LEAST_LEAK = 8, 50, 0.005
 # Once the new images stop, there is no group to be near. So recovery counts every image.
 LEAST_RECOVERY, HIT_RATIO_WHILE_OPEN = 0.04, 6
 
 
 def evidence_by_outcome(reference_images: int) -> Evidence:
     """Returns (2, outcomes): while no incident is open, and while one is."""
-    leak = max(LEAST_LEAK, LEAK_IMAGES / reference_images)
+    leak = max(LEAST_LEAK, LEAK_IMAGES / max(reference_images - LEAK_OFFSET, 1))
     miss = np.exp(-max(LEAST_RECOVERY, leak))
     while_open = [miss, miss, HIT_RATIO_WHILE_OPEN, HIT_RATIO_WHILE_OPEN]
     return in_whole_numbers(np.array([np.exp(-leak) * np.array([1, MISS_RATIO, HIT_RATIO, 1]), while_open]))
