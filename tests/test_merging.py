@@ -99,6 +99,14 @@ def test_a_spread_source_pages_once_across_workers_and_restarts_and_replays(moni
     assert (found.incident_mismatches, found.lacks_order) == (0, True)
 
 
+def test_a_backlog_is_merged_in_order_of_time(monitor, cluster, topics, monkeypatch):
+    monkeypatch.setattr("lpath_stream.worker.batch_reader.MERGE_BACKLOG_SECONDS", 60)  # for a slow machine
+    send_spread(cluster, topics.input, [*normal_images(1500, seed=4), *static_images(60)], "a")
+    drain(monitor, cluster, topics, labels=BY_HEADER, batch=BatchLimits(images=520))
+    assert told(cluster, topics) == [("a", "drift", "open")]
+    assert replay(monitor, cluster, topics) == (True, 0)
+
+
 def test_a_source_whose_partition_lags_is_not_silent(monitor, cluster, topics):
     now = int(time.time() * 1000)
     with KafkaProducer(bootstrap_servers=cluster.bootstrap_servers) as producer:

@@ -27,6 +27,9 @@ IDLE_POLL_MS, JOIN_POLL_MS, FETCH_MS = 500, 250, 4
 MOST_PATCHES = 2**14
 # A step of the merged stream has a fixed cost, and may need a transaction of its own.
 MERGE_EVERY_SECONDS, MOST_MERGED_BYTES = 0.25, 8 * 2**20
+# A backlog comes in long runs of one partition. A longer step has enough of them to be sorted by time again.
+MERGE_BACKLOG_SECONDS = 5
+CALM_BATCHES, CALM_POLL_MS = 3, 100  # after a backlog, so many batches or idle polls let its last rows come round
 FRESH_MS = 60_000  # also the most that waiting for missing objects can make the worker lag
 
 
@@ -104,7 +107,8 @@ class BatchReader:
         self._unbatched_bytes = 0
         self._repartition, self._merge_from = repartition, merge_from
         self._to_merge: list[Record] = []
-        self._merge_at = 0.0
+        self._merge_at = self._gathering_since = 0.0
+        self._calm_needed = 0
         self._last_offsets: dict[int, int | None] = {}
         self._membership: object | None = None
         # The first must settle every batch that was handed out; the second is given each owned partition's commit.
@@ -140,8 +144,7 @@ class BatchReader:
         if not (self._full() or is_quiet):
             self._poll(0)
         if not self._full():  # what was fetched ahead is as old as the last batch
-            patience_ms = 1000 * (self._merge_at - time.monotonic()) if self._to_merge else IDLE_POLL_MS
-            self._poll(max(patience_ms, FETCH_MS) if wait and not self._unbatched else FETCH_MS)
+            self._poll(self._idle_poll_ms() if wait and not self._unbatched else FETCH_MS)
         # A join that ends between two polls is thrown away, so nothing else may happen until it has ended.
         patience = time.monotonic() + REQUEST_MS / 1000
         while not self.joined and not stop.is_set() and time.monotonic() < patience:
@@ -153,6 +156,8 @@ class BatchReader:
             self._poll(min(remaining_ms, IDLE_POLL_MS))
         if self._unbatched:
             return self._cut()
+        if wait:
+            self._calm_needed = max(self._calm_needed - 1, 0)
         to_merge = self._take_to_merge()
         return InputBatch([], [], self._membership, False, now_ms(), steady_ms(), (), to_merge) if to_merge else None
 
@@ -246,15 +251,25 @@ class BatchReader:
     def _full(self) -> bool:
         return len(self._unbatched) >= self._most_images or self._bytes_left() <= 0
 
+    def _idle_poll_ms(self) -> float:
+        if not self._to_merge:
+            return IDLE_POLL_MS
+        return CALM_POLL_MS if self._calm_needed else max(1000 * (self._merge_at - time.monotonic()), FETCH_MS)
+
     def _take_to_merge(self) -> list[Record]:
+        if not self._to_merge:
+            self._gathering_since = time.monotonic()
+        due = self._gathering_since + MERGE_BACKLOG_SECONDS if self._calm_needed else self._merge_at
         is_full = sum(record.size for record in self._to_merge) >= MOST_MERGED_BYTES
-        if not self._to_merge or (time.monotonic() < self._merge_at and not is_full):
+        if not self._to_merge or (time.monotonic() < due and not is_full):
             return []
         taken, self._to_merge, self._merge_at = self._to_merge, [], time.monotonic() + MERGE_EVERY_SECONDS
+        self._gathering_since = time.monotonic()
         return taken
 
     def _cut(self) -> InputBatch:
         has_backlog = self._full() or sum(self.known_lags().values()) >= len(self._unbatched)
+        self._calm_needed = CALM_BATCHES if has_backlog else max(self._calm_needed - 1, 0)
         records, total = list[Record](), 0
         while self._unbatched:
             size = self._unbatched[0].size

@@ -1,6 +1,6 @@
 """Carries rows through `T.repartition`, so that one worker follows each source across all the input partitions.
 
-A message is an Arrow stream of judged rows. Its order in that topic is the order of the merged stream.
+A message is an Arrow stream of judged rows.
 """
 
 from collections.abc import Iterator, Sequence
@@ -73,7 +73,7 @@ class MergedRows:
 
     @classmethod
     def of(cls, records: Sequence[Record], topic: TopicInfo) -> Self:
-        """Leaves out the rows of an earlier input topic of the same name."""
+        """Sorts the rows by time, and leaves out those of an earlier input topic of the same name."""
         tables = [SCHEMA.empty_table()]
         for record in records:
             try:
@@ -84,7 +84,7 @@ class MergedRows:
                 continue
             if len(rows) and (rows["topic"][0].as_py(), rows["topic_id"][0].as_py()) == (topic.name, topic.id):
                 tables.append(rows)
-        return cls(pa.concat_tables(tables).combine_chunks())
+        return cls(pa.concat_tables(tables).combine_chunks().sort_by("timestamp"))
 
     def __len__(self) -> int:
         return len(self.table)

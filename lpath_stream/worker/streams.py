@@ -98,7 +98,8 @@ class Streams:
         stream, is_resumed = self._stream(MERGED, detector.name, position), self._resumes(MERGED)
         merged, scores = rows.batch(detector, model_id, position, batch.clock)
         step = stream.follow(merged, scores, detector, replace(self._rules, is_merged=True), ())
-        self.merged_offsets |= {partition: offset + 1 for partition, offset in merged.places.tolist()}
+        for partition, offset in merged.places.tolist():
+            self.merged_offsets[partition] = max(offset + 1, self.merged_offsets.get(partition, 0))
         self._merged_to = batch.to_merge[-1].offset + 1
         return PartitionStep(MERGED, stream, no_images, step, self._merged_to, is_resumed, rows)
 
