@@ -12,6 +12,8 @@ from kafka.admin import NewPartitions
 import lpath_stream as api
 from lpath_stream.demo.cameras import knock
 from lpath_stream.errors import UsageError
+from lpath_stream.kafka.consumer import GroupMember
+from lpath_stream.kafka.failures import BrokerError
 from lpath_stream.kafka.topic_admin import TopicAdmin
 from lpath_stream.log.signing import load_signing_key, make_keys
 from lpath_stream.stream.rules import IncidentRules
@@ -198,3 +200,17 @@ def test_a_folder_that_is_sent_is_one_camera_in_order_of_number(camera, cluster,
     api.Worker(camera, source_from="key", exit_when_idle=0.3, **kafka).run()
     found = [notice for notice in api.read_alerts(follow=False, **kafka) if isinstance(notice, api.Incident)]
     assert [(each.source, each.kind, each.message["offset"]) for each in found] == [(str(tmp_path), "exposure", 108)]
+
+
+def test_without_transactions_a_repeated_batch_still_pages_once(monitor, cluster, topics, monkeypatch):
+    send_spread(cluster, topics.input, static_images(30), "a")
+    commit, failures = GroupMember.commit, iter([True, False, True])
+
+    def commit_or_fail(*arguments):
+        if next(failures, False):
+            raise BrokerError("lost")
+        commit(*arguments)
+
+    monkeypatch.setattr(GroupMember, "commit", commit_or_fail)
+    drain(monitor, cluster, topics, labels=BY_HEADER, delivery="at-least-once")
+    assert len({found["incident_id"] for found in incidents(cluster, topics)}) == 1
