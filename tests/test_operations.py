@@ -19,6 +19,7 @@ from lpath_stream import LPathError, Monitor
 from lpath_stream.kafka.local.broker import free_port
 from lpath_stream.worker.config import BundlePlace, Labels
 from lpath_stream.worker.health.metrics import Metrics
+from lpath_stream.worker.reloading import Reloader
 from lpath_stream.worker.settings import BatchLimits, HealthConfig
 from lpath_stream.worker.streams import Streams
 from tests.kafka_tools import assert_each_once, consume, drain, produce, running_worker, wait_until, written
@@ -151,6 +152,13 @@ def test_a_new_bundle_goes_live_and_a_bad_one_does_not(cli, monitor, bundle, clu
     assert models == [monitor.model_id] * 20 + [Monitor.load(new).model_id] * 20
     result = json.loads(cli("replay", tmp_path / "all", "--json").out)
     assert (result["verified"], result["incidents"], result["unchecked_incidents"]) == (True, 1, 0)
+
+
+def test_a_bundle_that_would_forget_the_sources_does_not_go_live(monitor, monkeypatch, caplog):
+    monkeypatch.setattr("lpath_stream.worker.reloading.LOOK_SECONDS", 0)
+    bundles = Reloader(monitor, BundlePlace(FORMAT_1.parent / "format-2/bundles/camera"), Metrics())
+    assert bundles.current() is monitor
+    assert "--take-over" in caplog.text
 
 
 def test_the_webhook_is_retried_and_a_bookmark_loses_nothing(cli, monitor, cluster, topics, tmp_path, monkeypatch):

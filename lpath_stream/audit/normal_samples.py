@@ -5,11 +5,11 @@ from itertools import islice
 from typing import Any, NamedTuple, TypeAlias
 
 Sample: TypeAlias = dict[str, Any]  # a picture of the role "sample", with its "time" in ms and its "offset"
-KINDS_WITHOUT_A_VISIBLE_FAULT = ("silent", "dead_letters", "accepted")
+KINDS_WITHOUT_A_VISIBLE_FAULT = ("silent", "dead_letters", "unwatched", "accepted")
 
 
 class IncidentSpan(NamedTuple):
-    """Says when an incident was open. An end that the log doesn't hold is None."""
+    """Says when an incident was open, from its onset if it has one. An end that the log doesn't hold is None."""
 
     kind: str
     opened: int | None

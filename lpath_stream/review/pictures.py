@@ -48,5 +48,5 @@ def normal_pictures(index: Index, source: str, time: int) -> list[Sample]:
 
 
 def _incidents_of(index: Index, source: str) -> list[IncidentSpan]:
-    query = "SELECT kind, opened, closed FROM incidents WHERE source = ? ORDER BY opened DESC"
+    query = "SELECT kind, ifnull(since, opened) AS opened, closed FROM incidents WHERE source = ? ORDER BY 2 DESC"
     return [IncidentSpan(**row) for row in index.rows(query, [source])]

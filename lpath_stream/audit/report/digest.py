@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from lpath_stream.audit.normal_samples import IncidentSpan
 from lpath_stream.audit.report.pictures import IncidentSpans, source_key
 from lpath_stream.log.columns import floats, integers, sources_of, statistics_of
+from lpath_stream.log.messages import to_milliseconds
 from lpath_stream.log.reader.protocol import Part
 from lpath_stream.log.reader.selection import Selection
 from lpath_stream.log.schema import FEATURES, INCIDENTS
@@ -162,7 +163,8 @@ class Digest:
     def _extend_span(self, message: dict[str, Any], time: int) -> None:
         spans, name = self.incident_spans[source_key(message)], message["incident_id"]
         span = spans.get(name, IncidentSpan(message["kind"], None, None))
-        spans[name] = span._replace(opened=time) if message["state"] == "open" else span._replace(closed=time)
+        began = to_milliseconds(message["since"]) if message.get("since") else time
+        spans[name] = span._replace(opened=began) if message["state"] == "open" else span._replace(closed=time)
 
     def _count_by_source(self, rows: pa.Table, what: str) -> None:
         for source, number in Counter(sources_of(rows)).items():
