@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
-from kafka import ConsumerRebalanceListener, KafkaProducer, TopicPartition, errors
+from kafka import ConsumerRebalanceListener, KafkaConsumer, KafkaProducer, TopicPartition, errors
 from kafka.producer.future import FutureRecordMetadata
 
 from lpath_stream import LPathError
@@ -178,6 +178,21 @@ def test_a_member_that_lost_its_partitions_cannot_commit_and_leaves_no_open_tran
         transaction for transaction in ongoing if transaction.transactional_id.startswith(f"{topics.default_group}.")
     ]
     assert b"zombie" in b"".join(record.value for record in consume(cluster, topics.alerts, "read_uncommitted"))
+    assert_each_once(cluster, topics, ids)
+
+
+def test_a_partition_that_no_broker_knows_yet_is_waited_for(monitor, cluster, topics, monkeypatch):
+    ids = produce(cluster, topics.input, mixed_values(6))
+    offsets, failures = KafkaConsumer.beginning_offsets, iter([True])
+
+    def offsets_or_fail(client, partitions, **keywords):
+        if client.config["group_id"] and next(failures, False):
+            raise KeyError(partitions[0])
+        return offsets(client, partitions, **keywords)
+
+    monkeypatch.setattr(KafkaConsumer, "beginning_offsets", offsets_or_fail)
+    drain(monitor, cluster, topics)
+    assert next(failures, None) is None
     assert_each_once(cluster, topics, ids)
 
 

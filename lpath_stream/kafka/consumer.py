@@ -18,7 +18,7 @@ from lpath_stream.kafka.client_fixes import (
     unread_offsets,
 )
 from lpath_stream.kafka.cluster import Cluster
-from lpath_stream.kafka.failures import translate_errors
+from lpath_stream.kafka.failures import BrokerError, translate_errors
 from lpath_stream.kafka.topic_admin import TopicInfo, printed_id
 
 log = get_logger(__name__)
@@ -96,8 +96,11 @@ class Consumer:
         """Returns the range of offsets that each partition holds now, up to its first open transaction."""
         if not (asked := _topic_partitions(partitions)):
             return {}
-        starts = self.client.beginning_offsets(asked, timeout_ms=REQUEST_MS)
-        ends = self.client.end_offsets(asked, timeout_ms=REQUEST_MS)
+        try:
+            starts = self.client.beginning_offsets(asked, timeout_ms=REQUEST_MS)
+            ends = self.client.end_offsets(asked, timeout_ms=REQUEST_MS)
+        except KeyError as error:  # the client's way of saying that a new partition's leader doesn't know it yet
+            raise BrokerError(f"no broker has answered for {error}") from None
         return {Partition(*partition): range(starts[partition], ends[partition]) for partition in asked}
 
     @translate_errors()
