@@ -9,6 +9,7 @@ from contextlib import closing
 
 import pytest
 from kafka import ConsumerRebalanceListener, KafkaConsumer, KafkaProducer, TopicPartition, errors
+from kafka.admin import NewPartitions
 from kafka.producer.future import FutureRecordMetadata
 
 from lpath_stream import LPathError
@@ -179,6 +180,19 @@ def test_a_member_that_lost_its_partitions_cannot_commit_and_leaves_no_open_tran
     ]
     assert b"zombie" in b"".join(record.value for record in consume(cluster, topics.alerts, "read_uncommitted"))
     assert_each_once(cluster, topics, ids)
+
+
+def test_a_join_that_outlasts_a_short_poll_is_taken_up_again(cluster, topics, monkeypatch):
+    monkeypatch.setattr("lpath_stream.kafka.cluster.METADATA_AGE_MS", 100)
+    with open_batch_reader(cluster, topics, SMALL) as reader, closing(cluster.admin()) as admin:
+        reader.next_batch(threading.Event(), wait=False)
+        admin.create_partitions({topics.input: NewPartitions(4)})
+        wait_until(
+            lambda: (
+                reader.next_batch(threading.Event(), wait=False) or (reader.joined and len(reader.member.owned()) == 4)
+            ),
+            20,
+        )
 
 
 def test_a_partition_that_no_broker_knows_yet_is_waited_for(monitor, cluster, topics, monkeypatch):

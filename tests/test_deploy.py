@@ -43,7 +43,7 @@ def settings_of(arguments, variables):
 
 @pytest.fixture
 def exposition():
-    metrics = Metrics()
+    metrics = Metrics(most_sources=1)
     metrics.set_model("model", 0.01)
     metrics.set_lags({0: 0})
     return generate_latest(metrics.registry).decode()

@@ -147,18 +147,18 @@ def test_a_new_bundle_goes_live_and_a_bad_one_does_not(cli, monitor, bundle, clu
             point_at(target)
             wait_until(lambda refused=refused: scrape(port).get("lpath_bundle_refused") == refused)
             ids.extend(produce(cluster, topics.input, NORMAL[:5] + STATIC[:15], partition=0))
-            wait_until(lambda: totals["records"] == len(ids))
+            wait_until(lambda: totals["records"] == len(ids) and totals["incidents"])
     models = [row["model_id"] for row in assert_each_once(cluster, topics, ids).rows]
     assert models == [monitor.model_id] * 20 + [Monitor.load(new).model_id] * 20
     result = json.loads(cli("replay", tmp_path / "all", "--json").out)
     assert (result["verified"], result["incidents"], result["unchecked_incidents"]) == (True, 1, 0)
 
 
-def test_a_bundle_that_would_forget_the_sources_does_not_go_live(monitor, monkeypatch, caplog):
+def test_a_bundle_that_would_forget_the_sources_does_not_go_live(monitor, monkeypatch):
     monkeypatch.setattr("lpath_stream.worker.reloading.LOOK_SECONDS", 0)
-    bundles = Reloader(monitor, BundlePlace(FORMAT_1.parent / "format-2/bundles/camera"), Metrics())
+    bundles = Reloader(monitor, BundlePlace(FORMAT_1.parent / "format-2/bundles/camera"), metrics := Metrics())
     assert bundles.current() is monitor
-    assert "--take-over" in caplog.text
+    assert metrics.registry.get_sample_value("lpath_bundle_refused") == 1
 
 
 def test_the_webhook_is_retried_and_a_bookmark_loses_nothing(cli, monitor, cluster, topics, tmp_path, monkeypatch):

@@ -99,7 +99,7 @@ def test_each_screen_fits_shows_its_pictures_and_keeps_markup_as_text(show, bund
         page.pictures_load(".card img", 3)
         assert page.fits()
         page.click(".card")
-        page.says(f"{MARKUP} sends images unlike the normal ones: ", "h1")
+        page.says(f"{MARKUP}: all images ", "h1")
         assert page.texts(".pictures:not(.small) figcaption b") == ["Before", "When it opened", "Latest"]
         assert page.all(".bin .flagged")
         assert page.texts(".actions")[0].endswith(

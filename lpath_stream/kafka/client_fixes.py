@@ -73,6 +73,15 @@ def unread_offsets(consumer: KafkaConsumer, topic: str) -> dict[int, int]:
     return {partition.partition: max(0, state.highwater - state.position.offset) for partition, state in known}
 
 
+def resume_dropped_join(consumer: KafkaConsumer) -> None:
+    """Asks for the join again, if the group is not stable and the client no longer knows that it must join.
+
+    A join that new metadata has set off is forgotten for good when it outlasts the poll that began it.
+    """
+    if not consumer._coordinator.need_rejoin():
+        consumer._coordinator.request_rejoin()
+
+
 def close_producer(producer: KafkaProducer, seconds: float) -> None:
     """Closes a producer even if its flush times out, when `close` would raise and leave the sender thread running."""
     try:
@@ -155,7 +164,9 @@ class CooperativeAssignor(CooperativeStickyAssignor):  # type: ignore[misc]
         holders = {m.member_id for m in able if any(own.topic == self._rider for own in m.metadata.owned_partitions)}
         # Where the owner of partition 0 doesn't read the rider, its holder or any other member that does will do.
         chosen = max(able, key=lambda m: (0 in indices[m.member_id], m.member_id in holders), default=None)
-        if chosen and holders <= {chosen.member_id}:  # another holder first gives it up, and then all join again
+        if (
+            chosen and any(indices.values()) and holders <= {chosen.member_id}
+        ):  # another holder first gives it up, and then all join again
             topics = [(self._topic, indices[chosen.member_id]), (self._rider, [0])]
             assignments[chosen.member_id] = type(assignments[chosen.member_id])(self.version, topics, b"")
         return assignments

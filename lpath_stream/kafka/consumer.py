@@ -1,6 +1,7 @@
 """Reads partitions, and detects a topic that was truncated or recreated."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple, cast
 
 from kafka import OffsetAndMetadata, TopicPartition
@@ -15,6 +16,7 @@ from lpath_stream.kafka.client_fixes import (
     forget_offset_requests,
     limit_polled_bytes,
     record_size,
+    resume_dropped_join,
     unread_offsets,
 )
 from lpath_stream.kafka.cluster import Cluster
@@ -144,6 +146,10 @@ class GroupMember(Consumer):
         assignor = CooperativeAssignor(lambda: self.client.assignment(), topic, rider)
         super().__init__(cluster, partition_assignment_strategy=[assignor], **settings)
         limit_polled_bytes(self.client, room)
+        # Without the topics' metadata, the first assignment would be empty, and a second rebalance would follow.
+        for name in filter(None, (topic, rider)):
+            with suppress(BrokerError):
+                self.partitions_of(name)
         self.client.subscribe([topic, rider] if rider else [topic])
 
     def owned(self) -> list[Partition]:
@@ -153,7 +159,10 @@ class GroupMember(Consumer):
         """Returns the group metadata that fences a transaction, or None unless the group is stable."""
         member = self.client.group_metadata()
         # With a negative generation the broker would take a commit without checking who owns the partition.
-        return member if member.state == MemberState.STABLE and member.generation_id >= 0 else None
+        if member.state == MemberState.STABLE and member.generation_id >= 0:
+            return cast(object, member)
+        resume_dropped_join(self.client)
+        return None
 
     def known_lags(self) -> dict[int, int]:
         return unread_offsets(self.client, self._topic)

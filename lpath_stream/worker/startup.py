@@ -122,6 +122,7 @@ def _run(
             _check_group_settings(checked.watch, committed, streams, config.take_over)
             streams.resume(merged.offset if (merged := committed.get(MERGED)) else 0)
             layout.rewind()
+            watermark.rewind()
             chains.restore(committed)
             committer.restore(committed)
 

@@ -25,6 +25,10 @@ class Watermark:
         self._consumer, self._topic = consumer, topic
         self._goal: _Goal | None = None
 
+    def rewind(self) -> None:
+        """Drops the goal, since the streams have just forgotten how far each partition was merged."""
+        self._goal = None
+
     def advance(self, merged_to: Mapping[int, int]) -> int | None:
         """Returns a moment by `steady_ms` whose input is all merged by now, or None if that takes longer.
 

@@ -118,7 +118,7 @@ class DriftTests:
         signs = np.minimum(images.signs, signs)
         parts: list[Evidence] = [
             suite.events.by_grade[:, grades],
-            np.where(hits, hit, miss),
+            np.where(hits, np.asarray(hit), np.asarray(miss)),
             np.take_along_axis(suite.by_grade, signs[suite.sign_of_test], axis=1),
         ]
         if suite.reference:
