@@ -142,5 +142,5 @@ def test_the_first_warning_names_the_cure_and_is_not_repeated(cli, bundle, clust
     kafka = ("--topic", topics.input, "--bootstrap-servers", cluster.bootstrap_servers, "--exit-when-idle", 0)
     lines = map(json.loads, cli("run", bundle, *kafka, "--batch-size", 15).err.splitlines())
     first, *others = (line for line in lines if line["level"] == "warning")
-    assert "set --image-field frame" in first["event"]
+    assert "set --image-field frame" in first["event"], first
     assert [line["event"] for line in others] == ["An incident opened"]

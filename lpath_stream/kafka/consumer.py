@@ -147,9 +147,8 @@ class GroupMember(Consumer):
         super().__init__(cluster, partition_assignment_strategy=[assignor], **settings)
         limit_polled_bytes(self.client, room)
         # Without the topics' metadata, the first assignment would be empty, and a second rebalance would follow.
-        for name in filter(None, (topic, rider)):
-            with suppress(BrokerError):
-                self.partitions_of(name)
+        with suppress(BrokerError):
+            self.spans(Partition(name, 0) for name in (topic, rider) if name)
         self.client.subscribe([topic, rider] if rider else [topic])
 
     def owned(self) -> list[Partition]:
