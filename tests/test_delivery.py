@@ -10,6 +10,7 @@ from contextlib import closing
 import pytest
 from kafka import ConsumerRebalanceListener, KafkaConsumer, KafkaProducer, TopicPartition, errors
 from kafka.admin import NewPartitions
+from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
 from kafka.producer.future import FutureRecordMetadata
 
 from lpath_stream import LPathError
@@ -193,6 +194,23 @@ def test_a_join_that_outlasts_a_short_poll_is_taken_up_again(cluster, topics, mo
             ),
             20,
         )
+
+
+def test_a_partition_that_a_rebalance_left_without_an_owner_is_assigned(monitor, cluster, topics, monkeypatch):
+    ids = produce(cluster, topics.input, mixed_values(6))
+    assign, first = CooperativeStickyAssignor.assign, iter([True])
+
+    def hold_back_once(assignor, *arguments):
+        found = assign(assignor, *arguments)
+        if next(first, False):
+            found = {name: type(own)(assignor.version, [(topics.input, [0, 1])], b"") for name, own in found.items()}
+        return found
+
+    monkeypatch.setattr(CooperativeStickyAssignor, "assign", hold_back_once)
+    monkeypatch.setattr("lpath_stream.kafka.client_fixes.FOLLOW_UP_SECONDS", 0.5)
+    with running_worker(monitor, cluster, topics) as totals:
+        wait_until(lambda: totals["records"] == len(ids), 30)
+    assert_each_once(cluster, topics, ids)
 
 
 def test_a_partition_that_no_broker_knows_yet_is_waited_for(monitor, cluster, topics, monkeypatch):

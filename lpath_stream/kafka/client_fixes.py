@@ -1,5 +1,6 @@
 """Works around bugs and missing features of kafka-python 3.0, through its private attributes."""
 
+import time
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
@@ -12,6 +13,7 @@ from kafka.record import MemoryRecords
 from kafka.record.default_records import DefaultRecordBatch
 
 RECORDS_A_STEP = 4
+FOLLOW_UP_SECONDS = 10
 
 
 def tolerate_bad_header_names(consumer: KafkaConsumer) -> None:
@@ -73,13 +75,17 @@ def unread_offsets(consumer: KafkaConsumer, topic: str) -> dict[int, int]:
     return {partition.partition: max(0, state.highwater - state.position.offset) for partition, state in known}
 
 
+def request_rejoin(consumer: KafkaConsumer) -> None:
+    consumer._coordinator.request_rejoin()
+
+
 def resume_dropped_join(consumer: KafkaConsumer) -> None:
     """Asks for the join again, if the group is not stable and the client no longer knows that it must join.
 
     A join that new metadata has set off is forgotten for good when it outlasts the poll that began it.
     """
     if not consumer._coordinator.need_rejoin():
-        consumer._coordinator.request_rejoin()
+        request_rejoin(consumer)
 
 
 def close_producer(producer: KafkaProducer, seconds: float) -> None:
@@ -151,6 +157,17 @@ class CooperativeAssignor(CooperativeStickyAssignor):  # type: ignore[misc]
     def __init__(self, owned: Callable[[], set[TopicPartition]], topic: str, rider: str | None) -> None:
         super().__init__()
         self._owned, self._topic, self._rider = owned, topic, rider
+        self._incomplete_at: float | None = None
+
+    def is_follow_up_overdue(self) -> bool:
+        """Tells, once, that this member's last assignment held a partition back and no second round has come.
+
+        The member that gave the partition up should ask for that round, but its request can be lost.
+        """
+        if self._incomplete_at is None or time.monotonic() - self._incomplete_at < FOLLOW_UP_SECONDS:
+            return False
+        self._incomplete_at = None
+        return True
 
     def parse_member_metadata(self, metadata: Any) -> Any:
         parsed = super().parse_member_metadata(metadata)
@@ -169,6 +186,9 @@ class CooperativeAssignor(CooperativeStickyAssignor):  # type: ignore[misc]
         ):  # another holder first gives it up, and then all join again
             topics = [(self._topic, indices[chosen.member_id]), (self._rider, [0])]
             assignments[chosen.member_id] = type(assignments[chosen.member_id])(self.version, topics, b"")
+        assigned = sum(len(own.partitions()) for own in assignments.values())
+        is_complete = assigned >= len(cluster.partitions_for_topic(self._topic) or ()) + (1 if able else 0)
+        self._incomplete_at = None if is_complete else time.monotonic()
         return assignments
 
 

@@ -16,6 +16,7 @@ from lpath_stream.kafka.client_fixes import (
     forget_offset_requests,
     limit_polled_bytes,
     record_size,
+    request_rejoin,
     resume_dropped_join,
     unread_offsets,
 )
@@ -143,8 +144,8 @@ class GroupMember(Consumer):
     ) -> None:
         """`rider` is a topic of one partition, which is read by the member that owns the partition 0 of `topic`."""
         self._topic = topic
-        assignor = CooperativeAssignor(lambda: self.client.assignment(), topic, rider)
-        super().__init__(cluster, partition_assignment_strategy=[assignor], **settings)
+        self._assignor = CooperativeAssignor(lambda: self.client.assignment(), topic, rider)
+        super().__init__(cluster, partition_assignment_strategy=[self._assignor], **settings)
         limit_polled_bytes(self.client, room)
         # Without the topics' metadata, the first assignment would be empty, and a second rebalance would follow.
         with suppress(BrokerError):
@@ -159,6 +160,8 @@ class GroupMember(Consumer):
         member = self.client.group_metadata()
         # With a negative generation the broker would take a commit without checking who owns the partition.
         if member.state == MemberState.STABLE and member.generation_id >= 0:
+            if self._assignor.is_follow_up_overdue():
+                request_rejoin(self.client)
             return cast(object, member)
         resume_dropped_join(self.client)
         return None
