@@ -112,7 +112,7 @@ def test_metrics_count_and_the_routes_fail_while_the_loop_is_stuck(monitor, clus
     port, judge, go_on = free_port(0), Streams.judge, threading.Event()
     produce(cluster, topics.input, [*NORMAL[:10], *STATIC, b"no image"], partition=0)
     with running_worker(monitor, cluster, topics, health=HealthConfig(port, stuck_after=3)) as totals:
-        wait_until(lambda: scrape(port).get("lpath_open_incidents drift") == 1 and totals["records"] == 41)
+        wait_until(lambda: scrape(port).get("lpath_open_incidents drift") == 1 == totals["incidents"])
         expected = {"images_total": 40, "alerts_total": totals["alerts"], "dead_letters_total": 1, "batch_size_sum": 41}
         expected |= {"lag_records 0": 0, "incidents_total drift": 1, f"model_info {monitor.model_id}": 1, "ready": 1}
         assert {name: scrape(port)[f"lpath_{name}"] for name in expected} == expected

@@ -147,10 +147,10 @@ class GroupMember(Consumer):
         self._assignor = CooperativeAssignor(lambda: self.client.assignment(), topic, rider)
         super().__init__(cluster, partition_assignment_strategy=[self._assignor], **settings)
         limit_polled_bytes(self.client, room)
+        self.client.subscribe([topic, rider] if rider else [topic])
         # Without the topics' metadata, the first assignment would be empty, and a second rebalance would follow.
         with suppress(BrokerError):
             self.spans(Partition(name, 0) for name in (topic, rider) if name)
-        self.client.subscribe([topic, rider] if rider else [topic])
 
     def owned(self) -> list[Partition]:
         return sorted(Partition(*partition) for partition in self.client.assignment())
