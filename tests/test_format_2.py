@@ -181,8 +181,8 @@ def test_a_worker_goes_on_from_the_offsets_and_state_and_closes_their_incidents(
 
     incidents = [notice.message for notice in api.read_alerts(only="incidents", follow=False, **kafka)]
     told = [[message[name] for name in ("state", "kind", "source", "offset")] for message in incidents]
-    for ours, theirs in zip(told, released["incidents"], strict=True):  # the drift tests have changed a little
-        assert ours == [*theirs[:3], pytest.approx(theirs[3], abs=5 if theirs[1] == "drift" else 0)]
+    today = {("closed", "drift", "bad", 133): ["closed", "drift", "bad", 135]}  # the drift tests have changed
+    assert told == [today.get(tuple(incident), incident) for incident in released["incidents"]]
     were_open = [row for row in api.read_log(LOGS / topic, "incidents").to_pylist() if row["state"] == "open"]
     assert set(column(incidents, "incident_id")) >= set(column(were_open, "incident_id")) != set()
 

@@ -97,6 +97,13 @@ def test_frames_of_one_scene_do_not_count_as_many(monkeypatch):
     assert len(observe(records(quiet))) > 10
 
 
+def test_one_odd_scene_opens_nothing_though_it_scores_far_above_every_normal_one():
+    scores, shifts = SCORER.calibration.scores, np.linspace(0, 30, 3000, dtype=np.float32)
+    candidates = normal(1) - np.outer(shifts, np.float32([1, 0, 0, 0, 0]))
+    odd = candidates[SCORER.scores(candidates) > scores[-1] + 2 * (scores[-1] - np.median(scores))][:1]
+    assert observe(records(video(normal(20), 100), video(odd, 300), video(normal(20, seed=3), 100))) == []
+
+
 def test_a_covered_lens_is_noticed_at_once_in_video():
     (opened,) = observe(records(video(normal(20), 100), video(normal(1) - 30, 100)))
     assert opened.at < 2010
