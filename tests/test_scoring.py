@@ -27,6 +27,10 @@ LAYOUTS = {name: [ViewSpec("all", "standard", name, NAMES)] for name in DETECTOR
 }
 
 
+def surprise_of(view, rows):
+    return view.tail.surprise(view.score(rows))
+
+
 def fitted_on(layout, reference, held_out, blank_limits=None, folds=2):
     specs = LAYOUTS[layout] if isinstance(layout, str) else layout
     return fit_scorer(WORDING, specs, Reference(reference, np.arange(len(reference)) % folds), held_out, blank_limits)[
@@ -110,7 +114,7 @@ def test_a_view_survives_the_bundle_as_arrays(scorer):
         view.score(columns)  # builds whatever it caches
         stored = safetensors.numpy.save({name: np.ascontiguousarray(array) for name, array in view.arrays().items()})
         loaded = View.from_arrays(view.spec, safetensors.numpy.load(stored))
-        np.testing.assert_array_equal(loaded.surprise(columns), view.surprise(columns))
+        np.testing.assert_array_equal(surprise_of(loaded, columns), surprise_of(view, columns))
 
 
 def test_surprise_is_minus_the_log_of_the_share_that_scores_higher():
@@ -128,7 +132,7 @@ def test_views_share_the_false_alarms_by_weight_however_they_flatter_their_own_r
     ]
     scorer = fitted_on(specs, reference, held_out, folds=5)
     flagged = fresh[scorer.judge(fresh, 0.05).is_ood].astype(float)
-    heavy, light = scorer.views[0].surprise(flagged[:, :3]), scorer.views[1].surprise(flagged[:, 3:])
+    heavy, light = surprise_of(scorer.views[0], flagged[:, :3]), surprise_of(scorer.views[1], flagged[:, 3:])
     assert np.mean(heavy + np.log(4) > light) == pytest.approx(0.8, abs=0.1)
 
 

@@ -181,9 +181,8 @@ class CooperativeAssignor(CooperativeStickyAssignor):  # type: ignore[misc]
         holders = {m.member_id for m in able if any(own.topic == self._rider for own in m.metadata.owned_partitions)}
         # Where the owner of partition 0 doesn't read the rider, its holder or any other member that does will do.
         chosen = max(able, key=lambda m: (0 in indices[m.member_id], m.member_id in holders), default=None)
-        if (
-            chosen and any(indices.values()) and holders <= {chosen.member_id}
-        ):  # another holder first gives it up, and then all join again
+        # Another holder first gives it up, and then all join again.
+        if chosen and any(indices.values()) and holders <= {chosen.member_id}:
             topics = [(self._topic, indices[chosen.member_id]), (self._rider, [0])]
             assignments[chosen.member_id] = type(assignments[chosen.member_id])(self.version, topics, b"")
         assigned = sum(len(own.partitions()) for own in assignments.values())

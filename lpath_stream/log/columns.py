@@ -37,14 +37,11 @@ def statistics_of(rows: pa.Table, names: list[str]) -> NDArray[np.float32]:
 def vectors(column: pa.ChunkedArray, length: int) -> NDArray[np.uint8]:
     """Returns a binary column as (rows, length). A value that is null or of another length becomes zeros."""
     column = column.cast(pa.large_binary())
-    is_whole, found = (
-        pc.equal(pc.binary_length(column), length).fill_null(False),
-        np.zeros((len(column), length), np.uint8),
-    )
+    is_whole = pc.equal(pc.binary_length(column), length).fill_null(False)
+    found = np.zeros((len(column), length), np.uint8)
     if length and len(whole := column.filter(is_whole).cast(pa.binary(length)).combine_chunks()):
-        found[np.asarray(is_whole)] = np.frombuffer(whole.buffers()[1], np.uint8, len(whole) * length).reshape(
-            -1, length
-        )
+        content = np.frombuffer(whole.buffers()[1], np.uint8, len(whole) * length, whole.offset * length)
+        found[np.asarray(is_whole)] = content.reshape(-1, length)
     return found
 
 

@@ -51,6 +51,11 @@ class Symptoms:
             fault for fault in FAULT_WORDS if any(odds_column(name, fault) in values for name in CLASSIFIERS.values())
         ]
 
+    @property
+    def by_view(self) -> Floats:
+        """Each view's surprise at each row, as (rows, views)."""
+        return np.column_stack(list(self.surprises.values()))
+
     @cached_property
     def odds(self) -> Floats:
         """The log odds of each of `faults`, by the classifier that is surest of it, as (faults, rows)."""

@@ -143,8 +143,7 @@ class Scorer:
         finite = np.isfinite(rows).all(axis=1)
         if len(flagged := np.flatnonzero(is_ood & finite)):
             symptoms = self.symptoms(rows[flagged])
-            surprises = np.column_stack(list(symptoms.surprises.values()))
-            explained = reasons_for(self.views, self._by_view(rows[flagged]), surprises, self.wording)
+            explained = reasons_for(self.views, self._by_view(rows[flagged]), symptoms.by_view, self.wording)
             for row, (index, reasons) in enumerate(zip(flagged, explained, strict=True)):
                 found[index] = symptoms.diagnosis(row, reasons)
         for index in np.flatnonzero(self.is_blank(rows)):
@@ -165,7 +164,7 @@ class Scorer:
         """Returns the views that find each row unusual, strongest first. A blank or non-finite row has none."""
         count = sum(view.spec.name != MARKED for view in self.views)  # that one comes last, and is a mix of the others
         by_rule = self.is_blank(rows) | ~np.isfinite(rows).all(axis=1)
-        surprises = np.empty((0, count)) if by_rule.all() else self._surprises(rows[~by_rule])[:, :count]
+        surprises = np.empty((0, count)) if by_rule.all() else self.symptoms(rows[~by_rule]).by_view[:, :count]
         found = iter(notable_views(self.views[:count], surprises))
         return [[] if ruled else [self.views[index].spec.name for index in next(found)] for ruled in by_rule]
 
@@ -176,11 +175,6 @@ class Scorer:
         """
         scored = next((total for total in CLASSIFIERS.values() if statistic.startswith(total)), statistic)
         return next((view.spec.name for view in self.views if scored in view.spec.statistics), "none")
-
-    def _surprises(self, rows: NDArray[np.float32]) -> Floats:
-        """Returns each view's surprise at each row, as (rows, views)."""
-        by_view = zip(self.views, self._by_view(rows), strict=True)
-        return np.stack([view.surprise(columns) for view, columns in by_view], axis=1)
 
     def _by_view(self, rows: NDArray[np.float32]) -> list[Floats]:
         return [columns_of(rows, self.statistics, view.spec.statistics) for view in self.views]

@@ -56,9 +56,6 @@ class View(ViewDetector):
     spec: ViewSpec
     tail: Tail
 
-    def surprise(self, rows: Floats) -> Floats:
-        return self.tail.surprise(self.score(rows))
-
     def evidence(self, scores: Floats) -> Floats:
         """Returns the surprise of these scores as the fused score counts it, which is lower for a gated view."""
         surprise = self.tail.surprise(scores)

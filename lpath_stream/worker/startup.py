@@ -115,8 +115,8 @@ def _run(
 
         def restore(committed: dict[int, Commit | None]) -> None:
             """These parts run ahead of the commits, so each rewind takes them back."""
-            partitions = len(reader.member.partitions_of(config.topics.input))
-            if checked.input.partitions == 1 and should_merge(config, detector, partitions):
+            was_single = checked.input.partitions == 1
+            if was_single and should_merge(config, detector, len(reader.member.partitions_of(config.topics.input))):
                 raise _TopicHasGrownError
             changelog.restore(streams.by_partition, committed)
             _check_group_settings(checked.watch, committed, streams, config.take_over)

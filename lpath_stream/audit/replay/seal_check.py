@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from lpath_stream.audit.replay.findings import Findings, keep_example
 from lpath_stream.audit.replay.ordering import Ordering
 from lpath_stream.audit.replay.signed_reach import SignedReach, Stretch
-from lpath_stream.log.columns import grouped, integers
+from lpath_stream.log.columns import grouped, integers, vectors
 from lpath_stream.log.days import LAST_DAY, day_text
 from lpath_stream.log.messages import MERGED, StreamId, time_text
 from lpath_stream.log.reader.selection import Selection
@@ -62,7 +62,7 @@ class SealCheck:
         if not is_sealed.any():
             return
         kept = kept.append_column("digest", pa.array(row_digests(rows), pa.binary(DIGEST_BYTES))).filter(is_sealed)
-        marks = _bytes_of(pc.binary_slice(kept["seal"], 0, MARK_BYTES), MARK_BYTES).view("<i8")
+        marks = vectors(pc.binary_slice(kept["seal"], 0, MARK_BYTES), MARK_BYTES).view("<i8")
         for name, values in (("offset", marks[:, 0]), ("mark", marks[:, 1])):
             kept = kept.append_column(name, pa.array(values))
         kept = kept.append_column("data_set", pa.array(np.full(len(kept), DATA_SETS.index(data_set), np.int8)))
@@ -218,7 +218,7 @@ def _links(rows: pa.Table) -> Iterator[Link]:
     records, data_sets, marks, ats = (key[order] for key in keys)
     is_new = (ats[1:] != ats[:-1]) | (marks[1:] != marks[:-1]) | (data_sets[1:] != data_sets[:-1])
     starts = np.append(0, np.flatnonzero(is_new) + 1)
-    digests, times = _bytes_of(rows["digest"], DIGEST_BYTES)[order], integers(rows, "time")[order]
+    digests, times = vectors(rows["digest"], DIGEST_BYTES)[order], integers(rows, "time")[order]
     previous = integers(rows, "previous")[order]
     is_selected = np.logical_or.reduceat(rows["is_selected"].to_numpy()[order], starts).tolist()
     whole_seals = np.add.reduceat(pc.binary_length(rows["seal"]).to_numpy()[order] > MARK_BYTES, starts, dtype=int)
@@ -235,11 +235,6 @@ def _links(rows: pa.Table) -> Iterator[Link]:
             is_selected[index],
             Stretch(*map(int, (previous[start], records[start], records[end - 1], times[end - 1]))),
         )
-
-
-def _bytes_of(column: pa.ChunkedArray, width: int) -> NDArray[np.uint8]:
-    values = column.cast(pa.binary(width)).combine_chunks()
-    return np.frombuffer(values.buffers()[1], np.uint8, len(values) * width, values.offset * width).reshape(-1, width)
 
 
 def _day_text(day: int) -> str:

@@ -179,9 +179,8 @@ class DriftTests:
         for closed in np.flatnonzero(turns & is_open & ~is_absorbed).tolist():
             yield Change(source, image, suite.causes[closed])
         is_open &= ~turns
-        if not (
-            is_open & ~is_absorbed
-        ).any():  # if an absorbed cause is still there, it must open an incident of its own
+        # An absorbed cause that outlasts every incident must open one of its own.
+        if not (is_open & ~is_absorbed).any():
             is_open[:] = False
         is_absorbed &= is_open
         if test is not None:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import chain
 from typing import TypeAlias, cast
 
@@ -18,7 +19,7 @@ from lpath_stream.stream.detectors.drift import clusters, reasons, repeats
 from lpath_stream.stream.detectors.drift.baselines import SourceBaselines
 from lpath_stream.stream.detectors.drift.cusums import DriftTests, Images
 from lpath_stream.stream.detectors.drift.memory import DriftState, for_new_model, layout, named_layout
-from lpath_stream.stream.detectors.drift.signs import STRONG_GRADE
+from lpath_stream.stream.detectors.drift.signs import STRONG_GRADE, Signs
 from lpath_stream.stream.detectors.drift.suite import Suite
 from lpath_stream.stream.incidents import Transition
 from lpath_stream.stream.rules import IncidentRules
@@ -54,7 +55,7 @@ class DriftDetector:
         transitions: Transitions = []
         for calibrated_for, own in by_calibration.items():
             if calibrated_for not in self._suites:
-                self._suites[calibrated_for] = Suite(self.scorer, calibrated_for)
+                self._suites[calibrated_for] = Suite(self.scorer, self._signs, calibrated_for)
             suite = self._suites[calibrated_for]
             states = [self._state_of(source, suite) for source in own]
             transitions += _SourceGroup(suite, list(own), states, rules).observe(batch, scores, list(own.values()))
@@ -66,6 +67,11 @@ class DriftDetector:
             "cause": object_column([diagnosis.cause for diagnosis in diagnoses]),
             "reasons": object_column([diagnosis.reasons for diagnosis in diagnoses]),
         }
+
+    @cached_property
+    def _signs(self) -> Signs:
+        """They take a pass over all the calibration rows, and are the same for every source."""
+        return Signs.of(self.scorer)
 
     def _state_of(self, source: Source, suite: Suite) -> DriftState:
         state = cast(DriftState | None, source.state)

@@ -53,15 +53,13 @@ class Signs:
         limits = np.quantile(strengths, QUANTILES, axis=1, method="lower").T + ROUNDING
         limits[[cause != NEW_CONTENT for cause in causes], -1] += FAULT_MARGIN
         limits[0] = 0.5  # a blank frame has the top grade, whatever was fitted
-        reached = (strengths[:, None] > limits[..., None]) & is_eligible[:, None]
+        reached = _reached(limits, strengths, is_eligible)
         worst = worst_frequencies(reached.reshape(limits.size, -1), kept.embeddings).reshape(limits.shape)
         usual = np.maximum(upper_bound(reached.sum(axis=2), len(kept.rows), FEW_EVENTS), worst).clip(LEAST_USUAL)
         if (fine := scorer.fine_images) and fine.reach[0] > 0:  # what they show is normal, also where it is not excused
             rows = (fine.fine + fine.centre).astype(np.float32)
             _, strengths, is_eligible = _strengths(scorer.symptoms(rows), scorer.is_blank(rows))
-            usual = np.maximum(
-                usual, UNCOVERED * ((strengths[:, None] > limits[..., None]) & is_eligible[:, None]).mean(axis=2)
-            )
+            usual = np.maximum(usual, UNCOVERED * _reached(limits, strengths, is_eligible).mean(axis=2))
         content: list[str | None] = [view for view in symptoms.surprises if view in CONTENT_WORDS]
         views = [None] * (len(causes) - len(content)) + content
         return cls(causes, views, limits, reached.mean(axis=2), usual)
@@ -76,7 +74,12 @@ class Signs:
         if symptoms is None:
             return np.asarray(np.where(is_blank[None], len(QUANTILES), 0))
         _, strengths, is_eligible = _strengths(symptoms, is_blank)
-        return np.where(is_eligible, (strengths[:, None] > self.limits[..., None]).sum(axis=1), 0)
+        return np.asarray(_reached(self.limits, strengths, is_eligible).sum(axis=1))
+
+
+def _reached(limits: Floats, strengths: Floats, is_eligible: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Tells whether each row reaches each grade of each sign, as (signs, grades above 0, rows)."""
+    return (strengths[:, None] > limits[..., None]) & is_eligible[:, None]
 
 
 def _strengths(symptoms: Symptoms, is_blank: NDArray[np.bool_]) -> tuple[list[str], Floats, NDArray[np.bool_]]:

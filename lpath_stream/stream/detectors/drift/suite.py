@@ -24,10 +24,10 @@ class Graded(NamedTuple):
 class Suite:
     """The general tests come first. The named ones follow: those of each sign, and last the clusters', if any."""
 
-    def __init__(self, scorer: Scorer, source: str | None) -> None:
+    def __init__(self, scorer: Scorer, signs: Signs, source: str | None) -> None:
         """`source` is one that is calibrated apart, or None."""
         self.scorer, self._is_apart = scorer, source is not None
-        self.events, self.signs = Events.of(scorer, source), Signs.of(scorer)
+        self.events, self.signs = Events.of(scorer, source), signs
         self.reference = None if self._is_apart else clusters.Reference.of(scorer)
         self.causes = list(dict.fromkeys([OTHER, *self.signs.causes]))
         self.by_grade = self.signs.by_grade
