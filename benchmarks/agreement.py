@@ -22,7 +22,7 @@ FAULTY = {"32 px PNG": 5000, "227 px JPEG": 80, "2 MP JPEG": 30}
 def compare(monitor: Monitor, messages: list[bytes]) -> tuple[int, int]:
     """The plain way's alerts, and the images on which the two ways differ."""
     bundle = monitor.bundle
-    eager = TorchEngine(bundle.preprocessing, bundle.features, bundle.weights, "cpu", tuned=False)
+    eager = TorchEngine(*bundle.networks, "cpu", tuned=False)
     pixels = np.array([bundle.preprocessing.pixels(Image.open(io.BytesIO(message))) for message in messages])
     rows, _ = Monitor(bundle, engine=eager).measure(pixels)
     plain = bundle.scorer.judge(rows, monitor.false_alarm_rate).is_ood

@@ -36,7 +36,7 @@ def jpeg(frame: Image.Image) -> bytes:
 
 def full_camera_bytes(monitor: api.Monitor) -> int:
     """All that one camera has allocated, once its memory is full."""
-    preprocessing, known = monitor.bundle.preprocessing, monitor.bundle.known_cameras
+    preprocessing, known = monitor.bundle.networks.preprocessing, monitor.bundle.known_cameras
     assert known
     descriptors = preprocessing.descriptors(
         np.array([preprocessing.pixels_of(frame) for frame in islice(frames("garden"), 400)])

@@ -12,6 +12,7 @@ ImageErrorCode = Literal[
     "too_large",
     "bad_json",
     "bad_array",
+    "bad_vector",
     "ambiguous_range",
     "unreadable_file",
     "bad_frame",
@@ -35,6 +36,10 @@ class LPathError(Exception):
 
 class UsageError(LPathError, ValueError):
     """The call itself was wrong."""
+
+
+class TooFewImagesError(UsageError):
+    """A set is too small to fit on."""
 
 
 class UnreachableError(LPathError):

@@ -1,5 +1,6 @@
 """Logs that the worker's own processing writes, without a broker."""
 
+from collections import Counter
 from itertools import cycle
 from pathlib import Path
 from types import SimpleNamespace
@@ -38,13 +39,13 @@ def outputs_for(
     """Sixty records make a day, and offset 0 has no time. `sources` take turns as the key."""
     topics, source = Topics("t"), TopicInfo("t", None, 1)
     config = WorkerConfig(topics, "g", labels=Labels(("h",), "key" if sources else None), **settings)
-    checked = CheckedTopics(source, dict.fromkeys([*topics.outputs, topics.evidence], max_bytes))
+    checked = CheckedTopics(source, None, dict.fromkeys([*topics.outputs, topics.evidence], max_bytes), {})
     decoder = SimpleNamespace(
         previews=lambda preprocessing, wanted: PreviewJob(preprocessing, MessageFormat(), wanted, 600).run()
     )
     changelog, streams = Changelog(StateTopic(None, topics.state, 1), source), Streams(source, config.incidents, [])
     encoder = Encoder(
-        config, checked, changelog, chains or Chains(source, None), ThumbnailRenderer(config, decoder, Metrics())
+        config, checked, changelog, chains or Chains(source, None), ThumbnailRenderer(config, decoder, Metrics()), {}
     )
     keys = cycle([name.encode() for name in sources] if sources else [b"\xff"])
     records = [
@@ -69,7 +70,7 @@ def outputs_for(
         outcomes = Job(monitor.bundle.preprocessing, MessageFormat(), values, 600, 0).run()
         batch, measured = InputBatch(chunk, origins, None), ImageBatch.measured(monitor, origins, values, outcomes, 0)
         steps = streams.judge(monitor.bundle.detector, monitor.model_id, batch, measured)
-        outputs += encoder.encode(monitor, batch, steps).transaction.outputs
+        outputs += encoder.encode(monitor, batch, steps, Counter()).transaction.outputs
     return outputs
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from lpath_stream.model.fitting.strategies.cross_fitted import cross_split
+from lpath_stream.model.fitting.splits import cross_split
 from lpath_stream.scoring.scorer_fitting import CrossRows, cross_fit_scorer, find_suspects
 from lpath_stream.scoring.view import ViewSpec
 

@@ -24,6 +24,7 @@ from lpath_stream.worker.commits import Committer, Transaction
 from lpath_stream.worker.config import Labels, WorkerConfig
 from lpath_stream.worker.decoding.pool import DecoderPool
 from lpath_stream.worker.encoding import Encoder
+from lpath_stream.worker.fields import FieldReader
 from lpath_stream.worker.health.activity import Activity
 from lpath_stream.worker.health.metrics import STAGES, Metrics
 from lpath_stream.worker.health.watchdog import Watchdog
@@ -63,13 +64,15 @@ def measure_pipeline(monitor: Monitor, files: list[bytes], decoders: int, second
     with ExitStack() as stack:
         hold, totals, batches = stack.enter_context, Counter[str](), _backlog(values)
         pool, archive = hold(closing(DecoderPool(decoders, config.messages, metrics))), hold(Archive(log))
-        checked = CheckedTopics(source, dict.fromkeys([*TOPICS.outputs, TOPICS.evidence], MAX_MESSAGE_BYTES))
+        checked = CheckedTopics(
+            source, ABSENT, dict.fromkeys([*TOPICS.outputs, TOPICS.evidence], MAX_MESSAGE_BYTES), {}
+        )
         watchdog, streams = Watchdog(config.health.stuck_after), Streams(source, config.incidents, [])
         changelog, renderer = (
             Changelog(StateTopic(ABSENT, TOPICS.state, 1), source),
             ThumbnailRenderer(config, pool.for_previews, metrics),
         )
-        encoder = Encoder(config, checked, changelog, Chains(source, None), renderer)
+        encoder = Encoder(config, checked, changelog, Chains(source, None), renderer, {})
         committer, activity = cast(Committer, Archiver(archive)), Activity(ABSENT, streams, metrics, watchdog, totals)
         bundles = Reloader(monitor, None, metrics)
         loop = WorkerLoop(
@@ -78,6 +81,7 @@ def measure_pipeline(monitor: Monitor, files: list[bytes], decoders: int, second
             ABSENT,
             ABSENT,
             pool,
+            FieldReader(config, dict),
             streams,
             encoder,
             committer,

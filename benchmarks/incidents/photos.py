@@ -69,7 +69,7 @@ def runs(trial: Trial, other: Pool, share: float) -> Iterator[Run]:
         opened = [change for change in drift_messages(detector, pool, stream, BETWEEN) if change.state == "open"]
         ks_delay = first_ks_alarm(scorer.calibration_rows.embeddings, pool.embeddings[stream[LEAD:]])
         if opened and opened[0].extent:
-            yield Run(opened[0].at + 1 - LEAD, opened[0].cause, opened[0].extent.share, len(opened), ks_delay)
+            yield Run(opened[0].at + 1 - LEAD, opened[0].cause, opened[0].extent.share or 0, len(opened), ks_delay)
         else:
             yield Run(np.inf, None, np.nan, 0, ks_delay)
 

@@ -38,7 +38,10 @@ def main() -> None:
     ]
     print_table("Table 1", ["normal: OOD", *METHODS, DEFAULT], [*rows, ["cells reached", *reached]])
     print(f"\nSeeds: {len(runs)}. Within a cell they differ by {widest:.3f} at most.")
-    print("Latent sizes:", {name: monitor_of(runs[0], name).bundle.features.network.latent for name in PAPER_SETS})
+    print(
+        "Latent sizes:",
+        {name: monitor_of(runs[0], name).bundle.networks.features.network.latent for name in PAPER_SETS},
+    )
 
     variants = {f"norms {norms}": (replace(ONE_MODEL, norms=norms), row) for norms, row in published.TABLE_2.items()}
     variants |= {", ".join(some): (replace(ONE_MODEL, vectors=some), row) for some, row in published.TABLE_3.items()}

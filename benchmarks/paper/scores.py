@@ -43,7 +43,7 @@ class Score:
 
     def _rows(self, run: Run, normal: str, what: str) -> Floats:
         monitor = monitor_of(run, normal)
-        config = replace(monitor.bundle.features, groups=[self.group], norms=self.norms)
+        config = replace(monitor.bundle.networks.features, groups=[self.group], norms=self.norms)
         if self.second:
             plan = Plan.of({"profile": "paper-2m"})
             config = replace(
@@ -55,7 +55,7 @@ class Score:
             if second := config.networks.get("residual"):
                 weights |= under("residual", _second_network(run, normal, second))
             images = _images(run.sets, normal, what)
-            engine = TorchEngine(monitor.bundle.preprocessing, config, weights, run.device)
+            engine = TorchEngine(monitor.bundle.networks.preprocessing, config, weights, run.device)
             return {"rows": engine.rows(images.reshape(len(images), -1))}
 
         name = f"{monitor.model_id}-{self.group}-{config.residual_latent}-{self.norms}-{what}.npz"

@@ -34,7 +34,7 @@ def floor(bundle: Bundle) -> tuple[float, float]:
     """The FLOPs of an image in convolutions and products, and those of a second."""
     torch.set_num_threads(1)
     with FlopCounterMode(display=False) as counter:
-        Extractor(bundle.preprocessing, bundle.features, bundle.weights)(torch.tensor(bundle.probes.pixels[:1]))
+        Extractor(*bundle.networks)(torch.tensor(bundle.probes.pixels[:1]))
     matrix = torch.rand(MATRIX_SIDE, MATRIX_SIDE)
     return counter.get_total_flops(), 2 * MATRIX_SIDE**3 / seconds(lambda: matrix @ matrix)
 

@@ -18,7 +18,7 @@ class PaperNetwork(nn.Module):
 
     def __init__(self, bundle: Bundle) -> None:
         super().__init__()
-        self.vae = copy.deepcopy(Extractor(bundle.preprocessing, bundle.features, bundle.weights).vaes["main"])
+        self.vae = copy.deepcopy(Extractor(*bundle.networks).vaes["main"])
         self.eval()
 
     def forward(self, pictures: Tensor) -> Tensor:
@@ -31,7 +31,7 @@ class PaperNetwork(nn.Module):
 
 
 def write_peer_files(monitor: Monitor, training: list[bytes], folder: Path) -> None:
-    preprocessing, network = monitor.bundle.preprocessing, PaperNetwork(monitor.bundle)
+    preprocessing, network = monitor.bundle.networks.preprocessing, PaperNetwork(monitor.bundle)
     pictures = torch.tensor(
         preprocessing.parts(np.array([preprocessing.pixels(picture) for picture in training])).picture
     )

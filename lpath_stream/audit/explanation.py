@@ -48,16 +48,17 @@ class Explanation:
 def explain(monitor: AnyBundle, source: Source, index: int = 0) -> Explanation:
     """Draws why one image, or the image at `index` of several, gets its verdict."""
     monitor = as_monitor(monitor)
+    preprocessing = monitor.bundle.networks.preprocessing
     if index < 0 or (item := next(islice(read_source(source), index, None), None)) is None:
         raise UsageError(f"The source has no image at --index {index}. The first is at 0.")
     try:
-        return _draw(monitor, item.id, monitor.bundle.preprocessing.decode(item.image()))
+        return _draw(monitor, item.id, preprocessing.decode(item.image()))
     except ImageError as error:
         raise ImageError(error.code, f"The image {item.id!r} can't be read: {error}.") from error
 
 
 def _draw(monitor: Monitor, name: str, picture: Image.Image) -> Explanation:
-    preprocessing, scorer = monitor.bundle.preprocessing, monitor.bundle.scorer
+    preprocessing, scorer = monitor.bundle.networks.preprocessing, monitor.bundle.scorer
     pixels = preprocessing.pixels_of(picture)[None]
     (verdict,) = monitor.judge([name], pixels)
     rows = np.array([list(verdict.statistics.values())], np.float32)

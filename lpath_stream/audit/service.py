@@ -18,8 +18,9 @@ from lpath_stream.audit.replay.findings import Findings
 from lpath_stream.audit.replay.verdict_check import json_safe
 from lpath_stream.audit.replay.verification import load_detectors, verify
 from lpath_stream.common.durable import check_file_destination
-from lpath_stream.errors import UsageError
+from lpath_stream.errors import UsageError, did_you_mean
 from lpath_stream.log.columns import integers
+from lpath_stream.log.fields import fields_in, joined
 from lpath_stream.log.labels import Label
 from lpath_stream.log.messages import time_text
 from lpath_stream.log.reader import open_log
@@ -51,8 +52,14 @@ def read_log(log_dir: Place | None = None, data_set: DataSet = FEATURES, **keywo
         raise UsageError(f"The data set must be {Choice(SCHEMAS)}, not {data_set!r}.")
     reader, selection = open_log(log_dir, settings), _selection(settings)
     entries = reader.read_evidence() if data_set == EVIDENCE else reader.read()
-    tables = list(selected_rows(entries, data_set, selection))
-    return pa.concat_tables(tables or [SCHEMAS[data_set].empty_table()], promote_options="permissive")
+    rows = joined(list(selected_rows(entries, data_set, selection)) or [SCHEMAS[data_set].empty_table()])
+    known = fields_in(rows.schema)
+    for name in (condition.name for condition in selection.where if data_set == FEATURES):
+        if name not in known:
+            raise UsageError(
+                f"The log has no field {name!r}.{did_you_mean(name, known)} The worker's --field adds one."
+            )
+    return rows
 
 
 def read_labels(log_dir: Place | None = None, **keywords: Unpack[LogPlaceKeywords]) -> list[Label]:
@@ -72,9 +79,10 @@ def replay(
     def emit_alerts(part: Part, alerts: NDArray[np.bool_] | None) -> None:
         if on_alert and alerts is not None:
             rows = part.rows.filter(alerts)
-            listed = rows.select([name for name in LISTED if name in rows.column_names]).to_pylist()
+            names = (*LISTED, *fields_in(rows.schema))
+            listed = rows.select([name for name in names if name in rows.column_names]).to_pylist()
             for row, time in zip(listed, integers(rows, "timestamp").tolist(), strict=True):
-                fields = {name: json_safe(row.get(name)) for name in LISTED}
+                fields = {name: json_safe(row.get(name)) for name in names}
                 on_alert(fields | {"timestamp": time_text(time if time >= 0 else None)})
 
     settings = with_defaults("replay", REPLAY, keywords)
@@ -109,4 +117,4 @@ def _keys(settings: SimpleNamespace) -> list[PublicKey]:
 
 def _selection(settings: SimpleNamespace) -> Selection:
     keys = [os.fsencode(key) for key in settings.key] if settings.key else None
-    return Selection(settings.since, settings.until, keys, settings.id)
+    return Selection(settings.since, settings.until, keys, settings.id, settings.where or ())

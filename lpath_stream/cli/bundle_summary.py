@@ -16,7 +16,7 @@ FIXED_CAMERA = (
 def bundle_summary(bundle: dict[str, Any]) -> str:
     facts = [f"{label:<14}{value}" for label, value in _facts(bundle).items()]
     fit, advice = bundle["fit"], [line for text in advice_for(bundle) for line in ("", text)]
-    tables = [*_faults(fit), *advice, *_suspects(fit), *_misfits(bundle)]
+    tables = [*(_faults(fit) if bundle["features"] else ()), *advice, *_suspects(fit), *_misfits(bundle)]
     return "\n".join(map(plain, [*facts, *tables]))
 
 
@@ -58,9 +58,7 @@ def advice_for(bundle: dict[str, Any]) -> list[str]:
 
 
 def _facts(bundle: dict[str, Any]) -> dict[str, str]:
-    fit, embedding = bundle["fit"], bundle["features"]["embedding"]
-    images, losses = fit["images"], fit["validation_losses"]
-    low, high = bundle["true_rate_range"]
+    fit, (low, high) = bundle["fit"], bundle["true_rate_range"]
     return {
         "model id": bundle["model_id"],
         "profile": bundle["profile"],
@@ -69,6 +67,16 @@ def _facts(bundle: dict[str, Any]) -> dict[str, str]:
         **_cameras(bundle),
         **_recalibration(bundle),
         **_refit(bundle),
+        **(_of_images(bundle) if bundle["features"] else _of_vectors(bundle)),
+        "fitted": f"{fit['fitted_at']}, in {fit['seconds']:g} s on {fit['device']}, seed {fit['seed']}, "
+        f"lpath-stream {fit['version']}",
+    } | _cross_fitted(bundle)
+
+
+def _of_images(bundle: dict[str, Any]) -> dict[str, str]:
+    fit, embedding = bundle["fit"], bundle["features"]["embedding"]
+    images, losses = fit["images"], fit["validation_losses"]
+    return {
         "input": _input(bundle["recipe"]),
         "network": _network(bundle["features"]),
         **({"embedding": f"{embedding['name']}, at {_embedded(embedding, bundle['recipe'])}"} if embedding else {}),
@@ -80,9 +88,19 @@ def _facts(bundle: dict[str, Any]) -> dict[str, str]:
         f"{images['blank']:,} blank, {images['unreadable']:,} unreadable",
         "training": f"kept epoch {fit['best_epoch']} of {len(losses)}, {_kept_loss(fit)}; "
         + ("it had stopped improving" if fit["stopped_early"] else "it ran to the limit of epochs"),
-        "fitted": f"{fit['fitted_at']}, in {fit['seconds']:g} s on {fit['device']}, seed {fit['seed']}, "
-        f"lpath-stream {fit['version']}",
-    } | _cross_fitted(bundle)
+    }
+
+
+def _of_vectors(bundle: dict[str, Any]) -> dict[str, str]:
+    fit, counts = bundle["fit"], bundle["fit"]["images"]
+    classes = f"in {count(counts['classes'], 'class', 'classes')}" if counts["classes"] else "without labels"
+    return {
+        "input": f"vectors of {bundle['recipe']['dimensions']:,} numbers",
+        "fitted on": fit["source"] or "vectors in memory",
+        "vectors": f"{counts['train']:,} fitted {classes}, each judged by the others; "
+        f"{count(fit['scenes'], 'distinct scene')}",
+        "left out": f"{count(counts['duplicates'], 'copy', 'copies')}, {counts['unreadable']:,} unreadable",
+    }
 
 
 def _cross_fitted(bundle: dict[str, Any]) -> dict[str, str]:

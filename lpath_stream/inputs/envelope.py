@@ -58,17 +58,25 @@ def open_envelope(
             extra_images += len(found) - 1
             in_field = True
         elif _OPENS_JSON.match(value := value.strip()):
-            value = _parse(value)
-        elif is_address(value) and (raw_size is None or len(_from_base64(value) or b"") != raw_size):
+            value = parse_json(value)
+        elif is_address(value) and (raw_size is None or len(from_base64(value) or b"") != raw_size):
             if not may_refer:
                 raise _no_fetching(value, "bad_json" if in_field else "not_an_image")
             return Payload(value, extra_images)
-        elif (given is None or _OPENS_BASE64.match(value)) and (inner := _from_base64(value)) is not None:
+        elif (given is None or _OPENS_BASE64.match(value)) and (inner := from_base64(value)) is not None:
             value = inner
         elif in_field and given is None:
             raise ImageError("bad_json", f'the field "{field}" is not base64, nor an address; check --image-field')
         else:
             return Payload(given or value.encode(errors="replace"), extra_images)
+
+
+def json_in(content: bytes) -> Any:
+    """Returns the JSON value that a message holds, even if it was encoded twice. Returns None if it holds no JSON."""
+    value: Any = _as_text(content)
+    while isinstance(value, str) and _OPENS_JSON.match(value := value.strip()):
+        value = parse_json(value)
+    return None if isinstance(value, str) else value
 
 
 def _as_text(content: bytes) -> str | None:
@@ -97,7 +105,7 @@ def _images_in(value: Any, field: str, in_field: bool) -> list[Any]:
     raise ImageError("bad_json", where + advice_on_field(value, f"{field}." if in_field else ""))
 
 
-def _from_base64(text: str) -> bytes | None:
+def from_base64(text: str) -> bytes | None:
     if text.startswith("data:"):
         text = text.partition(",")[2]
     elif text.startswith("b'"):  # Python's str() of the bytes that b64encode gives
@@ -111,7 +119,7 @@ def _from_base64(text: str) -> bytes | None:
         return None
 
 
-def _parse(text: str) -> Any:
+def parse_json(text: str) -> Any:
     try:
         return _JSON.decode(text)
     except (ValueError, RecursionError) as error:

@@ -41,6 +41,12 @@ def images_at(record: Any, field: str) -> list[Any]:
     return chosen and chosen + [found for others in each for found in others]
 
 
+def value_at(record: Any, path: str) -> Any:
+    """Returns the value at a dotted path, or None. A list on the way gives its first entry, unless a number chooses."""
+    found = images_at(record, path)
+    return found[0] if found else None
+
+
 def inside_wrapper(value: Mapping[str, Any]) -> Any:
     """Returns the content of an object that only wraps bytes or a tensor, and None for any other object."""
     match value:

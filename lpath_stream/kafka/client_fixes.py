@@ -2,14 +2,15 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.consumer.fetcher import ConsumerRecord
 from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
 from kafka.errors import KafkaError, KafkaTimeoutError
-from kafka.record import MemoryRecords
+from kafka.producer import record_accumulator
+from kafka.record import MemoryRecords, MemoryRecordsBuilder
 from kafka.record.default_records import DefaultRecordBatch
 
 RECORDS_A_STEP = 4
@@ -102,6 +103,27 @@ def limit_requests(producer: KafkaProducer, most_bytes: int) -> None:
     producer._sender.config["max_request_size"] = most_bytes
 
 
+def send_as_it_is(
+    producer: KafkaProducer,
+    topic: str,
+    key: bytes | None,
+    value: bytes | None,
+    partition: int | None,
+    headers: Sequence[tuple[str, bytes | None]],
+    timestamp: int | None,
+    is_compressed: bool,
+) -> Any:
+    """Sends any record that Kafka allows, with or without the producer's compression.
+
+    The client refuses a header without a value, and a record with neither a key nor a value.
+    """
+    record_accumulator.MemoryRecordsBuilder = _NullAwareBuilder
+    # It is read when a batch is begun, and the topics that go without compression have batches of their own.
+    producer._accumulator.config["compression_attrs"] = producer.config.get("compression_attrs", 0) * is_compressed
+    filled = [(name, _NULL_HEADER if content is None else content) for name, content in headers]
+    return producer.send(topic, _NULL_VALUE if value is None else value, key, filled, partition, timestamp)
+
+
 def limit_transaction_waits(producer: KafkaProducer, seconds: float) -> None:
     """Adds a timeout to sending offsets and committing, which otherwise block for as long as the broker is down."""
 
@@ -189,6 +211,21 @@ class CooperativeAssignor(CooperativeStickyAssignor):  # type: ignore[misc]
         is_complete = assigned >= len(cluster.partitions_for_topic(self._topic) or ()) + (1 if able else 0)
         self._incomplete_at = None if is_complete else time.monotonic()
         return assignments
+
+
+class _NullHeader(bytes):
+    pass
+
+
+_NULL_HEADER, _NULL_VALUE = _NullHeader(), bytearray()
+
+
+class _NullAwareBuilder(MemoryRecordsBuilder):  # type: ignore[misc]
+    __slots__ = ()
+
+    def append(self, timestamp: int | None, key: Any, value: Any, headers: Any = ()) -> Any:
+        headers = [(name, None if content is _NULL_HEADER else content) for name, content in headers]
+        return super().append(timestamp, key, None if value is _NULL_VALUE else value, headers)
 
 
 class _LenientBytes(bytes):

@@ -2,11 +2,11 @@
 
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 from kafka.errors import KafkaError
 
-from lpath_stream.kafka.client_fixes import close_producer, limit_requests, limit_transaction_waits
+from lpath_stream.kafka.client_fixes import close_producer, limit_requests, limit_transaction_waits, send_as_it_is
 from lpath_stream.kafka.cluster import Cluster
 from lpath_stream.kafka.consumer import Commit, Partition, client_offsets
 from lpath_stream.kafka.failures import translate_errors
@@ -17,6 +17,10 @@ DELIVERY_TIMEOUT_MS = 30_000
 REQUEST_TIMEOUT_MS = 25_000  # Azure Event Hubs may take 20 s to answer
 MAX_REQUEST_BYTES = 1_000_000  # and takes 1,046,528 with all the framing
 CLOSE_SECONDS = 2
+# The topic, the key, the value, the partition, the headers, the timestamp, and whether to compress it.
+Outgoing: TypeAlias = tuple[
+    str, bytes | None, bytes | None, int | None, Sequence[tuple[str, bytes | None]], int | None, bool
+]
 
 
 class BatchProducer:
@@ -52,12 +56,12 @@ class BatchProducer:
         self._client.begin_transaction()
 
     @translate_errors()
-    def deliver(self, messages: Iterable[tuple[str, bytes | None, bytes | None, int | None]]) -> list[tuple[int, int]]:
-        """Sends (topic, key, value, partition or None) tuples, and returns the partition and offset of each."""
+    def deliver(self, messages: Iterable[Outgoing]) -> list[tuple[int, int]]:
+        """Sends the messages, and returns the partition and offset of each."""
         sent = []
         try:
-            for topic, key, value, partition in messages:
-                sent.append(self._client.send(topic, value, key, partition=partition))
+            for message in messages:
+                sent.append(send_as_it_is(self._client, *message))
         except KafkaError as error:  # after one record has failed, `send` fails too, and hides why
             raise next((future.exception for future in sent if future.failed()), error) from None
         self._client.flush(self.step_seconds)

@@ -1,11 +1,12 @@
 """Rows of the feature log, column by column, before they are encoded."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lpath_stream.common.field_names import Fields
 from lpath_stream.log.messages import Origin
 
 ALWAYS_IN_ALERTS = ("score", "p_value", "is_ood", "reasons", "false_alarm_rate", "image_sha256")
@@ -18,6 +19,7 @@ class FeatureRows:
     statistics: list[str]
     rows: NDArray[np.float32]
     columns: dict[str, list[Any]]  # the remaining columns of the schema, with their stored values
+    field_types: dict[str, str | None] = field(default_factory=dict)  # of those that are the user's fields
 
     def __len__(self) -> int:
         return len(self.origins)
@@ -48,6 +50,9 @@ class FeatureRows:
     def values_at(self, index: int, names: tuple[str, ...]) -> dict[str, Any]:
         """Returns those of a row's values that are set."""
         return {name: self.columns[name][index] for name in names if name in self.columns and self.columns[name][index]}
+
+    def fields_at(self, index: int) -> Fields:
+        return {name: self.columns[name][index] for name in self.field_types}
 
     def alert_fields(self, index: int) -> dict[str, Any]:
         return {name: self.columns[name][index] for name in ALWAYS_IN_ALERTS} | self.values_at(index, IN_ALERTS_IF_SET)

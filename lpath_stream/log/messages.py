@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
+from lpath_stream.common.field_names import Fields, FieldValue, as_text
 from lpath_stream.common.stored import stored_as, to_stored
 from lpath_stream.errors import NewerReleaseError
 from lpath_stream.log.schema import ORIGIN_FIELDS, SCHEMA_VERSION
@@ -74,6 +75,14 @@ def json_message(author: Author, origin: Origin, fields: dict[str, Any]) -> byte
     return to_json(common | {"timestamp": time_text(origin.timestamp)} | fields).encode()
 
 
+def json_fields(fields: Fields) -> dict[str, FieldValue]:
+    """Writes a whole number without its point, as the input most likely had it."""
+    return {
+        name: int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
+        for name, value in fields.items()
+    }
+
+
 def time_text(milliseconds: int | None) -> str | None:
     if milliseconds is None:
         return None
@@ -94,6 +103,8 @@ def from_json(message: bytes) -> dict[str, Any]:
         fields["since"] = to_milliseconds(datetime.fromisoformat(fields["since"]))
     fields["key"] = bytes_from_json(fields["key"])
     fields["headers"] = {name: bytes_from_json(value) for name, value in fields["headers"].items()}
+    if fields.get("fields") is not None:
+        fields["fields"] = {name: as_text(value) for name, value in fields["fields"].items()}
     if fields.get("seal") is not None:
         fields["seal"] = base64.b64decode(fields["seal"], validate=True)
     return fields

@@ -6,8 +6,10 @@ from datetime import datetime
 from typing import Any, Literal
 
 from lpath_stream.common.fault_names import OTHER
+from lpath_stream.common.field_names import REQUEST_ID, Fields
 from lpath_stream.common.wording import plain
 from lpath_stream.inputs.regions import Region
+from lpath_stream.log.fields import OUR_NAMES
 from lpath_stream.log.messages import bytes_from_json, check_version
 from lpath_stream.log.schema import REASON_FIELDS, REGION_FIELDS
 from lpath_stream.scoring.reasons import Reason
@@ -39,11 +41,17 @@ class Alert(Notice):
     address: str | None = None  # of an image that was fetched
     cause: str = OTHER  # a fault's name, "new-content" or "other"
 
+    @property
+    def fields(self) -> Fields:
+        """Returns the values that the worker's `--field` copied from the input message."""
+        return {name: value for name, value in self.message.items() if name not in OUR_NAMES}
+
     def __str__(self) -> str:
         key = self.message["key"]
         name = "base64:" + key["base64"] if isinstance(key, dict) else key or "-"
         address = f"{self.address}  " if self.address else ""
-        return self._line(f"{name}  {address}p={self.p_value:.2g}  [{self.cause}]")
+        request = f"{REQUEST_ID}={self.message[REQUEST_ID]}  " if self.message.get(REQUEST_ID) else ""
+        return self._line(f"{name}  {address}{request}p={self.p_value:.2g}  [{self.cause}]")
 
 
 @dataclass(frozen=True)
@@ -53,7 +61,7 @@ class Incident(Notice):
     incident_id: str
     state: Literal["open", "closed"]
     kind: str
-    # Only `drift` has these, and only where its tests can tell. They are as of the opening.
+    # They are as of the opening. `drift` has them where its tests can tell, and `confidence` has the last two.
     cause: str | None = None
     share: float | None = None
     share_range: tuple[float, ...] | None = None
@@ -69,15 +77,12 @@ class Incident(Notice):
 
 
 def _extent(message: dict[str, Any]) -> dict[str, Any]:
-    if message.get("share") is None:
-        return {"cause": message.get("cause")}
-    return {
-        "cause": message["cause"],
-        "share": float(message["share"]),
-        "share_range": tuple(map(float, message["share_range"])),
-        "since": datetime.fromisoformat(message["since"]),
-        "examples": tuple(map(str, message["examples"])),
-    }
+    extent = {"cause": message.get("cause")}
+    if message.get("share") is not None:
+        extent |= {"share": float(message["share"]), "share_range": tuple(map(float, message["share_range"]))}
+    if message.get("since") is not None:
+        extent |= {"since": datetime.fromisoformat(message["since"]), "examples": tuple(map(str, message["examples"]))}
+    return extent
 
 
 def parse_notice(content: bytes | None) -> Alert | Incident | None:

@@ -47,6 +47,7 @@ def _texts(*names: str) -> list[tuple[str, pa.DataType]]:
 
 ARRIVAL = [("address", pa.string()), ("unscored_images", pa.int32())]
 SEAL = ("seal", pa.binary())
+FIELD_TEXTS = pa.field("fields", pa.map_(pa.string(), pa.string()))  # a feature row has a column for each instead
 # Not every bundle, message or release writes these, so a file may lack them.
 OPTIONAL_COLUMNS: dict[DataSet, pa.Schema] = {
     FEATURES: pa.schema(
@@ -61,7 +62,7 @@ OPTIONAL_COLUMNS: dict[DataSet, pa.Schema] = {
             SEAL,
         ]
     ),
-    DEAD_LETTERS: pa.schema([*ARRIVAL, SEAL]),
+    DEAD_LETTERS: pa.schema([*ARRIVAL, FIELD_TEXTS, SEAL]),
     INCIDENTS: pa.schema(
         [
             *_texts("trigger", "thumbnail", "cause"),
@@ -71,14 +72,15 @@ OPTIONAL_COLUMNS: dict[DataSet, pa.Schema] = {
             ("examples", pa.list_(pa.string())),
             ("position", pa.int64()),
             ("observed_at", pa.int64()),
+            FIELD_TEXTS,
             SEAL,
         ]
     ),
     ORDER: pa.schema([SEAL]),
-    EVIDENCE: pa.schema([]),
+    EVIDENCE: pa.schema([FIELD_TEXTS]),
 }
 SCHEMAS: dict[DataSet, pa.Schema] = {
-    FEATURES: pa.schema(  # and a float32 column for each statistic
+    FEATURES: pa.schema(  # and a column for each of the user's fields, and a float32 one for each statistic
         [
             *COMMON,
             ("score", pa.float64()),

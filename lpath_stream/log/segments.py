@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 from lpath_stream.common.stored import to_stored
 from lpath_stream.errors import LPathError
 from lpath_stream.log.feature_rows import FeatureRows
+from lpath_stream.log.fields import COLUMN_TYPES
 from lpath_stream.log.messages import Author, check_version, from_json
 from lpath_stream.log.row_digests import row_digests
 from lpath_stream.log.schema import (
@@ -69,14 +70,15 @@ def _parquet(rows: pa.Table) -> bytes:
 
 
 def _smaller(rows: FeatureRows) -> list[FeatureRows]:
-    """Halves the rows. A single row loses its pictures, then some of its key and headers, and then its address."""
+    """Halves the rows. A single row loses its pictures, then some of its key and headers, and then the rest."""
     if half := len(rows) // 2:
         return [rows[:half], rows[half:]]
     if rows.values_at(0, PREVIEWS):
         return [rows.without(*PREVIEWS)]
     if (shorter := rows.origins[0].shortened()) != rows.origins[0]:
         return [replace(rows, origins=[shorter])]
-    return [rows.without("address")] if rows.values_at(0, ("address",)) else []
+    texts = rows.values_at(0, ("address", *(name for name, kind in rows.field_types.items() if kind == "text")))
+    return [rows.without(max(texts, key=lambda name: len(texts[name])))] if texts else []
 
 
 def feature_table(author: Author, rows: FeatureRows) -> pa.Table:
@@ -88,7 +90,7 @@ def feature_table(author: Author, rows: FeatureRows) -> pa.Table:
         **rows.columns,
         **dict(zip(rows.statistics, np.ascontiguousarray(rows.rows.T), strict=True)),
     }
-    schema = _feature_schema(frozenset(rows.columns), tuple(rows.statistics))
+    schema = _feature_schema(frozenset(rows.columns), tuple(rows.field_types.items()), tuple(rows.statistics))
     return pa.Table.from_arrays([_array(columns[field.name], field.type) for field in schema], schema=schema)
 
 
@@ -149,6 +151,9 @@ def check_versions(rows: pa.Table) -> None:
 
 
 @cache
-def _feature_schema(names: frozenset[str], statistics: tuple[str, ...]) -> pa.Schema:
+def _feature_schema(
+    names: frozenset[str], fields: tuple[tuple[str, str | None], ...], statistics: tuple[str, ...]
+) -> pa.Schema:
     added = [field for field in OPTIONAL_COLUMNS[FEATURES] if field.name in names]
+    added += [(name, COLUMN_TYPES[kind]) for name, kind in sorted(fields)]
     return pa.schema([*SCHEMAS[FEATURES], *added, *((name, pa.float32()) for name in statistics)])

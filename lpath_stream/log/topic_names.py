@@ -64,13 +64,23 @@ class Topics:
 
     @property
     def control(self) -> str:
-        """Names the topic of operators' requests to the workers. Only the profile `camera` has it."""
+        """Names the topic of operators' requests to the workers. Only cameras and a `confidence` field need it."""
         return f"{self.prefix}.control"
 
     @property
     def evidence(self) -> str:
         """Names the topic of pictures, which only a worker that keeps evidence has."""
         return f"{self.prefix}.evidence"
+
+    @property
+    def normal(self) -> str:
+        """Names the topic to which `--forward` copies each input record that is not flagged."""
+        return f"{self.prefix}.normal"
+
+    @property
+    def flagged(self) -> str:
+        """Names the topic to which `--forward` copies the other records."""
+        return f"{self.prefix}.flagged"
 
     @property
     def labels(self) -> str:

@@ -5,7 +5,7 @@ import os
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import safetensors.numpy
@@ -17,6 +17,7 @@ from lpath_stream.errors import NewerReleaseError, UsageError
 from lpath_stream.features.config import DECODERS, NORMS, EmbeddingConfig, FeatureConfig, NetworkConfig
 from lpath_stream.features.groups import group_names
 from lpath_stream.inputs.preprocessing import Preprocessing
+from lpath_stream.inputs.vectors import AnyInput, VectorInput
 from lpath_stream.model import bundle_files, migrations
 from lpath_stream.model.labelled import LabelledRows, Refit
 from lpath_stream.model.probes import Probes
@@ -76,14 +77,22 @@ class Recalibration:
     last: str | None
 
 
+class Networks(NamedTuple):
+    """What an engine for images is made of."""
+
+    preprocessing: Preprocessing
+    features: FeatureConfig
+    weights: dict[str, NDArray[np.generic]]
+
+
 @dataclass(frozen=True)
 class Bundle:
     """Holds everything that `fit` learned. `Monitor` runs one."""
 
     profile: str
     false_alarm_rate: float
-    preprocessing: Preprocessing
-    features: FeatureConfig
+    preprocessing: AnyInput
+    features: FeatureConfig | None  # None for vectors
     weights: dict[str, NDArray[np.generic]] = field(repr=False)
     scorer: Scorer = field(repr=False)
     probes: Probes = field(repr=False)
@@ -97,6 +106,20 @@ class Bundle:
     def model_id(self) -> str:
         return bundle_files.model_id(self._files)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """It travels as its files, so that it keeps its id."""
+        return self._from_files, (self._files,)
+
+    @property
+    def takes_vectors(self) -> bool:
+        return isinstance(self.preprocessing, VectorInput)
+
+    @property
+    def networks(self) -> Networks:
+        if isinstance(self.preprocessing, VectorInput) or self.features is None:
+            raise UsageError("This needs a bundle for images, and this one is of the profile vectors. Use `score`.")
+        return Networks(self.preprocessing, self.features, self.weights)
+
     @property
     def lineage(self) -> list[str]:
         """Returns its own id and its ancestors' ids. They all have the same network, so their rows mean the same."""
@@ -106,7 +129,7 @@ class Bundle:
     @property
     def blind_spot(self) -> str | None:
         """Says what a bundle of the profile `default` misses, if it lacks the pretrained network."""
-        return BLIND_WITHOUT_NETWORK if self.profile == "default" and not self.features.has_mobilenet else None
+        return BLIND_WITHOUT_NETWORK if self.profile == "default" and not self.networks.features.has_mobilenet else None
 
     @cached_property
     def detector(self) -> Detector:
@@ -140,16 +163,13 @@ class Bundle:
     @classmethod
     def load(cls, folder: str | os.PathLike[str]) -> Self:
         try:
-            bundle = cls._parse(files := bundle_files.read_files(Path(folder)))
+            return cls._from_files(bundle_files.read_files(Path(folder)))
         except NewerReleaseError as error:
             raise NewerReleaseError(error.unknown, f"The bundle {str(folder)!r}") from None
         except UsageError:
             raise
         except (KeyError, TypeError, ValueError, AttributeError, SafetensorError) as error:
             raise bundle_files.damaged(Path(folder), f"its content makes no sense ({error!r})") from error
-        # The id belongs to the stored bytes, which another release of a library might not write again.
-        vars(bundle)["_files"] = files
-        return bundle
 
     def describe(self) -> dict[str, Any]:
         rate, known = self.rate_for_single_images(self.false_alarm_rate), self.known_cameras
@@ -170,7 +190,7 @@ class Bundle:
             "profile": self.profile,
             "false_alarm_rate": self.false_alarm_rate,
             "recipe": to_stored(self.preprocessing),
-            "features": to_stored(self.features),
+            "features": self.features and to_stored(self.features),
             "views": [to_stored(view.spec) for view in self.scorer.views],
             "blank_limits": self.scorer.blank_limits,
             "sources": list(self.scorer.by_source),
@@ -209,20 +229,28 @@ class Bundle:
         }
 
     @classmethod
+    def _from_files(cls, files: dict[str, bytes]) -> Self:
+        bundle = cls._parse(files)
+        # The id belongs to the stored bytes, which another release of a library might not write again.
+        vars(bundle)["_files"] = files
+        return bundle
+
+    @classmethod
     def _parse(cls, files: dict[str, bytes]) -> Self:
         model = migrations.upgrade(json.loads(files["model.json"]))
-        preprocessing = from_stored(Preprocessing, model["recipe"])
+        recipe, features = model["recipe"], model["features"] and _features_from(model["features"])
+        preprocessing = from_stored(Preprocessing, recipe) if features else from_stored(VectorInput, recipe)
         arrays = safetensors.numpy.load(files["scoring.safetensors"])
         wording = {entry.pop("name"): entry for entry in model["statistics"]}
         views = [View.from_arrays(from_stored(ViewSpec, spec), arrays) for spec in model["views"]]
         calibration, baseline = _norm_from("", arrays)
         by_source = {name: _norm_from(f"source.{index}.", arrays) for index, name in enumerate(model["sources"])}
-        known = KnownCameras.from_arrays(part_of(arrays, "looks")) if preprocessing.has_descriptor else None
+        known = KnownCameras.from_arrays(part_of(arrays, "looks")) if recipe.get("look") else None
         return cls(
             profile=model["profile"],
             false_alarm_rate=model["false_alarm_rate"],
             preprocessing=preprocessing,
-            features=_features_from(model["features"]),
+            features=features,
             weights=safetensors.numpy.load(files["network.safetensors"]),
             scorer=Scorer(
                 statistics=list(wording),

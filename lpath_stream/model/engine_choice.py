@@ -8,9 +8,10 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from lpath_stream.common.loggers import get_logger
-from lpath_stream.common.stored import part_of
+from lpath_stream.common.stored import from_stored, part_of
 from lpath_stream.errors import FULL_INSTALL, LPathError, UsageError
 from lpath_stream.features.engines import GRAPHS, Engine
+from lpath_stream.features.vector_model import VectorModel
 from lpath_stream.model.bundle import Bundle
 
 log = get_logger(__name__)
@@ -18,11 +19,14 @@ log = get_logger(__name__)
 
 def engines_for(bundle: Bundle, device: str) -> Iterator[Engine]:
     """Yields the engines that could run the bundle, fastest first. Asking for the next means that the last failed."""
+    if bundle.takes_vectors:
+        yield from_stored(VectorModel, bundle.weights)  # on the CPU, which a GPU could not beat
+        return
     if (graphs := part_of(bundle.weights, GRAPHS)) and _is_cpu(device):
         from lpath_stream.features.engines.onnx_engine import OnnxEngine
 
         try:
-            engine = OnnxEngine(graphs, partial(_in_torch, bundle, "cpu"), bundle.features.has_mobilenet)
+            engine = OnnxEngine(graphs, partial(_in_torch, bundle, "cpu"), bundle.networks.features.has_mobilenet)
             cause = "it gets a probe image wrong"
             engine.rows(bundle.probes.pixels)
         except Exception as error:  # its errors have no common class
@@ -61,7 +65,7 @@ def _in_torch(bundle: Bundle, device: str, tuned: bool = True) -> Engine:
         )
     from lpath_stream.features.engines.torch_engine import TorchEngine
 
-    return TorchEngine(bundle.preprocessing, bundle.features, bundle.weights, device, tuned)
+    return TorchEngine(*bundle.networks, device, tuned)
 
 
 def _is_cpu(device: str) -> bool:

@@ -41,6 +41,8 @@ def check_format(version: int) -> None:
 
 def upgrade(model: Stored) -> Stored:
     """Returns the content of `model.json` with each version replaced by the options that it stands for."""
+    if _is_of_vectors(model):
+        return model
     features = {"version": 1} | model["features"]  # version 1 of the statistics is not written
     return model | {
         "recipe": _with_options(model["recipe"], PREPROCESSING_OPTIONS, "preprocessing"),
@@ -50,6 +52,8 @@ def upgrade(model: Stored) -> Stored:
 
 def with_versions(model: Stored) -> Stored:
     """Undoes `upgrade`. Each version goes where it has always been, since the order of keys affects the model id."""
+    if _is_of_vectors(model):
+        return model
     version, fields = _as_version(model["recipe"], PREPROCESSING_OPTIONS)
     entries = list(fields.items())
     entries.insert(list(fields).index("bit_depth") + 1, ("version", version))
@@ -65,7 +69,7 @@ def oldest_format(model: Stored, report: Stored) -> int:
 
     A bundle is written in that format, so that workers can be upgraded one at a time.
     """
-    if "faults" in model["features"]["groups"]:
+    if _is_of_vectors(model) or "faults" in model["features"]["groups"]:
         return 3
     needs_format_2 = (
         model["recipe"]["version"] > 1
@@ -75,6 +79,11 @@ def oldest_format(model: Stored, report: Stored) -> int:
         or "cross_fitted" in report
     )
     return 2 if needs_format_2 else 1
+
+
+def _is_of_vectors(model: Stored) -> bool:
+    """Such a bundle has one version so far."""
+    return model["features"] is None
 
 
 def _with_options(stored: Stored, options: OptionsByVersion, what: str) -> Stored:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Self, TypeAlias
+from typing import Any, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,7 @@ from lpath_stream.features.engines import Engine
 from lpath_stream.inputs.preprocessing import Pixels
 from lpath_stream.inputs.regions import Region
 from lpath_stream.inputs.sources.reading import Item, Source, read_source
+from lpath_stream.inputs.sources.vectors import read_vectors
 from lpath_stream.model.bundle import Bundle
 from lpath_stream.model.engine_choice import engines_for, first_that_agrees
 from lpath_stream.model.heat_maps import heat_maps
@@ -21,6 +22,7 @@ from lpath_stream.scoring.embeddings import quantised
 from lpath_stream.scoring.reasons import Reason
 
 DEFAULT_BATCH_SIZE = 256
+ArrowBatch = TypeVar("ArrowBatch")
 AnyBundle: TypeAlias = "Monitor | Bundle | str | os.PathLike[str]"
 
 
@@ -61,6 +63,11 @@ class Monitor:
         self.false_alarm_rate = bundle.false_alarm_rate if false_alarm_rate is None else false_alarm_rate
         bundle.check_rate(self.false_alarm_rate)
         self.engine = first_that_agrees(bundle, [engine] if engine else engines_for(bundle, device))
+        self._asked_for = engine or device
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """An engine can't be pickled, so the other process makes its own, for the device that it has."""
+        return _unpickled, (self.bundle, self.false_alarm_rate, self._asked_for)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, device: str = "auto", false_alarm_rate: float | None = None) -> Self:
@@ -99,7 +106,24 @@ class Monitor:
         self, images: Source, *, batch_size: int = DEFAULT_BATCH_SIZE, every: float | None = None
     ) -> Iterator[Verdict | Unreadable]:
         """Scores lazily, and yields an `Unreadable` in the place of an image that can't be read."""
-        return self.scan_items(read_source(images, every=every), batch_size)
+        return self.scan_items(self.read(images, every), batch_size)
+
+    def score_batch(self, batch: ArrowBatch, column: str) -> ArrowBatch:
+        """Scores a column of an Arrow table or record batch, as Ray Data and Spark hand them over.
+
+        It returns the batch with the columns `score`, `p_value`, `is_ood`, `cause` and `error`. A row that can't be
+        read has only the last.
+        """
+        from lpath_stream.model import tables
+
+        items = tables.items_in(batch, column, self.bundle.takes_vectors)
+        return cast(ArrowBatch, tables.with_verdicts(batch, list(self.scan_items(items, DEFAULT_BATCH_SIZE))))
+
+    def read(self, source: Source, every: float | None = None, in_any_order: bool = False) -> Iterator[Item]:
+        """Reads a source's images, or its vectors if the bundle takes those."""
+        if self.bundle.takes_vectors:
+            return (item for item, _ in read_vectors(source))
+        return read_source(source, every, in_any_order)
 
     def scan_items(self, items: Iterable[Item], batch_size: int) -> Iterator[Verdict | Unreadable]:
         if batch_size < 1:
@@ -146,6 +170,23 @@ class Monitor:
         readable = [entry for entry in batch if isinstance(entry, tuple)]
         verdicts = iter(self.judge([name for name, _ in readable], np.array([pixels for _, pixels in readable])))
         return [next(verdicts) if isinstance(entry, tuple) else entry for entry in batch]
+
+
+_latest_unpickled: dict[tuple[str, float, str], Monitor] = {}
+
+
+def _unpickled(bundle: Bundle, rate: float, asked_for: str | Engine) -> Monitor:
+    """Keeps the latest, since Ray and Spark send the same monitor with every task, and an engine is slow to make."""
+    if not isinstance(asked_for, str):
+        return Monitor(bundle, false_alarm_rate=rate, engine=asked_for)
+    key = (bundle.model_id, rate, asked_for)
+    known = _latest_unpickled.get(key)
+    if known is None:
+        _latest_unpickled.clear()
+        known = _latest_unpickled[key] = Monitor(bundle, asked_for, rate)
+    monitor = object.__new__(Monitor)
+    vars(monitor).update(vars(known), bundle=bundle)
+    return monitor
 
 
 def as_bundle(given: AnyBundle) -> Bundle:

@@ -1,4 +1,4 @@
-"""Asks the workers to accept a camera's current view as normal."""
+"""Asks the workers to accept a camera's current view, or the model's current confidence, as normal."""
 
 import time
 from contextlib import closing
@@ -18,11 +18,11 @@ from lpath_stream.settings.keywords import AcceptKeywords
 from lpath_stream.settings.options import with_defaults
 
 ANSWER_SECONDS = 20
-NO_CONTROL = "A worker creates it when it runs a bundle of the profile `camera`: check --topic and --output-prefix."
+NO_CONTROL = "A worker creates it for the profile `camera`, or a `confidence` field: check --topic and --output-prefix."
 
 
 def accept(topic: str, source: str | None = None, **keywords: Unpack[AcceptKeywords]) -> list[Incident]:
-    """Accepts a camera's current view as normal, and returns the incident messages that record that.
+    """Accepts a source's current view and confidence as normal, and returns the incident messages that record that.
 
     If no worker is running, it returns none, and the next worker takes the request. Without a `source`, it is about the
     records that name none. The keywords are the flags of `accept`.

@@ -10,7 +10,7 @@ from tqdm import tqdm
 from lpath_stream.common.loggers import get_logger
 from lpath_stream.common.wording import count, percent, plain
 from lpath_stream.errors import ImageError, LPathError
-from lpath_stream.inputs.sources.reading import Item, Source, read_source
+from lpath_stream.inputs.sources.reading import Item, Source
 from lpath_stream.log.messages import Origin
 from lpath_stream.model.monitor import AnyBundle, Monitor, as_monitor
 from lpath_stream.scoring.reasons import Reason
@@ -95,7 +95,7 @@ def backtest(
     monitor = as_monitor(monitor, device, false_alarm_rate)
     detector = monitor.bundle.detector
     stream = Stream(SOURCE, detector.name, since=0)
-    items = tqdm(read_source(source, settings.every), "backtest", unit=" images", leave=False, disable=None, delay=1)
+    items = tqdm(monitor.read(source, settings.every), "backtest", unit=" images", leave=False, disable=None, delay=1)
     decoded = ((item.id, _decode(monitor, item)) for item in items)
     ids: list[str] = []
     while batch := list(islice(decoded, BATCH_SIZE)):
@@ -122,8 +122,7 @@ def backtest(
 
 def _decode(monitor: Monitor, item: Item) -> Outcome:
     try:
-        picture = monitor.bundle.preprocessing.decode(item.image())
-        return Decoded(monitor.bundle.preprocessing.pixels_of(picture).tobytes(), "", picture.size)
+        return Decoded(monitor.bundle.preprocessing.pixels(item.image()).tobytes(), "", (0, 0))
     except ImageError as error:
         log.warning(f"{item.id!r} would be a dead letter: {error}", error=error.code)
         return error

@@ -3,7 +3,7 @@
 import heapq
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import tee
 from types import SimpleNamespace
@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 from lpath_stream.common.loggers import get_logger
 from lpath_stream.errors import UsageError
-from lpath_stream.inputs.messages.message_format import MessageFormat
+from lpath_stream.inputs.messages.message_format import MessageFormat, Opened
 from lpath_stream.inputs.sources.items import Item, NamedSource
 from lpath_stream.kafka.cluster import Cluster
 from lpath_stream.kafka.consumer import Partition, Record
@@ -29,8 +29,8 @@ LATER_TO_STOP = 1000  # reading stops after so many records in a row from after 
 Offsets: TypeAlias = dict[Partition, list[int]]
 
 
-def topic_source(address: str, settings: SimpleNamespace) -> NamedSource:
-    """Returns a topic's images as a source.
+def topic_source(address: str, settings: SimpleNamespace, takes_vectors: bool = False) -> NamedSource:
+    """Returns a topic's images, or its vectors, as a source.
 
     The records are chosen now, so that each reading gives the same ones. It joins no group and commits nothing.
     """
@@ -54,7 +54,8 @@ def topic_source(address: str, settings: SimpleNamespace) -> NamedSource:
     if not (count := sum(map(len, chosen.values()))):
         raise UsageError(f"The topic {name!r} has no records" + (" of that time. Widen it." if since or until else "."))
     log.info("Reading a topic", topic=name, records=count)
-    return NamedSource(f"kafka://{name}", partial(_images, cluster, topic, chosen, message_format))
+    opener = message_format.vectors if takes_vectors else message_format.images
+    return NamedSource(f"kafka://{name}", partial(_images, cluster, topic, chosen, opener))
 
 
 def _last_offsets(reader: TopicReader, spans: dict[Partition, range], count: int) -> Offsets:
@@ -89,12 +90,14 @@ def _newest(offsets: Offsets, count: int) -> Offsets:
     return {partition: offsets[partition][-share:] for partition, share in Counter(p for _, p in ranks).items()}
 
 
-def _images(cluster: Cluster, topic: TopicInfo, chosen: Offsets, message_format: MessageFormat) -> Iterator[Item]:
+def _images(
+    cluster: Cluster, topic: TopicInfo, chosen: Offsets, opener: Callable[[Iterator[Record]], Iterator[Opened]]
+) -> Iterator[Item]:
     with TopicReader(cluster, [topic]) as reader:
         for partition, offsets in sorted(entry for entry in chosen.items() if entry[1]):
             wanted, span = set(offsets), range(offsets[0], offsets[-1] + 1)
             records, ahead = tee(record for record in reader.within(partition, span) if record.offset in wanted)
-            for record, opened in zip(records, message_format.images(ahead), strict=True):
+            for record, opened in zip(records, opener(ahead), strict=True):
                 if opened.extra_images:
                     log.warning(
                         "Took only the first image of a record", id=place_of(record), others=opened.extra_images

@@ -13,7 +13,7 @@ from tqdm import tqdm
 from lpath_stream.common.loggers import get_logger
 from lpath_stream.errors import ImageError, UsageError
 from lpath_stream.inputs.preprocessing import Pixels
-from lpath_stream.inputs.sources.reading import Source, read_source
+from lpath_stream.inputs.sources.reading import Source
 from lpath_stream.log.columns import statistics_of
 from lpath_stream.log.labels import ImageKey, Label
 from lpath_stream.log.reader import open_log
@@ -107,7 +107,9 @@ def _from_sources(monitor: Monitor, sources: dict[bool, Source | None]) -> Label
 
 def _pixels(monitor: Monitor, source: Source, label: str) -> Iterator[tuple[str, Pixels]]:
     is_empty = True
-    for item in tqdm(read_source(source, in_any_order=True), label, unit=" images", leave=False, disable=None, delay=1):
+    for item in tqdm(
+        monitor.read(source, in_any_order=True), label, unit=" images", leave=False, disable=None, delay=1
+    ):
         try:
             yield item.id, monitor.bundle.preprocessing.pixels(item.image())
             is_empty = False

@@ -1,7 +1,8 @@
 """Fits a scorer's views and calibrates their fused score, either on held-out rows or by cross-fitting."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,7 @@ from lpath_stream.scoring.scorer import CalibrationRows, Scorer, columns_of
 from lpath_stream.scoring.tail import LEAST_WITH_TAIL, Tail
 from lpath_stream.scoring.view import View, ViewDetector, ViewSpec
 
+MISFITS_LISTED = 10
 MOST_SUSPECTS = 0.05
 # About the chance that a set with no defect has a suspect in one view, if the view's scores are Gaussian.
 # Sums of log distances nearly are.
@@ -108,6 +110,16 @@ def find_suspects(statistics: list[str], specs: list[ViewSpec], given: CrossRows
     suspects = np.zeros(len(given.rows), bool)
     suspects[np.flatnonzero(given.calibrates)[worst[beyond[worst] > 1]]] = True
     return suspects
+
+
+def list_misfits(scorer: Scorer, ids: Sequence[str], rows: NDArray[np.float32], scores: Floats) -> list[dict[str, Any]]:
+    """Lists the most unusual of the fitted images. If they are faulty, they teach the model that faults are normal."""
+    worst = np.argsort(-scores, kind="stable")[:MISFITS_LISTED]
+    diagnoses = scorer.diagnose(rows[worst], np.ones(len(worst), bool))
+    return [
+        {"id": ids[index], "score": float(scores[index]), "reason": found.reasons[0].text}
+        for index, found in zip(worst, diagnoses, strict=True)
+    ]
 
 
 def unseen_scores(spec: ViewSpec, rows: Floats, folds: NDArray[np.int64]) -> Floats:

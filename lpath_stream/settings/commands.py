@@ -75,6 +75,9 @@ LOG = (
         Option("until", kind.moment, "TIME", "only records before this time"),
         Option("key", kind.texts, "KEY", "only records with this key"),
         Option("id", kind.texts, "ID", "only this record: topic/partition/offset"),
+        Option(
+            "where", kind.conditions, "NAME=VALUE", "only records whose field has this value; or with <, <=, > or >="
+        ),
     ),
     *CONNECTION,
 )

@@ -5,9 +5,9 @@ Every setting also takes its value as text, as a flag does, and None, which coun
 """
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import date
-from typing import TypeAlias, TypedDict
+from typing import Any, TypeAlias, TypedDict
 
 Text: TypeAlias = str | None
 Integer: TypeAlias = int | str | None
@@ -42,6 +42,7 @@ class ConnectionKeywords(TypedDict, total=False):
 class MessageKeywords(TypedDict, total=False):
     message_format: Text
     image_field: Integer
+    vector_field: Integer
     schema_registry_url: Text
     schema_registry_username: Text
     schema_registry_password: Text
@@ -67,6 +68,7 @@ class FitKeywords(TopicSourceKeywords, total=False):
     epochs: Integer
     seed: Integer
     independent: Switch
+    labels: Any
     device: Text
     every: Real
     input_size: Integer
@@ -106,7 +108,9 @@ class SendKeywords(TopicSourceKeywords, total=False):
 
 
 class WorkerKeywords(MessageKeywords, ConnectionKeywords, total=False):
+    field: Mapping[str, str | int] | Texts
     source_from: Text
+    forward: Switch
     false_alarm_rate: Real
     thumbnails: Switch
     evidence: Switch
@@ -167,6 +171,7 @@ class LogKeywords(LogPlaceKeywords, total=False):
     until: Moment
     key: Texts
     id: Texts
+    where: Mapping[str, Any] | Texts
 
 
 class ReportKeywords(LogKeywords, total=False):

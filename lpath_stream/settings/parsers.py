@@ -4,12 +4,12 @@ import math
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 
@@ -61,6 +61,13 @@ def texts(value: Any) -> list[str]:
 
 def path_text(value: Any) -> str:
     return text(os.fspath(value) if isinstance(value, os.PathLike) else value)
+
+
+def labels(value: Any) -> Any:
+    """Parses a path or a name. In Python, it also takes the labels themselves."""
+    if not isinstance(value, str | os.PathLike) and hasattr(value, "__len__"):
+        return value
+    return path(value)
 
 
 def path(value: Any) -> Path:
@@ -133,9 +140,43 @@ def shape(value: Any) -> tuple[int, ...]:
 
 
 def source_rule(value: Any) -> str:
-    if value not in ("key", "partition") and not (text(value).startswith("header:") and value != "header:"):
-        raise ValueError("key, header:NAME or partition")
+    if not re.fullmatch(r"key|partition|(header|field):.+", text(value), re.DOTALL):
+        raise ValueError("key, header:NAME, field:NAME or partition")
     return str(value)
+
+
+def named_paths(value: Any) -> dict[str, str]:
+    """Parses a table, or entries of the form NAME=PATH, which a variable separates by commas."""
+    if isinstance(value, Mapping):
+        entries = [(text(name), field_path(path)) for name, path in value.items()]
+    else:
+        parts = (part for entry in _one_or_several(value) for part in re.split(r",\s*(?=[\w:]+=)", text(entry)))
+        entries = [(name.strip(), path.strip()) for name, _, path in (part.partition("=") for part in parts)]
+    if len(dict(entries)) < len(entries) or not all(name and path for name, path in entries):
+        raise ValueError("NAME=PATH, each with a name of its own, such as customer=meta.customer")
+    return dict(entries)
+
+
+class Condition(NamedTuple):
+    name: str
+    sign: str
+    value: str
+
+
+def conditions(value: Any) -> list[Condition]:
+    """Parses comparisons as text, or a mapping from each name to the value, or the values, that it must have."""
+    if isinstance(value, Mapping):
+        pairs = ((name, one) for name, values in value.items() for one in _one_or_several(values))
+        return [Condition(text(name), "=", str(one).lower() if type(one) is bool else str(one)) for name, one in pairs]
+    found = []
+    for entry in _one_or_several(value):
+        if isinstance(entry, Condition):
+            found.append(entry)
+        elif parts := re.fullmatch(r"\s*(\w+)\s*([<>]=?|=)=? *(.*)", text(entry), re.DOTALL):
+            found.append(Condition(*parts.groups()))
+        else:
+            raise ValueError("a field, one of = < <= > >=, and a value, such as customer=acme or 'confidence<0.5'")
+    return found
 
 
 def named_sources(value: Any) -> dict[str, str | Path]:

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from lpath_stream.common.field_names import Fields
 from lpath_stream.errors import ImageError
 from lpath_stream.scoring.embeddings import Embeddings
 from lpath_stream.scoring.rows import Floats
@@ -24,12 +25,14 @@ class Batch:
     observed_at: NDArray[np.int64]  # the worker's clock when it read them, in ms; 0 where that is unknown
     sources: list[str | None]
     is_scored: NDArray[np.bool_]  # false for a dead letter, and for a row of another model
+    is_foreign: NDArray[np.bool_]  # true for a row of another model
     is_faulty: NDArray[np.bool_]  # true for a dead letter, unless it is only a tombstone
     errors: list[ImageError | None]  # why each dead letter is one, where that is known
     rows: NDArray[np.float32]
     embeddings: Embeddings
     descriptors: NDArray[np.uint8]  # frame descriptors, of no length unless the bundle makes them
     false_alarm_rates: Floats
+    fields: list[Fields]
 
     def __len__(self) -> int:
         return len(self.offsets)

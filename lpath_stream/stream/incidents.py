@@ -7,7 +7,7 @@ from lpath_stream.scoring.reasons import Reason
 from lpath_stream.stream.batch import ControlEvent
 
 KINDS = (
-    *("drift", "frozen", "silent", "dead_letters", "unwatched"),
+    *("drift", "frozen", "silent", "dead_letters", "unwatched", "mixed_bundles", "confidence"),
     *("moved", "obstructed", "blurred", "colour", "exposure"),
 )
 STREAM_VIEW = "stream"  # the view of a reason that is about no statistic
@@ -18,11 +18,12 @@ Place: TypeAlias = tuple[int, ...]  # an input record's partition and offset
 class Extent(NamedTuple):
     """Estimates how far a change reaches, as of the opening of its incident."""
 
-    share: float  # of the source's images
+    share: float | None  # of the source's images, where the test can tell
     share_range: tuple[float, ...]
     since: int  # the time of the first image that is affected, in ms
     first: Place
     examples: tuple[Place, ...]
+    images: int = 0  # that the source has sent since the first
 
 
 class Transition(NamedTuple):

@@ -18,7 +18,7 @@ REGULAR_QUARTILE_RATIO = 0.6  # of the lower quartile of the gaps to the upper; 
 PAUSE_MEMORY, PAUSES_KEPT, SHORTEST_PAUSE_MS = 10, 8, 1000
 
 
-@stored_as("now turn wall stamp", optional="resumed_turn new_names")
+@stored_as("now turn wall stamp", optional="resumed_turn new_names foreign_times")
 @dataclass(slots=True)
 class StreamClock:
     """Keeps a partition's time. It follows the worker's clock, and under a backlog the sources'. It never goes back."""
@@ -29,6 +29,7 @@ class StreamClock:
     stamp: int = -1  # the latest timestamp that moved it on
     resumed_turn: int = 0  # the last before a worker took the stream over, or came back from an outage
     new_names: int = 0  # how many more of the latest records had a new name than a known one, up to a limit
+    foreign_times: list[int] | None = None  # of the first and the latest row of another model, while those keep coming
 
     def resume(self) -> None:
         self.resumed_turn = self.turn

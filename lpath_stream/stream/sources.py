@@ -10,11 +10,13 @@ from typing import NamedTuple, Protocol, TypeAlias
 from lpath_stream.common.wording import duration
 from lpath_stream.scoring.reasons import Reason
 from lpath_stream.stream.batch import Batch
+from lpath_stream.stream.fields.state import FieldState
 from lpath_stream.stream.incidents import STREAM_VIEW, OpenIncidents, Transition, close_all
 from lpath_stream.stream.rules import IncidentRules
 from lpath_stream.stream.silence import LONGEST_GAP_MS, Arrivals, StreamClock
 
 HOUR_MS = 3_600_000
+MIXED_AFTER_MS, MIXED_GAP_MS = 300_000, 120_000  # a rolling change of the bundle takes less than the first
 ESTABLISHED_FROM = 20  # records, before which a source has no known pace
 SHARED_FORGOTTEN_AFTER = 10_000  # records of other sources in a row
 VISITS_A_RECORD = 16  # the most sources that the checks for silence look at, on average
@@ -33,6 +35,13 @@ ONE_OFF = Reason(
     "high",
     "each record names a new camera, so none is ever watched; make --source-from name the camera, and not the frame",
 )
+MIXED = Reason(
+    STREAM_VIEW,
+    "bundles",
+    "high",
+    "the workers run different bundles, and only one bundle's images are tested for drift; give them all the same",
+)
+UNMIXED = Reason(STREAM_VIEW, "bundles", "low", "the workers run the same bundle")
 WATCHED = Reason(STREAM_VIEW, "sources", "high", "the sources can be told apart")
 SENDS_AGAIN = Reason(STREAM_VIEW, "records", "high", "it is sending again")
 NOT_CHECKED = Reason(STREAM_VIEW, "records", "low", "not repaired, but silence is no longer checked")
@@ -71,6 +80,11 @@ class Source:
     dead_letter_sum: int = 0
     incidents: OpenIncidents = field(default_factory=OpenIncidents)
     state: DetectorState | None = None
+    fields: FieldState | None = None
+
+    @property
+    def states(self) -> list[DetectorState | FieldState]:
+        return [state for state in (self.state, self.fields) if state]
 
 
 Transitions: TypeAlias = list[tuple[Source, Transition]]
@@ -104,8 +118,9 @@ class SourceRegistry:
         """Gives each record to its source, and checks the absent sources as time passes."""
         found, clock, by_name = Admission(), self.clock, self.by_name
         self._apply_new_settings(limits, rules, found)
+        may_be_mixed = bool(clock.foreign_times or batch.is_foreign.any())
         if not (
-            self._named or limits.expects_unnamed or rules.expects_names or self._is_unwatched
+            self._named or limits.expects_unnamed or rules.expects_names or self._is_unwatched or may_be_mixed
         ) and batch.sources.count(None) == len(batch):
             self._admit_unnamed(batch, limits, found)
             return found
@@ -124,6 +139,8 @@ class SourceRegistry:
                 source.is_silent = False
                 found.arrivals.append((source, Transition(at, "silent", False, (SENDS_AGAIN,))))
             self._check_names(source, at, limits, rules, found)
+            if may_be_mixed:
+                self._check_bundles(bool(batch.is_foreign[at]), at, limits, found)
             is_due = clock.turn % (len(by_name) // VISITS_A_RECORD or 1) == 0
             if is_due and clock.now - next(iter(by_name.values())).arrivals.seen_at >= shortest:
                 for absent in list(self._absent(clock.now, shortest)):
@@ -174,6 +191,22 @@ class SourceRegistry:
             whole = self._keep_whole(limits, found)
             whole.is_unwatched = True
             found.arrivals.append((whole, Transition(at, "unwatched", True, (reason,))))
+
+    def _check_bundles(self, is_foreign: bool, at: int, limits: SourceLimits, found: Admission) -> None:
+        """Opens `mixed_bundles` while rows keep coming that this worker's bundle can't test."""
+        now, times = self.clock.now, self.clock.foreign_times
+        was_open = bool(times and times[1] - times[0] >= MIXED_AFTER_MS)
+        if is_foreign:
+            times = [times[0] if times else now, now]
+        elif times and now - times[1] >= MIXED_GAP_MS:
+            times = None
+        self.clock.foreign_times, is_open = times, bool(times and times[1] - times[0] >= MIXED_AFTER_MS)
+        if is_open or was_open:
+            whole = self._keep_whole(limits, found)
+            if is_open != was_open:
+                found.arrivals.append(
+                    (whole, Transition(at, "mixed_bundles", is_open, (MIXED if is_open else UNMIXED,)))
+                )
 
     def _why_unwatched(self, limits: SourceLimits) -> Reason | None:
         named, clock = self._named, self.clock

@@ -18,6 +18,7 @@ from lpath_stream.scoring.reasons import Reason
 from lpath_stream.stream.detectors.camera.detector import CameraDetector, CameraState
 from lpath_stream.stream.detectors.drift.detector import DriftDetector
 from lpath_stream.stream.detectors.drift.memory import DriftState
+from lpath_stream.stream.fields.state import HEAD, PARTS, FieldState
 from lpath_stream.stream.incidents import Extent, IncidentChange, OpenIncidents
 from lpath_stream.stream.silence import Arrivals, StreamClock
 from lpath_stream.stream.sources import DetectorState, Source, SourceRegistry
@@ -81,17 +82,20 @@ def changed_entries(step: Step) -> dict[Key, bytes | None]:
     """Returns what a step has changed. None deletes a key."""
     entries: dict[Key, bytes | None] = {}
     for source in step.forgotten:
-        entries |= dict.fromkeys(
-            Key(source.name, part) for part in range(source.state.most_parts if source.state else 1)
-        )
+        numbers = [*range(source.state.most_parts if source.state else 1), *(PARTS if source.fields else ())]
+        entries |= dict.fromkeys(Key(source.name, number) for number in numbers)
     for source in step.changed.values():
-        entries |= _entries(source, source.state.changed_parts() if source.state else {})
+        entries |= _entries(
+            source, {number: part for each in source.states for number, part in each.changed_parts().items()}
+        )
     return entries
 
 
 def all_entries(stream: Stream) -> Iterator[tuple[Key, bytes]]:
     for source in stream.sources.by_name.values():
-        yield from _entries(source, source.state.all_parts() if source.state else {}).items()
+        yield from _entries(
+            source, {number: part for each in source.states for number, part in each.all_parts().items()}
+        ).items()
 
 
 def restore(head: Head, parts: Parts) -> Stream:
@@ -136,6 +140,7 @@ def _entries(source: Source, parts: dict[int, bytes]) -> dict[Key, bytes]:
         "last_request": source.last_request,
         "arrivals": to_stored(source.arrivals),
         "dead_letter_sum": source.dead_letter_sum,
+        **({"has_fields": True} if source.fields else {}),
         "incidents": [
             [each.incident_id, each.kind, [to_stored(reason) for reason in each.reasons], each.cause, each.extent]
             for each in source.incidents
@@ -154,7 +159,8 @@ def _source(name: str | None, parts: dict[int, bytes], detector: str) -> Source:
         tuple(about["last_request"]),
         from_stored(Arrivals, about["arrivals"]),
         dead_letter_sum=about["dead_letter_sum"],
-        state=STATE_TYPES[detector](parts) if parts[0] else None,
+        state=STATE_TYPES[detector]({n: part for n, part in parts.items() if n < HEAD}) if parts[0] else None,
+        fields=FieldState.from_parts(parts) if about.get("has_fields") else None,
     )
     reopen(source, about["incidents"])
     return source

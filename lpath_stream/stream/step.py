@@ -11,6 +11,8 @@ from lpath_stream.scoring.reasons import Reason
 from lpath_stream.stream.batch import Batch, Columns, ControlEvent
 from lpath_stream.stream.dead_letters import check_dead_letters
 from lpath_stream.stream.detectors.protocol import Detector
+from lpath_stream.stream.fields.signs import SIGNS
+from lpath_stream.stream.fields.watch import watch_fields
 from lpath_stream.stream.incidents import STREAM_VIEW, IncidentChange, Place, Transition, close_all, incident_id
 from lpath_stream.stream.rules import IncidentRules
 from lpath_stream.stream.sources import Source, SourceRegistry
@@ -19,6 +21,7 @@ REPLACED = Reason(STREAM_VIEW, "records", "low", "not repaired, but forgotten: a
 REGROUPED = Reason(STREAM_VIEW, "records", "low", "not repaired, but forgotten: the sources are now followed anew")
 PASSES_ON = "merged"  # in place of a detector's name, where the merged stream follows the partition's sources
 ACCEPTED = Reason(STREAM_VIEW, "accepted", "high", "an operator accepted the present view as normal")
+ACCEPTED_LEVEL = Reason(STREAM_VIEW, "accepted", "high", "an operator accepted the present confidence as usual")
 EXCUSED = Reason(STREAM_VIEW, "accepted", "high", "an operator accepted that it has stopped sending")
 
 
@@ -119,6 +122,7 @@ class Stream:
         admission = self.sources.admit(batch, limits, rules)
         dead_letters = check_dead_letters(batch, admission.records, rules)
         verdicts, detected = detector.observe(batch, scores, admission.records, rules)
+        detected = watch_fields(batch, admission.records, verdicts.pop(SIGNS, None), detected, rules)
 
         transitions = [*admission.arrivals, *dead_letters, *detected, *admission.absences]
         for source, transition in sorted(transitions, key=lambda entry: entry[1].at):
@@ -163,7 +167,8 @@ class Stream:
 
 def _accept(source: Source, event: ControlEvent) -> list[Transition]:
     source.last_request = event.request or source.last_request
-    closings = [Transition(0, kind, False, (ACCEPTED,)) for kind in (source.state.accept() if source.state else ())]
+    kinds = [kind for state in source.states for kind in state.accept()]
+    closings = [Transition(0, kind, False, (ACCEPTED_LEVEL if kind == "confidence" else ACCEPTED,)) for kind in kinds]
     if source.is_silent:
         source.is_silent = False
         source.arrivals.records = 1  # so that it is not missed again before it has come back

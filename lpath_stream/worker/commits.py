@@ -3,7 +3,7 @@
 import re
 import threading
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -52,6 +52,9 @@ class Output(NamedTuple):
     key: bytes | None
     value: bytes | None
     partition: int | None = None  # left out, the key decides
+    headers: Sequence[tuple[str, bytes | None]] = ()
+    timestamp: int | None = None  # left out, now
+    is_compressed: bool = True
     # The commit of that input partition notes where this message lies.
     head_of: int | None = None
     snapshot_of: int | None = None  # it is the first message of a snapshot
@@ -109,7 +112,7 @@ class Committer:
         with self._or_discard_producer() as producer:
             if self._transactional_id:
                 producer.begin()
-            places = producer.deliver((output.topic, output.key, output.value, output.partition) for output in outputs)
+            places = producer.deliver(output[:7] for output in outputs)
             placed = list(zip(outputs, places, strict=True))
             heads = {output.head_of: place for output, place in placed}
             self._snapshots |= {output.snapshot_of: offset for output, (_, offset) in placed}

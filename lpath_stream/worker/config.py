@@ -5,10 +5,15 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Literal, Self
 
+from lpath_stream.common.field_names import CONFIDENCE
 from lpath_stream.common.machine import usable_cores
+from lpath_stream.errors import UsageError, did_you_mean
+from lpath_stream.inputs.fields import FieldSpec
 from lpath_stream.inputs.messages.message_format import MessageFormat
+from lpath_stream.log.fields import check_names
 from lpath_stream.log.signing import SigningKey, load_signing_key
 from lpath_stream.log.topic_names import Topics
+from lpath_stream.model.bundle import Bundle
 from lpath_stream.model.bundle_files import file_stamps
 from lpath_stream.stream.rules import IncidentRules
 from lpath_stream.worker.settings import DEFAULT_DELIVERY, DEFAULT_SESSION_TIMEOUT, BatchLimits, HealthConfig
@@ -21,7 +26,20 @@ class Labels:
     """What the outputs copy from an input record, besides its key."""
 
     headers: tuple[str, ...] = ()
-    source: str | None = None  # "key", "header:NAME" or "partition"
+    source: str | None = None  # "key", "header:NAME", "field:NAME" or "partition"
+    fields: tuple[FieldSpec, ...] = ()
+
+    def __post_init__(self) -> None:
+        names = [spec.name for spec in self.fields]
+        check_names(names, ())
+        if (name := self.source_field) and name not in names:
+            cure = did_you_mean(name, names) or f" Add --field {name}=PATH."
+            raise UsageError(f"--source-from names the field {name!r}, and there is none.{cure}")
+
+    @property
+    def source_field(self) -> str | None:
+        kind, _, name = (self.source or "").partition(":")
+        return name if kind == "field" else None
 
 
 @dataclass(frozen=True)
@@ -51,6 +69,19 @@ class WorkerConfig:
     reload_from: BundlePlace | None = None
     health: HealthConfig = field(default_factory=HealthConfig)
     key: SigningKey | None = None
+    forward: bool = False
+
+    def check_bundle(self, bundle: Bundle) -> None:
+        check_names((spec.name for spec in self.labels.fields), bundle.scorer.statistics)
+        if self.messages.vector_field and not bundle.takes_vectors:
+            raise UsageError(
+                f"--vector-field needs a bundle of the profile vectors, and this is of {bundle.profile}. "
+                "Fit one on the vectors, or leave that setting out to score the images."
+            )
+
+    def takes_requests(self, is_adaptive: bool) -> bool:
+        """Tells whether the worker learns anything from the stream, which `accept` could have it learn anew."""
+        return is_adaptive or any(spec.name == CONFIDENCE for spec in self.labels.fields)
 
     @property
     def kept_bytes(self) -> int:
@@ -61,13 +92,14 @@ class WorkerConfig:
     def of(cls, settings: SimpleNamespace, bundle: Path | None) -> Self:
         topics = Topics(settings.topic, settings.output_prefix)
         place = BundlePlace(bundle, settings.false_alarm_rate, file_stamps(bundle)) if bundle else None
+        fields = FieldSpec.all_of(settings.field or {})
         return cls(
             topics,
             group=settings.group or topics.default_group,
             delivery=settings.delivery,
             batch=BatchLimits(settings.batch_size, settings.batch_bytes, settings.batch_wait_ms),
-            labels=Labels(settings.headers or (), settings.source_from),
-            messages=MessageFormat.of(settings),
+            labels=Labels(settings.headers or (), settings.source_from, fields),
+            messages=MessageFormat.of(settings, (spec.path for spec in fields if spec.header is None)),
             session_timeout=settings.session_timeout,
             exit_when_idle=settings.exit_when_idle,
             take_over=settings.take_over,
@@ -80,4 +112,5 @@ class WorkerConfig:
                 settings.metrics_port, settings.metrics_host, settings.stuck_after, settings.source_metrics
             ),
             key=settings.signing_key and load_signing_key(settings.signing_key),
+            forward=settings.forward,
         )

@@ -9,7 +9,6 @@ from lpath_stream.kafka.consumer import Record
 from lpath_stream.kafka.topic_admin import TopicAdmin
 from lpath_stream.kafka.topic_reader import TopicReader
 from lpath_stream.log.requests import AcceptRequest
-from lpath_stream.stream.detectors.protocol import Detector
 from lpath_stream.worker.preflight import LOG_CONFIGS
 
 log = get_logger(__name__)
@@ -20,8 +19,8 @@ REOPEN_SECONDS = 60
 class ControlTopic:
     """Every worker reads all of it, outside the group. A source's state knows which `requests` it has taken."""
 
-    def __init__(self, cluster: Cluster, name: str) -> None:
-        self._cluster, self._name = cluster, name
+    def __init__(self, cluster: Cluster, name: str, is_needed: bool) -> None:
+        self._cluster, self._name, self._is_needed = cluster, name, is_needed
         self.requests: list[AcceptRequest] = []
         self._reader: TopicReader | None = None
         self._open_at = 0.0
@@ -31,9 +30,9 @@ class ControlTopic:
             self._reader.close()
         self._reader = None
 
-    def read_for(self, detector: Detector) -> None:
-        """Reads new requests, if the detector takes any. Watching matters more, so a failure is only logged."""
-        if not detector.is_adaptive:
+    def read(self) -> None:
+        """Reads new requests. Watching matters more, so a failure is only logged."""
+        if not self._is_needed:
             return
         try:
             records = self._reader.poll(0) if self._reader else self._open()

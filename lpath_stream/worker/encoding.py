@@ -1,11 +1,14 @@
 """Encodes a judged batch as the messages of one transaction, which account for each of its records."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from lpath_stream.common.field_names import NO_FIELDS, Fields
 from lpath_stream.common.stored import to_stored
 from lpath_stream.kafka.consumer import Partition
 from lpath_stream.log.feature_rows import FeatureRows
@@ -20,8 +23,10 @@ from lpath_stream.worker.batch_reader import InputBatch
 from lpath_stream.worker.changelog import Changelog
 from lpath_stream.worker.commits import Output, Transaction
 from lpath_stream.worker.config import WorkerConfig
+from lpath_stream.worker.fields import FieldTypes, NullFields
 from lpath_stream.worker.merging import to_messages
 from lpath_stream.worker.outputs.chains import Chains
+from lpath_stream.worker.outputs.gate import Gate
 from lpath_stream.worker.outputs.writer import OutputWriter
 from lpath_stream.worker.pictures.renderer import Pictures, ThumbnailRenderer
 from lpath_stream.worker.preflight import CheckedTopics
@@ -34,6 +39,7 @@ class EncodedBatch(NamedTuple):
     transaction: Transaction
     steps: list[PartitionStep]
     past_limits: Counter[str]  # by the name of the limit
+    null_fields: NullFields
 
 
 @dataclass(frozen=True)
@@ -43,8 +49,11 @@ class Encoder:
     changelog: Changelog
     chains: Chains
     renderer: ThumbnailRenderer
+    field_types: FieldTypes  # `FieldReader` keeps them up to date
 
-    def encode(self, monitor: Monitor, batch: InputBatch, steps: list[PartitionStep]) -> EncodedBatch:
+    def encode(
+        self, monitor: Monitor, batch: InputBatch, steps: list[PartitionStep], nulls: NullFields
+    ) -> EncodedBatch:
         writer = OutputWriter(Author(self.config.group, monitor.model_id), self.config.topics, self.checked.size_limits)
         outputs: list[Output] = []
         all_rows: list[FeatureRows] = []
@@ -61,8 +70,8 @@ class Encoder:
                 outputs += [writer.alert(rows, index) for index in np.flatnonzero(rows.columns["is_ood"]).tolist()]
             incidents = [self._incident(writer, batch, judged, change, pictures) for change in step.incidents]
             dead_letters = [
-                writer.dead_letter(origin, error, context)
-                for origin, error in zip(images.origins, images.errors, strict=True)
+                writer.dead_letter(origin, fields, error, context)
+                for origin, fields, error in zip(images.origins, images.fields, images.errors, strict=True)
                 if error
             ]
             outputs += self.chains.sealed(partition, INCIDENTS, incidents)
@@ -75,7 +84,15 @@ class Encoder:
         if all_rows:  # last in each chain, so that a partition's latest row accounts for all that came before
             outputs += writer.segments(all_rows, self.chains)
         outputs += self._to_merge(monitor, steps, writer)
-        return EncodedBatch(self._transaction(batch, steps, outputs), steps, _past_limits(steps, writer))
+        if self.config.forward:
+            outputs += self._forwarded(monitor, batch, steps)
+        return EncodedBatch(self._transaction(batch, steps, outputs), steps, _past_limits(steps, writer), nulls)
+
+    def _forwarded(self, monitor: Monitor, batch: InputBatch, steps: list[PartitionStep]) -> Iterator[Output]:
+        gate, records = Gate(self.config.topics, self.checked.partitions, self.checked.size_limits), iter(batch.records)
+        for judged in steps:
+            if count := len(judged.images):
+                yield from gate.copies([*islice(records, count)], judged.images, judged.step.verdicts, monitor.model_id)
 
     def _context(self, judged: PartitionStep, first: int) -> StreamContext:
         stream, resumed = judged.stream, first if judged.is_resumed else None
@@ -109,8 +126,12 @@ class Encoder:
             columns["address"] = [images.arrivals[at].address for at in kept]
         if any(unscored := [images.arrivals[at].unscored_images for at in kept]):
             columns["unscored_images"] = unscored
+        for name in self.field_types:
+            columns[name] = [images.fields[at][name] for at in kept]
         origins = [images.origins[at] for at in kept]
-        return FeatureRows(origins, monitor.bundle.scorer.statistics, images.rows[kept], columns)
+        return FeatureRows(
+            origins, monitor.bundle.scorer.statistics, images.rows[kept], columns, dict(self.field_types)
+        )
 
     def _incident(
         self, writer: OutputWriter, batch: InputBatch, judged: PartitionStep, change: IncidentChange, pictures: Pictures
@@ -123,14 +144,16 @@ class Encoder:
             origin = Origin(topic.name, topic.id, place[0], place[1], None, time, None, {}, change.source, False)
             position = {"position": event.before_offset - 1} if is_merged else {}
             return writer.incident(
-                origin, change, {"trigger": event.trigger, "observed_at": event.observed_at} | position
+                origin, NO_FIELDS, change, {"trigger": event.trigger, "observed_at": event.observed_at} | position
             )
         if judged.merged:
             position = {"position": stream.next_offset - len(judged.merged) + change.at}
-            return writer.incident(judged.merged.origin(change.at), change, {"trigger": "record"} | position)
+            origin, fields = judged.merged.origin(change.at), judged.merged.fields[change.at]
+            return writer.incident(origin, _own(fields, origin, change), change, {"trigger": "record"} | position)
         origin = judged.images.origins[change.at]
         drawn = pictures.thumbnails.get(change.at, {}) if origin.source == change.source else {}
-        return writer.incident(origin, change, {"trigger": "record"}, drawn.get("thumbnail"))
+        fields = _own(judged.images.fields[change.at], origin, change)
+        return writer.incident(origin, fields, change, {"trigger": "record"}, drawn.get("thumbnail"))
 
     def _transaction(self, batch: InputBatch, steps: list[PartitionStep], outputs: list[Output]) -> Transaction:
         def place(index: int) -> Partition:
@@ -140,6 +163,11 @@ class Encoder:
         next_offsets = {place(judged.partition): judged.next_offset for judged in steps}
         chain_ends = {judged.partition: str(self.chains.by_partition[judged.partition].end) for judged in steps}
         return Transaction(outputs, next_offsets, chain_ends, batch.membership)
+
+
+def _own(fields: Fields, origin: Origin, change: IncidentChange) -> Fields:
+    """One source's record may set off another's incident, such as its silence, and says nothing about that source."""
+    return fields if origin.source == change.source else NO_FIELDS
 
 
 def _past_limits(steps: list[PartitionStep], writer: OutputWriter) -> Counter[str]:

@@ -13,14 +13,16 @@ class GroupSettings(NamedTuple):
     since: int  # when the group took these settings, in ms; the newest holds
     detector: str
     source_rule: str | None
+    forwards: bool = False
 
     def __str__(self) -> str:
-        return f"{self.since},{self.detector},{quote(self.source_rule or '', safe='')}"
+        return f"{self.since},{self.detector},{quote(self.source_rule or '', safe='')}" + ",forward" * self.forwards
 
     @classmethod
     def newest(cls, texts: Iterable[str | None]) -> Self | None:
         fields = (text.split(",") for text in texts if text)
-        found = [cls(int(f[0]), f[1], unquote(f[2]) or None) for f in fields if len(f) == 3 and f[0].isdecimal()]
+        valid = (f for f in fields if len(f) >= 3 and f[0].isdecimal())
+        found = [cls(int(f[0]), f[1], unquote(f[2]) or None, "forward" in f[3:]) for f in valid]
         return max(found, key=lambda watch: watch.since, default=None)
 
     def following(self, theirs: Self | None, others_are_running: bool) -> Self:
@@ -28,8 +30,14 @@ class GroupSettings(NamedTuple):
         if theirs is None:
             return self
         check_same_detector(self.detector, theirs.detector)
-        if theirs.source_rule == self.source_rule:
+        if theirs[1:] == self[1:]:
             return theirs
+        if others_are_running and theirs.forwards != self.forwards:
+            raise UsageError(
+                "Either this worker or the group's running ones have --forward, but not both. The records of some "
+                "partitions would never reach the next stage. Give it the same setting. To change it for all, stop "
+                "the others first, or pass --take-over once."
+            )
         if others_are_running:
             raise UsageError(
                 f"The group's running workers have {_flag(theirs.source_rule)}, and this one has "

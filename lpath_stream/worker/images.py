@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from lpath_stream.common.field_names import NO_FIELDS
 from lpath_stream.errors import ImageError
 from lpath_stream.inputs.preprocessing import Pixels
 from lpath_stream.log.messages import Origin
@@ -50,11 +51,13 @@ class ImageBatch(Batch):
             observed_at=np.full(count, clock),
             sources=[origin.source for origin in origins],
             is_scored=is_scored,
+            is_foreign=np.zeros(count, bool),
             is_faulty=np.array([error is not None and is_fault(error.message) for error in errors], bool),
             errors=errors,
             rows=_scattered(rows, is_scored),
             descriptors=_scattered(preprocessing.descriptors(pixels), is_scored),
             false_alarm_rates=np.full(count, monitor.false_alarm_rate),
+            fields=[NO_FIELDS] * count,
             origins=origins,
             arrivals=arrivals,
             originals=[arrival.kept or value for arrival, value in zip(arrivals, values, strict=True)],

@@ -22,6 +22,7 @@ from lpath_stream.worker.config import WorkerConfig
 from lpath_stream.worker.control import ControlTopic
 from lpath_stream.worker.decoding.pool import DecoderPool, Decoding
 from lpath_stream.worker.encoding import EncodedBatch, Encoder
+from lpath_stream.worker.fields import FieldReader
 from lpath_stream.worker.health.activity import Activity
 from lpath_stream.worker.health.metrics import Metrics
 from lpath_stream.worker.health.watchdog import Watchdog
@@ -49,6 +50,7 @@ class WorkerLoop:
     reader: BatchReader
     control: ControlTopic
     decoders: DecoderPool
+    fields: FieldReader
     streams: Streams
     encoder: Encoder
     committer: Committer
@@ -89,8 +91,6 @@ class WorkerLoop:
 
     def _decode_and_measure(self, batch: InputBatch) -> InFlightBatch:
         monitor = self.bundles.current()
-        if monitor.bundle.detector.is_adaptive and (spread := self.layout.check(batch.records, batch.origins)):
-            log.error(f"These cameras' frames come in several partitions at once. {SPREAD_CURE}", sources=spread)
         values = [self.config.messages.value_of(record) for record in batch.records]
         decoding = self.decoders.start(monitor.bundle.preprocessing, values, batch.has_fresh_records)
         measuring = self._measure_thread.submit(measure_batch, monitor, batch, decoding, self.metrics)
@@ -101,11 +101,13 @@ class WorkerLoop:
         self.watchdog.enter("decode")
         self.decoders.learn_sizes(decoding.outcomes())
         self.watchdog.enter("score")
-        images = measuring.result()
+        images, null_fields = self.fields.read(batch.records, measuring.result())
+        if monitor.bundle.detector.is_adaptive and (spread := self.layout.check(batch.records, images.origins)):
+            log.error(f"These cameras' frames come in several partitions at once. {SPREAD_CURE}", sources=spread)
         with self.metrics.timing("score"):
             steps = self.streams.judge(monitor.bundle.detector, monitor.model_id, batch, images)
         with self.metrics.timing("encode"):
-            encoded = self.encoder.encode(monitor, batch, steps)
+            encoded = self.encoder.encode(monitor, batch, steps, null_fields)
         self._commit(encoded)
         if len(images) < len(batch.records):  # there was no time to decode the others
             self.abandon()
@@ -141,7 +143,7 @@ class WorkerLoop:
         bundle, began = self.bundles.current().bundle, time.monotonic()
         if began >= self._idle_check_at:
             self._idle_check_at = began + IDLE_CHECK_SECONDS
-            self.control.read_for(bundle.detector)
+            self.control.read()
             if self.reader.joined and self.streams.may_miss_merged_source():
                 self._advance_watermark()
             if self.reader.joined and (batch := self.reader.idle_batch(self.streams.needing_attention())):

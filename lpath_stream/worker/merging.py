@@ -3,14 +3,18 @@
 A message is an Arrow stream of judged rows.
 """
 
+import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self, cast
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from lpath_stream.common.field_names import NO_FIELDS, Fields
 from lpath_stream.common.loggers import get_logger
 from lpath_stream.errors import ImageError, ImageErrorCode
 from lpath_stream.kafka.consumer import Record
@@ -25,12 +29,14 @@ from lpath_stream.worker.images import ImageBatch
 
 log = get_logger(__name__)
 
+ENCODE = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 SCHEMA = pa.schema(
     [
         *(field for field in COMMON if field[0] in ("model_id", *ORIGIN_FIELDS)),
         *(("error", pa.string()), ("message", pa.string())),
         *(("row", pa.binary()), ("embedding", pa.binary())),
         *(("score", pa.float64()), ("p_value", pa.float64())),
+        ("fields", pa.string()),  # in JSON
     ]
 )
 
@@ -46,6 +52,7 @@ def to_messages(model_id: str, parts: list[tuple[ImageBatch, Columns]], room: in
         "message": [error and error.message[:MAX_CURE_CHARACTERS].encode(errors="replace") for error in errors],
         "row": [row.tobytes() for images, _ in parts for row in images.rows],
         "embedding": [embedding.tobytes() for images, _ in parts for embedding in images.embeddings],
+        "fields": [ENCODE(fields) if fields else None for images, _ in parts for fields in images.fields],
     }
     columns |= {name: np.concatenate([verdicts[name] for _, verdicts in parts]) for name in ("score", "p_value")}
     return _fitting(pa.Table.from_pydict(columns, SCHEMA), room)
@@ -93,6 +100,14 @@ class MergedRows:
     def places(self) -> NDArray[np.int64]:
         return np.column_stack([integers(self.table, "partition"), integers(self.table, "offset")])
 
+    @cached_property
+    def fields(self) -> list[Fields]:
+        texts = self.table["fields"]
+        if texts.null_count == len(texts):
+            return [NO_FIELDS] * len(texts)
+        found: list[Fields] = json.loads(f"[{','.join(texts.fill_null('{}').to_numpy().tolist())}]")
+        return found
+
     def origin(self, index: int) -> Origin:
         (row,) = self.table.slice(index, 1).drop_columns("timestamp").to_pylist()
         row |= {"timestamp": self.table["timestamp"][index].value, "headers": dict(row["headers"])}
@@ -101,7 +116,7 @@ class MergedRows:
     def batch(self, detector: Detector, model_id: str, position: int, observed_at: int) -> tuple[Batch, Columns]:
         """Returns the batch and its scores. A row of another model only shows that its source is sending."""
         rows, count = self.table, len(self.table)
-        is_scored = np.asarray(rows["error"].is_null()) & (np.array(rows["model_id"].to_pylist()) == model_id)
+        is_image, is_ours = np.asarray(rows["error"].is_null()), np.asarray(pc.equal(rows["model_id"], model_id))
         errors: list[ImageError | None] = [None] * count
         for at in np.flatnonzero(rows["error"].is_valid()).tolist():
             errors[at] = ImageError(cast(ImageErrorCode, rows["error"][at].as_py()), rows["message"][at].as_py())
@@ -112,12 +127,14 @@ class MergedRows:
             timestamps=integers(rows, "timestamp"),
             observed_at=np.full(count, observed_at),
             sources=sources_of(rows),
-            is_scored=is_scored,
+            is_scored=is_image & is_ours,
+            is_foreign=is_image & ~is_ours,
             is_faulty=np.array([error is not None and is_fault(error.message) for error in errors], bool),
             errors=errors,
             rows=vectors(rows["row"], 4 * len(scorer.statistics)).view(np.float32),
             embeddings=vectors(rows["embedding"], scorer.embedding_length).view(np.int8),
             descriptors=np.empty((count, 0), np.uint8),
             false_alarm_rates=np.zeros(count),
+            fields=self.fields,
         )
         return batch, {name: floats(rows, name) for name in ("score", "p_value")}

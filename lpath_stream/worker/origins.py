@@ -16,7 +16,7 @@ LAST_TIMESTAMP_MS = 253_402_300_799_999  # the end of the year 9999, and of RFC 
 def origin_of(record: Record, previous_offset: int | None, topic_id: str | None, labels: Labels) -> Origin:
     all_headers = dict(record.headers)
     headers = {name: all_headers[name] for name in labels.headers if name in all_headers}
-    if labels.source in (None, "partition"):
+    if labels.source in (None, "partition") or labels.source_field:  # `FieldReader` adds that
         source = None
     elif labels.source == "key":
         source = all_headers.get(SENT_FROM, record.key)

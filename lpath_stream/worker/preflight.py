@@ -3,7 +3,7 @@
 import math
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,8 +14,9 @@ from lpath_stream.kafka.acl_checker import AclChecker
 from lpath_stream.kafka.cluster import Cluster
 from lpath_stream.kafka.consumer import Commit, Consumer, Partition, Record
 from lpath_stream.kafka.failures import BrokerError
-from lpath_stream.kafka.topic_admin import TopicInfo
+from lpath_stream.kafka.topic_admin import TopicAdmin, TopicInfo
 from lpath_stream.kafka.topic_reader import TopicReader
+from lpath_stream.log.fields import fields_in
 from lpath_stream.log.messages import MERGED
 from lpath_stream.log.schema import FEATURES
 from lpath_stream.log.segments import SegmentError, decode_message
@@ -24,6 +25,7 @@ from lpath_stream.worker.changelog import orphans_among, partitions_with_state
 from lpath_stream.worker.commits import OffsetMetadata
 from lpath_stream.worker.config import WorkerConfig
 from lpath_stream.worker.group_settings import GroupSettings
+from lpath_stream.worker.outputs.gate import gate_configs, shortfall
 from lpath_stream.worker.settings import WIDE_FROM
 
 log = get_logger(__name__)
@@ -49,8 +51,9 @@ class CheckedTopics:
     """What the worker found out about its topics, which now all exist."""
 
     input: TopicInfo
+    features: TopicInfo
     size_limits: dict[str, int]  # of a message, by output topic
-    state_partitions: int = 1
+    partitions: dict[str, int]  # likewise
     watch: GroupSettings | None = None
     merges: bool = False  # it passes its rows to the merged stream
     has_repartition: bool = False  # that topic is there, if only from earlier settings
@@ -58,17 +61,40 @@ class CheckedTopics:
     orphans: dict[int, Commit] = field(default_factory=dict)  # as `Changelog` takes them
 
 
-def output_configs(config: WorkerConfig) -> dict[str, dict[str, str]]:
+def output_configs(admin: TopicAdmin, config: WorkerConfig) -> dict[str, dict[str, str]]:
     """Returns each output topic's configs. Evidence comes first, since subscribers look for it after the others."""
     topics = config.topics
-    if config.evidence_bytes_an_hour and topics.input == topics.evidence:
-        raise UsageError(f"The worker would read its own evidence, {topics.input!r}. Choose another prefix.")
     names = [topics.evidence, *topics.outputs] if config.evidence_bytes_an_hour else topics.outputs
-    return {name: STATE_CONFIGS if name == topics.state else LOG_CONFIGS for name in names}
+    configs = {name: STATE_CONFIGS if name == topics.state else LOG_CONFIGS for name in names}
+    if config.forward:
+        of_gate = gate_configs(admin.topic_configs(topics.input), admin.max_message_bytes(topics.input))
+        configs |= dict.fromkeys((topics.normal, topics.flagged), of_gate)
+    if topics.input in configs:
+        what = "evidence" if topics.input == topics.evidence else "output"
+        raise UsageError(f"The worker would read its own {what}, {topics.input!r}. Choose another prefix.")
+    return configs
+
+
+def gate_shortfalls(admin: TopicAdmin, config: WorkerConfig) -> list[str]:
+    topics = config.topics
+    names = [name for name in (topics.normal, topics.flagged) if config.forward and admin.find_if_allowed(name)]
+    limits = {name: admin.max_message_bytes(name) for name in (topics.input, *names) if names}
+    found = (shortfall(name, admin.topic_configs(name), limits[name], limits[topics.input]) for name in names)
+    return [text for text in found if text]
+
+
+def logged_field_types(cluster: Cluster, features: TopicInfo) -> dict[str, str | None]:
+    """Returns the type that each field has in the latest feature rows that give it one."""
+    types: dict[str, str | None] = {}
+    for record in sorted(recent(cluster, features), key=lambda record: record.timestamp):
+        with suppress(SegmentError):
+            found = fields_in(decode_message(FEATURES, record.value).schema)
+            types |= {name: kind for name, kind in found.items() if kind}
+    return types
 
 
 def preflight(cluster: Cluster, config: WorkerConfig, detector: Detector, stop: threading.Event) -> CheckedTopics:
-    topics, wanted = config.topics, output_configs(config)
+    topics = config.topics
     config.messages.check()
     with AclChecker(cluster) as admin:
         if config.delivery == "exactly-once" and (warning := admin.broker_versions().check_exactly_once()):
@@ -78,14 +104,19 @@ def preflight(cluster: Cluster, config: WorkerConfig, detector: Detector, stop: 
         features, state = map(admin.find, (topics.features, topics.state))  # new ones are empty, and slow to answer
         outputs = {
             name: admin.ensure(name, output_partitions(config, name, source.partitions), configs)
-            for name, configs in wanted.items()
+            for name, configs in output_configs(admin, config).items()
         }
+        for warning in gate_shortfalls(admin, config):
+            log.warning(warning)
         merges = should_merge(config, detector, source.partitions) and _prepare_merging(admin, config)
         has_repartition = merges or _may_read(admin, topics.repartition)
         merging = [topics.repartition, topics.order] if has_repartition else []
         limits = {name: admin.max_message_bytes(name) for name in (*outputs, *merging)}
         others_are_running = not admin.is_empty(config.group)
-    watch, recent_state = GroupSettings(now_ms(), detector.name, config.labels.source), recent(cluster, state)
+    watch, recent_state = (
+        GroupSettings(now_ms(), detector.name, config.labels.source, config.forward),
+        recent(cluster, state),
+    )
     if not config.take_over:
         committed = check_continuity(cluster, config, source, features, recent_state)
         watch = watch.following(newest_settings(committed.values()), others_are_running)
@@ -95,8 +126,9 @@ def preflight(cluster: Cluster, config: WorkerConfig, detector: Detector, stop: 
     # If the group's commit there is gone, the rows that were merged before must not page again.
     was_merged = has_repartition and any(record.key == f"{topics.input}/{MERGED}".encode() for record in recent_state)
     merge_from = _end_of(cluster, topics.repartition) if was_merged else None
+    partitions = {name: topic.partitions for name, topic in outputs.items()}
     return CheckedTopics(
-        source, limits, outputs[topics.state].partitions, watch, merges, has_repartition, merge_from, orphans
+        source, outputs[topics.features], limits, partitions, watch, merges, has_repartition, merge_from, orphans
     )
 
 

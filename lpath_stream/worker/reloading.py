@@ -1,8 +1,10 @@
 """Takes a new bundle into use when one appears at the path of the old one."""
 
 import time
+from collections.abc import Callable
 
 from lpath_stream.common.loggers import get_logger
+from lpath_stream.errors import UsageError
 from lpath_stream.model.bundle import Bundle
 from lpath_stream.model.bundle_files import file_stamps
 from lpath_stream.model.monitor import Monitor
@@ -16,8 +18,14 @@ LOOK_SECONDS = 2.0
 
 
 class Reloader:
-    def __init__(self, monitor: Monitor, place: BundlePlace | None, metrics: Metrics) -> None:
-        self._monitor, self._place, self._metrics = monitor, place, metrics
+    def __init__(
+        self,
+        monitor: Monitor,
+        place: BundlePlace | None,
+        metrics: Metrics,
+        check: Callable[[Bundle], None] = lambda bundle: None,
+    ) -> None:
+        self._monitor, self._place, self._metrics, self._check = monitor, place, metrics, check
         self._seen = place.stamps if place else None
         self._looked_at = time.monotonic()
         self._announce(monitor)
@@ -40,6 +48,9 @@ class Reloader:
         try:
             if (bundle := Bundle.load(place.path)).model_id != old.model_id:
                 check_same_detector(bundle.detector.name, old.bundle.detector.name)
+                self._check(bundle)
+                if bundle.takes_vectors != old.bundle.takes_vectors:
+                    raise UsageError("One of the two bundles takes images, and the other vectors. Restart the worker.")
                 self._monitor = new = Monitor(bundle, old.device, place.false_alarm_rate)
                 self._announce(new)
                 log.info("A new bundle is live", model_id=new.model_id, was=old.model_id, rate=new.false_alarm_rate)

@@ -46,7 +46,14 @@ DELIVERIES = Choice(("exactly-once", "at-least-once"))
 LARGE = Number(float, 100, 1e30, "a number from 100 to 1e30, such as 1e10")
 _COMMON = (
     TOPIC,
-    Option("source_from", kind.source_rule, "RULE", "what names the camera or feed: key, header:NAME or partition"),
+    Option("field", kind.named_paths, "NAME=PATH", "copy a value of the message, or header:NAME, into rows and alerts"),
+    Option(
+        "source_from",
+        kind.source_rule,
+        "RULE",
+        "what names the camera or feed: key, header:NAME, field:NAME or partition",
+    ),
+    switch("forward", "copy each input record to T.normal or T.flagged, with its verdict in headers"),
     OTHER_RATE,
     switch("thumbnails", "put a thumbnail and a heat map into each alert and its row"),
     switch("evidence", "keep pictures of flagged images, of incidents and of a few normal images, for `review`"),

@@ -4,6 +4,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack, closing
+from functools import partial
 
 from lpath_stream.common.loggers import get_logger
 from lpath_stream.errors import LPathError
@@ -20,6 +21,7 @@ from lpath_stream.worker.config import WorkerConfig
 from lpath_stream.worker.control import ControlTopic
 from lpath_stream.worker.decoding.pool import DecoderPool
 from lpath_stream.worker.encoding import Encoder
+from lpath_stream.worker.fields import FieldReader
 from lpath_stream.worker.group_settings import GroupSettings, check_same_detector
 from lpath_stream.worker.health.activity import Activity
 from lpath_stream.worker.health.metrics import Metrics
@@ -28,7 +30,7 @@ from lpath_stream.worker.health.watchdog import Watchdog
 from lpath_stream.worker.loop import WorkerLoop
 from lpath_stream.worker.outputs.chains import Chains
 from lpath_stream.worker.pictures.renderer import ThumbnailRenderer
-from lpath_stream.worker.preflight import newest_settings, preflight, should_merge
+from lpath_stream.worker.preflight import logged_field_types, newest_settings, preflight, should_merge
 from lpath_stream.worker.reloading import Reloader
 from lpath_stream.worker.state_topic import StateTopic
 from lpath_stream.worker.streams import Streams
@@ -52,9 +54,10 @@ def run_worker(
     on_start: Callable[[], None] = lambda: None,
 ) -> None:
     """Runs until `stop` is set, and finishes the batches in hand. `totals` counts what it commits."""
+    config.check_bundle(monitor.bundle)
     metrics = Metrics(config.health.source_metrics)
     with Watchdog(config.health.stuck_after) as watchdog, serving_status(config.health, metrics, watchdog):
-        bundles = Reloader(monitor, config.reload_from, metrics)
+        bundles = Reloader(monitor, config.reload_from, metrics, config.check_bundle)
         while True:
             try:
                 _run(bundles, cluster, config, stop, totals, on_start, metrics, watchdog)
@@ -79,7 +82,7 @@ def _run(
     with ExitStack() as stack:
         hold = stack.enter_context
         checked = preflight(cluster, config, detector, stop)
-        state_topic = hold(closing(StateTopic(cluster, config.topics.state, checked.state_partitions)))
+        state_topic = hold(closing(StateTopic(cluster, config.topics.state, checked.partitions[config.topics.state])))
         state_topic.check_access()
         decoders = hold(closing(DecoderPool(config.decoders, config.messages, metrics, config.kept_bytes)))
         repartition = config.topics.repartition if checked.has_repartition else None
@@ -87,13 +90,16 @@ def _run(
         least_limit = min(checked.size_limits.values())
         committer = hold(closing(Committer(cluster, reader.member, config, least_limit, checked.watch)))
         _connect(committer, config.group, stop)
-        control = hold(closing(ControlTopic(cluster, config.topics.control)))
-        control.read_for(detector)
+        control = hold(
+            closing(ControlTopic(cluster, config.topics.control, config.takes_requests(detector.is_adaptive)))
+        )
+        control.read()
 
         changelog, chains = Changelog(state_topic, checked.input, checked.orphans), Chains(checked.input, config.key)
         streams = Streams(checked.input, config.incidents, control.requests, checked.merges)
         renderer = ThumbnailRenderer(config, decoders.for_previews, metrics)
-        encoder = Encoder(config, checked, changelog, chains, renderer)
+        fields = FieldReader(config, partial(logged_field_types, cluster, checked.features))
+        encoder = Encoder(config, checked, changelog, chains, renderer, fields.types)
         activity = Activity(reader, streams, metrics, watchdog, totals)
         layout, watermark = CameraLayout(config.labels.source), Watermark(reader.member, config.topics.input)
         loop = WorkerLoop(
@@ -102,6 +108,7 @@ def _run(
             reader,
             control,
             decoders,
+            fields,
             streams,
             encoder,
             committer,

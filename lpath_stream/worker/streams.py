@@ -98,6 +98,7 @@ class Streams:
         stream, is_resumed = self._stream(MERGED, detector.name, position), self._resumes(MERGED)
         merged, scores = rows.batch(detector, model_id, position, batch.clock)
         step = stream.follow(merged, scores, detector, replace(self._rules, is_merged=True), ())
+        step.untracked["bundles"] += int(merged.is_foreign.sum())
         for partition, offset in merged.places.tolist():
             self.merged_offsets[partition] = max(offset + 1, self.merged_offsets.get(partition, 0))
         self._merged_to = batch.to_merge[-1].offset + 1
@@ -132,12 +133,18 @@ class Streams:
     def _accepts(self, partition: int, now: int) -> list[ControlEvent]:
         """Returns the requests that this partition may yet have to take, in order."""
         stream, pending = self.by_partition[partition], []
+        if stream.detector_name == PASSES_ON:
+            return []
         for request in self._requests:
-            if request.topic_id == self._topic.id and 0 <= partition < len(request.end_offsets):
+            source = stream.sources.by_name.get(request.source)
+            if request.topic_id != self._topic.id or partition >= len(request.end_offsets):
+                continue
+            if partition != MERGED:
                 order = (request.end_offsets[partition], request.requested_at)
-                source = stream.sources.by_name.get(request.source)
                 if order > source.last_request if source else order[0] > stream.next_offset:
-                    pending.append((order, request.source))
-        pending.sort(key=lambda entry: entry[0])
+                    pending.append((order[0], order, request.source))
+            elif source and request.requested_at > source.last_request[1]:  # no offset is its place there
+                pending.append((stream.next_offset, (source.last_request[0], request.requested_at), request.source))
+        pending.sort(key=lambda entry: entry[1])
         # They are a millisecond apart, so that they replay in this order.
-        return [ControlEvent(order[0], now + rank, "accept", name, order) for rank, (order, name) in enumerate(pending)]
+        return [ControlEvent(at, now + rank, "accept", name, order) for rank, (at, order, name) in enumerate(pending)]

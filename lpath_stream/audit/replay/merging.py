@@ -55,6 +55,7 @@ class Merging:
         is_foreign = merged["model_id"].cast(pa.string()).to_numpy() != entries["model_id"].cast(pa.string()).to_numpy()
         columns = {name: merged[name] for name in merged.column_names} | {name: entries[name] for name in OF_THE_STEP}
         columns["offset"] = entries["position"]
+        columns["is_foreign"] = is_foreign & np.asarray(merged["row"].is_valid())
         columns["row"] = merged["row"].take(pa.array(np.arange(len(merged)), mask=is_foreign))
         if len(merged):
             self._merged.add(stream._replace(partition=MERGED), pa.table(columns))

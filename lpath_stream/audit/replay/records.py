@@ -1,5 +1,6 @@
 """Keeps what the stream core needs of each logged record, and makes batches of that."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from lpath_stream.common.field_names import CONFIDENCE, NO_FIELDS, PREDICTION, Fields, as_text
 from lpath_stream.inputs.descriptors import DESCRIPTOR_BYTES
 from lpath_stream.log.columns import floats, integers, sources_of, vectors
 from lpath_stream.log.stream_context import CLOCK
@@ -29,6 +31,9 @@ def slim_records(rows: pa.Table, statistics: NDArray[np.float32] | None, further
         ends = np.arange(len(rows) + 1, dtype=np.int32) * statistics.shape[1]
         columns["row"] = pa.ListArray.from_arrays(ends, statistics.ravel())
         columns["is_faulty"] = np.zeros(len(rows), bool)
+        if CONFIDENCE in rows.column_names:  # no other field decides an incident
+            columns[CONFIDENCE] = rows[CONFIDENCE].cast(pa.float64())
+            columns[PREDICTION] = _predictions(rows)
     for name in further:
         columns[name] = rows[name].cast(pa.binary()) if name in ("look", "embedding") else floats(rows, name)
     return pa.table(columns)
@@ -57,18 +62,32 @@ def batch_of(records: pa.Table, scorer: Scorer) -> Batch:
         observed_at=integers(records, "observed_at"),
         sources=sources_of(records),
         is_scored=is_scored,
+        is_foreign=numbers(records, "is_foreign") > 0,
         is_faulty=records["is_faulty"].to_numpy(),
         errors=[None] * len(records),
         rows=rows,
         embeddings=_vectors(records, "embedding", scorer.embedding_length).view(np.int8),
         descriptors=_vectors(records, "look", DESCRIPTOR_BYTES),
         false_alarm_rates=numbers(records, "false_alarm_rate"),
+        fields=_fields(records),
     )
 
 
 def numbers(records: pa.Table, name: str) -> NDArray[np.float64]:
     """Returns a column, which a stretch of nothing but dead letters lacks."""
     return floats(records, name) if name in records.column_names else np.zeros(len(records))
+
+
+def _predictions(rows: pa.Table) -> pa.Array:
+    values = rows[PREDICTION].to_pylist() if PREDICTION in rows.column_names else [None] * len(rows)
+    return pa.array(map(as_text, values), pa.string())
+
+
+def _fields(records: pa.Table) -> list[Fields]:
+    if CONFIDENCE not in records.column_names:
+        return [NO_FIELDS] * len(records)
+    pairs = zip(floats(records, CONFIDENCE).tolist(), records[PREDICTION].to_pylist(), strict=True)
+    return [{CONFIDENCE: value, PREDICTION: name} if math.isfinite(value) else NO_FIELDS for value, name in pairs]
 
 
 def _coded(column: pa.ChunkedArray) -> pa.DictionaryArray:

@@ -1,5 +1,6 @@
 """The commands `fit`, `score`, `evaluate`, `explain`, `backtest` and `inspect`. They import torch only if needed."""
 
+from pathlib import Path
 from typing import Any
 
 import lpath_stream as api
@@ -31,6 +32,14 @@ def fit(settings: Settings) -> int:
 
 
 def score(settings: Settings) -> int:
+    # An `out` that is no Parquet file, in a shared config file or a variable, is meant for other commands.
+    is_backfill = "out" in settings.flagged or str(settings.out).endswith(".parquet")
+    if not (_write_rows if is_backfill else _print_verdicts)(settings):
+        raise LPathError(f"No image in {shown(str(settings.source))!r} could be scored. Each line of output says why.")
+    return 0
+
+
+def _print_verdicts(settings: Settings) -> int:
     scored = 0
     for result in _load_monitor(settings).scan(settings.source, batch_size=settings.batch_size, every=settings.every):
         if isinstance(result, api.Verdict):
@@ -38,9 +47,23 @@ def score(settings: Settings) -> int:
             scored += 1
         else:
             printing.print_json(to_stored(result))
-    if not scored:
-        raise LPathError(f"No image in {shown(str(settings.source))!r} could be scored. Each line of output says why.")
-    return 0
+    return scored
+
+
+def _write_rows(settings: Settings) -> int:
+    from lpath_stream.operations.backfill import backfill
+
+    check_file_destination(settings.out)
+    if settings.out.suffix.lower() != ".parquet":
+        raise UsageError("The name that --out gives must end in .parquet.")
+    if settings.out.resolve() == Path(settings.source).resolve():
+        raise UsageError("--out would replace the source. Give another name.")
+    monitor = _load_monitor(settings)
+    items = monitor.read(settings.source, settings.every)
+    rows = backfill(monitor, items, settings.out, settings.batch_size, lambda one: printing.print_json(to_stored(one)))
+    if rows:
+        log.info("Wrote the feature rows", rows=rows, file=str(settings.out))
+    return rows
 
 
 def evaluate(settings: Settings) -> int:

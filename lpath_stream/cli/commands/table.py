@@ -56,7 +56,12 @@ DEMO = (
     ),
     switch("embedded", "use the embedded cluster even where Apache Kafka can be had"),
 )
-SCORE = (Option("batch_size", Number(int, 1), "N", "images a batch", BatchLimits.images), EVERY, *NETWORK)
+SCORE = (
+    Option("out", kind.path, "FILE.parquet", "write feature rows there, and print only what can't be read"),
+    Option("batch_size", Number(int, 1), "N", "images a batch", BatchLimits.images),
+    EVERY,
+    *NETWORK,
+)
 EVALUATE = (
     Option("normal", kind.source, "SOURCE", "normal images that were not fitted on", required=True),
     Option("ood", kind.named_sources, "NAME=SOURCE", "images to catch", required=True, repeatable=True),
@@ -99,7 +104,7 @@ _ALL = [
     Command("run", "stream", "run the worker", BUNDLE, RUN),
     Command("doctor", "stream", "check what `run` needs, and change nothing", BUNDLE, (JSON, *RUN), like="run"),
     Command("alerts", "stream", "follow a topic's alerts and incidents", {}, (*ALERTS, JSON)),
-    Command("accept", "stream", "accept a camera's current view as normal, on the running worker", {}, ACCEPT),
+    Command("accept", "stream", "accept a camera's view, or the model's confidence, as normal", {}, ACCEPT),
     Command("keygen", "audit", "make a pair of keys with which to sign the log", {}, (KEY_FILE,)),
     Command("archive", "audit", "copy the log, with any evidence and labels, to a folder", {}, ARCHIVE),
     Command(

@@ -59,7 +59,11 @@ def _argparse_keywords(option: Option) -> dict[str, Any]:
         return {"help": argparse.SUPPRESS}
     if option.parse is kind.yes_or_no:
         return {"action": argparse.BooleanOptionalAction, "help": option.description}
-    if option.parse is kind.texts:  # one value a flag, so that an argument may follow it
+    if option.parse in (
+        kind.texts,
+        kind.named_paths,
+        kind.conditions,
+    ):  # one value a flag, so that an argument may follow it
         return {"action": "append", "metavar": option.metavar, "help": f"{option.description}; may be repeated"}
     repeating = {"action": "extend", "nargs": "+"} if option.repeatable else {}
     return {"metavar": option.metavar, "help": option.description, **repeating}

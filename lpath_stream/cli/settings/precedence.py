@@ -88,11 +88,14 @@ def _read_config(path: Path, command: Command) -> dict[str, tuple[Any, str]]:
             f"The config file {str(path)!r} is not valid TOML: {error}. "
             "Put text in quotes, and a path with backslashes in single quotes."
         ) from error
-    tables = {name: document.pop(name) for name, value in list(document.items()) if isinstance(value, dict)}
+    names = [name for name, value in document.items() if isinstance(value, dict) and name not in ("field", "where")]
+    tables = {name: document.pop(name) for name in names}
     values = _checked(document, EVERY_OPTION, str(path))
     for name, table in sorted(tables.items(), key=lambda item: item[0] == command.name):  # its own table wins
         if name not in COMMANDS:
-            hint = did_you_mean(name, COMMANDS) or f" Tables are named after commands: {', '.join(COMMANDS)}."
+            hint = (
+                did_you_mean(name, [*COMMANDS, "field"]) or f" Tables are named after commands: {', '.join(COMMANDS)}."
+            )
             raise UsageError(f"Unknown table [{name}] in {path}.{hint}")
         in_table = _checked(table, options_of(COMMANDS[name]), f"[{name}] of {path}")
         if name in (command.name, command.like):

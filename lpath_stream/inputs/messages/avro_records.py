@@ -1,4 +1,4 @@
-"""Extracts the images from an Avro record."""
+"""Reads an Avro record."""
 
 import io
 import json
@@ -8,26 +8,38 @@ from typing import Any
 import fastavro
 
 from lpath_stream.errors import ImageError, LPathError
-from lpath_stream.inputs.json_values import advice_on_field, images_at
+from lpath_stream.inputs.json_values import advice_on_field, images_at, value_at
 from lpath_stream.inputs.messages.registry import Registry, SchemaId, cached_lookup
 
 
-def images_in(body: bytes, schema_id: SchemaId, field: str, registry: Registry | None) -> list[Any]:
-    assert registry is not None
-    schema = _schema(registry, schema_id)
-    if schema in ("bytes", {"type": "bytes"}):
-        return [_bare_bytes(body)]
-    try:
-        record = fastavro.schemaless_reader(io.BytesIO(body), schema, None, handle_unicode_errors="replace")
-    except Exception as error:  # a length that lies raises MemoryError or OverflowError
-        raise ImageError(
-            "bad_record", f"it is no Avro record of schema {schema_id} ({type(error).__name__}); check its producer"
-        ) from error
-    found = [record] if isinstance(record, bytes | str) else images_at(record, field)
-    if not (found and isinstance(found[0], bytes | str | list)):
-        advice = advice_on_field(found[0], f"{field}.") if found else advice_on_field(record)
-        raise ImageError("bad_record", f"it has no bytes or text in {field!r}{advice}")
-    return found
+class Record:
+    def __init__(self, body: bytes, schema_id: SchemaId, registry: Registry | None) -> None:
+        assert registry is not None
+        schema = _schema(registry, schema_id)
+        self._content: Any
+        if schema in ("bytes", {"type": "bytes"}):
+            self._content = _bare_bytes(body)
+            return
+        try:
+            self._content = fastavro.schemaless_reader(io.BytesIO(body), schema, None, handle_unicode_errors="replace")
+        except Exception as error:  # a length that lies raises MemoryError or OverflowError
+            raise ImageError(
+                "bad_record", f"it is no Avro record of schema {schema_id} ({type(error).__name__}); check its producer"
+            ) from error
+
+    def images(self, field: str) -> list[Any]:
+        record = self._content
+        found = [record] if isinstance(record, bytes | str) else images_at(record, field)
+        if not (found and isinstance(found[0], bytes | str | list)):
+            advice = advice_on_field(found[0], f"{field}.") if found else advice_on_field(record)
+            raise ImageError("bad_record", f"it has no bytes or text in {field!r}{advice}")
+        return found
+
+    def value(self, path: str) -> Any:
+        return value_at(self._content, path)
+
+    def vector(self, path: str) -> Any:
+        return self.value(path) if isinstance(self._content, dict) else self._content
 
 
 def _bare_bytes(body: bytes) -> bytes:

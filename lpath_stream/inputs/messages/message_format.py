@@ -1,7 +1,7 @@
-"""Finds the image in a Kafka message, and fetches it if the message holds an address."""
+"""Finds the image or the vector in a Kafka message, and the user's fields. It fetches an image from its address."""
 
-import re
 from collections.abc import Generator, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
@@ -12,11 +12,14 @@ from uuid import UUID
 
 from lpath_stream.errors import TOMBSTONE, ImageError, UsageError
 from lpath_stream.inputs.decode import ImageLike
-from lpath_stream.inputs.envelope import DEFAULT_FIELD, USUAL_IMAGES, Payload, open_envelope
-from lpath_stream.inputs.fetching.addresses import shown
+from lpath_stream.inputs.envelope import DEFAULT_FIELD, USUAL_IMAGES, Payload, json_in, open_envelope
+from lpath_stream.inputs.fetching.addresses import is_address, shown
 from lpath_stream.inputs.fetching.rules import FetchRules
+from lpath_stream.inputs.fields import scalar_of
+from lpath_stream.inputs.json_values import value_at
 from lpath_stream.inputs.limits import check_bytes
 from lpath_stream.inputs.messages.frames import FrameLayout, frame_layout
+from lpath_stream.inputs.messages.settings import is_field_numbers
 from lpath_stream.inputs.messages.yuv import YuvLayout
 
 if TYPE_CHECKING:
@@ -26,6 +29,7 @@ if TYPE_CHECKING:
 # A prefix's first byte, and its length: a schema's 4-byte id follows a zero, and its GUID a one.
 PREFIX_BYTES = {b"\0": 5, b"\1": 17}
 PREFIX_HEADER = "__value_schema_id"
+DEFAULT_VECTOR_FIELD = "embedding"
 
 
 class Message(Protocol):
@@ -38,13 +42,40 @@ class Message(Protocol):
     def headers(self) -> Sequence[tuple[str, bytes | None]]: ...
 
 
+class Record(Protocol):
+    """A message's value, parsed. Each method takes a dotted path."""
+
+    def images(self, field: str) -> list[Any]:
+        """Returns what may hold an image, with the one to score first, or raises `ImageError`."""
+
+    def value(self, path: str) -> Any: ...
+
+    def vector(self, path: str) -> Any: ...
+
+
+class JsonRecord(NamedTuple):
+    content: Any  # parsed; or the message's bytes, if those are not JSON
+
+    def images(self, field: str) -> list[Any]:
+        return [self.content]  # `open_envelope` looks further
+
+    def value(self, path: str) -> Any:
+        return value_at(self.content, path)
+
+    def vector(self, path: str) -> Any:
+        content = self.content
+        has_fields = isinstance(content[0] if isinstance(content, list) and content else content, dict)
+        return self.value(path) if has_fields else content
+
+
 class Opened(NamedTuple):
-    """Holds the image that one message gave, or the error."""
+    """Holds the image or the vector that one message gave, or the error."""
 
     image: ImageLike | ImageError  # what to decode, or why there is nothing
     content: bytes = b""  # the image's own bytes
     address: str | None = None  # where they were to be fetched, without any signature
     extra_images: int = 0  # that the message holds besides
+    fields: tuple[Any, ...] = ()  # the scalar at each of `field_paths`, unless the message can't be parsed
 
 
 @dataclass(frozen=True)
@@ -54,9 +85,11 @@ class MessageFormat:
     frame: FrameLayout | YuvLayout | None = None
     registry: "Registry | None" = None
     fetching: FetchRules | None = None
+    vector_field: str | None = None
+    field_paths: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, settings: SimpleNamespace) -> Self:
+    def of(cls, settings: SimpleNamespace, field_paths: Iterable[str] = ()) -> Self:
         from lpath_stream.inputs.messages.registry import Registry  # its HTTP client would take 4 MB in every decoder
 
         registry = settings.schema_registry_url and Registry(
@@ -64,7 +97,8 @@ class MessageFormat:
         )
         limits = (settings.fetch_max_bytes, settings.fetch_timeout, settings.fetch_grace, settings.fetch_concurrency)
         fetching = FetchRules(tuple(settings.fetch_from), *limits) if settings.fetch_from else None
-        return cls(settings.message_format, settings.image_field, frame_layout(settings), registry, fetching)
+        for_images = (settings.message_format, settings.image_field, frame_layout(settings), registry, fetching)
+        return cls(*for_images, settings.vector_field, tuple(field_paths))
 
     def check(self) -> None:
         """Validates the settings at start-up, so that a mistake shows before the first message."""
@@ -77,13 +111,20 @@ class MessageFormat:
         self._records()
         if self._needs_schemas:
             if self.registry is None:
-                instead = ", or the field's number as --image-field" if self.kind == "protobuf" else ""
+                instead = ", or numbers in --image-field and any other path" if self.kind == "protobuf" else ""
                 raise UsageError(f"--message-format {self.kind} needs --schema-registry-url{instead}.")
             self.registry.check()
 
     def images(self, records: Iterable[Message]) -> Generator[Opened, None, None]:
         """Yields one result for each record, in order. Raises UnreachableError if a registry or a store is down."""
         return self.open_all(map(self.value_of, records), may_be_late=False)
+
+    def vectors(self, records: Iterable[Message]) -> Generator[Opened, None, None]:
+        return self.open_vectors(map(self.value_of, records), None)
+
+    def open_vectors(self, values: Iterable[bytes | None], size: int | None) -> Generator[Opened, None, None]:
+        """Yields one result for each value. A bare vector may start with any bytes, so it is known by its `size`."""
+        return (self._open_vector(value, size) for value in values)
 
     def value_of(self, record: Message) -> bytes | None:
         """Returns the record's value with its schema prefix, which newer serializers put in a header."""
@@ -100,7 +141,8 @@ class MessageFormat:
         for opened, file in _fetcher(self.fetching).in_order(found, attrgetter("address"), grace):
             if file is not None:
                 fetched = file if isinstance(file, ImageError) else file.read()
-                opened = self._opened(fetched, opened.extra_images, shown(str(opened.address)))
+                address = shown(str(opened.address))
+                opened = self._opened(fetched, opened.extra_images, address)._replace(fields=opened.fields)
             yield opened
 
     def open(self, value: bytes | None) -> tuple[bytes, ImageLike]:
@@ -133,41 +175,78 @@ class MessageFormat:
         """Unwraps one value. For an image that has yet to be fetched, the result has the full address and no bytes."""
         if value and value.startswith(USUAL_IMAGES) and self.kind == "auto" and not self.frame:
             return Opened(value, value)
+        raw_size, fields = self.frame.size if self.frame else None, tuple[Any, ...]()
         try:
-            content, extra_images = self._payload(value)
+            record = self._parse(value, raw_size)
+            fields = self._fields_in(record)
+            content, extra_images = self._payload(record, raw_size)
         except ImageError as error:
-            return Opened(error)
+            return Opened(error, fields=fields)
         if isinstance(content, str):
-            return Opened(b"", b"", content, extra_images)
-        return self._opened(content, extra_images)
+            return Opened(b"", b"", content, extra_images, fields)
+        return self._opened(content, extra_images)._replace(fields=fields)
 
-    def _payload(self, value: bytes | None) -> Payload:
+    def _open_vector(self, value: bytes | None, size: int | None) -> Opened:
+        path, fields = self.vector_field or DEFAULT_VECTOR_FIELD, tuple[Any, ...]()
+        try:
+            record = self._parse(value, size, may_be_json=True)
+            fields = self._fields_in(record)
+            if (vector := record.vector(path)) is None:
+                raise ImageError("bad_vector", f"it has no vector in {path!r}; name its field with --vector-field")
+        except ImageError as error:
+            return Opened(error, fields=fields)
+        return Opened(vector, b"", self._address_in(record) if self.fetching else None, 0, fields)
+
+    def _address_in(self, record: Record) -> str | None:
+        """Returns the address of the picture beside a vector, which is fetched only when someone is to see it."""
+        found = self._scalar_at(record, self.field)
+        return shown(found) if isinstance(found, str) and is_address(found) else None
+
+    def _fields_in(self, record: Record) -> tuple[Any, ...]:
+        return tuple([self._scalar_at(record, path) for path in self.field_paths])
+
+    @staticmethod
+    def _scalar_at(record: Record, path: str) -> Any:
+        try:
+            return scalar_of(record.value(path))
+        except ImageError:  # its schema has no such field
+            return None
+
+    def _parse(self, value: bytes | None, raw_size: int | None, may_be_json: bool = False) -> Record:
+        """A value of `raw_size` is taken as it is; or, if it `may_be_json`, only when it is not."""
         if value is None:
             raise ImageError("empty", TOMBSTONE)
         check_bytes(len(value))
-        raw_size = self.frame.size if self.frame else None
         start = PREFIX_BYTES.get(value[:1], 0)
-        found = [value]
         if self.kind != "auto" and value:
-            found = self._from_record(value, start)
-        elif start and value[start : start + 1] in (b"{", b"[", b'"') and len(value) != raw_size:
-            found = [value[start:]]  # JSON needs no schema to be read
+            return self._record_with_schema(value, start)
+        body = value[start:] if value[start : start + 1] in (b"{", b"[", b'"') else value  # JSON needs no schema
+        if len(value) != raw_size:
+            return JsonRecord(body if (parsed := json_in(body)) is None else parsed)
+        with suppress(ImageError):
+            if may_be_json and (parsed := json_in(body)) is not None:
+                return JsonRecord(parsed)
+        return JsonRecord(value)
+
+    def _payload(self, record: Record, raw_size: int | None) -> Payload:
+        found = record.images(self.field)
         payload = open_envelope(found[0], self.field, raw_size, self.fetching is not None)
         return Payload(payload.content, payload.extra_images + len(found) - 1) if len(found) > 1 else payload
 
     @property
     def _needs_schemas(self) -> bool:
-        return self.kind == "avro" or not re.fullmatch(r"[0-9]+(\.[0-9]+)*", self.field)
+        return self.kind == "avro" or not all(
+            map(is_field_numbers, (self.vector_field or self.field, *self.field_paths))
+        )
 
-    def _from_record(self, value: bytes, start: int) -> list[Any]:
+    def _record_with_schema(self, value: bytes, start: int) -> Record:
         if not 0 < start < len(value):
             raise ImageError(
                 "bad_record", "it has no schema-registry prefix or header; check its producer and --message-format"
             )
         schema_id = UUID(bytes=value[1:start]) if value[0] else int.from_bytes(value[1:start])
-        registry = self.registry if self._needs_schemas else None
-        found: list[Any] = self._records().images_in(value[start:], schema_id, self.field, registry)
-        return found
+        record: Record = self._records().Record(value[start:], schema_id, self.registry)
+        return record
 
     def _records(self) -> ModuleType:
         try:

@@ -1,41 +1,116 @@
-"""Extracts the images from a Protobuf message. The field is found by number, so no generated code is needed."""
+"""Reads a Protobuf message. Its fields are found by number, so no generated code is needed."""
 
-import base64
-from typing import Any
+from typing import Any, NamedTuple
 
-from google.protobuf.descriptor_pb2 import DescriptorProto, FieldDescriptorProto, FileDescriptorProto
+import numpy as np
+from google.protobuf.descriptor_pb2 import FieldDescriptorProto as Field
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import DecodeError
 from google.protobuf.unknown_fields import UnknownFieldSet
 
 from lpath_stream.errors import ImageError
-from lpath_stream.inputs.messages.registry import Registry, SchemaId, cached_lookup
+from lpath_stream.inputs.messages.protobuf_paths import Route, Step, bad_prefix, route_to
+from lpath_stream.inputs.messages.registry import Registry, SchemaId
+from lpath_stream.inputs.messages.settings import is_field_numbers
 
 MAX_NESTING = 32
 MAX_VARINT_BYTES = 5
+VARINT, FIXED_64, BYTES, FIXED_32 = 0, 1, 2, 5  # the wire types
+WIDTHS = {FIXED_32: 4, FIXED_64: 8}
+MAP_KEY = 1
+FLOATS = (Field.TYPE_FLOAT, Field.TYPE_DOUBLE)
+UNSIGNED = (Field.TYPE_UINT32, Field.TYPE_UINT64, Field.TYPE_FIXED32, Field.TYPE_FIXED64)
 
 
-def images_in(body: bytes, schema_id: SchemaId, field: str, registry: Registry | None) -> list[bytes]:
-    """Returns the values of `field`. Without a registry, its path must consist of field numbers."""
-    indexes, content = _split_indexes(body)
-    numbers = (
-        [int(part) for part in field.split(".")] if registry is None else _look_up(registry, schema_id, indexes, field)
-    )
-    found = [content]
-    for number in numbers:
-        found = [value for message in found for value in _values(message, number)]
-    if not found:
-        raise ImageError("bad_record", f"it has no bytes or text in {field!r}; check --image-field")
-    return found
+class Encoded(NamedTuple):
+    wire_type: int
+    data: Any  # bytes, or an unsigned integer
 
 
-def _values(message: bytes, number: int) -> list[bytes]:
-    """Returns every bytes value of a field. A repeated field has several."""
+class Record:
+    def __init__(self, body: bytes, schema_id: SchemaId, registry: Registry | None) -> None:
+        self._indexes, content = _split_indexes(body)
+        self._schema_id, self._registry, self._fields = schema_id, registry, _fields_of(content)
+
+    def images(self, field: str) -> list[Any]:
+        found = [each.data for each in self._at(self._route(field, "--image-field")) if each.wire_type == BYTES]
+        if not found:
+            raise ImageError("bad_record", f"it has no bytes or text in {field!r}; check --image-field")
+        return found
+
+    def value(self, path: str) -> Any:
+        """Returns the first value at the path."""
+        route = self._route(path, "--field")
+        if found := self._at(route):
+            return _scalar(found[0], route)
+        parents = route.steps[:-1]
+        if (
+            not route.has_default
+            or route.type in (None, Field.TYPE_MESSAGE)
+            or (parents and not self._at(Route(parents)))
+        ):
+            return None
+        return b"" if route.type in (Field.TYPE_STRING, Field.TYPE_BYTES) else _scalar(Encoded(VARINT, 0), route)
+
+    def vector(self, path: str) -> Any:
+        """Returns bytes, or the numbers of a repeated float or double, whether they are packed or not."""
+        route = self._route(path, "--vector-field")
+        if not (found := self._at(route)):
+            return None
+        if found[0].wire_type != BYTES:
+            return [_scalar(each, route) for each in found]
+        content = b"".join(each.data for each in found if each.wire_type == BYTES)
+        if route.type == Field.TYPE_STRING:
+            return content.decode(errors="replace")
+        return np.frombuffer(content, "<f8") if route.type == Field.TYPE_DOUBLE and len(content) % 8 == 0 else content
+
+    def _route(self, path: str, flag: str) -> Route:
+        if is_field_numbers(path):
+            return Route([Step(int(part)) for part in path.split(".")])
+        if self._registry is None:
+            raise ImageError("bad_record", f"{path!r} can't be found without a registry; give {flag} as numbers")
+        return route_to(self._registry, self._schema_id, self._indexes, path, flag)
+
+    def _at(self, route: Route) -> list[Encoded]:
+        messages, found = [self._fields], list[Encoded]()
+        for index, (number, key) in enumerate(route.steps):
+            if index:
+                messages = [_fields_of(each.data) for each in found if each.wire_type == BYTES]
+            found = [each for fields in messages for each in fields.get(number, ())]
+            if key is not None:
+                entries = (each for each in found if each.wire_type == BYTES)
+                found = [each for each in entries if _fields_of(each.data).get(MAP_KEY) == [Encoded(BYTES, key)]]
+        return found
+
+
+def _fields_of(message: bytes) -> dict[int, list[Encoded]]:
+    """Returns the values of each field, by its number. A repeated field has several."""
     try:
         fields: Any = UnknownFieldSet(Empty.FromString(message))
     except DecodeError as error:
         raise ImageError("bad_record", "it is no whole Protobuf message; check its producer") from error
-    return [field.data for field in fields if field.field_number == number and isinstance(field.data, bytes)]
+    found: dict[int, list[Encoded]] = {}
+    for field in fields:
+        found.setdefault(field.field_number, []).append(Encoded(field.wire_type, field.data))
+    return found
+
+
+def _scalar(encoded: Encoded, route: Route) -> Any:
+    """Without a schema, a value of a fixed width is taken for a float, and a varint for a signed integer."""
+    wire_type, data = encoded
+    if wire_type == BYTES and route.type in (None, Field.TYPE_STRING, Field.TYPE_BYTES):
+        return data
+    if not isinstance(data, int):
+        return [data]  # a message or a packed list
+    width = WIDTHS.get(wire_type, 8)
+    if route.type in FLOATS or (route.type is None and wire_type != VARINT):
+        return np.frombuffer(data.to_bytes(width, "little"), f"<f{width}")[0].item()
+    if route.type == Field.TYPE_BOOL:
+        return bool(data)
+    if route.type in (Field.TYPE_SINT32, Field.TYPE_SINT64):
+        return (data >> 1) ^ -(data & 1)
+    number = data if route.type in UNSIGNED else int.from_bytes(data.to_bytes(width), signed=True)
+    return route.enum_names.get(number, number) if route.enum_names else number
 
 
 def _split_indexes(body: bytes) -> tuple[tuple[int, ...], bytes]:
@@ -45,7 +120,7 @@ def _split_indexes(body: bytes) -> tuple[tuple[int, ...], bytes]:
     """
     count, place = _zigzag(body, 0)
     if count > MAX_NESTING:
-        raise _bad_prefix()
+        raise bad_prefix()
     indexes = []
     for _ in range(count):
         index, place = _zigzag(body, place)
@@ -61,49 +136,4 @@ def _zigzag(body: bytes, start: int) -> tuple[int, int]:
             return value // 2, start + position + 1
         if byte < 0x80:
             break
-    raise _bad_prefix()
-
-
-def _bad_prefix() -> ImageError:
-    return ImageError("bad_record", "its prefix names no Protobuf message of its schema; check its producer")
-
-
-@cached_lookup
-def _look_up(registry: Registry, schema_id: SchemaId, indexes: tuple[int, ...], field: str) -> list[int]:
-    text = registry.schema(schema_id, "PROTOBUF")["schema"]
-    try:
-        file = FileDescriptorProto.FromString(base64.b64decode(text, validate=True))
-    except (ValueError, DecodeError):
-        raise ImageError(
-            "bad_record", f"the registry gives schema {schema_id} in no readable form; give --image-field as numbers"
-        ) from None
-    siblings = file.message_type
-    for index in indexes:
-        if index >= len(siblings):
-            raise _bad_prefix()
-        siblings = (message := siblings[index]).nested_type
-    path: list[FieldDescriptorProto] = []
-    for name in field.split("."):
-        if path:
-            message = _message_named(file, path[-1].type_name, field)
-        fields = {member.name: member for member in message.field}
-        if name not in fields:
-            raise ImageError(
-                "bad_record", f"{message.name} has no field {name!r}, only {list(fields)}; set --image-field"
-            )
-        path.append(fields[name])
-    return [step.number for step in path]
-
-
-def _message_named(file: FileDescriptorProto, type_name: str, field: str) -> DescriptorProto:
-    """Finds a message type by name. A registry may give the name in full, or as the .proto file spelled it."""
-    waiting = [(f".{file.package}".rstrip("."), message) for message in file.message_type]
-    for scope, message in waiting:
-        if type_name and f"{scope}.{message.name}".endswith("." + type_name.lstrip(".")):
-            return message
-        waiting += [(f"{scope}.{message.name}", nested) for nested in message.nested_type]
-    raise ImageError(
-        "bad_record",
-        f"--image-field {field} leads through {type_name or 'a plain value'}, which is no message of the schema's "
-        "own file; give the fields' numbers instead, such as 2.1",
-    )
+    raise bad_prefix()

@@ -1,5 +1,7 @@
 """The settings for finding the image in a message."""
 
+import re
+
 from lpath_stream.inputs.fetching.rules import FetchRules
 from lpath_stream.settings import parsers as kind
 from lpath_stream.settings.options import Option, in_section, secret
@@ -17,6 +19,9 @@ MESSAGES = in_section(
         "auto",
     ),
     Option("image_field", kind.field_path, "FIELD", "that holds the image, such as payload.frame", "image"),
+    Option(
+        "vector_field", kind.field_path, "FIELD", "that holds the vector, for the profile vectors (default: embedding)"
+    ),
     Option("schema_registry_url", kind.url, "URL", "for avro and protobuf"),
     Option("schema_registry_username", kind.text, "NAME", "its user"),
     *secret("schema_registry_password", "its password"),
@@ -32,3 +37,8 @@ MESSAGES = in_section(
     Option("fetch_grace", Number(float, 0, 60), "SECONDS", "to wait for one that is late", FetchRules.grace),
     Option("fetch_concurrency", Number(int, 1, 512), "N", "fetches at once in each decoder", FetchRules.concurrency),
 )
+
+
+def is_field_numbers(path: str) -> bool:
+    """Tells whether a path can be followed through a Protobuf message without its schema."""
+    return re.fullmatch(r"[0-9]+(\.[0-9]+)*", path) is not None

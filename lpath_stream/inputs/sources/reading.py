@@ -7,14 +7,14 @@ from typing import Any, Protocol, TypeAlias
 
 from lpath_stream.errors import UsageError
 from lpath_stream.inputs.decode import ImageLike
-from lpath_stream.inputs.fetching.addresses import is_remote
+from lpath_stream.inputs.fetching.addresses import is_remote, shown
 from lpath_stream.inputs.sources.files import read_path
-from lpath_stream.inputs.sources.items import Item, ReadOptions
+from lpath_stream.inputs.sources.items import Item, NamedSource, ReadOptions
 from lpath_stream.inputs.sources.memory import read_memory
 from lpath_stream.inputs.sources.remote import read_remote
 from lpath_stream.inputs.sources.settings import EVERY, is_camera, is_topic
 
-__all__ = ["Item", "Source", "read_source"]
+__all__ = ["Item", "Source", "name_of", "read_source"]
 
 
 class DataSet(Protocol):
@@ -41,3 +41,13 @@ def read_source(source: Source, every: float | None = None, in_any_order: bool =
     if not (path := Path(source)).exists():
         raise UsageError(f"There is no file or folder {str(path)!r}. Check the path.")
     return read_path(path, options)
+
+
+def name_of(source: Source) -> str | None:
+    """Returns what to call a source, or None for images in memory."""
+    if isinstance(source, NamedSource):
+        return source.name
+    if not isinstance(source, str | os.PathLike):
+        return None
+    path = os.fspath(source)
+    return shown(path) if is_remote(path) else path

@@ -24,6 +24,7 @@ class Checkpoint:
         self.offsets: dict[str, int] = {}
         self.rows: Counter[str] = Counter()  # by folder; replay checks the files against it
         self.reach: dict[str, dict[str, int]] = {}  # by folder, each stream's highest offset
+        self.field_types: dict[str, str] = {}  # the first that each of the user's fields had
         self._renames: dict[str, str] = {}
         if store.is_file(CHECKPOINT):
             self._load()
@@ -55,6 +56,7 @@ class Checkpoint:
             "rows": self.rows,
             "reach": self.reach,
             "renames": renames,
+            **({"field_types": self.field_types} if self.field_types else {}),
         }
         checkpoint_draft = f"{DRAFTS}/{uuid.uuid4().hex}"
         try:
@@ -85,7 +87,7 @@ class Checkpoint:
             if state["format_version"] > FORMAT_VERSION:
                 raise NewerReleaseError(f"the format {state['format_version']}", repr(path))
             self.offsets, self._renames = dict(state["offsets"]), dict(state["renames"])
-            self.reach = dict(state["reach"])
+            self.reach, self.field_types = dict(state["reach"]), dict(state.get("field_types", {}))
             self.rows = Counter({folder: int(count) for folder, count in dict(state["rows"]).items()})
         except (ValueError, KeyError, TypeError) as error:
             raise LPathError(

@@ -19,6 +19,7 @@ from lpath_stream.log.archive.checkpoint import CHECKPOINT, Checkpoint
 from lpath_stream.log.archive.stores import open_store
 from lpath_stream.log.columns import grouped
 from lpath_stream.log.days import day_text, days_of
+from lpath_stream.log.fields import COLUMN_TYPES, fields_in
 from lpath_stream.log.labels import decode_labels, file_for
 from lpath_stream.log.messages import StreamId
 from lpath_stream.log.schema import DEAD_LETTERS, EVIDENCE, FEATURES, INCIDENTS, DataSet
@@ -78,7 +79,7 @@ class Archive:
             self._set_aside(content, name, error)
             return
         # Models differ in their statistics, and a file has one set of columns.
-        self._tables[data_set, tuple(rows.column_names)].append(rows)
+        self._tables[data_set, (*rows.column_names, *self._retyped(data_set, rows))].append(rows)
         self._buffered_bytes += rows.nbytes + TABLE_OVERHEAD_BYTES
         if data_set in COUNTED_AS:
             self.added[COUNTED_AS[data_set]] += len(rows)
@@ -95,7 +96,7 @@ class Archive:
     def flush(self, offsets: dict[str, int]) -> None:
         files = dict(self._files)
         for (data_set, columns), tables in self._tables.items():
-            for day, rows in _by_day(pa.concat_tables(tables)):
+            for day, rows in _by_day(pa.concat_tables(map(self._with_known_types, tables))):
                 folder = f"{data_set}/date={day}"
                 path, whole = self._file_for(folder, f"part-{zlib.crc32(repr(columns).encode()):08x}-", rows)
                 files[path] = as_parquet(whole)
@@ -111,6 +112,19 @@ class Archive:
         self._tables.clear()
         self._files.clear()
         self._buffered_bytes = 0
+
+    def _retyped(self, data_set: DataSet, rows: pa.Table) -> list[str]:
+        """Lists the fields that have another type than they first had. A cast would break the seals."""
+        found = fields_in(rows.schema) if data_set == FEATURES else {}
+        first = self._checkpoint.field_types
+        return [f"{name}:{kind}" for name, kind in found.items() if kind and first.setdefault(name, kind) != kind]
+
+    def _with_known_types(self, rows: pa.Table) -> pa.Table:
+        """Gives a type to the column of each field that had no value yet when the worker wrote it."""
+        for index, field in enumerate(rows.schema):
+            if pa.types.is_null(field.type) and (kind := self._checkpoint.field_types.get(field.name)):
+                rows = rows.set_column(index, field.name, pa.nulls(len(rows), COLUMN_TYPES[kind]))
+        return rows
 
     def _file_for(self, folder: str, stem: str, rows: pa.Table) -> tuple[str, pa.Table]:
         """Returns the path and the whole content of the file that takes these rows.

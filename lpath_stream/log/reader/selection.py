@@ -1,5 +1,6 @@
-"""Selects a log's records by time, key and id."""
+"""Selects a log's records by time, key, id and field."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -9,9 +10,14 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from lpath_stream.errors import UsageError
+from lpath_stream.inputs.fields import CONVERTERS
 from lpath_stream.log.columns import integers
 from lpath_stream.log.days import day_at, day_text
+from lpath_stream.log.fields import COLUMN_TYPES, field_column
 from lpath_stream.log.messages import to_milliseconds
+from lpath_stream.settings.parsers import Condition
+
+COMPARISONS = {"=": pc.equal, "<": pc.less, "<=": pc.less_equal, ">": pc.greater, ">=": pc.greater_equal}
 
 
 @dataclass(frozen=True)
@@ -20,6 +26,7 @@ class Selection:
     until: datetime | None = None  # not included
     key: list[bytes] | None = None  # any of them
     id: list[str] | None = None
+    where: Sequence[Condition] = ()  # all must hold; but of several that say what one field equals, any
 
     def __post_init__(self) -> None:
         if self.since and self.until and self.until <= self.since:
@@ -35,6 +42,14 @@ class Selection:
         for name, values in (("key", self.key), ("id", self.id)):
             if values is not None:
                 chosen &= pc.is_in(rows[name], pa.array(values)).to_numpy()
+        for name in {condition.name for condition in self.where}:
+            column, own = field_column(rows, name), [condition for condition in self.where if condition.name == name]
+            if column is None:
+                return np.zeros(len(rows), bool)
+            if equal := [_holds(column, condition) for condition in own if condition.sign == "="]:
+                chosen &= np.any(equal, axis=0)
+            for condition in own:
+                chosen &= condition.sign == "=" or _holds(column, condition)
         return chosen
 
     def of(self, rows: pa.Table) -> pa.Table:
@@ -59,3 +74,19 @@ class Selection:
     def may_touch(self, day: str | None) -> bool:
         """Tells whether any of a UTC day, given as YYYY-MM-DD, may be selected."""
         return not (self.is_before(day) or self.is_after(day))
+
+
+def _holds(column: pa.ChunkedArray, condition: Condition) -> NDArray[np.bool_]:
+    kind = next((name for name, column_type in COLUMN_TYPES.items() if column_type == column.type), None) or "text"
+    if kind == "text" and condition.sign != "=" and CONVERTERS["number"](condition.value) is not None:
+        kind, column = "number", pa.array([*map(CONVERTERS["number"], column.to_pylist())], pa.float64())
+    value = CONVERTERS[kind](condition.value)
+    if value is None and kind == "integer":
+        value, column = CONVERTERS["number"](condition.value), column.cast(pa.float64(), safe=False)
+    if value is None:
+        raise UsageError(
+            f"The field {condition.name} has the type {kind}, which {condition.value!r} is not. Check --where."
+        )
+    if pa.types.is_null(column.type):
+        return np.zeros(len(column), bool)
+    return np.asarray(COMPARISONS[condition.sign](column, value).fill_null(False))

@@ -14,11 +14,11 @@ from lpath_stream.inputs.patch_grid import patches_for
 from lpath_stream.inputs.preprocessing import Preprocessing
 from lpath_stream.inputs.tiles import JPEG_BLOCK, USUAL_TILES_A_SIDE
 from lpath_stream.model.fitting.profiles import CONTENT_VIEWS, NO_EMBEDDING, PHOTO_WEIGHTS, PROFILES, Method, Profile
+from lpath_stream.model.fitting.rates import DEFAULT_RATE
 from lpath_stream.model.fitting.settings import FIT, REPLACEABLE, FitSettings
 from lpath_stream.scoring.view import ViewSpec
 from lpath_stream.settings.options import parse_keywords
 
-DEFAULT_RATE = 0.01
 PLANE_SIZE = 128
 CLASSIFIER_TILES_A_SIDE = 8
 # These show what the network's input loses. Images of 32 px or less lose nothing, and go without them.
@@ -175,6 +175,7 @@ class Plan:
         conditions = [
             ("embedding" in self.profile.settings, "embedding", "the profile 'default', 'semantic' or 'inspection'"),
             (has_sized_input, "embedding_size", "the profile 'default' or 'semantic', with an embedding"),
+            (False, "labels", "the profile 'vectors'"),
             ("defects" in self.methods, "patches", "the profile 'inspection'"),
             ("path" in self.methods, "residual_latent norms norm_p norm_q", "another profile"),
             (self.settings.decoder == "gaussian", "decoder_sigma", "the decoder 'gaussian'"),

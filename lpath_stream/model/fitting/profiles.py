@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 SMALL_NETWORK = "timm/mobilenetv4_conv_small.e2400_r224_in1k"  # Apache-2.0
 NO_EMBEDDING = "none"
+VECTORS = "vectors"  # the profile that takes no images, and so has no entry in PROFILES
 
 StrategyName: TypeAlias = Literal["held-out", "cross-fitted", "extrapolated", "camera"]  # see `strategies`
 

@@ -39,14 +39,19 @@ def in_natural_order(names: Sequence[str]) -> Indices:
 
 def find_scenes(read: Callable[[Indices], NDArray[np.uint8]], order: Indices) -> Indices:
     """Returns a scene label, from 0 up, for each image. The frames that keep two scenes apart get BETWEEN_SCENES."""
-    count, rng = len(order), np.random.default_rng(0)
+    count = len(order)
     thumbnails = np.empty((count, similarity.THUMBNAIL_SIDE**2), np.uint8)
     steps = np.empty(count - 1, np.float32)
     for start in range(0, count - 1, READ_AT_ONCE):
         pictures = read(order[start : start + READ_AT_ONCE + 1])
         thumbnails[start : start + len(pictures)] = similarity.thumbnails_of(pictures)
         steps[start : start + READ_AT_ONCE] = similarity.steps(pictures)
+    return scenes_of(thumbnails, steps, order)
 
+
+def scenes_of(thumbnails: Thumbnails, steps: Distances, order: Indices) -> Indices:
+    """Takes the thumbnails in that `order`, and the distance from each to the next."""
+    count, rng = len(order), np.random.default_rng(0)
     first = rng.integers(count, size=SAMPLED_PAIRS)
     second = (first + rng.integers(1, count, size=SAMPLED_PAIRS)) % count
     unrelated = float(np.quantile(similarity.distances(thumbnails, first, second), UNRELATED_QUANTILE))

@@ -6,7 +6,7 @@ from functools import partial
 from lpath_stream.features.config import DECODERS, NORMS, OBJECTIVES, SIZES
 from lpath_stream.inputs.limits import BIT_DEPTHS
 from lpath_stream.inputs.sources.settings import EVERY
-from lpath_stream.model.fitting.profiles import PROFILES
+from lpath_stream.model.fitting.profiles import PROFILES, VECTORS
 from lpath_stream.scoring.detectors import DETECTORS, SCALINGS, WHITENINGS
 from lpath_stream.settings import parsers as kind
 from lpath_stream.settings.options import DEVICE, options_in, setting
@@ -19,13 +19,16 @@ expert = partial(setting, section="the network and the views (a profile may have
 
 @dataclass(frozen=True)
 class FitSettings:
-    profile: str = setting("default", Choice(PROFILES), "NAME", "a preset of network and views")
+    profile: str = setting("default", Choice((*PROFILES, VECTORS)), "NAME", "a preset of network and views")
     false_alarm_rate: float | None = setting(
         None, kind.rate, "R", "share of normal images to flag (default: near 0.01)"
     )
     epochs: int | None = setting(None, Number(int, 1), "N", "train for at most this many")
     seed: int = setting(0, Number(int, 0, 2**63 - 1), "N", "for the splits and the training")
     independent: bool = setting(False, kind.yes_or_no, "", "count look-alike images as separate, as from fixed cameras")
+    labels: object = setting(
+        None, kind.labels, "FILE", "the class of each vector: a .npy or text file, or a column's name"
+    )
     device: str = setting(DEVICE.default, DEVICE.parse, DEVICE.metavar, DEVICE.help)
     every: float | None = setting(None, EVERY.parse, EVERY.metavar, EVERY.help)
     input_size: int = expert(32, Choice(SIZES), "PX", "the side of the network's input")

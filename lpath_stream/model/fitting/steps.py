@@ -25,8 +25,9 @@ from lpath_stream.model.bundle import BLIND_WITHOUT_NETWORK, Bundle, FitReport
 from lpath_stream.model.fitting.fault_trial import try_faults
 from lpath_stream.model.fitting.pixel_store import PixelStore
 from lpath_stream.model.fitting.plan import Plan
+from lpath_stream.model.fitting.splits import Splits
 from lpath_stream.model.fitting.strategies import STRATEGIES
-from lpath_stream.model.fitting.strategies.protocol import Calibrated, Networks, Splits
+from lpath_stream.model.fitting.strategies.protocol import Calibrated, Networks
 from lpath_stream.model.fitting.training_set import TrainingSet, open_images, read_training_set
 from lpath_stream.model.monitor import Monitor
 from lpath_stream.model.probes import Probes, probe_pixels

@@ -1,6 +1,5 @@
 """Reads the normal images for `fit`, and groups them into scenes."""
 
-import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,22 +10,19 @@ from typing import IO
 import numpy as np
 
 from lpath_stream.common.loggers import get_logger
-from lpath_stream.inputs.fetching.addresses import is_remote, shown
-from lpath_stream.inputs.sources.items import NamedSource
 from lpath_stream.inputs.sources.memory import can_be_read_again, is_held
-from lpath_stream.inputs.sources.reading import Item, Source, read_source
+from lpath_stream.inputs.sources.reading import Item, Source, name_of, read_source
 from lpath_stream.model.fitting.data_set_roots import refuse_data_set_root
 from lpath_stream.model.fitting.level_survey import settle_levels
 from lpath_stream.model.fitting.originals import Originals
 from lpath_stream.model.fitting.pixel_store import DeeperImageError, PixelStore
 from lpath_stream.model.fitting.plan import Plan
+from lpath_stream.model.fitting.rates import LEAST_IMAGES, LEAST_SCENES_TO_EXTRAPOLATE
 from lpath_stream.model.fitting.scenes import find_scenes, in_natural_order
 from lpath_stream.model.fitting.similarity import Indices
 from lpath_stream.stream.detectors.camera.known import looks_like_fixed_camera
 
 log = get_logger(__name__)
-
-LEAST_IMAGES = 40  # fewer are too few to group into scenes, or to calibrate by ranks
 
 
 @dataclass(frozen=True)
@@ -49,6 +45,13 @@ class TrainingSet:
         descriptors = self.store.first_descriptors
         return bool(descriptors) and looks_like_fixed_camera(np.array(descriptors))
 
+    def other_profiles(self) -> str:
+        """Returns sentences that name the profiles to try, for a set that is too small for this one."""
+        advice = " These images look like a fixed camera's: try --profile camera." if self.is_fixed_camera else ""
+        if self.scenes >= LEAST_SCENES_TO_EXTRAPOLATE:
+            advice += f" The profiles inspection and semantic fit from {LEAST_SCENES_TO_EXTRAPOLATE} images."
+        return advice
+
 
 def open_images(source: Source, plan: Plan) -> Iterator[Item]:
     """Checks the source, and returns its images without reading them yet."""
@@ -62,7 +65,7 @@ def read_training_set(source: Source, items: Iterator[Item], plan: Plan) -> Iter
     with tempfile.TemporaryFile(prefix="lpath-stream-") as file:
         store = _fill_store(file, plan, source, items)
         log.info("Read the images", distinct=len(store), **store.left_out)
-        name = _name_of(source)
+        name = name_of(source)
         order = np.arange(len(store)) if name is None else in_natural_order(store.ids)
         if plan.settings.independent or len(store) < LEAST_IMAGES:
             scene_of = np.arange(len(store))
@@ -70,15 +73,6 @@ def read_training_set(source: Source, items: Iterator[Item], plan: Plan) -> Iter
             log.info("Looking for near copies and video frames")
             scene_of = find_scenes(store.pictures, order)
         yield TrainingSet(name, store, order, scene_of)
-
-
-def _name_of(source: Source) -> str | None:
-    if isinstance(source, NamedSource):
-        return source.name
-    if not isinstance(source, str | os.PathLike):
-        return None
-    path = os.fspath(source)
-    return shown(path) if is_remote(path) else path
 
 
 def _fill_store(file: IO[bytes], plan: Plan, source: Source, items: Iterator[Item]) -> PixelStore:

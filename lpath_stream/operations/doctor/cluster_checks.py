@@ -15,6 +15,7 @@ from lpath_stream.worker.preflight import (
     UNMERGED,
     check_continuity,
     check_merging_rights,
+    gate_shortfalls,
     newest_settings,
     output_configs,
     output_partitions,
@@ -40,14 +41,16 @@ def check_cluster(
             kafka.require_rights(found.name, {"READ"})
             source = found
             diagnosis.add("input", "ok", f"{source.name} has {count(source.partitions, 'partition')}.")
-        for name, configs in output_configs(config).items():
+        for name, configs in output_configs(kafka, config).items():
             with diagnosis.checking("output"):
                 kafka.require_rights(name, {"READ", "WRITE"} if name == config.topics.state else {"WRITE"})
                 partitions = output_partitions(config, name, source.partitions if source else 1)
                 _check_output(diagnosis, kafka, name, partitions, configs)
+        for warning in gate_shortfalls(kafka, config):
+            diagnosis.add("output", "warning", warning)
         if source and detector and should_merge(config, detector, source.partitions):
             _check_merging(diagnosis, kafka, config)
-        if detector and detector.is_adaptive:
+        if detector and config.takes_requests(detector.is_adaptive):
             _check_control(diagnosis, kafka, config.topics.control)
         with diagnosis.checking("transactions"):
             if config.delivery == "exactly-once":
@@ -60,7 +63,7 @@ def check_cluster(
                 features, state = map(kafka.find_if_allowed, (config.topics.features, config.topics.state))
                 committed = check_continuity(cluster, config, source, features, recent(cluster, state), exists)
                 if detector:
-                    watch = GroupSettings(0, detector.name, config.labels.source)
+                    watch = GroupSettings(0, detector.name, config.labels.source, config.forward)
                     watch.following(newest_settings(committed.values()), exists and not kafka.is_empty(config.group))
             diagnosis.add("group", "ok", f"{config.group} {'exists' if exists else 'is new'}, and may be joined.")
     return source

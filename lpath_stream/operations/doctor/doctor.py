@@ -38,6 +38,8 @@ def doctor(bundle: AnyBundle, topic: str, **keywords: Unpack[WorkerKeywords]) ->
     source = check_cluster(diagnosis, cluster, config, monitor.bundle.detector if monitor else None)
     with diagnosis.checking("messages"):
         config.messages.check()
+        if monitor:
+            config.check_bundle(monitor.bundle)
         if monitor and source:
             check_messages(diagnosis, cluster, config, source, monitor)
         else:

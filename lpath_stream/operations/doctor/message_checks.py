@@ -19,6 +19,9 @@ from lpath_stream.worker.camera_layout import SPREAD_CURE, CameraLayout
 from lpath_stream.worker.config import WorkerConfig
 from lpath_stream.worker.decoding.decoder import Decoder
 from lpath_stream.worker.decoding.outcomes import Decoded, Outcome
+from lpath_stream.worker.fields import FieldReader, FieldTypes, NullFields
+from lpath_stream.worker.health.warnings import NULL_FIELDS
+from lpath_stream.worker.images import ImageBatch
 from lpath_stream.worker.origins import origin_of
 
 NEWEST, FOR_LAYOUT = 8, 120
@@ -35,6 +38,7 @@ def check_messages(
         while rest := records[len(outcomes) :]:
             outcomes += decoder.decode(monitor.bundle.preprocessing, list(map(config.messages.value_of, rest)))
     images = [outcome for outcome in outcomes if isinstance(outcome, Decoded)]
+    what = "a vector" if monitor.bundle.takes_vectors else "an image"
     newest = f"of the newest {count(len(records), 'message')}"
     if refused := [pair for pair in zip(records, outcomes, strict=True) if isinstance(pair[1], ImageError)]:
         record, error = refused[0]
@@ -42,9 +46,14 @@ def check_messages(
         message = f"{len(refused)} {newest} would be dead letters, such as {example}"
         diagnosis.add("messages", "warning" if images else "failed", message)
     else:
-        diagnosis.add("messages", "ok", f"Each {newest} holds an image.")
+        diagnosis.add("messages", "ok", f"Each {newest} holds {what}.")
+    origins = [origin_of(record, None, None, config.labels) for record in records]
+    batch = ImageBatch.measured(monitor, origins, [None] * len(records), outcomes, 0)
+    reader = FieldReader(config, dict)
+    batch, nulls = reader.read(records, batch)
+    _check_fields(diagnosis, reader.types, nulls, len(images))
     detector = monitor.bundle.detector
-    _check_sources(diagnosis, config, records, detector.limits(config.incidents).expects_unnamed)
+    _check_sources(diagnosis, config, batch.sources, detector.limits(config.incidents).expects_unnamed)
     if detector.is_adaptive:
         with diagnosis.checking("sources"):
             recent = [record._replace(value=None) for record in _recent(cluster, source, FOR_LAYOUT)]
@@ -67,14 +76,21 @@ def _recent(cluster: Cluster, source: TopicInfo, about: int) -> Iterator[Record]
         yield from (record for polled in reader.until_end() for record in polled)
 
 
-def _check_sources(diagnosis: Diagnosis, config: WorkerConfig, records: list[Record], expects_unnamed: bool) -> None:
+def _check_fields(diagnosis: Diagnosis, types: FieldTypes, nulls: NullFields, images: int) -> None:
+    for (name, cause), number in nulls.items():
+        diagnosis.add("fields", "warning", f"{number} of {images}: {NULL_FIELDS[cause].format(name)}.")
+    if images and types and not nulls:
+        diagnosis.add("fields", "ok", ", ".join(f"{name} ({kind})" for name, kind in types.items()) + ".")
+
+
+def _check_sources(
+    diagnosis: Diagnosis, config: WorkerConfig, sources: list[str | None], expects_unnamed: bool
+) -> None:
     rule = config.labels.source
     if rule is None and expects_unnamed:
         message = "Each partition will be taken for one camera. If it has several, set --source-from."
         diagnosis.add("sources", "warning", message)
-    elif config.incidents.expects_names and (
-        unnamed := sum(origin_of(r, None, None, config.labels).source is None for r in records)
-    ):
+    elif config.incidents.expects_names and (unnamed := sources.count(None)):
         message = f"{unnamed} of them have no {rule}, and so no source. Check --source-from, and their producer."
         diagnosis.add("sources", "warning", message)
 

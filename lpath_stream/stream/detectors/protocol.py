@@ -31,7 +31,7 @@ class Detector(Protocol):
         """Follows each source through its records, which include its dead letters.
 
         Returns the columns that depend on earlier rows, and the transitions. Together with `scores`, the columns
-        include `score`, `p_value` and `is_ood`.
+        include `score`, `p_value` and `is_ood`. One that names causes also returns `signs.SIGNS`.
         """
 
     def explain(self, batch: Batch, verdicts: Columns) -> Columns:

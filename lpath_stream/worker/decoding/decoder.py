@@ -15,8 +15,8 @@ from lpath_stream.common.machine import resident_bytes
 from lpath_stream.errors import ImageError, LPathError
 from lpath_stream.inputs.limits import MAX_PIXELS
 from lpath_stream.inputs.messages.message_format import MessageFormat
-from lpath_stream.inputs.preprocessing import Preprocessing
 from lpath_stream.inputs.previews import Extent
+from lpath_stream.inputs.vectors import AnyInput
 from lpath_stream.worker.decoding.memory import DecoderSlots
 from lpath_stream.worker.decoding.outcomes import Original, Outcome, Refused, Starved
 from lpath_stream.worker.decoding.process import (
@@ -63,9 +63,7 @@ class Decoder:
         self._child: subprocess.Popen[bytes] | None = None
         self._slots.decoders.append(self)
 
-    def decode(
-        self, preprocessing: Preprocessing, values: list[bytes | None], may_be_late: bool = False
-    ) -> list[Outcome]:
+    def decode(self, preprocessing: AnyInput, values: list[bytes | None], may_be_late: bool = False) -> list[Outcome]:
         """Decodes values until the time limit, and returns at least one outcome."""
         job = Job(preprocessing, self._format, values, BATCH_SECONDS, IMAGE_CPU_SECONDS, may_be_late, self._kept_bytes)
         try:
@@ -87,9 +85,9 @@ class Decoder:
             outcomes.append(outcome)
         return outcomes
 
-    def previews(self, preprocessing: Preprocessing, wanted: list[tuple[Original, Extent]]) -> list[str]:
+    def previews(self, preprocessing: AnyInput, wanted: list[tuple[Original, Extent]]) -> list[str | None]:
         """As many as there was time for. No verdict waits on a picture that can't be made."""
-        job = PreviewJob(preprocessing, self._format, wanted, BATCH_SECONDS)
+        job = PreviewJob(preprocessing, self._format, wanted, BATCH_SECONDS, IMAGE_CPU_SECONDS)
         try:
             with self._slots.one() as memory:
                 with suppress(_DiedError, ImageError):
@@ -130,7 +128,7 @@ class Decoder:
         refused.arrival = outcome.arrival
         return refused
 
-    def _check_health(self, preprocessing: Preprocessing, side: int, memory: int | None) -> None:
+    def _check_health(self, preprocessing: AnyInput, side: int, memory: int | None) -> None:
         try:
             self._ask(Probe(preprocessing, side), memory)
         except _DiedError as error:

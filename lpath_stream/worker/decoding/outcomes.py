@@ -1,6 +1,6 @@
 """What a decoder makes of one record."""
 
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from lpath_stream.errors import ImageError
 
@@ -12,12 +12,13 @@ class Fetched(NamedTuple):
 
 
 class Arrival(NamedTuple):
-    """Holds the address that an image was fetched from, and its message's count of further images."""
+    """Holds what a message had besides its image."""
 
     address: str | None = None
     unscored_images: int = 0  # that the message holds besides
     fetched_bytes: int = 0
     kept: Fetched | None = None
+    fields: tuple[Any, ...] = ()
 
 
 INLINE = Arrival()

@@ -11,7 +11,7 @@ import numpy as np
 
 from lpath_stream.errors import UnreachableError
 from lpath_stream.inputs.messages.message_format import MessageFormat
-from lpath_stream.inputs.preprocessing import Preprocessing
+from lpath_stream.inputs.vectors import AnyInput
 from lpath_stream.worker.decoding.decoder import BATCH_SECONDS, Decoder
 from lpath_stream.worker.decoding.memory import DecoderSlots, decoders_that_fit
 from lpath_stream.worker.decoding.outcomes import Outcome, arrival_of
@@ -71,7 +71,7 @@ class DecoderPool:
         """After an outage one decoder gets a small batch, by which it can tell a bad object from a bad store."""
         self._fetched_a_record = None
 
-    def start(self, preprocessing: Preprocessing, values: list[bytes | None], may_be_late: bool = False) -> Decoding:
+    def start(self, preprocessing: AnyInput, values: list[bytes | None], may_be_late: bool = False) -> Decoding:
         began: dict[Decoder, float] = {}
 
         def decode(decoder: Decoder, share: list[bytes | None]) -> list[Outcome]:

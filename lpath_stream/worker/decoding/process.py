@@ -10,6 +10,7 @@ import signal
 import time
 import traceback
 import warnings
+from collections.abc import Generator
 from contextlib import closing
 from typing import IO, Any, NamedTuple
 
@@ -20,9 +21,9 @@ from lpath_stream.errors import ImageError, LPathError, UnreachableError, naming
 from lpath_stream.inputs.decode import FORMATS, further_pictures
 from lpath_stream.inputs.limits import claimed_bytes
 from lpath_stream.inputs.messages.message_format import MessageFormat, Opened
-from lpath_stream.inputs.preprocessing import Preprocessing
 from lpath_stream.inputs.previews import Extent, preview
 from lpath_stream.inputs.resampling import WORKSPACE_BYTES, reserve_workspace
+from lpath_stream.inputs.vectors import AnyInput, VectorInput
 from lpath_stream.worker.decoding.outcomes import INLINE, Arrival, Decoded, Fetched, Original, Outcome, Refused, Starved
 
 OUT_OF_MEMORY = 3  # its exit status
@@ -40,7 +41,7 @@ class Bug(NamedTuple):
 class Job(NamedTuple):
     """No further value is begun after `seconds` of work. One that takes `cpu_seconds` ends the process."""
 
-    preprocessing: Preprocessing
+    preprocessing: AnyInput
     format: MessageFormat
     values: list[bytes | None]
     seconds: float
@@ -54,7 +55,7 @@ class Job(NamedTuple):
         deadline, work, kept = time.monotonic() + self.seconds + waiting, 0.0, 0
         _limit_cpu_time(self.cpu_seconds)
         try:
-            with closing(self.format.open_all(self.values, self.may_be_late)) as messages:
+            with closing(self._opened()) as messages:
                 for opened in messages:
                     began = time.monotonic()
                     outcomes.append(self._decode(opened))
@@ -70,14 +71,24 @@ class Job(NamedTuple):
             _limit_cpu_time(0)
         return outcomes
 
+    def _opened(self) -> Generator[Opened, None, None]:
+        if isinstance(self.preprocessing, VectorInput):
+            return self.format.open_vectors(self.values, self.preprocessing.length)
+        return self.format.open_all(self.values, self.may_be_late)
+
     def _decode(self, opened: Opened) -> Outcome:
-        image, content, address, extra_images = opened
-        arrival = Arrival(address, extra_images, len(content) if address else 0) if address or extra_images else INLINE
+        image, content, address, extra_images, fields = opened
+        arrival = INLINE
+        if address or extra_images or fields:
+            arrival = Arrival(address, extra_images, len(content) if address else 0, None, fields)
         claimed_bytes.set(0)
         refused: Refused | None = None
         try:
             if isinstance(image, ImageError):
                 raise image
+            if isinstance(self.preprocessing, VectorInput):
+                vector = self.preprocessing.pixels(image).tobytes()
+                return Decoded(vector, hashlib.sha256(vector).hexdigest(), (0, 0), arrival)
             picture = self.preprocessing.decode(image)
             pixels, digest = self.preprocessing.pixels_of(picture).tobytes(), hashlib.sha256(content).hexdigest()
         except ImageError as error:
@@ -108,28 +119,44 @@ class Job(NamedTuple):
 class PreviewJob(NamedTuple):
     """Decodes again the few images that people will see, which costs less than making every image small."""
 
-    preprocessing: Preprocessing
+    preprocessing: AnyInput
     format: MessageFormat
-    wanted: list[tuple[Original, Extent]]  # each value has been decoded once
+    wanted: list[tuple[Original, Extent]]
     seconds: float
+    cpu_seconds: float = 0
 
-    def run(self) -> list[str]:
+    def run(self) -> list[str | None]:
         previews, deadline = [], time.monotonic() + self.seconds
-        for value, extent in self.wanted:
-            image = self.format.image_of(value.content) if isinstance(value, Fetched) else self.format.open(value)[1]
-            previews.append(preview(self.preprocessing.decode_to_show(image, math.isqrt(extent.pixels)), extent))
-            if time.monotonic() > deadline:
-                break
+        try:
+            for value, extent in self.wanted:
+                _limit_cpu_time(self.cpu_seconds)
+                previews.append(self._preview(value, extent))
+                if time.monotonic() > deadline:
+                    break
+        finally:
+            _limit_cpu_time(0)
         return previews
+
+    def _preview(self, value: Original, extent: Extent) -> str | None:
+        try:
+            image = self.format.image_of(value.content) if isinstance(value, Fetched) else self.format.open(value)[1]
+            return preview(self.preprocessing.decode_to_show(image, math.isqrt(extent.pixels)), extent)
+        except ImageError:
+            if isinstance(self.preprocessing, VectorInput):  # a vector needs no picture beside it
+                return None
+            raise
 
 
 class Probe(NamedTuple):
     """Good images: one for each reader, and one with transparency of the given side."""
 
-    preprocessing: Preprocessing
+    preprocessing: AnyInput
     side: int
 
     def run(self) -> list[Outcome]:
+        if isinstance(self.preprocessing, VectorInput):
+            self.preprocessing.pixels([1.0] * self.preprocessing.dimensions)
+            return []
         for format, options in [*((format, {}) for format in FORMATS), ("JPEG", {"progressive": True})]:
             file = io.BytesIO()
             Image.linear_gradient("L").convert("RGB").save(file, format, **options)

@@ -62,6 +62,10 @@ class Activity:
         for limit, count in (+encoded.past_limits).items():
             metrics.past_limit.labels(limit).inc(count)
             self._warnings.note_limit(limit, count)
+        for (name, cause), count in encoded.null_fields.items():
+            metrics.null_fields.labels(name, cause).inc(count)
+            self._warnings.note_null_field(name, cause, count, records)
+            counts["null_fields"] += count
         self.totals.update(counts + Counter(dead_letters=len(errors), batches=min(records, 1)))
         if encoded.steps:
             self._busy_at, self._is_answered = time.monotonic(), True

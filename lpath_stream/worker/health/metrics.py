@@ -30,6 +30,7 @@ class Metrics:
         self.incidents = Counter("incidents", "Incidents opened", ["kind"], **shared)
         self.evidence_skipped = Counter("evidence_skipped", "Pictures that were due, and not kept", ["role"], **shared)
         self.past_limit = Counter("past_limit", "Records and outputs that were past a limit", ["limit"], **shared)
+        self.null_fields = Counter("null_fields", "Rows in which a field is null", ["field", "cause"], **shared)
         self.retries = Counter(
             "retries", "Times that the worker went back to its last commit after a failure", **shared
         )

@@ -15,9 +15,15 @@ PAST_LIMITS = {
     "of them freezes or falls silent. Raise --max-sources",
     "cameras": "A partition has more cameras than it can hold, and the others are taken for "
     "one. Add partitions, or check that --source-from names the camera and not the image",
+    "bundles": "Other workers run another bundle, and their images are not tested for drift until all run the same",
     "label_bytes": "Keys, headers or sources are too long, and are cut in the outputs. Send shorter ones",
     "message_bytes": "Outputs were too large for their topic, and lost pictures or part of their key or headers. "
     "Raise the topic's max.message.bytes",
+}
+NULL_FIELDS = {
+    "missing": "Messages lack the field {0}, so it is null. Check the path in --field, and their producer",
+    "mistyped": "Values of the field {0} don't fit its type, or are too long, so they are null. Mend their producer, "
+    "or declare the type, as in --field {0}:text=PATH",
 }
 
 
@@ -36,6 +42,10 @@ class RateLimitedWarnings:
                 "Messages hold several images, and only one of each is scored. Send each in a message of its own",
                 unscored_images=unscored_images,
             )
+
+    def note_null_field(self, name: str, cause: str, count: int, records: int) -> None:
+        if self._is_due(f"{cause} field {name}"):
+            log.warning(NULL_FIELDS[cause].format(name), field=name, alike=f"{count} of {records}")
 
     def note_limit(self, limit: str, count: int) -> None:
         if self._is_due(f"past {limit}"):

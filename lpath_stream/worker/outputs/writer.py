@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lpath_stream.common.field_names import Fields
 from lpath_stream.common.stored import to_stored
 from lpath_stream.errors import ImageError, LPathError
 from lpath_stream.kafka.producers import MAX_REQUEST_BYTES
 from lpath_stream.log.feature_rows import FeatureRows
-from lpath_stream.log.messages import MERGED, Author, Origin, json_message, time_text, with_seal
+from lpath_stream.log.messages import MERGED, Author, Origin, json_fields, json_message, time_text, with_seal
 from lpath_stream.log.order import runs_of
 from lpath_stream.log.schema import PREVIEWS
 from lpath_stream.log.seals import ONE_ROW_SEAL_BYTES
@@ -38,9 +39,11 @@ class OutputWriter:
 
     def alert(self, rows: FeatureRows, index: int) -> Output:
         previews = rows.values_at(index, PREVIEWS)
-        return self._json(self.topics.alerts, rows.origins[index], rows.alert_fields(index), previews)
+        return self._json(
+            self.topics.alerts, rows.origins[index], rows.fields_at(index), rows.alert_fields(index), previews
+        )
 
-    def dead_letter(self, origin: Origin, error: ImageError, incident_tests: str) -> Output:
+    def dead_letter(self, origin: Origin, copied: Fields, error: ImageError, incident_tests: str) -> Output:
         address, unscored_images, *_ = arrival_of(error)
         fields: dict[str, Any] = {
             "error": error.code,
@@ -49,10 +52,15 @@ class OutputWriter:
             **({"address": address} if address else {}),
             **({"unscored_images": unscored_images} if unscored_images else {}),
         }
-        return self._json(self.topics.dead_letters, origin, fields)
+        return self._json(self.topics.dead_letters, origin, copied, fields)
 
     def incident(
-        self, origin: Origin, change: IncidentChange, about: Mapping[str, object], thumbnail: str | None = None
+        self,
+        origin: Origin,
+        copied: Fields,
+        change: IncidentChange,
+        about: Mapping[str, object],
+        thumbnail: str | None = None,
     ) -> Output:
         """`about` holds the fields that tell replay what set it off."""
         fields: dict[str, Any] = {"incident_id": change.incident_id, "state": change.state, "kind": change.kind}
@@ -60,9 +68,12 @@ class OutputWriter:
         if change.cause:
             fields["cause"] = change.cause
         if extent := change.extent:
-            fields |= {"share": extent.share, "share_range": extent.share_range, "since": time_text(extent.since)}
+            fields |= {} if extent.share is None else {"share": extent.share, "share_range": extent.share_range}
+            fields["since"] = time_text(extent.since)
             fields["examples"] = [f"{origin.topic}/{partition}/{offset}" for partition, offset in extent.examples]
-        output = self._json(self.topics.incidents, origin, fields, {"thumbnail": thumbnail} if thumbnail else {})
+        output = self._json(
+            self.topics.incidents, origin, copied, fields, {"thumbnail": thumbnail} if thumbnail else {}
+        )
         stream = origin._replace(partition=MERGED) if "position" in about else origin
         return self.checked(output._replace(key=self._partition_key(stream)))
 
@@ -79,9 +90,10 @@ class OutputWriter:
             content = json_message(self.author, origin, {"incident_tests": context, "runs": some})
             yield self.checked(Output(self.topics.order, None, content, 0))
 
-    def evidence(self, origin: Origin, fields: dict[str, Any]) -> Output | None:
+    def evidence(self, origin: Origin, copied: Fields, fields: dict[str, Any]) -> Output | None:
         """Returns None if it is too large for its topic."""
-        output = Output(self.topics.evidence, self._partition_key(origin), json_message(self.author, origin, fields))
+        content = self._content(self.topics.evidence, origin, copied, fields)
+        output = Output(self.topics.evidence, self._partition_key(origin), content)
         return output if self._excess(output) <= 0 else None
 
     def segments(self, parts: list[FeatureRows], chains: Chains) -> Iterator[Output]:
@@ -109,9 +121,11 @@ class OutputWriter:
             )
         return output
 
-    def _json(self, topic: str, origin: Origin, fields: dict[str, Any], preview: Mapping[str, str] = {}) -> Output:
-        """What is too large loses its pictures, then some of its key and headers, and then its address."""
-        whole = output = Output(topic, origin.key, json_message(self.author, origin, {**fields, **preview}))
+    def _json(
+        self, topic: str, origin: Origin, copied: Fields, fields: dict[str, Any], preview: Mapping[str, str] = {}
+    ) -> Output:
+        """What is too large loses its pictures, some of its key and headers, its address, and then the user's texts."""
+        whole = output = Output(topic, origin.key, self._content(topic, origin, copied, {**fields, **preview}))
         while self._excess(output) > 0:
             if preview:
                 preview = {}
@@ -119,11 +133,19 @@ class OutputWriter:
                 origin = origin.shortened()
             elif "address" in fields:
                 fields = {name: value for name, value in fields.items() if name != "address"}
+            elif lengths := {name: len(value) for name, value in copied.items() if isinstance(value, str)}:
+                copied = {**copied, max(lengths, key=lengths.__getitem__): None}
             else:
                 break
-            output = Output(topic, origin.key, json_message(self.author, origin, fields))
+            output = Output(topic, origin.key, self._content(topic, origin, copied, fields))
         self.shortened += output is not whole
         return self.checked(output)
+
+    def _content(self, topic: str, origin: Origin, copied: Fields, fields: dict[str, Any]) -> bytes:
+        """`copied` holds the user's fields. Only alerts have them beside ours, since the others' columns are fixed."""
+        if copied:
+            fields = fields | (json_fields(copied) if topic == self.topics.alerts else {"fields": json_fields(copied)})
+        return json_message(self.author, origin, fields)
 
     def _excess(self, output: Output) -> int:
         return size_of(output) - FRAMING_BYTES - self.room_in(output.topic)

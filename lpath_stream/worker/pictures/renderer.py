@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lpath_stream.common.stored import to_stored
-from lpath_stream.inputs.preprocessing import Preprocessing
 from lpath_stream.inputs.previews import (
     ALERT_HEAT_MAP,
     EVIDENCE_HEAT_MAP,
@@ -15,6 +14,7 @@ from lpath_stream.inputs.previews import (
     Extent,
     heat_map,
 )
+from lpath_stream.inputs.vectors import AnyInput
 from lpath_stream.model.heat_maps import HeatMap, heat_maps
 from lpath_stream.model.monitor import Monitor
 from lpath_stream.stream.batch import Columns
@@ -42,7 +42,7 @@ class Pictures:
 
 
 class _Subjects(NamedTuple):
-    preprocessing: Preprocessing
+    preprocessing: AnyInput
     images: ImageBatch
     verdicts: Columns
     heat_maps: dict[int, HeatMap]
@@ -85,7 +85,7 @@ class ThumbnailRenderer:
                 "heat_map": None,
                 "p_value": float(subjects.verdicts["p_value"][at]),
             }
-            if at in drawn and (output := writer.evidence(origin, fields | drawn[at])):
+            if at in drawn and (output := writer.evidence(origin, images.fields[at], fields | drawn[at])):
                 self._usual_bytes = (7 * self._usual_bytes + size_of(output)) // 8
                 if budget.take(origin.source, size_of(output), now):
                     outputs.append(output)
@@ -108,7 +108,7 @@ class ThumbnailRenderer:
     ) -> dict[int, dict[str, str]]:
         wanted = [(subjects.images.originals[at], picture) for at in chosen]
         previews = self._decoder.previews(subjects.preprocessing, wanted) if wanted else []
-        drawn = {at: {field: preview} for at, preview in zip(chosen, previews, strict=False)}
+        drawn = {at: {field: preview} for at, preview in zip(chosen, previews, strict=False) if preview}
         for at in drawn.keys() & subjects.heat_maps.keys():
             drawn[at]["heat_map"] = heat_map(subjects.heat_maps[at].heat, heat.fitted(subjects.images.sizes[at]))
         return drawn

@@ -11,8 +11,9 @@ from lpath_stream.model.fitting.fault_trial import FaultJudge
 from lpath_stream.model.fitting.pixel_store import PixelStore
 from lpath_stream.model.fitting.plan import Plan
 from lpath_stream.model.fitting.similarity import Indices
+from lpath_stream.model.fitting.splits import Splits
 from lpath_stream.model.fitting.strategies.held_out import HeldOutStrategy, held_out_budget, held_out_split
-from lpath_stream.model.fitting.strategies.protocol import Calibrated, Networks, Splits
+from lpath_stream.model.fitting.strategies.protocol import Calibrated, Networks
 from lpath_stream.model.fitting.training_set import TrainingSet
 from lpath_stream.stream.detectors.camera.camera import Camera
 from lpath_stream.stream.detectors.camera.known import KnownCameras

@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lpath_stream.common.loggers import get_logger
-from lpath_stream.errors import UsageError
 from lpath_stream.features.config import FeatureConfig
 from lpath_stream.features.contrast import Learnt
 from lpath_stream.features.corruptions.copies import Copier
@@ -16,31 +15,19 @@ from lpath_stream.features.reference import fit_reference, measure_examples, mea
 from lpath_stream.features.weights import Weights
 from lpath_stream.model.fitting.fault_trial import judge_by_scorer
 from lpath_stream.model.fitting.plan import Plan
-from lpath_stream.model.fitting.scenes import BETWEEN_SCENES, recurring
-from lpath_stream.model.fitting.similarity import Indices
-from lpath_stream.model.fitting.strategies.protocol import Calibrated, Networks, Splits, check_finite, list_misfits
-from lpath_stream.model.fitting.strategies.rates import (
-    LEAST_SCENES,
-    LEAST_SCENES_TO_EXTRAPOLATE,
-    CalibrationBudget,
-    about_scenes,
+from lpath_stream.model.fitting.rates import (
+    cross_fitted_budget,
     rate_with_advice,
 )
-from lpath_stream.model.fitting.training_set import LEAST_IMAGES, TrainingSet
-from lpath_stream.scoring.calibration import images_needed
+from lpath_stream.model.fitting.similarity import Indices
+from lpath_stream.model.fitting.splits import CROSS_FITTED_SAMPLE_SIZE, FOLDS, Splits, cross_split
+from lpath_stream.model.fitting.strategies.protocol import Calibrated, Networks, check_finite
+from lpath_stream.model.fitting.training_set import TrainingSet
 from lpath_stream.scoring.embeddings import quantised
 from lpath_stream.scoring.rows import Floats
-from lpath_stream.scoring.scorer_fitting import CrossRows, cross_fit_scorer, find_suspects
+from lpath_stream.scoring.scorer_fitting import CrossRows, cross_fit_scorer, find_suspects, list_misfits
 
 log = get_logger(__name__)
-
-FOLDS = 10
-# The VAE is trained only once, so its views are fitted and calibrated on scenes that are held out from it.
-KEPT_FROM_VAE, LEAST_KEPT_FROM_VAE = 0.25, 4
-MOST_PATCHES = 300_000  # the vectors of all the reference images are in memory at once
-# The effective sample size of rows that other folds' models gave. The drift test then ignores a shift of about one
-# standard deviation.
-CROSS_FITTED_SAMPLE_SIZE = 30
 
 
 class CrossFittedStrategy:
@@ -50,13 +37,8 @@ class CrossFittedStrategy:
     most_reference_images = 10_000
 
     def choose_rate(self, plan: Plan, images: TrainingSet) -> float:
-        sizes = np.bincount(images.scene_of[images.scene_of != BETWEEN_SCENES])
-        scenes = len(sizes)
-        calibrating = scenes - int(recurring(sizes).sum()) if scenes else 0
-        needed = images_needed(plan.requested_rate)
-        missing = max(needed - calibrating, LEAST_IMAGES - len(images), LEAST_SCENES - scenes)
-        budget = CalibrationBudget(scenes, len(images), calibrating, missing, images_per_calibrating=1)
-        return rate_with_advice(budget, plan.settings.false_alarm_rate, images)
+        asked = plan.settings.false_alarm_rate
+        return rate_with_advice(cross_fitted_budget(images.scene_of, asked), asked, images.other_profiles)
 
     def split(self, plan: Plan, images: TrainingSet, rate: float) -> Splits:
         patches = images.store.preprocessing.patches
@@ -108,37 +90,6 @@ class ExtrapolatedStrategy(CrossFittedStrategy):
 
     def choose_rate(self, plan: Plan, images: TrainingSet) -> float:
         return plan.requested_rate
-
-
-def cross_split(scene_of: Indices, rate: float, seed: int, patches: int, most_images: int) -> Splits:
-    """Calibrates on one image of each scene, and goes beyond the reference images only as far as the rate needs."""
-    images = np.random.default_rng(seed).permutation(np.flatnonzero(scene_of != BETWEEN_SCENES))
-    sizes = np.bincount(scene_of[images])
-    if (missing := LEAST_SCENES_TO_EXTRAPOLATE - len(sizes)) > 0:
-        raise UsageError(
-            f"Fitting needs at least {LEAST_SCENES_TO_EXTRAPOLATE} distinct images, and found {len(sizes)}. "
-            f"Add {missing} more.{about_scenes(len(sizes), len(scene_of))}"
-        )
-    first_of_scene = np.unique(scene_of[images], return_index=True)[1]
-    recurs = recurring(sizes)
-    # A recurring scene is always fitted on. Scored against the others, it would look like a defect.
-    always_fitted = images[first_of_scene[recurs]]
-    one_per_scene = np.random.default_rng(seed).permutation(images[first_of_scene[~recurs]])
-
-    most = min(most_images, MOST_PATCHES // max(patches, 1))
-    reference = np.concatenate([always_fitted, one_per_scene, np.delete(images, first_of_scene)])[:most]
-    calibration = one_per_scene[: max(most - len(always_fitted), images_needed(rate))]
-    validation = calibration[: max(LEAST_KEPT_FROM_VAE, int(KEPT_FROM_VAE * len(calibration)))]
-    kept_from_vae = np.isin(scene_of[images], scene_of[validation])
-    ranks = np.argsort(scene_of[np.concatenate([always_fitted, one_per_scene])])
-    return Splits(
-        train=images[~kept_from_vae],
-        validation=validation,
-        calibration=calibration,
-        held_out=validation,
-        reference=reference,
-        folds=ranks[scene_of[reference]] % FOLDS,
-    )
 
 
 def _fit_distances(

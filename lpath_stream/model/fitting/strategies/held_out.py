@@ -9,14 +9,21 @@ from lpath_stream.features.engines.torch_engine import TorchEngine
 from lpath_stream.features.group import wording
 from lpath_stream.features.reference import fit_reference, measure_reference
 from lpath_stream.model.fitting.fault_trial import judge_by_scorer
-from lpath_stream.model.fitting.plan import DEFAULT_RATE, Plan
+from lpath_stream.model.fitting.plan import Plan
+from lpath_stream.model.fitting.rates import (
+    DEFAULT_RATE,
+    LEAST_IMAGES,
+    LEAST_SCENES,
+    CalibrationBudget,
+    rate_with_advice,
+)
 from lpath_stream.model.fitting.scenes import BETWEEN_SCENES, recurring
 from lpath_stream.model.fitting.similarity import Indices
-from lpath_stream.model.fitting.strategies.protocol import Calibrated, Networks, Splits, check_finite, list_misfits
-from lpath_stream.model.fitting.strategies.rates import LEAST_SCENES, CalibrationBudget, rate_with_advice
-from lpath_stream.model.fitting.training_set import LEAST_IMAGES, TrainingSet
+from lpath_stream.model.fitting.splits import Splits
+from lpath_stream.model.fitting.strategies.protocol import Calibrated, Networks, check_finite
+from lpath_stream.model.fitting.training_set import TrainingSet
 from lpath_stream.scoring.calibration import images_needed
-from lpath_stream.scoring.scorer_fitting import Reference, fit_scorer
+from lpath_stream.scoring.scorer_fitting import Reference, fit_scorer, list_misfits
 
 log = get_logger(__name__)
 
@@ -29,7 +36,7 @@ FOLDS = 5
 class HeldOutStrategy:
     def choose_rate(self, plan: Plan, images: TrainingSet) -> float:
         asked = plan.settings.false_alarm_rate
-        return rate_with_advice(held_out_budget(images.scenes, len(images), asked), asked, images)
+        return rate_with_advice(held_out_budget(images.scenes, len(images), asked), asked, images.other_profiles)
 
     def split(self, plan: Plan, images: TrainingSet, rate: float) -> Splits:
         return held_out_split(images.scene_of, rate, plan.settings.seed)

@@ -1,6 +1,5 @@
 """Defines what a calibration strategy takes and returns, with the steps that all of them share."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -13,23 +12,10 @@ from lpath_stream.features.engines.torch_engine import TorchEngine
 from lpath_stream.features.weights import Weights
 from lpath_stream.model.fitting.fault_trial import FaultJudge
 from lpath_stream.model.fitting.plan import Plan
-from lpath_stream.model.fitting.similarity import Indices
+from lpath_stream.model.fitting.splits import Splits
 from lpath_stream.model.fitting.training_set import TrainingSet
-from lpath_stream.scoring.rows import Floats
 from lpath_stream.scoring.scorer import Scorer
 from lpath_stream.stream.detectors.camera.known import KnownCameras
-
-MISFITS_LISTED = 10
-
-
-@dataclass(frozen=True)
-class Splits:
-    train: Indices
-    validation: Indices
-    calibration: Indices  # one image of each scene that calibrates
-    held_out: Indices  # the images that synthetic faults are tried on; the VAE is not trained on them
-    reference: Indices  # the images that the detectors are fitted on
-    folds: Indices  # the fold of each reference image
 
 
 @dataclass(frozen=True)
@@ -69,13 +55,3 @@ class Strategy(Protocol):
 def check_finite(rows: NDArray[np.float32]) -> None:
     if not np.isfinite(rows).all():
         raise LPathError("The trained network gives numbers that are not finite. Try another seed or device.")
-
-
-def list_misfits(scorer: Scorer, ids: Sequence[str], rows: NDArray[np.float32], scores: Floats) -> list[dict[str, Any]]:
-    """Lists the most unusual of the fitted images. If they are faulty, they teach the model that faults are normal."""
-    worst = np.argsort(-scores, kind="stable")[:MISFITS_LISTED]
-    diagnoses = scorer.diagnose(rows[worst], np.ones(len(worst), bool))
-    return [
-        {"id": ids[index], "score": float(scores[index]), "reason": found.reasons[0].text}
-        for index, found in zip(worst, diagnoses, strict=True)
-    ]

@@ -21,6 +21,7 @@ from lpath_stream.stream.detectors.drift.cusums import DriftTests, Images
 from lpath_stream.stream.detectors.drift.memory import DriftState, for_new_model, layout, named_layout
 from lpath_stream.stream.detectors.drift.signs import STRONG_GRADE, Signs
 from lpath_stream.stream.detectors.drift.suite import Suite
+from lpath_stream.stream.fields.signs import SIGNS, packed
 from lpath_stream.stream.incidents import Transition
 from lpath_stream.stream.rules import IncidentRules
 from lpath_stream.stream.sources import Source, SourceLimits, Transitions
@@ -53,13 +54,15 @@ class DriftDetector:
         for source, indices in records.items():
             by_calibration[source.name if source.name in self.scorer.by_source else None][source] = indices
         transitions: Transitions = []
+        signs = np.zeros(len(batch), np.int64)
         for calibrated_for, own in by_calibration.items():
             if calibrated_for not in self._suites:
                 self._suites[calibrated_for] = Suite(self.scorer, self._signs, calibrated_for)
             suite = self._suites[calibrated_for]
             states = [self._state_of(source, suite) for source in own]
-            transitions += _SourceGroup(suite, list(own), states, rules).observe(batch, scores, list(own.values()))
-        return {}, sorted(transitions, key=lambda entry: entry[1].kind)
+            group = _SourceGroup(suite, list(own), states, rules)
+            transitions += group.observe(batch, scores, list(own.values()), signs)
+        return {SIGNS: signs}, sorted(transitions, key=lambda entry: entry[1].kind)
 
     def explain(self, batch: Batch, verdicts: Columns) -> Columns:
         diagnoses = self.scorer.diagnose(batch.rows, verdicts["is_ood"])
@@ -92,8 +95,8 @@ class _SourceGroup:
         named = bytearray().join(state.named for state in states)
         self._named = np.frombuffer(named, named_layout(suite.tests - suite.events.tests, len(suite.causes)))
 
-    def observe(self, batch: Batch, scores: Columns, records: list[list[int]]) -> Transitions:
-        """Takes the indices of each source's records."""
+    def observe(self, batch: Batch, scores: Columns, records: list[list[int]], signs: NDArray[np.int64]) -> Transitions:
+        """Takes the indices of each source's records, and fills in their `signs` if they have fields."""
         indices = np.fromiter(chain.from_iterable(records), np.intp)
         owners = np.repeat(np.arange(len(records)), [len(own) for own in records])
         if not (is_scored := batch.is_scored[indices]).any():
@@ -111,9 +114,12 @@ class _SourceGroup:
             is_new = ~is_repeat
             indices, owners, values, steps = indices[is_new], owners[is_new], values[:, is_new], steps[:, is_new]
         if len(indices):
-            transitions += self._drift(
-                batch, indices, owners, self._images(batch, scores, indices, owners, values, steps)
-            )
+            images = self._images(batch, scores, indices, owners, values, steps)
+            transitions += self._drift(batch, indices, owners, images)
+            if any(batch.fields):
+                signs[indices] = packed(
+                    self._suite.grades_by_cause(images.p_values, images.signs, images.cluster_outcomes)
+                )
         for state, memory, named in zip(self._states, self._memories, self._named, strict=True):
             state.memory, state.named = memory.tobytes(), named.tobytes()
         return transitions

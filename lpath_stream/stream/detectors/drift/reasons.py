@@ -41,6 +41,7 @@ def drifted(
 
 
 def _how_many(extent: Extent) -> str:
+    assert extent.share is not None
     if extent.share >= MOST_FROM:
         return "all images" if extent.share >= ALL_FROM else "most images"
     if extent.share_range[1] == 1 and extent.share_range[0] >= 0.01:

@@ -87,4 +87,5 @@ def extent_of(run: Any, frequencies: Floats, may_be_all: bool) -> Extent:
         since=int(run["since"]),
         first=tuple(run["first"].tolist()),
         examples=tuple(map(tuple, examples)),
+        images=count,
     )

@@ -11,6 +11,7 @@ from lpath_stream.scoring.scorer import MAX_SCORE, Scorer
 from lpath_stream.stream.cusum import Grades
 from lpath_stream.stream.detectors.drift import clusters
 from lpath_stream.stream.detectors.drift.events import P_VALUE_TESTS, Events
+from lpath_stream.stream.detectors.drift.runs import TOP_GRADE
 from lpath_stream.stream.detectors.drift.signs import SIGN_TESTS, Signs
 
 NAMED_FIRST = 1  # of the causes; before them comes `other`, for the general tests
@@ -48,6 +49,15 @@ class Suite:
     @property
     def signals(self) -> int:
         return len(self.events.norm.baseline.steps)
+
+    def grades_by_cause(self, p_values: Floats, signs: Grades, cluster_outcomes: NDArray[np.intp]) -> dict[str, Grades]:
+        """Returns how strongly each image shows each cause."""
+        grades = {OTHER: self.events.grades(p_values)}
+        for cause, of_sign in zip(self.signs.causes, signs, strict=True):
+            grades[cause] = np.maximum(grades.get(cause, 0), of_sign)
+        if self.reference:
+            grades[NEW_CONTENT][cluster_outcomes >= clusters.HIT] = TOP_GRADE
+        return grades
 
     def grade(self, rows: NDArray[np.float32], scores: Floats, p_values: Floats, is_fine: NDArray[np.bool_]) -> Graded:
         """Grades the signs of each row. Rows that are like the images marked fine show none."""

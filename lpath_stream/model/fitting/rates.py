@@ -1,15 +1,20 @@
 """Decides which false-alarm rate a set of images can support, and tells the user what is missing if it is too small."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+
 from lpath_stream.common.loggers import get_logger
-from lpath_stream.errors import UsageError
-from lpath_stream.model.fitting.plan import DEFAULT_RATE
-from lpath_stream.model.fitting.training_set import LEAST_IMAGES, TrainingSet
+from lpath_stream.errors import TooFewImagesError
+from lpath_stream.model.fitting.scenes import BETWEEN_SCENES, recurring
+from lpath_stream.model.fitting.similarity import Indices
 from lpath_stream.scoring.calibration import images_needed, lowest_rate
 
 log = get_logger(__name__)
 
+DEFAULT_RATE = 0.01
+LEAST_IMAGES = 40  # fewer are too few to group into scenes, or to calibrate by ranks
 LEAST_SCENES = 20
 LEAST_SCENES_TO_EXTRAPOLATE = 8
 
@@ -38,7 +43,7 @@ class CalibrationBudget:
             remedy = f"Add {self.missing} more"
             if enough_to_fit:
                 remedy += f", or ask for a rate of {lowest_rate(self.calibrating):g} or more"
-        raise UsageError(
+        raise TooFewImagesError(
             f"{what} needs at least {needed} distinct images, and found {self.scenes}. "
             f"{remedy}.{about_scenes(self.scenes, self.images)}"
         )
@@ -47,21 +52,24 @@ class CalibrationBudget:
         return self.images_per_calibrating * images_needed(rate)
 
 
-def rate_with_advice(budget: CalibrationBudget, asked: float | None, images: TrainingSet) -> float:
-    """Returns the budget's rate, with a warning if it is not the default. A refusal names the profiles to try."""
+def cross_fitted_budget(scene_of: Indices, asked: float | None) -> CalibrationBudget:
+    sizes = np.bincount(scene_of[scene_of != BETWEEN_SCENES])
+    scenes, images = len(sizes), len(scene_of)
+    calibrating = scenes - int(recurring(sizes).sum()) if scenes else 0
+    missing = max(images_needed(asked or DEFAULT_RATE) - calibrating, LEAST_IMAGES - images, LEAST_SCENES - scenes)
+    return CalibrationBudget(scenes, images, calibrating, missing, images_per_calibrating=1)
+
+
+def rate_with_advice(budget: CalibrationBudget, asked: float | None, advice: Callable[[], str] = str) -> float:
+    """Returns the budget's rate, with a warning if it is not the default. A refusal ends with the `advice`."""
     try:
         rate = budget.rate(asked)
-    except UsageError as error:
-        advice = ""
-        if images.is_fixed_camera:
-            advice += " These images look like a fixed camera's: try --profile camera."
-        if images.scenes >= LEAST_SCENES_TO_EXTRAPOLATE:
-            advice += f" The profiles inspection and semantic fit from {LEAST_SCENES_TO_EXTRAPOLATE} images."
-        raise UsageError(f"{error}{advice}") from None
+    except TooFewImagesError as error:
+        raise TooFewImagesError(f"{error}{advice()}") from None
     if asked is None and rate != DEFAULT_RATE:
         log.warning(
             f"These images can't keep a false-alarm rate of 1%, which needs {budget.images_for(DEFAULT_RATE)}. "
-            f"Using the nearest that they can keep: {rate:.2%}.{about_scenes(images.scenes, len(images))}"
+            f"Using the nearest that they can keep: {rate:.2%}.{about_scenes(budget.scenes, budget.images)}"
         )
     return rate
 
