@@ -1,6 +1,5 @@
 """Logs that the worker's own processing writes, without a broker."""
 
-from collections import Counter
 from itertools import cycle
 from pathlib import Path
 from types import SimpleNamespace
@@ -9,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from lpath_stream.inputs.fields import FieldSpec
 from lpath_stream.inputs.messages.message_format import MessageFormat
 from lpath_stream.kafka.topic_admin import TopicInfo
 from lpath_stream.log.archive.writer import Archive
@@ -19,6 +19,7 @@ from lpath_stream.worker.changelog import Changelog
 from lpath_stream.worker.config import Labels, WorkerConfig
 from lpath_stream.worker.decoding.process import Job, PreviewJob
 from lpath_stream.worker.encoding import Encoder
+from lpath_stream.worker.fields import FieldReader
 from lpath_stream.worker.health.metrics import Metrics
 from lpath_stream.worker.images import ImageBatch
 from lpath_stream.worker.origins import origin_of
@@ -34,18 +35,38 @@ MS_AN_OFFSET = 86_400_000 // 60
 
 
 def outputs_for(
-    monitor, images, batch_size=1000, first_offset=0, sources=None, max_bytes=2**20, late=(), chains=None, **settings
+    monitor,
+    images,
+    batch_size=1000,
+    first_offset=0,
+    sources=None,
+    max_bytes=2**20,
+    late=(),
+    chains=None,
+    fields=(),
+    **settings,
 ):
     """Sixty records make a day, and offset 0 has no time. `sources` take turns as the key."""
     topics, source = Topics("t"), TopicInfo("t", None, 1)
-    config = WorkerConfig(topics, "g", labels=Labels(("h",), "key" if sources else None), **settings)
+    specs = FieldSpec.all_of(dict(fields))
+    labels, messages = (
+        Labels(("h",), "key" if sources else None, specs),
+        MessageFormat(field_paths=tuple(s.path for s in specs)),
+    )
+    config = WorkerConfig(topics, "g", labels=labels, **settings)
+    reader = FieldReader(config, dict)
     checked = CheckedTopics(source, None, dict.fromkeys([*topics.outputs, topics.evidence], max_bytes), {})
     decoder = SimpleNamespace(
         previews=lambda preprocessing, wanted: PreviewJob(preprocessing, MessageFormat(), wanted, 600).run()
     )
     changelog, streams = Changelog(StateTopic(None, topics.state, 1), source), Streams(source, config.incidents, [])
     encoder = Encoder(
-        config, checked, changelog, chains or Chains(source, None), ThumbnailRenderer(config, decoder, Metrics()), {}
+        config,
+        checked,
+        changelog,
+        chains or Chains(source, None),
+        ThumbnailRenderer(config, decoder, Metrics()),
+        reader.types,
     )
     keys = cycle([name.encode() for name in sources] if sources else [b"\xff"])
     records = [
@@ -67,10 +88,11 @@ def outputs_for(
         origins = [
             origin_of(record, record.offset - 1 if record.offset else None, None, config.labels) for record in chunk
         ]
-        outcomes = Job(monitor.bundle.preprocessing, MessageFormat(), values, 600, 0).run()
+        outcomes = Job(monitor.bundle.preprocessing, messages, values, 600, 0).run()
         batch, measured = InputBatch(chunk, origins, None), ImageBatch.measured(monitor, origins, values, outcomes, 0)
+        measured, nulls = reader.read(chunk, measured)
         steps = streams.judge(monitor.bundle.detector, monitor.model_id, batch, measured)
-        outputs += encoder.encode(monitor, batch, steps, Counter()).transaction.outputs
+        outputs += encoder.encode(monitor, batch, steps, nulls).transaction.outputs
     return outputs
 
 

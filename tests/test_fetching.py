@@ -211,7 +211,7 @@ def test_a_buckets_notifications_work_as_they_are(monkeypatch):
         ]
         format = MessageFormat(fetching=FetchRules((f"{bucket}/open",), max_bytes=10_000))
         found = list(format.open_all([json.dumps(message).encode() for message in messages], may_be_late=False))
-    assert [opened[1:] for opened in found[:4]] == [(PNG, f"{bucket}/open/ü 1+1.png", more) for more in (0, 0, 1, 0)]
+    assert [opened[1:4] for opened in found[:4]] == [(PNG, f"{bucket}/open/ü 1+1.png", more) for more in (0, 0, 1, 0)]
     codes = [*["no_new_object"] * 2, *["address_not_allowed"] * 2, "object_missing", "fetch_failed", "too_large"]
     assert [opened.image.code for opened in found[4:]] == codes
 

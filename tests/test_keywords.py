@@ -40,6 +40,9 @@ OPTIONS = {
 TYPES = {
     parsers.addresses: [keywords.Texts],
     parsers.field_path: [keywords.Integer],
+    parsers.conditions: [keywords.Conditions],
+    parsers.labels: [keywords.Labels],
+    parsers.named_paths: [keywords.NamedPaths],
     parsers.moment: [keywords.Moment],
     parsers.names: [keywords.Texts],
     parsers.path: [keywords.FilePath],

@@ -185,7 +185,7 @@ NO_PICTURE = {
     "a schema that is no json": ((prefixed(9, b"x"), "avro"), "bad_record", "can't be read as Avro"),
     "references in a loop": ((prefixed(10, b"x"), "avro"), "bad_record", "can't be read as Avro"),
     "an answer that is no schema": ((prefixed(11, b"x"), "avro"), "unknown_schema", "no readable schema 11"),
-    "a protobuf schema as text": ((prefixed(12, b"\0x"), "protobuf"), "bad_record", "as numbers"),
+    "a protobuf schema as text": ((prefixed(12, b"\0\x08\x01"), "protobuf"), "bad_record", "as numbers"),
     "another message type": ((protobuf("Frame", data=PNG), "protobuf", "data.x"), "bad_record", "a plain value"),
     "avro unannounced": ((avro(1, {"data": PNG}),), "not_an_image", "--message-format"),
     "no prefix": ((PNG, "avro"), "bad_record", "no schema-registry prefix"),

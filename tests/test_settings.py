@@ -58,7 +58,7 @@ def test_ood_sets_may_repeat_the_flag_or_share_it(settings):
         ("run b", "", "run needs --topic"),
         ("run b --topic t --false-alarm-rate 1%", "", "such as 0.01 for 1%"),
         ("run b --topic t --exit-when-idle nan", "", "a number of seconds"),
-        ("run b --topic t --source-from camera", "", "key, header:NAME or partition"),
+        ("run b --topic t --source-from camera", "", "key, header:NAME, field:NAME or partition"),
         ("evaluate b --normal n --ood folder", "", "NAME=SOURCE"),
     ],
 )

@@ -79,6 +79,29 @@ def violations(log: Log) -> dict[str, int]:
     }
 
 
+def gate_violations(address: str, topic: str, log: Log) -> dict[str, int]:
+    """Each record must be forwarded once, unchanged, in its partition's order, and by its logged verdict."""
+
+    def content_of(message: Message) -> int:
+        headers = [header for header in message.headers() or () if not header[0].startswith("lpath-")]
+        return hash((message.key(), message.value(), message.timestamp()[1], *headers))
+
+    originals = {f"{topic}/{m.partition()}/{m.offset()}": content_of(m) for m in read_committed(address, topic)}
+    normal = {row["id"] for row in log.rows if not row["is_ood"]}
+    copies, faults = Counter[str](), Counter[str]()
+    for side in ("normal", "flagged"):
+        last: dict[str, int] = {}
+        for message in read_committed(address, f"{topic}.{side}"):
+            copies[name := bytes(dict(message.headers() or ())["lpath-id"]).decode()] += 1
+            partition, _, offset = name.rpartition("/")
+            faults["forwarded out of order"] += int(offset) <= last.get(partition, -1)
+            faults["forwarded with a change"] += content_of(message) != originals.get(name)
+            faults["forwarded to the wrong topic"] += (name in normal) != (side == "normal")
+            last[partition] = int(offset)
+    inputs = Counter(originals.keys())
+    return {"never forwarded": (inputs - copies).total(), "forwarded twice": (copies - inputs).total(), **faults}
+
+
 def read_merged(address: str, topic: str) -> Counter[str]:
     """Counts how often the order log lists each record."""
     runs = (

@@ -14,7 +14,8 @@ from benchmarks.chaos.footage import camera
 from benchmarks.chaos.stage import CLIENT, Stage
 from lpath_stream.log.topic_names import Topics
 
-CAMERAS_A_PARTITION, SOURCE_HEADER = 2, "source"
+CAMERAS_A_PARTITION, SOURCE_HEADER, CONFIDENCE_HEADER = 2, "source", "confidence"
+UNSURE_MS, SURE_MS = 20_000, 100_000  # they take turns
 
 
 class Sent(NamedTuple):
@@ -42,13 +43,18 @@ class Feed:
     def send(self, records: Iterable[Sent]) -> None:
         for record in records:
             partition, key, value, is_good, timestamp = record
+            confidence = (0.4 if timestamp % (UNSURE_MS + SURE_MS) < UNSURE_MS else 0.9) + timestamp % 97 / 1000
             self._producer.produce(
                 self.topics.input,
                 value,
                 key,
                 partition,
                 timestamp=timestamp,
-                headers=[(SOURCE_HEADER, key), *([(GOOD_HEADER, b"")] if is_good else [])],
+                headers=[
+                    (SOURCE_HEADER, key),
+                    (CONFIDENCE_HEADER, b"%.3f" % confidence),
+                    *([(GOOD_HEADER, b"")] if is_good else []),
+                ],
             )
             self.sent.append(record)
             self._ends[partition] += 1

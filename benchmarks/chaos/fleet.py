@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeVar
 
 from benchmarks.chaos import child
 from benchmarks.chaos.child import Setup
-from benchmarks.chaos.feed import SOURCE_HEADER
+from benchmarks.chaos.feed import CONFIDENCE_HEADER, SOURCE_HEADER
 from lpath_stream import Bundle
 from lpath_stream.log.signing import make_keys
 
@@ -26,6 +26,7 @@ PRELOADED += ["lpath_stream.cli.commands.model", "lpath_stream.operations.archiv
 RUN_FLAGS = (
     *("--threads", "1", "--decoders", "1", "--batch-size", "64"),
     *("--images-between-false-incidents", "100"),  # for many incidents
+    *("--forward", "--field", f"confidence=header:{CONFIDENCE_HEADER}"),
     *("--silent-after", "0"),  # silence goes by the clock, so a calm run would rightly differ
 )
 

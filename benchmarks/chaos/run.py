@@ -10,7 +10,15 @@ from dataclasses import dataclass, replace
 
 import lpath_stream as api
 from benchmarks.chaos.calm import run_calmly
-from benchmarks.chaos.checker import Log, differences, merging_violations, read_log, read_merged, violations
+from benchmarks.chaos.checker import (
+    Log,
+    differences,
+    gate_violations,
+    merging_violations,
+    read_log,
+    read_merged,
+    violations,
+)
 from benchmarks.chaos.child import Setup
 from benchmarks.chaos.faults import Faults
 from benchmarks.chaos.feed import Feed
@@ -90,6 +98,7 @@ def run_chaos(
     found = {
         **violations(log),
         **of_state,
+        **gate_violations(stage.address, topics.input, log),
         "sent but not in the input topic": (Counter(feed.sent) - Counter(feed.stored())).total(),
         "archive unlike the topics": archived != (len(log.rows), len(log.dead_letters), len(log.incidents)),
         "archive not verified": not replayed.verified,

@@ -23,11 +23,12 @@ from lpath_stream.cli.logging_setup import set_up_logging
 from lpath_stream.common.machine import keep_freed_memory, usable_cores
 from lpath_stream.features.devices import choose_device
 from lpath_stream.features.threads import limit_threads
-from lpath_stream.model.fitting.profiles import PROFILES
+from lpath_stream.model.fitting.profiles import PROFILES, VECTORS
 from lpath_stream.worker.config import MOST_DECODERS
 
 ROOT = Path(__file__).parents[2]
-PARTS = ("tests", *PROFILES, "pipeline")
+WITH_NETWORKS = [name for name in PROFILES if name != VECTORS]
+PARTS = ("tests", *WITH_NETWORKS, "pipeline")
 FULL_BANK = 5200  # of latents, whose number sets a distance's cost
 FITTED, FITTED_WITH_EMBEDDING = 200, 8
 
@@ -86,7 +87,7 @@ def main() -> None:
     print(f"Checking {name}, with torch {torch.__version__} and {usable_cores()} cores")
     keep_freed_memory()
     given = (str(device), arguments.images, arguments.seconds)
-    parts: dict[str, Callable[[], list[str]]] = {name: partial(check_profile, name, *given) for name in PROFILES}
+    parts: dict[str, Callable[[], list[str]]] = {name: partial(check_profile, name, *given) for name in WITH_NETWORKS}
     parts |= {"tests": partial(run_tests, device), "pipeline": partial(check_pipeline, *given)}
     problems = []
     for part in arguments.only:

@@ -1,1 +1,1 @@
-
+"""A user's own embeddings, confidence and gate."""

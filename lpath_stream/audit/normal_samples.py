@@ -5,7 +5,7 @@ from itertools import islice
 from typing import Any, NamedTuple, TypeAlias
 
 Sample: TypeAlias = dict[str, Any]  # a picture of the role "sample", with its "time" in ms and its "offset"
-KINDS_WITHOUT_A_VISIBLE_FAULT = ("silent", "dead_letters", "unwatched", "accepted")
+KINDS_WITHOUT_A_VISIBLE_FAULT = ("silent", "dead_letters", "unwatched", "mixed_bundles", "accepted")
 
 
 class IncidentSpan(NamedTuple):

@@ -16,6 +16,7 @@ WHAT_HAPPENED = {
     "dead_letters": "sends records that can't be scored",
     "drift": "sends images unlike the normal ones",
     "unwatched": "is not watched as it should be",
+    "mixed_bundles": "is only partly watched",
 }
 
 
@@ -61,7 +62,7 @@ def _described(row: dict[str, Any]) -> dict[str, Any]:
     reasons, closing = row["reasons"].splitlines(), (row["closing_reasons"] or "").splitlines()
     what = WHAT_HAPPENED.get(row["kind"], f"has an incident of the kind {row['kind']}")
     subject = row["source"] or "The stream"
-    if row["kind"] == "drift" and reasons:  # its first reason says what happened
+    if row["kind"] in ("drift", "confidence") and reasons:  # its first reason says what happened
         sentence = f"{subject}: {reasons[0]}."
     else:
         sentence = f"{subject} {what}" + (f": {reasons[0]}." if reasons else ".")

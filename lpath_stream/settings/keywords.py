@@ -5,9 +5,9 @@ Every setting also takes its value as text, as a flag does, and None, which coun
 """
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from datetime import date
-from typing import Any, TypeAlias, TypedDict
+from typing import TypeAlias, TypedDict
 
 Text: TypeAlias = str | None
 Integer: TypeAlias = int | str | None
@@ -19,6 +19,9 @@ FilePath: TypeAlias = Place | None
 Texts: TypeAlias = Sequence[str] | None  # a str is one too
 FilePaths: TypeAlias = Place | Sequence[Place] | None
 Shape: TypeAlias = Sequence[int] | str | None
+NamedPaths: TypeAlias = Mapping[str, str | int] | Texts
+Conditions: TypeAlias = Mapping[str, object] | Texts
+Labels: TypeAlias = Sized | FilePath
 
 
 class ConnectionKeywords(TypedDict, total=False):
@@ -68,7 +71,7 @@ class FitKeywords(TopicSourceKeywords, total=False):
     epochs: Integer
     seed: Integer
     independent: Switch
-    labels: Any
+    labels: Labels
     device: Text
     every: Real
     input_size: Integer
@@ -108,7 +111,7 @@ class SendKeywords(TopicSourceKeywords, total=False):
 
 
 class WorkerKeywords(MessageKeywords, ConnectionKeywords, total=False):
-    field: Mapping[str, str | int] | Texts
+    field: NamedPaths
     source_from: Text
     forward: Switch
     false_alarm_rate: Real
@@ -171,7 +174,7 @@ class LogKeywords(LogPlaceKeywords, total=False):
     until: Moment
     key: Texts
     id: Texts
-    where: Mapping[str, Any] | Texts
+    where: Conditions
 
 
 class ReportKeywords(LogKeywords, total=False):

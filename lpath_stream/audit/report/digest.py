@@ -13,66 +13,24 @@ from numpy.typing import NDArray
 
 from lpath_stream.audit.normal_samples import IncidentSpan
 from lpath_stream.audit.report.pictures import IncidentSpans, source_key
+from lpath_stream.audit.report.predictions import Predictions
+from lpath_stream.audit.report.timeline import Timeline
 from lpath_stream.log.columns import floats, integers, sources_of, statistics_of
 from lpath_stream.log.messages import to_milliseconds
 from lpath_stream.log.reader.protocol import Part
 from lpath_stream.log.reader.selection import Selection
 from lpath_stream.log.schema import FEATURES, INCIDENTS
-from lpath_stream.scoring.rows import Floats
 from lpath_stream.stream.detectors.protocol import Detector
-
-MOST_BINS = 2000
-SHOWN_BINS, LEAST_IMAGES_PER_BIN = 80, 25
 
 MOST_SOURCES, MOST_INCIDENTS, WORST_IMAGES, DEAD_LETTER_EXAMPLES = 1000, 1000, 12, 3
 OTHER_SOURCES = ("other",)  # no source can be named so
 SHOWN_FIELDS = ("id", "key", "source", "score", "p_value", "reasons", "image_sha256", "thumbnail", "heat_map")
 
 
-class Timeline:
-    """Sums columns over time, in bins that widen as the log goes on."""
-
-    def __init__(self) -> None:
-        self.width_ms = 1
-        self._bins: dict[int, dict[str, float]] = defaultdict(lambda: defaultdict(float))
-
-    def add(self, times: NDArray[np.int64], columns: dict[str, Floats]) -> None:
-        """Adds records to their bins. A record without a timestamp has a negative time, and is left out."""
-        is_known = times >= 0
-        while True:
-            places = np.unique(times[is_known] // self.width_ms)
-            if len(self._bins.keys() | set(places.tolist())) <= MOST_BINS:
-                break
-            self._widen()
-        bins = np.searchsorted(places, times[is_known] // self.width_ms)
-        for name, values in columns.items():
-            for place, total in zip(places.tolist(), np.bincount(bins, values[is_known]).tolist(), strict=True):
-                self._bins[place][name] += total
-
-    def shown(self) -> tuple[NDArray[np.int64], dict[str, Floats]]:
-        """Widens the bins until a chart of them is legible, and returns their starts and each column's sums."""
-        most = np.clip(
-            sum(bin_sums["images"] for bin_sums in self._bins.values()) / LEAST_IMAGES_PER_BIN, 2, SHOWN_BINS
-        )
-        while self._bins and (len(self._bins) > most or max(self._bins) - min(self._bins) > SHOWN_BINS):
-            self._widen()
-        places = sorted(self._bins)
-        names = {name for bin_sums in self._bins.values() for name in bin_sums}
-        sums = {name: np.array([self._bins[place].get(name, 0.0) for place in places]) for name in names}
-        return np.array(places, np.int64) * self.width_ms, sums
-
-    def _widen(self) -> None:
-        narrow, self._bins = self._bins, defaultdict(lambda: defaultdict(float))
-        self.width_ms *= 2
-        for place, sums in narrow.items():
-            for name, total in sums.items():
-                self._bins[place // 2][name] += total
-
-
 class Digest:
     def __init__(self, detectors: dict[str, Detector], selection: Selection, ids_in_evidence: pa.Array) -> None:
         self._detectors, self._selection, self._ids_in_evidence = detectors, selection, ids_in_evidence
-        self.timeline = Timeline()
+        self.timeline, self.predictions = Timeline(), Predictions()
         self.span: list[int] = []
         self.topics: set[str] = set()
         self.expected_alerts = 0.0
@@ -111,7 +69,7 @@ class Digest:
 
         They are selected by their source, since an incident's own key may be that of another source's record.
         """
-        has_all_sources = self._selection.key is None and self._selection.id is None
+        has_all_sources = self._selection.key is None and self._selection.id is None and not self._selection.where
         for name, messages in list(self.incidents.items()):
             first = next(iter(messages.values()))
             source = first["source"]
@@ -136,6 +94,7 @@ class Digest:
             columns |= dict(zip(scorer.statistics, sides.T, strict=True))
             self.wording |= scorer.wording
         self.timeline.add(times, columns)
+        self.predictions.add(rows, times)
         self.expected_alerts += rates.sum()
         self._count_by_source(rows, "images")
         alerts = rows.filter(is_ood)

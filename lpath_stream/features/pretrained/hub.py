@@ -13,9 +13,11 @@ class HubError(UsageError):
 def model_folder(name: str, files: Sequence[str]) -> Path:
     if Path(name).is_dir():
         return Path(name)
-    from huggingface_hub import hf_hub_download
+    from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
 
     try:
+        if not all(isinstance(try_to_load_from_cache(name, file), str) for file in files):
+            get_hf_file_metadata(hf_hub_url(name, files[0]))  # where there is no hub, a download retries for 30 s
         # File by file, since a mirror of the hub may not list a repository. The first one settles the commit.
         folder = Path(hf_hub_download(name, files[0])).parent
         for file in files[1:]:

@@ -111,7 +111,9 @@ class MessageFormat:
         self._records()
         if self._needs_schemas:
             if self.registry is None:
-                instead = ", or numbers in --image-field and any other path" if self.kind == "protobuf" else ""
+                instead = (
+                    ", or the field's number in --image-field and any other path" if self.kind == "protobuf" else ""
+                )
                 raise UsageError(f"--message-format {self.kind} needs --schema-registry-url{instead}.")
             self.registry.check()
 

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 SMALL_NETWORK = "timm/mobilenetv4_conv_small.e2400_r224_in1k"  # Apache-2.0
 NO_EMBEDDING = "none"
-VECTORS = "vectors"  # the profile that takes no images, and so has no entry in PROFILES
+VECTORS = "vectors"
 
 StrategyName: TypeAlias = Literal["held-out", "cross-fitted", "extrapolated", "camera"]  # see `strategies`
 
@@ -115,4 +115,5 @@ PROFILES = {
     "paper-1m": Profile(_PAPER, _PAPER_NORMS, steps=_PAPER_STEPS),
     "paper-2m": Profile(_PAPER, _PAPER_NORMS | {"residual_latent": 2}, steps=_PAPER_STEPS),
     "elbo": Profile({"elbo": _distance(1)}, steps=_PAPER_STEPS),
+    VECTORS: Profile({}),  # it takes no images, and has no network to choose: see `fitting.vectors`
 }

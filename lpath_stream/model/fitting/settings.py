@@ -6,7 +6,7 @@ from functools import partial
 from lpath_stream.features.config import DECODERS, NORMS, OBJECTIVES, SIZES
 from lpath_stream.inputs.limits import BIT_DEPTHS
 from lpath_stream.inputs.sources.settings import EVERY
-from lpath_stream.model.fitting.profiles import PROFILES, VECTORS
+from lpath_stream.model.fitting.profiles import PROFILES
 from lpath_stream.scoring.detectors import DETECTORS, SCALINGS, WHITENINGS
 from lpath_stream.settings import parsers as kind
 from lpath_stream.settings.options import DEVICE, options_in, setting
@@ -19,7 +19,7 @@ expert = partial(setting, section="the network and the views (a profile may have
 
 @dataclass(frozen=True)
 class FitSettings:
-    profile: str = setting("default", Choice((*PROFILES, VECTORS)), "NAME", "a preset of network and views")
+    profile: str = setting("default", Choice(PROFILES), "NAME", "a preset of network and views")
     false_alarm_rate: float | None = setting(
         None, kind.rate, "R", "share of normal images to flag (default: near 0.01)"
     )

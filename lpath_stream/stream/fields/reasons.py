@@ -29,7 +29,7 @@ def of_drift(recent: Recent, cause: str, extent: Extent, usual_confidence: float
     is_affected = is_since = _since_onset(recent, extent)
     if (share := extent.share or 1) < MOST_FROM:  # those that show it most, since weak signs also come by chance
         grades = np.where(is_since, grades_of(recent.signs, cause), 0)
-        enough = min(max(LEAST_IMAGES, round(share * is_since.sum() / 2)), len(grades))
+        enough = min(max(LEAST_IMAGES, round(share * is_since.sum() / 3)), len(grades))
         is_affected = grades >= max(1, np.sort(grades)[-enough])
     is_usual, confidences = _usual(is_since, is_affected), _confidences(recent)
     mean, calls = _mean(confidences[is_affected]), _calls(recent, is_affected, is_usual)
@@ -51,6 +51,8 @@ def of_fall(recent: Recent, extent: Extent, usual: float, limit: float) -> tuple
     mean = _mean(confidences[is_since])
     found = [Reason(VIEW, CONFIDENCE, "low", f"the model's mean confidence is {mean:.2f}, against {usual:.2f} usually")]
     is_affected = is_since & (confidences < limit)
+    if (share := is_affected.sum() / np.isfinite(confidences[is_since]).sum()) < MOST_FROM:
+        found.append(Reason(VIEW, CONFIDENCE, "low", f"it is below {limit:.2f} on {share:.0%} of images"))
     if calls := _calls(recent, is_affected, _usual(is_since, is_affected)):
         found.append(Reason(VIEW, PREDICTION, "high", f"where it is unsure, it {calls}"))
     return (*found, *_coincidences(recent, is_since, is_affected))

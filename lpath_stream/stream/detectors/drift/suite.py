@@ -11,10 +11,10 @@ from lpath_stream.scoring.scorer import MAX_SCORE, Scorer
 from lpath_stream.stream.cusum import Grades
 from lpath_stream.stream.detectors.drift import clusters
 from lpath_stream.stream.detectors.drift.events import P_VALUE_TESTS, Events
-from lpath_stream.stream.detectors.drift.runs import TOP_GRADE
 from lpath_stream.stream.detectors.drift.signs import SIGN_TESTS, Signs
 
 NAMED_FIRST = 1  # of the causes; before them comes `other`, for the general tests
+HIT_GRADES = 2  # that an image gains by belonging to a new cluster
 
 
 class Graded(NamedTuple):
@@ -56,7 +56,7 @@ class Suite:
         for cause, of_sign in zip(self.signs.causes, signs, strict=True):
             grades[cause] = np.maximum(grades.get(cause, 0), of_sign)
         if self.reference:
-            grades[NEW_CONTENT][cluster_outcomes >= clusters.HIT] = TOP_GRADE
+            grades[NEW_CONTENT] = grades[NEW_CONTENT] + HIT_GRADES * (cluster_outcomes >= clusters.HIT)
         return grades
 
     def grade(self, rows: NDArray[np.float32], scores: Floats, p_values: Floats, is_fine: NDArray[np.bool_]) -> Graded:
