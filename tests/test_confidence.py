@@ -30,13 +30,13 @@ def served(count, seed, confidence=0.94, classes=range(CLASSES), **fields):
     ]
 
 
-def changes(monitor, records, batch_size=10_000, restarts=False, **columns):
+def changes(monitor, records, batch_size=10_000, restarts=False, is_merged=False, **columns):
     detector, found, parts = monitor.bundle.detector, [], {}
     stream = Stream("s", detector.name, 0)
     rows, codes = monitor.measure(np.array([vector for vector, _ in records]).view(np.uint8))
     whole = replace(batch_of(rows, 0, codes), fields=[fields for _, fields in records], **columns)
     for start in range(0, len(whole), batch_size):
-        step = stream.step(whole[start : start + batch_size], detector, IncidentRules())
+        step = stream.step(whole[start : start + batch_size], detector, IncidentRules(is_merged=is_merged))
         found += [change._replace(at=start + change.at) for change in step.incidents]
         if restarts:
             for (source, number), part in state.changed_entries(step).items():
@@ -103,6 +103,18 @@ def test_a_version_that_came_well_before_the_onset_is_not_blamed(vectors):
     records = served(300, 1) + served(300, 2, model_version="v2") + served(40, 3, 0.94, [CLASSES], model_version="v2")
     [opening] = changes(vectors, records)
     assert texts(opening)[-1] == "no new model_version came with it"
+
+
+@pytest.mark.parametrize(("ahead", "closes"), [(0, False), (10**9, True)])
+def test_a_lagging_partitions_images_from_before_the_onset_close_nothing(vectors, ahead, closes):
+    """Unless the onset is by a clock that is ahead, which would otherwise keep the incidents open."""
+    records = served(300, 1) + served(60, 2, 0.4, [CLASSES]) + served(600, 3)
+    read_at = 10**7 + np.arange(960)
+    times = np.concatenate(
+        [np.arange(300), 10**6 + ahead + np.arange(60), (read_at if ahead else np.arange(960))[360:]]
+    )
+    found = changes(vectors, records, 100, is_merged=True, timestamps=times, observed_at=read_at)
+    assert sorted(change.kind for change in found) == sorted(["confidence", "drift"] * (1 + closes))
 
 
 @pytest.mark.parametrize(("seconds", "expected"), [(200, []), (400, ["open", "closed"])])

@@ -11,7 +11,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import pyarrow.parquet as pq
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Message, TopicPartition
@@ -92,7 +92,7 @@ def gate_violations(address: str, topic: str, log: Log) -> dict[str, int]:
     for side in ("normal", "flagged"):
         last: dict[str, int] = {}
         for message in read_committed(address, f"{topic}.{side}"):
-            copies[name := bytes(dict(message.headers() or ())["lpath-id"]).decode()] += 1
+            copies[name := cast(bytes, dict(message.headers() or ())["lpath-id"]).decode()] += 1
             partition, _, offset = name.rpartition("/")
             faults["forwarded out of order"] += int(offset) <= last.get(partition, -1)
             faults["forwarded with a change"] += content_of(message) != originals.get(name)

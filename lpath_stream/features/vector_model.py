@@ -25,7 +25,7 @@ NEIGHBOURS, MOST_IN_BANK = 20, 2048
 CLUSTERS, CLUSTER_AXES, LEAST_IN_CLUSTER = 12, 24, 20  # they stand in for classes where there are no labels
 EMBEDDING_LENGTH = 128
 LEAST_SQUARE = 1e-5  # of a distance between unit vectors: below it there is only rounding
-ROWS_AT_ONCE = 512
+ROWS_AT_ONCE = 256
 
 _UNFAMILIAR = ("less familiar things in the picture", "more familiar things in the picture")
 WORDS = {
@@ -75,7 +75,7 @@ class VectorModel:
         latents, lengths = deviations @ self.axes, _squares(deviations)
         # By Woodbury's identity, a squared Mahalanobis distance is a length less what the latents explain.
         overall = lengths - _squares(latents * self._shrinkage)
-        to_classes = overall[:, None] - 2 * deviations @ self._class_directions.T + self._class_lengths
+        to_classes = overall[:, None] - 2 * (deviations @ self._class_directions.T) + self._class_lengths
         nearest = to_classes.argmin(axis=1)
         distance = to_classes[np.arange(len(vectors)), nearest].clip(0) + LEAST_SQUARE
         own = latents - self._class_latents[nearest]
@@ -125,8 +125,8 @@ class VectorModel:
         cosines = np.take_along_axis(cosines, nearest, axis=1)
         weights = cosines - cosines.min(axis=1, keepdims=True) + LEAST_SQUARE
         weights /= weights.sum(axis=1, keepdims=True)
-        among = self._bank_cosines[nearest[:, :, None], nearest[:, None, :]]
-        length = np.sqrt(np.einsum("ni,nij,nj->n", weights, among, weights).clip(LEAST_SQUARE))
+        among = self._bank_cosines.take((len(self.bank) * nearest)[:, :, None] + nearest[:, None, :])
+        length = np.sqrt(((among @ weights[:, :, None])[:, :, 0] * weights).sum(axis=1).clip(LEAST_SQUARE))
         return np.asarray((2 - 2 * (weights * cosines).sum(axis=1) / length).clip(0) + 100 * LEAST_SQUARE)
 
     @cached_property

@@ -53,6 +53,8 @@ def scalar_of(value: Any) -> Any:
     """Reduces what a message holds to a plain value of a bounded size, None, or UNFIT."""
     if value is None or type(value) in (bool, float):
         return value
+    if type(value) is str and value.isascii() and len(value) <= MOST_CHARACTERS:
+        return value
     if isinstance(value, int):
         return value if abs(value) < 10**40 else UNFIT
     if not isinstance(value, str | bytes) or len(value) > MOST_CHARACTERS:

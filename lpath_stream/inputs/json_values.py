@@ -43,6 +43,8 @@ def images_at(record: Any, field: str) -> list[Any]:
 
 def value_at(record: Any, path: str) -> Any:
     """Returns the value at a dotted path, or None. A list on the way gives its first entry, unless a number chooses."""
+    if type(record) is dict and path in record:  # the usual case, for which the rest would be slow
+        return record[path]
     found = images_at(record, path)
     return found[0] if found else None
 

@@ -1,7 +1,6 @@
 """Reads an embedding of the user's own model, which the profile `vectors` takes in place of an image."""
 
 import math
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeAlias
@@ -38,6 +37,9 @@ class VectorInput:
         return self.dimensions * PACKED.itemsize
 
     def pixels(self, given: Any) -> Pixels:
+        return np.frombuffer(self.packed(given), np.uint8)
+
+    def packed(self, given: Any) -> bytes:
         vector = vector_of(given)
         if len(vector) != self.dimensions:
             packing = " (packed floats must be float32)" if isinstance(given, bytes | str) else ""
@@ -48,7 +50,7 @@ class VectorInput:
             )
         if not 0 < np.vdot(vector, vector) < math.inf:  # quicker than the exact checks, but it can overflow
             _check_values(vector)
-        return vector.view(np.uint8)
+        return vector.tobytes()
 
     def descriptors(self, batch: Pixels) -> Pixels:
         return batch[:, :0]
@@ -62,7 +64,7 @@ AnyInput: TypeAlias = Preprocessing | VectorInput
 
 def vector_of(given: Any) -> NDArray[np.float32]:
     """Takes numbers, an array, a tensor, packed floats or a .npy file, perhaps as text or in a wrapper of JSON's."""
-    if isinstance(given, Mapping) and (inner := inside_wrapper(given)) is not None:
+    if isinstance(given, dict) and (inner := inside_wrapper(given)) is not None:
         given = bytes(inner) if given.get("type") == "Buffer" and _are_bytes(inner) else inner
     if isinstance(given, str):
         given = parse_json(given) if given.lstrip().startswith("[") else from_base64(given) or given

@@ -13,7 +13,7 @@ from kafka.producer import record_accumulator
 from kafka.record import MemoryRecords, MemoryRecordsBuilder
 from kafka.record.default_records import DefaultRecordBatch
 
-RECORDS_A_STEP = 4
+FIRST_STEP, LONGEST_STEP, STEP_BYTES = 4, 64, 2**18  # a step grows while its records are small
 FOLLOW_UP_SECONDS = 10
 
 
@@ -151,13 +151,15 @@ def limit_polled_bytes(consumer: KafkaConsumer, room: Callable[[], int]) -> None
 
     def unpack_in_steps(max_records: int, update_offsets: bool) -> tuple[dict[TopicPartition, Any], bool]:
         polled: dict[TopicPartition, list[ConsumerRecord]] = defaultdict(list)
-        bytes_left = room()
+        bytes_left, count = room(), FIRST_STEP
         while True:
-            step, has_backlog = unpack(min(max_records, RECORDS_A_STEP), update_offsets)
+            step, has_backlog = unpack(min(max_records, count), update_offsets)
+            size = 0
             for partition, records in step.items():
                 polled[partition] += records
                 max_records = max_records - len(records)
-                bytes_left = bytes_left - sum(map(record_size, records))
+                size += sum(map(record_size, records))
+            bytes_left, count = bytes_left - size, min(2 * count, LONGEST_STEP) if size < STEP_BYTES else FIRST_STEP
             if not step or min(max_records, bytes_left) <= 0:
                 return dict(polled), has_backlog
 
@@ -166,7 +168,8 @@ def limit_polled_bytes(consumer: KafkaConsumer, room: Callable[[], int]) -> None
 
 def record_size(record: ConsumerRecord) -> int:
     """Returns a record's size to within a few bytes, since an absent key or value has the size -1."""
-    return max(0, int(record.serialized_key_size + record.serialized_value_size + record.serialized_header_size))
+    size: int = record.serialized_key_size + record.serialized_value_size + record.serialized_header_size
+    return size if size > 0 else 0
 
 
 class CooperativeAssignor(CooperativeStickyAssignor):  # type: ignore[misc]

@@ -74,9 +74,7 @@ def _hash_of(monitor: Monitor, item: Item) -> str | None:
     """Hashes the bytes that a worker would have been sent."""
     reader = monitor.bundle.preprocessing
     try:
-        content = (
-            reader.pixels(item.image()).tobytes() if isinstance(reader, VectorInput) else message_of(item, MAX_BYTES)
-        )
+        content = reader.packed(item.image()) if isinstance(reader, VectorInput) else message_of(item, MAX_BYTES)
     except ImageError:
         return None
     return hashlib.sha256(content).hexdigest()

@@ -40,6 +40,10 @@ class Batch:
     def __getitem__(self, part: slice) -> Self:
         return replace(self, **{name: column[part] for name, column in vars(self).items()})
 
+    def not_in_future(self, time: int, at: int) -> int:
+        """Limits a record's time to the moment at which the record `at` was read, since a clock may be far ahead."""
+        return min(time, int(self.observed_at[at]) or time)
+
     def take(self, indices: NDArray[np.intp]) -> Self:
         columns: dict[str, Any] = {
             name: [column[index] for index in indices] if isinstance(column, list) else column[indices]

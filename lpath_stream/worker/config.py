@@ -16,7 +16,12 @@ from lpath_stream.log.topic_names import Topics
 from lpath_stream.model.bundle import Bundle
 from lpath_stream.model.bundle_files import file_stamps
 from lpath_stream.stream.rules import IncidentRules
-from lpath_stream.worker.settings import DEFAULT_DELIVERY, DEFAULT_SESSION_TIMEOUT, BatchLimits, HealthConfig
+from lpath_stream.worker.settings import (
+    DEFAULT_DELIVERY,
+    DEFAULT_SESSION_TIMEOUT,
+    BatchLimits,
+    HealthConfig,
+)
 
 MOST_DECODERS = 16  # unless told otherwise; past it, more workers do better than a wider one
 
@@ -97,7 +102,7 @@ class WorkerConfig:
             topics,
             group=settings.group or topics.default_group,
             delivery=settings.delivery,
-            batch=BatchLimits(settings.batch_size, settings.batch_bytes, settings.batch_wait_ms),
+            batch=BatchLimits(settings.batch_size or BatchLimits.images, settings.batch_bytes, settings.batch_wait_ms),
             labels=Labels(settings.headers or (), settings.source_from, fields),
             messages=MessageFormat.of(settings, (spec.path for spec in fields if spec.header is None)),
             session_timeout=settings.session_timeout,

@@ -94,6 +94,8 @@ class WorkerLoop:
         values = [self.config.messages.value_of(record) for record in batch.records]
         decoding = self.decoders.start(monitor.bundle.preprocessing, values, batch.has_fresh_records)
         measuring = self._measure_thread.submit(measure_batch, monitor, batch, decoding, self.metrics)
+        if decoding.is_done:  # then it is of vectors, which are so light that overlapping them only costs CPU
+            measuring.exception()  # waits
         return InFlightBatch(monitor, batch, decoding, measuring)
 
     def _finish(self, in_flight: InFlightBatch) -> None:

@@ -14,29 +14,39 @@ LAST_TIMESTAMP_MS = 253_402_300_799_999  # the end of the year 9999, and of RFC 
 
 
 def origin_of(record: Record, previous_offset: int | None, topic_id: str | None, labels: Labels) -> Origin:
+    headers: dict[str, bytes | None] = {}
+    key, source, is_cut = record.key, None, False
+    if labels.headers or labels.source or len(key or b"") > MAX_KEY_BYTES:
+        key, headers, source, is_cut = _labels_of(record, labels)
+    timestamp = record.timestamp if 0 <= record.timestamp <= LAST_TIMESTAMP_MS else None
+    return Origin(
+        record.topic,
+        topic_id,
+        record.partition,
+        record.offset,
+        previous_offset,
+        timestamp,
+        key,
+        headers,
+        source,
+        is_cut,
+    )
+
+
+def _labels_of(record: Record, labels: Labels) -> tuple[bytes | None, dict[str, bytes | None], str | None, bool]:
+    """Returns the key, the headers to copy and the source, and whether any of them was cut."""
     all_headers = dict(record.headers)
     headers = {name: all_headers[name] for name in labels.headers if name in all_headers}
-    if labels.source in (None, "partition") or labels.source_field:  # `FieldReader` adds that
-        source = None
-    elif labels.source == "key":
+    kind, _, name = (labels.source or "").partition(":")
+    source = None  # `FieldReader` adds one that is a field
+    if kind == "key":
         source = all_headers.get(SENT_FROM, record.key)
-    else:
-        source = all_headers.get(labels.source.partition(":")[2])
-    key = _cut(record.key, MAX_KEY_BYTES)
+    elif kind == "header":
+        source = all_headers.get(name)
+    key, kept_source = _cut(record.key, MAX_KEY_BYTES), _cut(source, MAX_HEADER_BYTES)
     kept_headers = {name: _cut(value, MAX_HEADER_BYTES) for name, value in headers.items()}
-    kept_source = _cut(source, MAX_HEADER_BYTES)
-    return Origin(
-        topic=record.topic,
-        topic_id=topic_id,
-        partition=record.partition,
-        offset=record.offset,
-        previous_offset=previous_offset,
-        timestamp=record.timestamp if 0 <= record.timestamp <= LAST_TIMESTAMP_MS else None,
-        key=key,
-        headers=kept_headers,
-        source=None if kept_source is None else _as_name(kept_source),
-        truncated=(key, kept_headers, kept_source) != (record.key, headers, source),
-    )
+    is_cut = (key, kept_headers, kept_source) != (record.key, headers, source)
+    return key, kept_headers, None if kept_source is None else _as_name(kept_source), is_cut
 
 
 def _cut(value: bytes | None, limit: int) -> bytes | None:

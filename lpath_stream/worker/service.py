@@ -4,6 +4,7 @@ import os
 import threading
 from collections import Counter
 from concurrent.futures import Future
+from dataclasses import replace
 from pathlib import Path
 from typing import Self, Unpack
 
@@ -14,7 +15,7 @@ from lpath_stream.model.monitor import AnyBundle, as_monitor
 from lpath_stream.settings.keywords import WorkerKeywords
 from lpath_stream.settings.options import with_defaults
 from lpath_stream.worker.config import WorkerConfig
-from lpath_stream.worker.settings import WORKER
+from lpath_stream.worker.settings import VECTOR_BATCH_SIZE, WORKER
 from lpath_stream.worker.startup import run_worker
 
 log = get_logger(__name__)
@@ -31,6 +32,8 @@ class Worker:
         path = Path(bundle) if isinstance(bundle, str | os.PathLike) else None
         self.cluster, self.config = Cluster.of(settings), WorkerConfig.of(settings, path)
         self.monitor, self.totals = as_monitor(bundle, settings.device, settings.false_alarm_rate), Counter[str]()
+        if self.monitor.bundle.takes_vectors and not settings.batch_size:
+            self.config = replace(self.config, batch=replace(self.config.batch, images=VECTOR_BATCH_SIZE))
         self._stop, self._started = threading.Event(), threading.Event()
         self._outcome: Future[None] | None = None
 

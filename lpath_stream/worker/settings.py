@@ -10,6 +10,7 @@ from lpath_stream.settings.options import DEVICE, OTHER_RATE, PREFIX, TOPIC, Opt
 from lpath_stream.settings.parsers import Choice, Number
 from lpath_stream.stream.rules import IncidentRules
 
+VECTOR_BATCH_SIZE = 4096  # a vector costs so little that a batch's own cost would dominate
 WIDE_FROM, WIDE_WAIT_MS = 32, 100  # with more input partitions than this, a batch waits so long to fill
 
 
@@ -99,7 +100,12 @@ _DELIVERY = in_section(
 )
 _BATCHES = in_section(
     "speed",
-    Option("batch_size", Number(int, 1), "N", "most images in a batch", BatchLimits.images),
+    Option(
+        "batch_size",
+        Number(int, 1),
+        "N",
+        f"most records in a batch (default: {BatchLimits.images}; {VECTOR_BATCH_SIZE} vectors)",
+    ),
     Option("batch_bytes", Number(int, 1), "N", "most input bytes in a batch", BatchLimits.bytes),
     Option(
         "batch_wait_ms",

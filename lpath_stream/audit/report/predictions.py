@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from lpath_stream.audit.report.timeline import Timeline
 from lpath_stream.common.field_names import CONFIDENCE, PREDICTION
 from lpath_stream.log.columns import floats
+from lpath_stream.scoring.rows import Floats
 
 MOST_CLASSES, SHOWN_CLASSES, PERIODS = 200, 10, 8
 CLASS = "class "  # before a class's name, among the timeline's columns
@@ -27,7 +28,7 @@ class Predictions:
         self._timeline, self._classes = Timeline(), set[str]()
 
     def add(self, rows: pa.Table, times: NDArray[np.int64]) -> None:
-        columns = {}
+        columns: dict[str, Floats] = {}
         if CONFIDENCE in rows.column_names:
             confidences = floats(rows, CONFIDENCE)
             columns |= {CONFIDENCE: np.nan_to_num(confidences), "rated": np.isfinite(confidences).astype(np.float64)}

@@ -27,6 +27,7 @@ log = get_logger(__name__)
 MOST_THREADS = 4  # unless told otherwise; past it, more workers do better than a wider one
 # A commit passes between threads a dozen times, and by default each pass may wait 5 ms for the interpreter lock.
 SWITCH_SECONDS = 0.0005
+YOUNG_OBJECTS = 50_000  # between collections. Under the usual 700, a batch's records are walked through again and again
 
 
 def demo(settings: Settings) -> int:
@@ -69,6 +70,7 @@ def send(settings: Settings) -> int:
 
 def run(settings: Settings) -> int:
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # Arrow's own pool would keep 30 MB more
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's products are small, and its idle threads would spin
     from lpath_stream.cli.commands.model import use_threads
 
     stop = stop_on_signal()
@@ -78,6 +80,7 @@ def run(settings: Settings) -> int:
         use_threads(settings.threads or max(1, min(usable_cores() // 2, MOST_THREADS)))
     sys.setswitchinterval(SWITCH_SECONDS)
     gc.freeze()  # what is loaded by now stays, and each full collection would walk through it
+    gc.set_threshold(YOUNG_OBJECTS)
     worker.run(stop)
     return 0
 

@@ -225,9 +225,9 @@ class MessageFormat:
         body = value[start:] if value[start : start + 1] in (b"{", b"[", b'"') else value  # JSON needs no schema
         if len(value) != raw_size:
             return JsonRecord(body if (parsed := json_in(body)) is None else parsed)
-        with suppress(ImageError):
-            if may_be_json and (parsed := json_in(body)) is not None:
-                return JsonRecord(parsed)
+        if may_be_json and value.rstrip().endswith((b"}", b"]")):
+            with suppress(ImageError):
+                return JsonRecord(json_in(body) or value)
         return JsonRecord(value)
 
     def _payload(self, record: Record, raw_size: int | None) -> Payload:

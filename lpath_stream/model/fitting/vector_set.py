@@ -100,7 +100,7 @@ def _readable(found: Iterator[Labelled], left_out: Counter[str]) -> Iterator[Lab
                     f"The vector {entry.item.id!r} has {len(vector):,} numbers, and those before it have "
                     f"{reader.dimensions:,}. Give the vectors of one model."
                 )
-            yield entry._replace(item=type(entry.item)(entry.item.id, reader.pixels(vector).copy()))
+            yield entry._replace(item=type(entry.item)(entry.item.id, reader.pixels(vector)))
         except ImageError as error:
             left_out["unreadable"] += 1
             if left_out["unreadable"] <= NAMED_FAULTS:

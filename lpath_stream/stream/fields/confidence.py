@@ -105,10 +105,17 @@ class ConfidenceTest:
             self._usual = Usual.of(np.frombuffer(bytes(self.reference), ENTRY, self.progress.learnt))
         return self._usual
 
-    def follow(self, readings: list[Reading], is_open: bool, threshold: int) -> Iterator[tuple[int, Extent | None]]:
-        """Yields the index of each reading that opens the incident, with its extent, or that closes it, with None."""
+    def follow(
+        self, readings: list[Reading], is_open: bool, threshold: int, may_be_late: bool
+    ) -> Iterator[tuple[int, Extent | None]]:
+        """Yields the index of each reading that opens the incident, with its extent, or that closes it, with None.
+
+        Where readings `may_be_late`, those from before the onset say nothing of recovery.
+        """
         progress = self.progress
         for at, reading in enumerate(readings):
+            if is_open and may_be_late and reading.time < progress.since:
+                continue
             prediction = zlib.crc32(str(as_text(reading.prediction)).encode())
             if usual := self.usual:
                 grade = usual.grade(reading.confidence)

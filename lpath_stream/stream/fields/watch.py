@@ -61,9 +61,10 @@ def _follow(
         taken = images[untested : np.searchsorted(images, last, "right")]
         untested += len(taken)
         known = [at for at in taken if batch.fields[at].get(CONFIDENCE) is not None]
-        for index, extent in state.confidence.follow(_readings(batch, known), is_open, threshold):
+        for index, extent in state.confidence.follow(_readings(batch, known), is_open, threshold, rules.is_merged):
             is_open, why = extent is not None, tuple[Reason, ...]()
             if extent and (usual := state.confidence.usual):
+                state.confidence.progress.since = batch.not_in_future(extent.since, known[index])
                 record_up_to(known[index])
                 why = reasons.of_fall(state.history.recent(), extent, usual.mean, usual.limits[1])
             found.append(Transition(known[index], KIND, is_open, why, None, extent))

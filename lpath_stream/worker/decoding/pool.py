@@ -11,10 +11,11 @@ import numpy as np
 
 from lpath_stream.errors import UnreachableError
 from lpath_stream.inputs.messages.message_format import MessageFormat
-from lpath_stream.inputs.vectors import AnyInput
+from lpath_stream.inputs.vectors import AnyInput, VectorInput
 from lpath_stream.worker.decoding.decoder import BATCH_SECONDS, Decoder
 from lpath_stream.worker.decoding.memory import DecoderSlots, decoders_that_fit
 from lpath_stream.worker.decoding.outcomes import Outcome, arrival_of
+from lpath_stream.worker.decoding.vectors import decode_in_place
 from lpath_stream.worker.health.metrics import Metrics
 
 # In bytes of input: what opening any image costs, and the least work that is worth a process.
@@ -26,8 +27,10 @@ FIRST_REFERENCES = 64  # in a batch, while the size of their objects is unknown
 class Decoding:
     """A batch that is being decoded, share by share."""
 
-    def __init__(self, values: list[bytes | None], shares: list[tuple[int, Future[list[Outcome]]]]) -> None:
-        self.values, self._shares = values, shares
+    def __init__(
+        self, values: list[bytes | None], shares: list[tuple[int, Future[list[Outcome]]]], is_done: bool = False
+    ) -> None:
+        self.values, self._shares, self.is_done = values, shares, is_done
 
     def outcomes(self) -> list[Outcome]:
         """Returns the outcomes of the first values, as many as there was time for."""
@@ -54,7 +57,7 @@ class DecoderPool:
         slots = DecoderSlots(size + 1)
         self._lanes = [(Decoder(format, slots, kept_bytes), ThreadPoolExecutor(1, "decoder")) for _ in range(size)]
         self.for_previews = Decoder(format, slots)  # the others are at the next batch by then
-        self._metrics, self._fetches = metrics, format.fetching is not None
+        self._format, self._metrics, self._fetches = format, metrics, format.fetching is not None
         self._fetched_a_record: int | None = None
 
     def most_records(self, batch_bytes: int) -> int | None:
@@ -82,6 +85,12 @@ class DecoderPool:
 
         if not values:
             return Decoding([], [])
+        if isinstance(preprocessing, VectorInput):
+            with self._metrics.timing("decode"):
+                outcomes = decode_in_place(preprocessing, self._format, values)
+            if outcomes:
+                (done := Future[list[Outcome]]()).set_result(outcomes)
+                return Decoding(values, [(len(values), done)], is_done=True)
         least_cost = IMAGE_COST + (self._fetched_a_record or 0)
         costs = np.cumsum([least_cost + len(value or b"") for value in values])
         lanes = self._lanes[: math.ceil(costs[-1] / LEAST_SHARE)]

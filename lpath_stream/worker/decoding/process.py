@@ -25,6 +25,7 @@ from lpath_stream.inputs.previews import Extent, preview
 from lpath_stream.inputs.resampling import WORKSPACE_BYTES, reserve_workspace
 from lpath_stream.inputs.vectors import AnyInput, VectorInput
 from lpath_stream.worker.decoding.outcomes import INLINE, Arrival, Decoded, Fetched, Original, Outcome, Refused, Starved
+from lpath_stream.worker.decoding.vectors import decoded_vector
 
 OUT_OF_MEMORY = 3  # its exit status
 SPARE_BYTES = 48 * 2**20  # for a library's threads and tables, whatever the image
@@ -87,8 +88,7 @@ class Job(NamedTuple):
             if isinstance(image, ImageError):
                 raise image
             if isinstance(self.preprocessing, VectorInput):
-                vector = self.preprocessing.pixels(image).tobytes()
-                return Decoded(vector, hashlib.sha256(vector).hexdigest(), (0, 0), arrival)
+                return decoded_vector(self.preprocessing, image, arrival)
             picture = self.preprocessing.decode(image)
             pixels, digest = self.preprocessing.pixels_of(picture).tobytes(), hashlib.sha256(content).hexdigest()
         except ImageError as error:

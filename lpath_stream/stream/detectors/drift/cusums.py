@@ -53,9 +53,19 @@ class Change(NamedTuple):
 
 class DriftTests:
     def __init__(
-        self, suite: Suite, baselines: SourceBaselines, named: NDArray[Any], is_open: NDArray[np.bool_], threshold: int
+        self,
+        suite: Suite,
+        baselines: SourceBaselines,
+        named: NDArray[Any],
+        is_open: NDArray[np.bool_],
+        threshold: int,
+        may_be_late: bool,
     ) -> None:
-        """`named` holds each source's record of the named tests, and `is_open` is (sources, causes)."""
+        """`named` holds each source's record of the named tests, and `is_open` is (sources, causes).
+
+        Where images `may_be_late`, as from a partition that lags, those from before an onset say nothing of recovery.
+        """
+        self._may_be_late = may_be_late
         self._suite, self._baselines, self._threshold = suite, baselines, threshold
         self._general, self._named, self._is_open = baselines.memories, named, is_open
 
@@ -139,6 +149,8 @@ class DriftTests:
         onset[RARE_TESTS] *= rare_weights
         onset[RARE_TESTS.stop :] *= weights
         recovery = -evidence * np.clip(CAUTION * weights, LEAST_RECOVERY_WEIGHT, FULL_WEIGHT)
+        if self._may_be_late:
+            recovery[:, images.times < self._named["onset"][live[owners]]] = 0
         return np.where(is_open[suite.cause_of_test], recovery, onset)
 
     def _advance_runs(

@@ -163,10 +163,11 @@ class _SourceGroup:
                 is_open[owner, suite.causes.index(cause if cause in suite.causes else OTHER)] = True
                 if cause not in suite.causes:
                     inherited[owner].append(cause)
-        tests = DriftTests(suite, baselines, self._named, is_open, threshold)
+        tests = DriftTests(suite, baselines, self._named, is_open, threshold, self._rules.is_merged)
         for owner, image, cause, extent, lacking in tests.changes(images, np.bincount(owners, minlength=len(sources))):
             at = int(indices[image])
             if extent:
+                self._named["onset"][owner] = batch.not_in_future(extent.since, at)
                 why = reasons.drifted(suite.scorer, cause, extent, batch.rows[at], lacking, threshold)
                 yield sources[owner], Transition(at, "drift", True, why, cause, extent)
                 continue

@@ -71,6 +71,7 @@ def named_layout(tests: int, causes: int) -> np.dtype[Any]:
         ("sums", "<i8", (tests,)),
         ("is_absorbed", "?", (causes,)),  # the cause is present, as part of an incident that has another
         ("since_opening", "<i8"),  # images
+        ("onset", "<i8"),  # of the latest incident, in ms
         ("heights", "<i8", (runs,)),  # of each run's sum, at the latest image
         ("runs", RUN, (runs,)),
         ("fingerprints", "<f8", (FINGERPRINTS,)),  # of the latest images that had a strong sign
