@@ -64,6 +64,15 @@ def test_a_fall_in_confidence_opens_and_closes_whatever_the_batches(vectors):
     assert changes(vectors, records, 37, restarts=True) == [opening, closing]
 
 
+def test_a_confidence_on_few_images_still_finds_the_version(vectors):
+    records = served(1500, 1) + served(400, 2, 0.3, model_version="v2")
+    sparse = [
+        (vector, fields | ({"confidence": None} if at % 10 else {})) for at, (vector, fields) in enumerate(records)
+    ]
+    [opening] = changes(vectors, sparse)
+    assert texts(opening)[-1] == "it began with the new model_version 'v2'"
+
+
 @pytest.mark.parametrize("lead", [100, 1000])
 def test_a_shift_to_a_known_class_pages_nobody_though_the_model_is_unsure_of_it(vectors, lead):
     assert changes(vectors, served(lead, 1) + served(1500, 2, classes=[2])) == []

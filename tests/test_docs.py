@@ -3,6 +3,7 @@
 import re
 import shlex
 import uuid
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -45,8 +46,11 @@ def follow(cli, cluster, tmp_path, monkeypatch):
     """
     topic, servers = f"guide-{uuid.uuid4().hex[:8]}", cluster.bootstrap_servers
 
+    topics = []
+
     def run_command(words):
-        words[1:] = [topic if flag == "--topic" else word for flag, word in pairwise(words)]
+        words[1:] = [f"{topic}-{word}" if flag == "--topic" else word for flag, word in pairwise(words)]
+        topics.extend(word for flag, word in pairwise(words) if flag == "--topic")
         status, _, err = cli(*words)
         assert status == 0, (words, err)
 
@@ -57,20 +61,24 @@ def follow(cli, cluster, tmp_path, monkeypatch):
         page = (ROOT / "docs/guides" / name).read_text()
         for language, code in re.findall(r"```(sh|python)\n(.*?)```", page, re.DOTALL):
             if language == "python":
-                exec(code, {})
+                exec(code.replace("127.0.0.1:9092", servers).replace('"predictions', f'"{topic}-predictions'), {})
                 continue
-            for program, *words in (shlex.split(line, comments=True) for line in code.splitlines()):
+            for program, *words in (shlex.split(line, comments=True) for line in code.replace("\\\n", "").splitlines()):
                 if program == "lpath-stream" and words != ["broker"]:
                     run_command(words)
-        return list(read_alerts(topic, only="incidents", follow=False, bootstrap_servers=servers))
+        read = partial(read_alerts, only="incidents", follow=False, bootstrap_servers=servers)
+        return [incident for name in dict.fromkeys(topics) for incident in read(name)]
 
     return run_guide
 
 
-def test_the_photo_guide_opens_a_drift_incident(follow, tmp_path):
+def test_the_photo_guide_opens_its_incidents(follow, tmp_path, capsys, monkeypatch):
     write_folder(tmp_path / "photos", normal_images(100))
     write_folder(tmp_path / "new-photos", normal_images(30, seed=1))
-    [incident] = follow("photos.md", epochs=1)
+    monkeypatch.setattr("lpath_stream.features.vae.training.STEPS_FROM_OPTIMUM", 24)
+    incident, *of_model = follow("photos.md")
+    assert sorted((one.kind, one.source) for one in of_model) == [("confidence", "acme"), ("drift", "acme")]
+    assert 770 < int(capsys.readouterr().out.split()[0]) <= 800
     assert (incident.state, incident.kind) == ("open", "drift")
     assert incident.key.startswith(b"dark-photos")
     assert (incident.cause, incident.reasons[0].text) == ("dark", "all images are too dark")

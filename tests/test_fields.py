@@ -43,7 +43,7 @@ def vectors():
     [
         ("text", "é", "é"),
         ("text", 7.0, "7"),
-        ("text", True, None),
+        ("text", True, "true"),
         ("text", {"a": 1}, None),
         ("text", "\ud800", None),
         ("text", b"\xff", None),
@@ -160,7 +160,14 @@ def test_avro_and_protobuf_give_their_fields_and_vectors():
         assert read("avro", b"\0\0\0\0\2" + avro.getvalue(), "count", "tags.who", "no") == ([1, 2], 5, "acme", None)
 
 
-FIELDS = {"request_id": "id", "customer": "meta.customer", "confidence": "sure", "ms": "meta.ms", "is_new": "new"}
+FIELDS = {
+    "request_id": "id",
+    "customer": "meta.customer",
+    "confidence": "sure",
+    "ms": "meta.ms",
+    "is_new": "new",
+    "position": "id",
+}
 
 
 @pytest.fixture
@@ -183,6 +190,7 @@ def test_duckdb_compares_fields_with_no_cast_and_a_day_has_one_file(log):
         WHERE customer = 'a' AND confidence < 0.6 AND ms BETWEEN 0.1 AND 126 AND NOT is_new ORDER BY 1"""
     assert duckdb.sql(query).fetchall() == [("r126",), ("r152",)]
     assert {len(list(day.iterdir())) for day in (log / "features").iterdir()} == {1}
+    assert len({pq.read_schema(file) for file in log.glob("features/*/*")}) == 1
 
 
 def test_fields_are_sealed(vectors, log):

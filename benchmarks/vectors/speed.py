@@ -9,18 +9,23 @@ from pathlib import Path
 from benchmarks.figures import print_table
 from benchmarks.speed.__main__ import spread
 from benchmarks.speed.contenders import worker
-from benchmarks.speed.stage import Contender, Stage
+from benchmarks.speed.stage import SECONDS, Contender, Stage
 from benchmarks.vectors.embeddings import Embeddings
 from lpath_stream import fit
 from lpath_stream.kafka.local.broker import LocalBroker
 
 BACKLOG, PHOTO_BACKLOG, ROUNDS = 150_000, 6000, 3
+PHOTO_SECONDS = 18  # the difference is small, and a short run's noise is not
 FIELDS = ("request_id", "customer", "prediction", "confidence", "model_version")
 
 
-def race(stage: Stage, topic: str, backlog: int, contenders: list[Contender]) -> list[list[float]]:
+def race(
+    stage: Stage, topic: str, backlog: int, contenders: list[Contender], seconds: float = SECONDS
+) -> list[list[float]]:
     """Returns each one's records a CPU-second in each round. They take turns, so that a busy moment slows all."""
-    rounds = [[stage.pace(one, topic, backlog).per_cpu_second for one in contenders] for _ in range(ROUNDS)]
+    rounds = [
+        [stage.pace(one, topic, backlog, seconds=seconds).per_cpu_second for one in contenders] for _ in range(ROUNDS)
+    ]
     return [list(paces) for paces in zip(*rounds, strict=True)]
 
 
@@ -55,6 +60,6 @@ def report(embeddings: Embeddings) -> None:
 
         photos = [path.read_bytes() for path in sorted(embeddings.photos.glob("office/normal/*/*.jpg"))]
         contenders = [worker(photo_bundle), worker(photo_bundle, "--forward")]
-        plain, forwarding = race(stage, stage.fill(photos, PHOTO_BACKLOG), PHOTO_BACKLOG, contenders)
+        plain, forwarding = race(stage, stage.fill(photos, PHOTO_BACKLOG), PHOTO_BACKLOG, contenders, PHOTO_SECONDS)
         print_table("224 px JPEGs a CPU-second", ["without", "with `--forward`"], [[spread(plain), spread(forwarding)]])
         print(f"\nThe gate takes {statistics.median(plain) / statistics.median(forwarding) - 1:.1%} more CPU.")

@@ -79,7 +79,7 @@ def likeliest_type(values: Iterable[Any], has_schema: bool) -> str | None:
 def _text(value: Any) -> str | None:
     if type(value) is str:
         return value
-    return as_text(value) if type(value) is int or (type(value) is float and math.isfinite(value)) else None
+    return as_text(value) if type(value) in (int, bool) or (type(value) is float and math.isfinite(value)) else None
 
 
 def _number(value: Any) -> float | None:

@@ -111,15 +111,16 @@ def send_as_it_is(
     partition: int | None,
     headers: Sequence[tuple[str, bytes | None]],
     timestamp: int | None,
-    is_compressed: bool,
+    is_compressed: bool | None,
 ) -> Any:
-    """Sends any record that Kafka allows, with or without the producer's compression.
+    """Sends any record that Kafka allows, with gzip, without compression, or as the producer is set.
 
     The client refuses a header without a value, and a record with neither a key nor a value.
     """
     record_accumulator.MemoryRecordsBuilder = _NullAwareBuilder
     # It is read when a batch is begun, and the topics that go without compression have batches of their own.
-    producer._accumulator.config["compression_attrs"] = producer.config.get("compression_attrs", 0) * is_compressed
+    codecs = {None: producer.config.get("compression_attrs", 0), True: DefaultRecordBatch.CODEC_GZIP, False: 0}
+    producer._accumulator.config["compression_attrs"] = codecs[is_compressed]
     filled = [(name, _NULL_HEADER if content is None else content) for name, content in headers]
     return producer.send(topic, _NULL_VALUE if value is None else value, key, filled, partition, timestamp)
 

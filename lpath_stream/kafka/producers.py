@@ -19,7 +19,7 @@ MAX_REQUEST_BYTES = 1_000_000  # and takes 1,046,528 with all the framing
 CLOSE_SECONDS = 2
 # The topic, the key, the value, the partition, the headers, the timestamp, and whether to compress it.
 Outgoing: TypeAlias = tuple[
-    str, bytes | None, bytes | None, int | None, Sequence[tuple[str, bytes | None]], int | None, bool
+    str, bytes | None, bytes | None, int | None, Sequence[tuple[str, bytes | None]], int | None, bool | None
 ]
 
 

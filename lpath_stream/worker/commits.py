@@ -54,7 +54,7 @@ class Output(NamedTuple):
     partition: int | None = None  # left out, the key decides
     headers: Sequence[tuple[str, bytes | None]] = ()
     timestamp: int | None = None  # left out, now
-    is_compressed: bool = True
+    is_compressed: bool | None = None  # left out, as the producer does by itself
     # The commit of that input partition notes where this message lies.
     head_of: int | None = None
     snapshot_of: int | None = None  # it is the first message of a snapshot

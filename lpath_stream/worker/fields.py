@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any, TypeAlias
 
 from lpath_stream.common.field_names import FieldValue, as_text
@@ -37,7 +38,7 @@ class FieldReader:
         if not (self._specs and len(images)):
             return images, nulls
         found, is_scored = self._found(records[: len(images)], images), images.is_scored.tolist()
-        self._settle_types(found)
+        self._settle_types(found, is_scored)
         columns: dict[str, list[FieldValue]] = {}
         for name, values in found.items():
             columns[name] = list(map(CONVERTERS[self.types[name] or "text"], values))
@@ -63,9 +64,13 @@ class FieldReader:
                 found[spec.name] = [scalar_of(dict(record.headers).get(spec.header)) for record in records]
         return found
 
-    def _settle_types(self, found: dict[str, list[Any]]) -> None:
+    def _settle_types(self, found: dict[str, list[Any]], is_scored: list[bool]) -> None:
         unknown = (name for name, kind in self.types.items() if kind is None)
-        guessed = {name: kind for name in unknown if (kind := likeliest_type(found[name], self._has_schema))}
+        guessed = {
+            name: kind
+            for name in unknown
+            if (kind := likeliest_type(compress(found[name], is_scored), self._has_schema))
+        }
         logged = self._logged_types() if guessed else {}  # another worker may have seen a value first
         for name, kind in guessed.items():
             self.types[name] = logged.get(name) or kind

@@ -146,7 +146,7 @@ class WorkerLoop:
         if began >= self._idle_check_at:
             self._idle_check_at = began + IDLE_CHECK_SECONDS
             self.control.read()
-            if self.reader.joined and self.streams.may_miss_merged_source():
+            if self.reader.joined and self.streams.needs_watermark():
                 self._advance_watermark()
             if self.reader.joined and (batch := self.reader.idle_batch(self.streams.needing_attention())):
                 return batch
@@ -184,7 +184,8 @@ class WorkerLoop:
         if isinstance(error, BrokerError) and error.is_permanent:
             raise LPathError(
                 f"Kafka refused the worker, and would again: {error.cause}. No input was skipped. Check the ACLs, that "
-                "the output topics (all but the state's) are not compacted, and that the broker allows the "
+                "the output topics (all but the state's) are not compacted and have a large enough max.message.bytes, "
+                "and that the broker allows the "
                 "--session-timeout. For a broker without transactions, use --delivery at-least-once."
             ) from error
         cause = error.cause if isinstance(error, BrokerError) else str(error)

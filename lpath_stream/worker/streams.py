@@ -46,7 +46,8 @@ class Streams:
         self.merged_offsets: dict[int, int] = {}  # the next of each input partition, where it is known
         self.merged_until = 0  # by `steady_ms`: all the input from before then has been merged
         self._interrupted: set[int] = set()
-        self._resumed_at = 0
+        self._resumed_at = self._wanted_until = 0
+        self._requests_seen: dict[int, int] = {}  # by `steady_ms`, by when each was made
 
     def resume(self, merged_to: int) -> None:
         """Notes that the streams were just restored, perhaps after an outage or from a worker with another clock."""
@@ -74,10 +75,12 @@ class Streams:
         now = steady_ms()
         return [partition for partition in self.by_partition if self._idle_events(partition, now)]
 
-    def may_miss_merged_source(self) -> bool:
-        """Tells whether a merged source is overdue, unless its records are still on their way."""
+    def needs_watermark(self) -> bool:
+        """Tells whether a request waits, or a merged source is overdue unless its records are still on their way."""
         stream = self.by_partition.get(MERGED)
-        return bool(stream and stream.sources.overdue(steady_ms(), self._rules))
+        return bool(
+            stream and (self._wanted_until > self.merged_until or stream.sources.overdue(steady_ms(), self._rules))
+        )
 
     def sources(self) -> Iterator[Source]:
         return (source for stream in self.by_partition.values() for source in stream.sources.by_name.values())
@@ -130,6 +133,12 @@ class Streams:
         overdue = stream.sources.overdue(now, self._rules, now - self.merged_until if partition == MERGED else 0)
         return accepts + [ControlEvent(stream.next_offset, now, "idle", source) for source in overdue]
 
+    def _has_merged_up_to(self, request: AcceptRequest, now: int) -> bool:
+        """No offset is a request's place in the merged stream, so it waits for all the input from before it."""
+        seen_at = self._requests_seen.setdefault(request.requested_at, now)
+        self._wanted_until = max(self._wanted_until, seen_at)
+        return self.merged_until >= seen_at
+
     def _accepts(self, partition: int, now: int) -> list[ControlEvent]:
         """Returns the requests that this partition may yet have to take, in order."""
         stream, pending = self.by_partition[partition], []
@@ -143,7 +152,7 @@ class Streams:
                 order = (request.end_offsets[partition], request.requested_at)
                 if order > source.last_request if source else order[0] > stream.next_offset:
                     pending.append((order[0], order, request.source))
-            elif source and request.requested_at > source.last_request[1]:  # no offset is its place there
+            elif source and request.requested_at > source.last_request[1] and self._has_merged_up_to(request, now):
                 pending.append((stream.next_offset, (source.last_request[0], request.requested_at), request.source))
         pending.sort(key=lambda entry: entry[1])
         # They are a millisecond apart, so that they replay in this order.

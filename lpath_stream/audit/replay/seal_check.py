@@ -18,7 +18,7 @@ from lpath_stream.log.days import LAST_DAY, day_text
 from lpath_stream.log.messages import MERGED, StreamId, time_text
 from lpath_stream.log.reader.selection import Selection
 from lpath_stream.log.row_digests import DIGEST_BYTES, row_digests
-from lpath_stream.log.schema import DATA_SETS, DEAD_LETTERS, FEATURES, ORDER, DataSet
+from lpath_stream.log.schema import DATA_SETS, DEAD_LETTERS, FEATURES, INCIDENTS, ORDER, DataSet
 from lpath_stream.log.seals import FOLLOWS_SIGNED, MARK_BYTES, SIGNED, VOUCHES, Seal, hash_of, link_digest
 from lpath_stream.log.signing import PublicKey
 
@@ -51,7 +51,9 @@ class SealCheck:
         seals = seals.cast(pa.large_binary())
         is_sealed = np.asarray(pc.greater_equal(pc.binary_length(seals), MARK_BYTES).fill_null(False))
         columns = {name: rows[name] for name in StreamId._fields}
-        if "position" in rows.column_names:  # these incidents are in the merged stream's chain
+        if (
+            data_set == INCIDENTS and "position" in rows.column_names
+        ):  # these incidents are in the merged stream's chain
             columns["partition"] = np.where(rows["position"].is_valid(), MERGED, integers(rows, "partition"))
         columns |= {"record": integers(rows, "offset"), "time": integers(rows, "timestamp")}
         columns["previous"] = integers(rows, "previous_offset")

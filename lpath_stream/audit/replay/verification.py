@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
 
@@ -145,7 +146,8 @@ class _Run:
             self._listener(part if part.data_set == INCIDENTS else Part(part.data_set, chosen), None)
             if part.data_set == INCIDENTS:
                 self._found.incidents += len(chosen)
-                self._take_incidents(part.rows, is_selected)
+                # An incident may lack the fields of the record that set it off.
+                self._take_incidents(part.rows, replace(self._selection, where=()).mask(part.rows))
             else:
                 self._found.dead_letters += len(chosen)
                 self._keep(part.rows, slim_records(part.rows, None, ()), is_selected, are_images=False)

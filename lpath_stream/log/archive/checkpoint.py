@@ -25,6 +25,7 @@ class Checkpoint:
         self.rows: Counter[str] = Counter()  # by folder; replay checks the files against it
         self.reach: dict[str, dict[str, int]] = {}  # by folder, each stream's highest offset
         self.field_types: dict[str, str] = {}  # the first that each of the user's fields had
+        self.untyped: dict[str, list[str]] = {}  # by file, the fields that had no type yet
         self._renames: dict[str, str] = {}
         if store.is_file(CHECKPOINT):
             self._load()
@@ -57,6 +58,7 @@ class Checkpoint:
             "reach": self.reach,
             "renames": renames,
             **({"field_types": self.field_types} if self.field_types else {}),
+            **({"untyped": self.untyped} if self.untyped else {}),
         }
         checkpoint_draft = f"{DRAFTS}/{uuid.uuid4().hex}"
         try:
@@ -88,6 +90,7 @@ class Checkpoint:
                 raise NewerReleaseError(f"the format {state['format_version']}", repr(path))
             self.offsets, self._renames = dict(state["offsets"]), dict(state["renames"])
             self.reach, self.field_types = dict(state["reach"]), dict(state.get("field_types", {}))
+            self.untyped = dict(state.get("untyped", {}))
             self.rows = Counter({folder: int(count) for folder, count in dict(state["rows"]).items()})
         except (ValueError, KeyError, TypeError) as error:
             raise LPathError(

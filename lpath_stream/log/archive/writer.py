@@ -3,8 +3,8 @@
 import uuid
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
 
@@ -32,6 +32,7 @@ MAX_BUFFERED_BYTES = 128 * 2**20
 # Arrow's own objects, which outweigh the data of a one-row table.
 TABLE_OVERHEAD_BYTES = 32 * 2**10
 FULL_FILE_BYTES, ROW_GROUP_ROWS = 32 * 2**20, 65_536
+MOST_REWRITTEN = 16  # files in one flush
 COUNTED_AS = {FEATURES: "rows", DEAD_LETTERS: "dead_letters", INCIDENTS: "incidents", EVIDENCE: "pictures"}
 
 
@@ -100,11 +101,13 @@ class Archive:
                 folder = f"{data_set}/date={day}"
                 path, whole = self._file_for(folder, f"part-{zlib.crc32(repr(columns).encode()):08x}-", rows)
                 files[path] = as_parquet(whole)
+                self._note_untyped(path, whole)
                 if data_set == EVIDENCE:  # uncounted, so that deleting it leaves the log whole
                     continue
                 streams = grouped(rows.select([*StreamId._fields, "offset"]), StreamId._fields)
                 highest = {StreamId(*stream).name: pc.max(part["offset"]).as_py() for stream, part in streams}
                 self._checkpoint.note(folder, len(rows), highest)
+        files |= self._typed_again(files.keys())
         if files or not offsets.items() <= self.offsets.items():
             self._checkpoint.commit(files, offsets)
         if files:
@@ -118,6 +121,23 @@ class Archive:
         found = fields_in(rows.schema) if data_set == FEATURES else {}
         first = self._checkpoint.field_types
         return [f"{name}:{kind}" for name, kind in found.items() if kind and first.setdefault(name, kind) != kind]
+
+    def _note_untyped(self, path: str, rows: pa.Table) -> None:
+        self._checkpoint.untyped.pop(path, None)
+        if names := [field.name for field in rows.schema if pa.types.is_null(field.type)]:
+            self._checkpoint.untyped[path] = names
+
+    def _typed_again(self, in_hand: Collection[str]) -> dict[str, bytes]:
+        """Rewrites a few files that were written before a field's first value, so that all have one schema."""
+        known, files = self._checkpoint.field_types.keys(), {}
+        due = [path for path, names in self._checkpoint.untyped.items() if known & set(names) and path not in in_hand]
+        for path in due[:MOST_REWRITTEN]:
+            del self._checkpoint.untyped[path]
+            with suppress(pa.ArrowException, OSError):  # it was deleted, or replay will report it
+                file = pq.ParquetFile(pa.BufferReader(self._store.read(path)), page_checksum_verification=True)
+                files[path] = as_parquet(rows := self._with_known_types(file.read()))
+                self._note_untyped(path, rows)
+        return files
 
     def _with_known_types(self, rows: pa.Table) -> pa.Table:
         """Gives a type to the column of each field that had no value yet when the worker wrote it."""

@@ -45,6 +45,7 @@ class Reading(NamedTuple):
     prediction: FieldValue
     time: int  # in ms
     place: list[int]
+    number: int  # among all its source's images, of which some may have no confidence
 
 
 class Usual(NamedTuple):
@@ -80,15 +81,16 @@ class Usual(NamedTuple):
         return len(self.limits) - bisect_right(self.limits, confidence)
 
 
-@stored_as("taught learnt sums run since first examples")
+@stored_as("taught learnt sums run since first number examples")
 @dataclass(slots=True)
 class Progress:
     taught: int = 0  # images that were offered to the reference
     learnt: int = 0  # how many of them the tests go by
     sums: list[int] = field(default_factory=lambda: [0] * len(TESTS))
     run: int = 0  # images since all the sums were zero
-    since: int = 0  # the time and the place of the first of them
+    since: int = 0  # the time, the place and the number of the first of them
     first: list[int] = field(default_factory=list)
+    number: int = 0
     examples: list[list[int]] = field(default_factory=list)
 
 
@@ -127,7 +129,7 @@ class ConfidenceTest:
                 self._learn(reading.confidence, prediction)
             if min(progress.sums) >= RECOVERY_SHARE * threshold if is_open else max(progress.sums) >= threshold:
                 is_open = not is_open
-                yield at, self._open() if is_open else None
+                yield at, self._open(reading) if is_open else None
                 progress.sums, progress.run, progress.examples = [0] * len(TESTS), 0, []
 
     def _advance_run(self, reading: Reading, grade: int) -> None:
@@ -136,7 +138,7 @@ class ConfidenceTest:
             progress.run, progress.examples = 0, []
             return
         if not progress.run:
-            progress.since, progress.first = reading.time, reading.place
+            progress.since, progress.first, progress.number = reading.time, reading.place, reading.number
         progress.run += 1
         if grade > 1:
             progress.examples = [*progress.examples[1 - EXAMPLES :], reading.place]
@@ -153,14 +155,14 @@ class ConfidenceTest:
         if progress.taught - progress.run >= (wanted := max(FIRST_REFERENCE, 2 * progress.learnt)):
             progress.learnt, self._usual = wanted, None
 
-    def _open(self) -> Extent:
+    def _open(self, reading: Reading) -> Extent:
         progress = self.progress
         if progress.learnt < LAST_REFERENCE:
             progress.taught -= progress.run
             del self.reference[progress.taught * ENTRY.itemsize :]
             self.has_new_reference = True
         examples = tuple(map(tuple, progress.examples))
-        return Extent(None, (), progress.since, tuple(progress.first), examples, progress.run)
+        return Extent(None, (), progress.since, tuple(progress.first), examples, reading.number + 1 - progress.number)
 
 
 def _weight_of(values: NDArray[np.float64]) -> float:

@@ -48,7 +48,7 @@ def _follow(
     """Stops at each opening of `drift`, so that what it says doesn't depend on the rest of the batch."""
     state, found, is_open = cast(FieldState, source.fields), list[Transition](), source.incidents.has(KIND)
     threshold = threshold_for(FALSE_INCIDENTS_ONE_IN * rules.images_between_false_incidents, len(TESTS))
-    untested = unrecorded = 0
+    first, untested, unrecorded = state.history.count, 0, 0
 
     def record_up_to(last: int) -> None:
         nonlocal unrecorded
@@ -61,7 +61,9 @@ def _follow(
         taken = images[untested : np.searchsorted(images, last, "right")]
         untested += len(taken)
         known = [at for at in taken if batch.fields[at].get(CONFIDENCE) is not None]
-        for index, extent in state.confidence.follow(_readings(batch, known), is_open, threshold, rules.is_merged):
+        for index, extent in state.confidence.follow(
+            _readings(batch, known, first + np.searchsorted(images, known)), is_open, threshold, rules.is_merged
+        ):
             is_open, why = extent is not None, tuple[Reason, ...]()
             if extent and (usual := state.confidence.usual):
                 state.confidence.progress.since = batch.not_in_future(extent.since, known[index])
@@ -82,9 +84,11 @@ def _follow(
     return sorted(found, key=lambda transition: transition.kind == KIND)
 
 
-def _readings(batch: Batch, indices: list[int]) -> list[Reading]:
+def _readings(batch: Batch, indices: list[int], numbers: NDArray[np.intp]) -> list[Reading]:
     times = np.where(batch.timestamps >= 0, batch.timestamps, batch.observed_at)[indices].tolist()
     return [
-        Reading(cast(float, batch.fields[at][CONFIDENCE]), batch.fields[at].get(PREDICTION), time, place)
-        for at, time, place in zip(indices, times, batch.places[indices].tolist(), strict=True)
+        Reading(cast(float, batch.fields[at][CONFIDENCE]), batch.fields[at].get(PREDICTION), time, place, number)
+        for at, time, place, number in zip(
+            indices, times, batch.places[indices].tolist(), numbers.tolist(), strict=True
+        )
     ]

@@ -22,8 +22,8 @@ PAST_LIMITS = {
 }
 NULL_FIELDS = {
     "missing": "Messages lack the field {0}, so it is null. Check the path in --field, and their producer",
-    "mistyped": "Values of the field {0} don't fit its type, or are too long, so they are null. Mend their producer, "
-    "or declare the type, as in --field {0}:text=PATH",
+    "mistyped": "Values of the field {0} don't fit its type, or are too long, so they are null. Mend their producer "
+    "or the path, or declare another type as NAME:TYPE",
 }
 
 

@@ -13,16 +13,18 @@ from lpath_stream.worker.images import ImageBatch
 
 ADDED_BYTES = 1024  # more than the headers that it adds, with Kafka's own fields
 HEADER_OVERHEAD_BYTES = 10
-# A copy must be as welcome as its original was, and its pictures should last no longer.
-INHERITED = (
-    *("retention.ms", "retention.bytes"),
-    *("message.timestamp.before.max.ms", "message.timestamp.after.max.ms"),
-)
+# A copy must be as welcome as its original was, and its picture should last no longer.
+INHERITED = ("retention.ms", "retention.bytes", "message.timestamp.after.max.ms")
+OLDEST, ANY_AGE = "message.timestamp.before.max.ms", str(2**63 - 1)  # a copy is older than its original was
 
 
 def gate_configs(input_configs: Mapping[str, str], input_limit: int) -> dict[str, str]:
     """Returns the configs with which to create the two topics."""
     inherited = {name: input_configs[name] for name in INHERITED if input_configs.get(name)}
+    if "delete" not in input_configs.get("cleanup.policy", "delete"):  # a copy keeps its timestamp, however old
+        inherited |= {"retention.ms": "-1", "retention.bytes": "-1"}
+    if OLDEST in input_configs:
+        inherited[OLDEST] = ANY_AGE
     own = {"cleanup.policy": "delete", "message.timestamp.type": "CreateTime"}
     return inherited | own | {"max.message.bytes": str(input_limit + ADDED_BYTES)}
 
@@ -34,6 +36,8 @@ def shortfall(name: str, configs: Mapping[str, str], limit: int, input_limit: in
             f"{name} takes messages of {limit:,} bytes, so the largest input would stop the worker. "
             f"Raise its max.message.bytes to {input_limit + ADDED_BYTES}."
         )
+    if configs.get(OLDEST, ANY_AGE) != ANY_AGE:
+        return f"{name} refuses old records, so a backlog would stop the worker. Set its {OLDEST} to {ANY_AGE}."
     if configs.get("message.timestamp.type") == "LogAppendTime":
         return f"{name} replaces each record's timestamp. Set its message.timestamp.type to CreateTime."
     return None
