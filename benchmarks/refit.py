@@ -13,12 +13,13 @@ from numpy.typing import NDArray
 
 from benchmarks.cache import cached
 from benchmarks.figures import print_table
+from benchmarks.incidents.streams import Pool
 from benchmarks.inspection import SETS
 from benchmarks.sets import Sets, parser_for
 from lpath_stream import Bundle, Monitor, fit, refit
 from lpath_stream.model.evaluation import separation
 from lpath_stream.scoring.refitting import refitted
-from lpath_stream.scoring.scorer import Scorer
+from lpath_stream.scoring.scorer import Scorer, Verdicts
 
 MARKED_FINE, MARKED_REAL, TIMED_LABELS, DRAWS = 20, 10, 50, 20
 PARTS = ("fine", "real", "time")
@@ -39,29 +40,39 @@ class Case:
             fit(self.sets.path(self.name, "train"), self.profile).save(path)
         return Bundle.load(path)
 
-    def rows(self, split: str) -> NDArray[np.float32]:
-        def measure() -> dict[str, NDArray[np.float32]]:
-            monitor = Monitor(self.bundle())
-            return {
-                "rows": monitor.measure(np.array([*map(monitor.bundle.preprocessing.pixels, self.files(split))]))[0]
-            }
+    def measured(self, split: str) -> Pool:
+        def measure() -> dict[str, object]:
+            pixels = np.array([*map(bundle.preprocessing.pixels, self.files(split))])
+            return dict(zip(("rows", "embeddings"), Monitor(bundle).measure(pixels), strict=True))
 
-        return cached(self.folder / f"{self.profile}-{self.name}-{split}.npz", measure)["rows"]
+        bundle = self.bundle()
+        return Pool.scored(bundle.scorer, **cached(self.folder / f"{bundle.model_id}-{split}.npz", measure))
+
+
+def after_marking(bundle: Bundle, marked: Pool, is_real: NDArray[np.bool_]) -> Scorer:
+    return refitted(bundle.scorer, marked.rows, is_real, marked.embeddings)
+
+
+def judged(scorer: Scorer, images: Pool, rate: float) -> Verdicts:
+    return scorer.judge(images.rows, rate, None, images.embeddings)
 
 
 def new_kinds(case: Case, real_of_each: int) -> Iterator[list[str]]:
     """The first 20 images of each kind served to choose the method. They are the labels, and the rest are scored."""
-    bundle, normal, novel = case.bundle(), case.rows("normal"), case.rows("novel")
+    bundle, normal, novel = case.bundle(), case.measured("normal"), case.measured("novel")
     kinds = np.array([file.name.partition("_")[0] for file in case.files("novel")])
     ranks = np.array([(kinds[:index] == kind).sum() for index, kind in enumerate(kinds)])
     is_label, counts = ranks < MARKED_FINE, {}
     for kind in np.unique(kinds):
         marked = np.where(kinds == kind, is_label, ranks < real_of_each)
-        new = refitted(bundle.scorer, novel[marked], kinds[marked] != kind)
-        scored = (novel[~is_label & (kinds == kind)], novel[~is_label & (kinds != kind)], normal)
+        new = after_marking(bundle, novel.take(marked), kinds[marked] != kind)
+        scored = (novel.take(~is_label & (kinds == kind)), novel.take(~is_label & (kinds != kind)), normal)
         counts[kind] = [
-            [*(scorer.judge(rows, bundle.false_alarm_rate).is_ood.sum() for scorer in (bundle.scorer, new)), len(rows)]
-            for rows in scored
+            [
+                *(judged(scorer, own, bundle.false_alarm_rate).is_ood.sum() for scorer in (bundle.scorer, new)),
+                len(own.rows),
+            ]
+            for own in scored
         ]
     for kind, found in (counts | {"all": np.sum(list(counts.values()), axis=0)}).items():
         yield [kind, *(f"{before / size:.1%} to {after / size:.1%}" for before, after, size in found)]
@@ -69,15 +80,16 @@ def new_kinds(case: Case, real_of_each: int) -> Iterator[list[str]]:
 
 def real_defects(case: Case) -> list[str]:
     """Every third defect served to choose the method. The labels are drawn from those, and the rest are scored."""
-    bundle, normal, novel = case.bundle(), case.rows("normal"), case.rows("novel")
-    labels, scored = novel[::3], np.delete(novel, np.s_[::3], axis=0)
+    bundle, normal, novel = case.bundle(), case.measured("normal"), case.measured("novel")
+    is_label = np.arange(len(novel.rows)) % 3 == 0
+    labels, scored = np.flatnonzero(is_label), novel.take(~is_label)
 
     def figures(scorer: Scorer) -> list[float]:
-        good, bad = (scorer.judge(rows, bundle.false_alarm_rate) for rows in (normal, scored))
+        good, bad = (judged(scorer, own, bundle.false_alarm_rate) for own in (normal, scored))
         return [separation(good.scores.tolist(), bad.scores.tolist())["auroc"], bad.is_ood.mean(), good.is_ood.mean()]
 
     draws = (np.random.default_rng(seed).permutation(labels)[:MARKED_REAL] for seed in range(DRAWS))
-    after = np.array([figures(refitted(bundle.scorer, rows, np.ones(MARKED_REAL, bool))) for rows in draws])
+    after = np.array([figures(after_marking(bundle, novel.take(drawn), np.ones(MARKED_REAL, bool))) for drawn in draws])
     (auroc, caught, alarms), (new_auroc, new_caught, new_alarms) = figures(bundle.scorer), after.mean(axis=0)
     return [
         case.name,

@@ -44,9 +44,10 @@ def measure(monitor: Monitor, folder: Path) -> Iterator[tuple[str, str]]:
         groups, spent = ask("groups")
         yield "the groups", spent
         yield "those of one source", ask("groups?source=77")[1]
-        largest = groups["groups"][0]
-        yield "the largest group", ask(f"alerts?group={largest['group']}")[1]
-        marking = {"run": ask("status")[0]["run"], "alerts": {"group": largest["group"]}, "label": "fine"}
+        largest = groups["items"][0]
+        yield "the largest group", ask(f"images?group={largest['group']}")[1]
+        marking = {"run": ask("status")[0]["run"], "images": {"group": largest["group"]}, "label": "fine"}
+        marking |= {"size": largest["size"], "version": 0}
         yield "marking it", f"{ask('labels', marking)[1]}, for {largest['unmarked']:,} alerts"
 
 

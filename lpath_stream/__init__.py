@@ -10,6 +10,7 @@ from lpath_stream import errors
 from lpath_stream.errors import BundleError, ImageError, LPathError, NewerReleaseError, UsageError
 
 if TYPE_CHECKING:
+    from lpath_stream.audit.accuracy import Accuracy
     from lpath_stream.audit.explanation import Explanation, explain
     from lpath_stream.audit.replay.findings import Findings
     from lpath_stream.audit.service import read_labels, read_log, recalibrate, replay, report
@@ -27,13 +28,16 @@ if TYPE_CHECKING:
     from lpath_stream.operations.doctor.doctor import doctor
     from lpath_stream.operations.fit import fit
     from lpath_stream.operations.send import Sent, send
+    from lpath_stream.review.export import Exported, export
     from lpath_stream.review.refit import refit
     from lpath_stream.review.service import Review
+    from lpath_stream.review.true_classes import Imported, accuracy, label
     from lpath_stream.scoring.reasons import Reason
     from lpath_stream.worker.service import Worker
 
 __version__ = "0.2.0"
 __all__ = [
+    "Accuracy",
     "Alert",
     "Backtest",
     "BacktestIncident",
@@ -42,8 +46,10 @@ __all__ = [
     "Check",
     "Diagnosis",
     "Explanation",
+    "Exported",
     "Findings",
     "ImageError",
+    "Imported",
     "Incident",
     "LPathError",
     "Label",
@@ -58,12 +64,15 @@ __all__ = [
     "Verdict",
     "Worker",
     "accept",
+    "accuracy",
     "archive",
     "backtest",
     "doctor",
     "evaluate",
     "explain",
+    "export",
     "fit",
+    "label",
     "read_alerts",
     "read_labels",
     "read_log",
@@ -86,6 +95,9 @@ _HOMES = {
     "operations.doctor.diagnosis": "Check Diagnosis",
     "operations.doctor.doctor": "doctor",
     "operations.fit": "fit",
+    "audit.accuracy": "Accuracy",
+    "review.export": "Exported export",
+    "review.true_classes": "Imported accuracy label",
     "review.refit": "refit",
     "operations.send": "Sent send",
     "inputs.regions": "Region",

@@ -44,6 +44,7 @@ def outputs_for(
     late=(),
     chains=None,
     fields=(),
+    vector_field=None,
     **settings,
 ):
     """Sixty records make a day, and offset 0 has no time. `sources` take turns as the key."""
@@ -51,13 +52,13 @@ def outputs_for(
     specs = FieldSpec.all_of(dict(fields))
     labels, messages = (
         Labels(("h",), "key" if sources else None, specs),
-        MessageFormat(field_paths=tuple(s.path for s in specs)),
+        MessageFormat(field_paths=tuple(s.path for s in specs), vector_field=vector_field),
     )
     config = WorkerConfig(topics, "g", labels=labels, **settings)
     reader = FieldReader(config, dict)
     checked = CheckedTopics(source, None, dict.fromkeys([*topics.outputs, topics.evidence], max_bytes), {})
     decoder = SimpleNamespace(
-        previews=lambda preprocessing, wanted: PreviewJob(preprocessing, MessageFormat(), wanted, 600).run()
+        previews=lambda preprocessing, wanted: PreviewJob(preprocessing, messages, wanted, 600).run()
     )
     changelog, streams = Changelog(StateTopic(None, topics.state, 1), source), Streams(source, config.incidents, [])
     encoder = Encoder(

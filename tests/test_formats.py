@@ -13,7 +13,7 @@ import pytest
 from kafka import KafkaProducer, OffsetAndMetadata, TopicPartition
 
 import lpath_stream as api
-from lpath_stream.audit.replay.verification import load_detectors, verify
+from lpath_stream.audit.replay.verification import detectors_of, verify
 from lpath_stream.cli.commands.table import COMMANDS, options_of
 from lpath_stream.common.stored import from_stored, stored_as, to_stored
 from lpath_stream.kafka.consumer import Partition
@@ -23,6 +23,7 @@ from lpath_stream.log.notices import parse_notice
 from lpath_stream.log.reader.topics import log_from_messages
 from lpath_stream.log.segments import decode_message
 from lpath_stream.model import bundle_files
+from lpath_stream.model.monitor import load_bundles
 from lpath_stream.model.probes import TOLERANCE
 from lpath_stream.operations.bookmark import Bookmark
 from lpath_stream.stream.state import Head
@@ -66,7 +67,7 @@ def test_a_released_archive_replays_and_takes_more(tmp_path):
 def test_released_messages_replay_and_parse():
     messages = [("features", "", file.read_bytes()) for file in sorted(TOPICS.glob("features-*"))]
     messages += [(name, "", line) for name in ("dead-letters", "incidents") for line in lines(f"{name}.jsonl")]
-    found = verify(load_detectors(FORMAT_1 / "bundles"), log_from_messages(messages))
+    found = verify(detectors_of(load_bundles(FORMAT_1 / "bundles")), log_from_messages(messages))
     assert (found.verified, found.rows, found.incidents) == (True, 94, 1)
     assert [type(parse_notice(line)) for line in lines("alerts.jsonl")] == [api.Alert] * found.logged_alerts
 

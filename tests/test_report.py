@@ -1,5 +1,7 @@
 """The report, in headless Chromium."""
 
+from collections import Counter
+
 import pytest
 
 from tests.logs import outputs_for, rewrite, store
@@ -66,3 +68,24 @@ def test_evidence_gives_the_worst_images_and_each_incidents_before_and_after(sho
     assert captions == ["before", "before", "when it opened"]
     pictures = browser.find_elements("css selector", "#worst img[alt='The image']")
     assert [picture.get_property("naturalWidth") for picture in pictures] == [32] * 12
+
+
+def test_incidents_count_as_at_the_end_say_how_they_ended_and_all_print(show, browser, monitor, tmp_path):
+    def ten_that_end_on_the_third_day(row):
+        openings = [row | {"incident_id": str(number)} for number in range(10)] * (row["state"] == "open")
+        accepted = [row["reasons"][0] | {"statistic": "accepted", "text": "an operator accepted it"}]
+        closing = {"state": "closed", "timestamp": row["timestamp"].replace(day=3)}
+        return (
+            openings
+            + [one | closing | {"reasons": accepted} for one in openings[:4]]
+            + [one | closing for one in openings[4:]]
+        )
+
+    log = store(tmp_path / "log", outputs_for(monitor, IMAGES, evidence_bytes_an_hour=1e8))
+    rewrite(log, "incidents", ten_that_end_on_the_third_day)
+    assert "10 open at the end" in show(log, "--until", "1970-01-03")[1](".tiles .note")
+    assert Counter(show(log)[1]("#incidents td b")) == {"accepted, not repaired": 4, "recovered": 6}
+    browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {"media": "print"})
+    hidden = browser.execute_script("const box = incidents.parentNode; return box.scrollHeight - box.clientHeight")
+    browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {"media": ""})
+    assert hidden == 0

@@ -27,13 +27,13 @@ class Pool(NamedTuple):
 
     @classmethod
     def scored(cls, scorer: Scorer, rows: NDArray[np.float32], embeddings: NDArray[np.int8]) -> Self:
-        return cls(rows, embeddings, *scorer.judge(rows, 0.01)[:2])
+        return cls(rows, embeddings, *scorer.judge(rows, 0.01, None, embeddings)[:2])
 
     @classmethod
     def joined(cls, *parts: Self) -> Self:
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def take(self, chosen: Indices | slice) -> "Pool":
+    def take(self, chosen: Indices | NDArray[np.bool_] | slice) -> "Pool":
         return Pool(self.rows[chosen], self.embeddings[chosen], self.scores[chosen], self.p_values[chosen])
 
 

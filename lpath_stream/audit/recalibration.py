@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from lpath_stream.common.loggers import get_logger
 from lpath_stream.errors import UsageError
-from lpath_stream.log.columns import grouped, integers, require_columns, statistics_of, vectors
+from lpath_stream.log.columns import embeddings_of, grouped, integers, statistics_of
 from lpath_stream.log.messages import time_text
 from lpath_stream.log.reader.protocol import Log, selected_rows
 from lpath_stream.log.reader.selection import Selection
@@ -82,7 +82,9 @@ def recalibrated(
         log.info("Left out the images that are labelled real", rows=counts["real"])
     if (share := counts["flagged"] / counts["own"]) > SUSPICIOUS_SHARE:
         log.warning(f"{share:.0%} of these rows were flagged. Images like them will now count as normal.")
-    kept = CalibrationRows(usable, np.array(scorer.view_scores(usable)), embeddings if embeddings.size else None)
+    kept = CalibrationRows(
+        usable, np.array(scorer.view_scores(usable, embeddings)), embeddings if embeddings.size else None
+    )
     baseline = Baseline.fit(usable, scorer.statistics)
     scorer = calibrated(replace(scorer, calibration=Calibration(np.empty(0)), calibration_rows=kept, baseline=baseline))
     by_source = _by_source(scorer, samples, needed) if per_source else {}
@@ -126,24 +128,22 @@ def _by_source(scorer: Scorer, samples: dict[str, _Reservoir], needed: int) -> d
 
 
 def _norm(scorer: Scorer, rows: NDArray[np.float32], needed: int) -> SourceNorm | None:
-    if len(rows := _usable(scorer, rows)[0]) < needed:
+    rows, embeddings = _usable(scorer, rows)
+    if len(rows) < needed:
         return None
-    scores = scorer.excused(rows, scorer.fuse(scorer.view_scores(rows)), as_if_unlabelled=True)
+    scores = scorer.excused(rows, scorer.fuse(scorer.view_scores(rows, embeddings)), as_if_unlabelled=True)
     return SourceNorm(Calibration(np.sort(scores)), Baseline.fit(rows, scorer.statistics))
 
 
 def _values_of(rows: pa.Table, scorer: Scorer) -> NDArray[np.float32]:
     """Returns each row's statistics, and then its embedding if it has one."""
     statistics = statistics_of(rows, scorer.statistics)
-    if not scorer.embedding_length:
-        return statistics
-    require_columns(rows, ["embedding"])
-    return np.hstack([statistics, vectors(rows["embedding"], scorer.embedding_length).view(np.int8)])
+    return np.hstack([statistics, embeddings_of(rows, scorer.embedding_length)])
 
 
 def _usable(scorer: Scorer, values: NDArray[np.float32]) -> tuple[NDArray[np.float32], Embeddings]:
     """Drops repeated images, such as a frozen feed's, and blank frames. Returns the others' rows and embeddings."""
     distinct = values[np.unique(values[:, scorer.level_columns], axis=0, return_index=True)[1]]
     rows, embeddings = np.split(distinct, [len(scorer.statistics)], axis=1)
-    is_usable = scorer.scores(rows) < MAX_SCORE
+    is_usable = scorer.scores(rows, embeddings.astype(np.int8)) < MAX_SCORE
     return rows[is_usable], embeddings[is_usable].astype(np.int8)

@@ -14,9 +14,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from lpath_stream.audit.recalibration import recalibrated
+from lpath_stream.audit.replay.comparison import comparer_for
 from lpath_stream.audit.replay.findings import Findings
 from lpath_stream.audit.replay.verdict_check import json_safe
-from lpath_stream.audit.replay.verification import load_detectors, verify
+from lpath_stream.audit.replay.verification import detectors_of, verify
 from lpath_stream.common.durable import check_file_destination
 from lpath_stream.errors import UsageError, did_you_mean
 from lpath_stream.log.columns import integers
@@ -29,7 +30,7 @@ from lpath_stream.log.reader.selection import Selection
 from lpath_stream.log.schema import BULKY_COLUMNS, EVIDENCE, FEATURES, SCHEMAS, DataSet
 from lpath_stream.log.signing import PublicKey, load_public_key
 from lpath_stream.model.bundle import Bundle
-from lpath_stream.model.monitor import AnyBundle, as_bundle
+from lpath_stream.model.monitor import AnyBundle, as_bundle, load_bundles
 from lpath_stream.settings.commands import LOG, LOG_PLACE, RECALIBRATE, REPLAY, REPORT
 from lpath_stream.settings.keywords import (
     LogKeywords,
@@ -50,7 +51,7 @@ def read_log(log_dir: Place | None = None, data_set: DataSet = FEATURES, **keywo
     settings = with_defaults("read_log", LOG, keywords)
     if data_set not in SCHEMAS:
         raise UsageError(f"The data set must be {Choice(SCHEMAS)}, not {data_set!r}.")
-    reader, selection = open_log(log_dir, settings), _selection(settings)
+    reader, selection = open_log(log_dir, settings), selection_of(settings)
     entries = reader.read_evidence() if data_set == EVIDENCE else reader.read()
     rows = joined(list(selected_rows(entries, data_set, selection)) or [SCHEMAS[data_set].empty_table()])
     known = fields_in(rows.schema)
@@ -63,9 +64,9 @@ def read_log(log_dir: Place | None = None, data_set: DataSet = FEATURES, **keywo
 
 
 def read_labels(log_dir: Place | None = None, **keywords: Unpack[LogPlaceKeywords]) -> list[Label]:
-    """Returns each image's current label from `review`. Labels that were taken back are left out."""
+    """Returns each image's current label and true class. Labels that were taken back are left out."""
     reader = open_log(log_dir, with_defaults("read_labels", LOG_PLACE, keywords))
-    return [label for label in reader.read_labels() if label.label]
+    return reader.read_labels().current()
 
 
 def replay(
@@ -76,7 +77,9 @@ def replay(
 ) -> Findings:
     """Checks each verdict and incident, and that each record is logged once. `bundle` may be a folder of bundles."""
 
-    def emit_alerts(part: Part, alerts: NDArray[np.bool_] | None) -> None:
+    def listen(part: Part, alerts: NDArray[np.bool_] | None) -> None:
+        if comparer:
+            comparer.take(part)
         if on_alert and alerts is not None:
             rows = part.rows.filter(alerts)
             names = (*LISTED, *fields_in(rows.schema))
@@ -86,17 +89,31 @@ def replay(
                 on_alert(fields | {"timestamp": time_text(time if time >= 0 else None)})
 
     settings = with_defaults("replay", REPLAY, keywords)
-    keys, log = _keys(settings), open_log(log_dir, settings).read()
-    return verify(load_detectors(bundle), log, settings.false_alarm_rate, _selection(settings), emit_alerts, keys)
+    keys, reader, bundles, selection = (
+        _keys(settings),
+        open_log(log_dir, settings),
+        load_bundles(bundle),
+        selection_of(settings),
+    )
+    comparer = None
+    if settings.compare is not None:
+        marks = {label.image: label.label for label in reader.read_labels().marks}
+        comparer = comparer_for(settings.compare, bundles, marks, selection)
+    follower = comparer.follow if comparer else lambda stream, records: None
+    found = verify(detectors_of(bundles), reader.read(), settings.false_alarm_rate, selection, listen, keys, follower)
+    if comparer and not comparer.result.rows:
+        raise UsageError("The two have no image in common. Give --compare a bundle, or a log of the same input topic.")
+    found.comparison = comparer.result if comparer else None
+    return found
 
 
 def recalibrate(bundle: AnyBundle, log_dir: Place | None = None, **keywords: Unpack[RecalibrateKeywords]) -> Bundle:
     """Returns a new bundle, for which this stretch of the log is normal. `save` it, or run it with `Monitor`."""
     settings = with_defaults("recalibrate", RECALIBRATE, keywords)
     parent, reader = as_bundle(bundle), open_log(log_dir, settings)
-    real = {label.image_sha256 for label in reader.read_labels() if label.label == "real"}
+    real = {label.image_sha256 for label in reader.read_labels().marks if label.label == "real"}
     log = reader.read(BULKY_COLUMNS)
-    return recalibrated(parent, log, _selection(settings), real, settings.false_alarm_rate, settings.per_source)
+    return recalibrated(parent, log, selection_of(settings), real, settings.false_alarm_rate, settings.per_source)
 
 
 def report(
@@ -107,14 +124,14 @@ def report(
 
     settings = with_defaults("report", REPORT, keywords)
     check_file_destination(Path(out))
-    detectors, reader = load_detectors(bundle), open_log(log_dir, settings)
-    return write_report(detectors, reader, _selection(settings), _keys(settings), Path(out))
+    bundles, reader = load_bundles(bundle), open_log(log_dir, settings)
+    return write_report(bundles, reader, selection_of(settings), _keys(settings), Path(out))
 
 
 def _keys(settings: SimpleNamespace) -> list[PublicKey]:
     return [load_public_key(path) for path in settings.public_key or ()]
 
 
-def _selection(settings: SimpleNamespace) -> Selection:
+def selection_of(settings: SimpleNamespace) -> Selection:
     keys = [os.fsencode(key) for key in settings.key] if settings.key else None
-    return Selection(settings.since, settings.until, keys, settings.id, settings.where or ())
+    return Selection(settings.since, settings.until, keys, settings.id, settings.where or (), settings.source)

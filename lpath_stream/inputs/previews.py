@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 HOTTEST_ERROR = 96  # grey levels; fixed, so that two heat maps can be compared
+COOL_SHARE = 0.3  # of a picture, which must be cool for its heat map to point anywhere
 HEAT_STEPS = 16  # so few colours keep a large map to a few kilobytes
 
 
@@ -60,6 +61,33 @@ def content_of(uri: object) -> tuple[str, bytes] | None:
         re.fullmatch(r"data:(image/(?:png|jpeg));base64,([A-Za-z0-9+/]+={0,2})", uri) if isinstance(uri, str) else None
     )
     return (found[1], base64.b64decode(found[2])) if found and len(found[2]) % 4 == 0 else None
+
+
+def points_at_a_part(uri: object) -> bool:
+    """Tells whether a heat map is much hotter somewhere than over most of the picture."""
+    if (picture := _opened(uri)) is None:
+        return False
+    heat = np.asarray(picture.convert("RGB")).sum(axis=2)
+    return bool(np.quantile(heat, COOL_SHARE) < heat.max() / 2)
+
+
+def light_of(uri: object) -> tuple[float, float] | None:
+    """Returns a preview's mean brightness and colourfulness, in grey levels. The second tells infrared from dusk."""
+    if (picture := _opened(uri)) is None:
+        return None
+    pixels = np.asarray(picture.convert("RGB").resize((16, 16), Image.Resampling.BOX), np.float32)
+    return float(pixels.mean()), float(np.ptp(pixels, axis=2).mean())
+
+
+def _opened(uri: object) -> Image.Image | None:
+    if not (found := content_of(uri)):
+        return None
+    try:
+        picture = Image.open(io.BytesIO(found[1]), formats=("PNG", "JPEG"))
+        picture.draft("RGB", (16, 16))
+        return picture.copy() if math.prod(picture.size) <= ALERT_HEAT_MAP.pixels * 1.01 else None
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
+        return None
 
 
 def _data_uri(picture: Image.Image, format: str, **options: int) -> str:

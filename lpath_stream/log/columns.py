@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from lpath_stream.errors import UsageError
+from lpath_stream.log.stream_context import CLOCK
 
 
 def floats(rows: pa.Table, name: str, dtype: type = np.float64) -> NDArray[Any]:
@@ -22,6 +23,14 @@ def integers(rows: pa.Table, name: str, null: int = -1) -> NDArray[np.int64]:
     if pa.types.is_timestamp(column.type):
         column = column.cast(pa.timestamp("ms", column.type.tz), safe=False)
     return np.asarray(column.cast(pa.int64()).fill_null(null).to_numpy())
+
+
+def arrivals_of(rows: pa.Table) -> NDArray[np.int64]:
+    """Returns when the worker read each feature row's record, in ms, or failing that its timestamp."""
+    coded = rows["incident_tests"].cast(pa.string()).fill_null("").combine_chunks().dictionary_encode()
+    clocks = pc.struct_field(pc.extract_regex(coded.dictionary, rf"{CLOCK}(?P<at>\d{{1,18}})$"), "at")
+    found = np.asarray(clocks.cast(pa.int64()).fill_null(0).take(coded.indices))
+    return np.where(found > 0, found, integers(rows, "timestamp"))
 
 
 def require_columns(rows: pa.Table, names: Iterable[str]) -> None:
@@ -43,6 +52,11 @@ def vectors(column: pa.ChunkedArray, length: int) -> NDArray[np.uint8]:
         content = np.frombuffer(whole.buffers()[1], np.uint8, len(whole) * length, whole.offset * length)
         found[np.asarray(is_whole)] = content.reshape(-1, length)
     return found
+
+
+def embeddings_of(rows: pa.Table, length: int) -> NDArray[np.int8]:
+    require_columns(rows, ["embedding"] if length else [])
+    return vectors(rows["embedding"], length).view(np.int8) if length else np.empty((len(rows), 0), np.int8)
 
 
 def sources_of(rows: pa.Table) -> list[str | None]:

@@ -34,7 +34,11 @@ def check_names(names: Iterable[str], statistics: Iterable[str]) -> None:
 def fields_in(schema: pa.Schema) -> dict[str, str | None]:
     """Returns the type of each field among the columns of feature rows. The statistics differ by being float32."""
     types = {column_type: name for name, column_type in COLUMN_TYPES.items()} | {pa.large_string(): "text"}
-    return {field.name: types[field.type] for field in schema if field.name not in OUR_COLUMNS and field.type in types}
+    return {
+        field.name: types[field.type]
+        for field in schema
+        if field.name not in OUR_COLUMNS and field.type in types and field.name[:1] != "_"
+    }
 
 
 def field_column(rows: pa.Table, name: str) -> pa.ChunkedArray | None:

@@ -77,7 +77,7 @@ OPTIONAL_COLUMNS: dict[DataSet, pa.Schema] = {
         ]
     ),
     ORDER: pa.schema([SEAL]),
-    EVIDENCE: pa.schema([FIELD_TEXTS]),
+    EVIDENCE: pa.schema([FIELD_TEXTS, ("observed_at", pa.int64())]),
 }
 SCHEMAS: dict[DataSet, pa.Schema] = {
     FEATURES: pa.schema(  # and a column for each of the user's fields, and a float32 one for each statistic

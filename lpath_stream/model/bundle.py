@@ -1,5 +1,6 @@
 """Stores a fitted model as JSON and safetensors, so that loading one runs no code and needs no torch."""
 
+import hashlib
 import json
 import os
 from dataclasses import dataclass, field
@@ -105,6 +106,13 @@ class Bundle:
     @cached_property
     def model_id(self) -> str:
         return bundle_files.model_id(self._files)
+
+    @cached_property
+    def network_id(self) -> str:
+        """Bundles that share it give an image the same statistics."""
+        settings = self._settings()
+        described = json.dumps([settings["recipe"], settings["features"]], sort_keys=True).encode()
+        return hashlib.sha256(described + self._files["network.safetensors"]).hexdigest()
 
     def __reduce__(self) -> tuple[Any, ...]:
         """It travels as its files, so that it keeps its id."""

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
@@ -16,6 +17,7 @@ from lpath_stream.inputs.regions import Region
 from lpath_stream.inputs.sources.reading import Item, Source, read_source
 from lpath_stream.inputs.sources.vectors import read_vectors
 from lpath_stream.model.bundle import Bundle
+from lpath_stream.model.bundle_files import MANIFEST, is_bundle
 from lpath_stream.model.engine_choice import engines_for, first_that_agrees
 from lpath_stream.model.heat_maps import heat_maps
 from lpath_stream.scoring.embeddings import quantised
@@ -121,9 +123,7 @@ class Monitor:
 
     def read(self, source: Source, every: float | None = None, in_any_order: bool = False) -> Iterator[Item]:
         """Reads a source's images, or its vectors if the bundle takes those."""
-        if self.bundle.takes_vectors:
-            return (item for item, _ in read_vectors(source))
-        return read_source(source, every, in_any_order)
+        return read_for(self.bundle, source, every, in_any_order)
 
     def scan_items(self, items: Iterable[Item], batch_size: int) -> Iterator[Verdict | Unreadable]:
         if batch_size < 1:
@@ -148,8 +148,10 @@ class Monitor:
         """Returns the verdicts of images that are already preprocessed."""
         scorer = self.bundle.scorer
         rows, embeddings = self.measure(pixels)
-        scores, p_values, is_ood = scorer.judge(rows, self.bundle.rate_for_single_images(self.false_alarm_rate))
-        diagnoses = scorer.diagnose(rows, is_ood)
+        scores, p_values, is_ood = scorer.judge(
+            rows, self.bundle.rate_for_single_images(self.false_alarm_rate), None, embeddings
+        )
+        diagnoses = scorer.diagnose(rows, is_ood, embeddings)
         maps = heat_maps(self.engine, scorer, pixels.__getitem__, rows, is_ood)
         return [
             Verdict(
@@ -170,6 +172,12 @@ class Monitor:
         readable = [entry for entry in batch if isinstance(entry, tuple)]
         verdicts = iter(self.judge([name for name, _ in readable], np.array([pixels for _, pixels in readable])))
         return [next(verdicts) if isinstance(entry, tuple) else entry for entry in batch]
+
+
+def read_for(bundle: Bundle, source: Source, every: float | None = None, in_any_order: bool = False) -> Iterator[Item]:
+    if bundle.takes_vectors:
+        return (item for item, _ in read_vectors(source))
+    return read_source(source, every, in_any_order)
 
 
 _latest_unpickled: dict[tuple[str, float, str], Monitor] = {}
@@ -195,6 +203,13 @@ def as_bundle(given: AnyBundle) -> Bundle:
     if not isinstance(given, Monitor | Bundle):
         raise UsageError(f"A bundle is its folder, a Bundle or a Monitor, not a {type(given).__name__}.")
     return given if isinstance(given, Bundle) else given.bundle
+
+
+def load_bundles(given: AnyBundle) -> list[Bundle]:
+    """Loads a bundle, or each of a folder of bundles."""
+    manifests = sorted(Path(given).glob(f"[!.]*/{MANIFEST}")) if isinstance(given, str | os.PathLike) else []
+    inside: list[AnyBundle] = [found.parent for found in manifests if is_bundle(found.parent)]
+    return [as_bundle(one) for one in inside or [given]]
 
 
 def as_monitor(given: AnyBundle, device: str = "auto", false_alarm_rate: float | None = None) -> Monitor:

@@ -25,7 +25,7 @@ from lpath_stream.operations.topic_images import topic_source
 from lpath_stream.settings.commands import SEND, refuse_topic_settings
 from lpath_stream.settings.keywords import SendKeywords
 from lpath_stream.settings.options import with_defaults
-from lpath_stream.worker.origins import SENT_FROM
+from lpath_stream.worker.origins import SENT_FILE, SENT_FROM
 
 log = get_logger(__name__)
 
@@ -92,7 +92,7 @@ def send_images(
 
 def _headers(item: Item, key: str | None) -> list[tuple[str, bytes]]:
     if key:
-        return [("id", os.fsencode(item.id))]  # or a frame's time would be lost
+        return [(name, os.fsencode(item.id)) for name in ("id", SENT_FILE)]  # or a frame's time would be lost
     if item.key:
         return []
     # The images of one video, stack or archive have ids such as "door.mp4#12", and those of a folder share a path.

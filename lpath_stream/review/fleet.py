@@ -7,15 +7,29 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from lpath_stream.log.columns import integers
+from lpath_stream.log.columns import arrivals_of, floats, integers
 
 RECENT_IMAGES = 100  # the time constant, in images, of a source's moving share of alerts
 MOST_REMEMBERED = 5_000_000  # images, for timelines, at 13 bytes each
 BINS, IMAGES_AROUND = 72, 100
 COUNTS = np.dtype(
-    [("images", "i8"), ("alerts", "i8"), ("last", "i8"), ("is_learning", "?"), ("recent", "f8"), ("flagged", "f8")]
+    [
+        *((name, "i8") for name in ("images", "alerts", "first", "last")),  # the last two are times of arrival
+        *((name, "f8") for name in ("recent", "flagged", "expected")),
+        ("is_learning", "?"),
+    ]
 )
-STATES = ("incident", "learning", "healthy")
+STATES = ("incident", "off", "stale", "alerting", "learning", "healthy")  # a source has the first that holds
+USUAL_GAPS, LONGEST_FRESH_MS = 5, 3_600_000  # after so many of its gaps without an image, a source is stale
+LEAST_ALERTS, TIMES_THE_RATE = 2, 6  # it alerts a lot with so many more than so many times its rate
+
+
+class Circumstances(NamedTuple):
+    in_incident: set[str]
+    switched_off: dict[str, int]  # when each one's silence was accepted
+    now: int
+    fresh_ms: int  # the least time for which an image speaks for its source
+    is_current: bool  # False if the worker or this page is known to be behind
 
 
 class _Images(NamedTuple):
@@ -32,6 +46,11 @@ class Fleet:
         self._counts = np.zeros(0, COUNTS)
         self._history: deque[_Images] = deque()
         self._remembered = self.images = 0
+        self._latest_time = -1
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._codes)
 
     def code_of(self, source: str) -> int:
         code = self._codes.setdefault(source, len(self._codes))
@@ -43,32 +62,39 @@ class Fleet:
         coded = rows["source"].fill_null("").combine_chunks().dictionary_encode()
         codes = np.array([self.code_of(name) for name in coded.dictionary.to_pylist()], np.int32)
         local, times, is_ood = coded.indices.to_numpy(), integers(rows, "timestamp"), integers(rows, "is_ood") > 0
-        images, by_source = np.bincount(local), np.argsort(local, kind="stable")
+        arrivals = arrivals_of(rows)
+        images, by_source = np.bincount(local), np.lexsort((arrivals, local))
         ends, age = images.cumsum(), np.empty(len(local))
-        age[by_source] = np.repeat(ends, images) - np.arange(
-            1, len(local) + 1
-        )  # how many of its source's images follow it
+        age[by_source] = np.repeat(ends - 1, images) - np.arange(len(local))  # how many of its source's images follow
         weights, kept = np.exp(-age / RECENT_IMAGES), np.exp(-images / RECENT_IMAGES)
         counts, newest = self._counts[codes], by_source[ends - 1]
+        earliest = arrivals[by_source[ends - images]]
+        counts["first"] = np.where(counts["images"] > 0, np.minimum(counts["first"], earliest), earliest)
         counts["images"] += images
         counts["alerts"] += np.bincount(local[is_ood], minlength=len(codes))
         counts["recent"] = kept * counts["recent"] + np.bincount(local, weights)
         counts["flagged"] = kept * counts["flagged"] + np.bincount(local, weights * is_ood)
+        rates = np.nan_to_num(floats(rows, "false_alarm_rate"))
+        counts["expected"] = kept * counts["expected"] + np.bincount(local, weights * rates)
         is_learning = integers(rows, "is_learning")[newest] > 0 if "is_learning" in rows.column_names else False
-        counts["is_learning"] = np.where(times[newest] >= counts["last"], is_learning, counts["is_learning"])
-        counts["last"] = np.maximum(counts["last"], times[newest])
+        counts["is_learning"] = np.where(arrivals[newest] >= counts["last"], is_learning, counts["is_learning"])
+        counts["last"] = np.maximum(counts["last"], arrivals[newest])
         self._counts[codes] = counts
         self.images += len(rows)
+        self._latest_time = int(times[-1])
         self._remember(_Images(codes[local], times, is_ood))
 
-    def worst_first(self, in_incident: set[str], search: str, most: int) -> dict[str, Any]:
-        names, counts = list(self._codes), self._counts[: len(self._codes)]
-        states = np.where(counts["is_learning"], 1, 2)
-        states[[self._codes[name] for name in in_incident]] = 0
+    def worst_first(self, circumstances: Circumstances, search: str, most: int) -> dict[str, Any]:
+        names, counts = self.names, self._counts[: len(self._codes)]
+        states = self._states(counts, circumstances)
         shares = counts["flagged"] / np.maximum(counts["recent"], 1)
         # It is rounded, so that cards don't swap with every image, and damped for a source with few images.
         concern = np.round(50 * counts["flagged"] / (counts["recent"] + 10))
-        order = np.lexsort((states, -concern, states != 0))
+        ranks = np.where(states == STATES.index("off"), len(STATES), states)
+        order = np.lexsort((-concern, ranks))
+        if "" in self._codes and not counts["images"][self._codes[""]] and "" not in circumstances.in_incident:
+            order = order[order != self._codes[""]]  # it stood only for incidents of the whole stream
+        totals = dict(zip(STATES, np.bincount(states[order], minlength=len(STATES)).tolist(), strict=True))
         if search := search.casefold():
             order = order[[search in names[code].casefold() for code in order.tolist()]]
         sources = [
@@ -76,8 +102,24 @@ class Fleet:
             | {name: int(counts[name][code]) for name in ("images", "alerts", "last")}
             for code in order[:most].tolist()
         ]
-        totals = dict(zip(STATES, np.bincount(states, minlength=len(STATES)).tolist(), strict=True))
-        return {"sources": sources, "matching": len(order), "states": totals}
+        return {
+            "sources": sources,
+            "matching": len(order),
+            "states": totals,
+            "last": int(counts["last"].max(initial=-1)),
+        }
+
+    def _states(self, counts: NDArray[Any], circumstances: Circumstances) -> NDArray[np.intp]:
+        gaps = (counts["last"] - counts["first"]) / np.maximum(counts["images"] - 1, 1)
+        fresh_ms = np.clip(USUAL_GAPS * gaps, circumstances.fresh_ms, LONGEST_FRESH_MS)
+        holds = {state: np.zeros(len(counts), bool) for state in STATES}
+        holds["incident"][[self._codes[name] for name in circumstances.in_incident]] = True
+        for name, accepted_at in circumstances.switched_off.items():
+            holds["off"][self._codes[name]] = accepted_at >= counts["last"][self._codes[name]]
+        holds["stale"] = (np.abs(circumstances.now - counts["last"]) > fresh_ms) | (not circumstances.is_current)
+        holds["alerting"] = counts["flagged"] > LEAST_ALERTS + TIMES_THE_RATE * counts["expected"]
+        holds["learning"], holds["healthy"] = counts["is_learning"], np.ones(len(counts), bool)
+        return np.asarray(np.argmax([holds[state] for state in STATES], axis=0))
 
     def timeline(self, source: str, opened: int, closed: int | None) -> dict[str, Any] | None:
         """Counts a source's images and alerts in bins of equal time, from before an incident to after it."""
@@ -91,7 +133,7 @@ class Fleet:
         around = max(IMAGES_AROUND, (last - first) // 3)
         if not len(shown := ordered[max(0, first - around) : last + around]):
             return None
-        start, end = min(int(shown[0]), opened), max(int(shown[-1]), closed or int(self._counts["last"].max()), opened)
+        start, end = min(int(shown[0]), opened), max(int(shown[-1]), closed or self._latest_time, opened)
         edges = np.linspace(start, end + 1, min(BINS, len(shown)) + 1)
         images, alerts = (np.histogram(chosen, edges)[0].tolist() for chosen in (times, times[is_ood]))
         return {"start": start, "end": end + 1, "images": images, "alerts": alerts}

@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from lpath_stream.review.index import Index
+from lpath_stream.common.machine import now_ms
+from lpath_stream.review.fleet import Circumstances
+from lpath_stream.review.index import Index, Status
 from lpath_stream.review.pictures import latest_picture, picture_of, pictures_before
 
 WHAT_HAPPENED = {
@@ -18,19 +20,31 @@ WHAT_HAPPENED = {
     "unwatched": "is not watched as it should be",
     "mixed_bundles": "is only partly watched",
 }
+NEVER_ACCEPTED = ("dead_letters", "mixed_bundles", "drift")
+FRESH_MS, FRESH_IN_AN_ARCHIVE_MS = 60_000, 180_000  # `archive --follow` writes once a minute
+SWITCHED_OFF = """SELECT source, max(max(closed_arrival), 0) AS arrival, max(closed) AS time FROM incidents
+    WHERE kind = 'silent' AND ending = 'accepted' GROUP BY source"""
 
 
-def fleet(index: Index, search: str, most: int) -> dict[str, Any]:
+def fleet(index: Index, status: Status, search: str, most: int) -> dict[str, Any]:
     with index.lock:
-        in_incident = {
-            row["source"] for row in index.rows("SELECT DISTINCT source FROM incidents WHERE closed IS NULL")
-        }
-        found = index.fleet.worst_first(in_incident, search, most)
+        circumstances = Circumstances(
+            in_incident={row["source"] for row in index.rows("SELECT source FROM incidents WHERE closed IS NULL")},
+            switched_off={row["source"]: row["arrival"] or row["time"] for row in index.rows(SWITCHED_OFF)},
+            now=now_ms(),
+            fresh_ms=FRESH_IN_AN_ARCHIVE_MS if status.is_archive else FRESH_MS,
+            is_current=not (status.is_loading or status.problem or status.worker_problem),
+        )
+        found = index.fleet.worst_first(circumstances, search, most)
     for source in found["sources"]:
-        query = "SELECT * FROM incidents WHERE source = ? AND closed IS NULL ORDER BY opened"
-        source["incidents"] = [_described(row) for row in index.rows(query, [source["source"]])]
+        source["incidents"] = open_incidents(index, source["source"])
         source["picture"] = latest_picture(index, source["source"])
     return found
+
+
+def open_incidents(index: Index, source: str) -> list[dict[str, Any]]:
+    query = "SELECT * FROM incidents WHERE source = ? AND closed IS NULL ORDER BY opened"
+    return [_described(row) for row in index.rows(query, [source])]
 
 
 def incidents(index: Index, source: str | None, most: int) -> dict[str, Any]:
@@ -49,10 +63,13 @@ def incident(index: Index, incident_id: str) -> dict[str, Any] | None:
         opened = closed if row["opened"] is None else row["opened"]
         with index.lock:
             timeline = index.fleet.timeline(source, opened, closed)
+        examples = [picture_of(index, name, source) for name in (row["examples"] or "").splitlines()]
         return _described(row) | {
-            "before": [] if row["opened"] is None else pictures_before(index, source, opened, row["opened_offset"]),
+            "before": [] if row["opened"] is None else pictures_before(index, row),
             "at_opening": picture_of(index, row["opened_by"], source),
             "at_end": latest_picture(index, source) if closed is None else picture_of(index, row["closed_by"], source),
+            "examples": [example for example in examples if example],
+            "open_incidents": open_incidents(index, source),
             "timeline": timeline,
         }
     return None
@@ -66,4 +83,10 @@ def _described(row: dict[str, Any]) -> dict[str, Any]:
         sentence = f"{subject}: {reasons[0]}."
     else:
         sentence = f"{subject} {what}" + (f": {reasons[0]}." if reasons else ".")
-    return row | {"sentence": sentence, "reasons": reasons, "closing_reasons": [] if closing == reasons else closing}
+    takes_accept = row["kind"] == "confidence" or (bool(row["is_camera"]) and row["kind"] not in NEVER_ACCEPTED)
+    return row | {
+        "sentence": sentence,
+        "reasons": reasons,
+        "closing_reasons": [] if closing == reasons else closing,
+        "takes_accept": takes_accept,
+    }

@@ -14,7 +14,7 @@ from lpath_stream.common.loggers import get_logger
 from lpath_stream.errors import ImageError, UsageError
 from lpath_stream.inputs.preprocessing import Pixels
 from lpath_stream.inputs.sources.reading import Source
-from lpath_stream.log.columns import statistics_of
+from lpath_stream.log.columns import embeddings_of, statistics_of
 from lpath_stream.log.labels import ImageKey, Label
 from lpath_stream.log.reader import open_log
 from lpath_stream.log.reader.protocol import LogReader, readable_rows
@@ -64,11 +64,11 @@ def refit(
 
 def refit_on(parent: Bundle, labelled: LabelledRows) -> Bundle:
     scorer, rate = parent.scorer, parent.false_alarm_rate
-    if (is_blank := scorer.scores(labelled.rows) == MAX_SCORE).any():
+    if (is_blank := scorer.scores(labelled.rows, labelled.embeddings) == MAX_SCORE).any():
         log.warning("Left out blank frames, which are flagged whatever their label", count=int(is_blank.sum()))
         if not len((labelled := labelled[~is_blank]).rows):
             raise UsageError("Every labelled image is a blank frame, so there is nothing to learn. Label others.")
-    rows, is_real = labelled.rows, labelled.is_real
+    rows, is_real, embeddings = labelled.rows, labelled.is_real, labelled.embeddings
     if is_real.any() and not can_weigh_views(scorer):
         cure = "Refit before you recalibrate by source" if scorer.by_source else "Recalibrate it first, or fit again"
         log.warning(f"This bundle can't learn to catch more from the images marked real. {cure}.")
@@ -78,31 +78,38 @@ def refit_on(parent: Bundle, labelled: LabelledRows) -> Bundle:
         log.warning(
             f"Under {LEAST_FOR_A_KIND} images marked fine excuse only their near copies. Mark more of their kind."
         )
-    before, after = scorer.judge(rows, rate).is_ood, flagged_when_held_out(scorer, rows, is_real, rate)
+    before = scorer.judge(rows, rate, None, embeddings).is_ood
+    after = flagged_when_held_out(scorer, rows, is_real, rate, embeddings)
     fine, real = (
         {"images": int(alike.sum()), "before": int(before[alike].sum()), "after": int(after[alike].sum())}
         for alike in (~is_real, is_real)
     )
     record = Refit(parent.model_id, parent.lineage, fine, real)
-    return replace(parent, scorer=refitted(scorer, rows, is_real), refit=record, labelled=labelled)
+    return replace(parent, scorer=refitted(scorer, rows, is_real, embeddings), refit=record, labelled=labelled)
 
 
 def _no_rows(bundle: Bundle) -> LabelledRows:
-    return LabelledRows.of([], np.empty((0, len(bundle.scorer.statistics)), np.float32), [])
+    scorer = bundle.scorer
+    rows, embeddings = (
+        np.empty((0, len(scorer.statistics)), np.float32),
+        np.empty((0, scorer.embedding_length), np.int8),
+    )
+    return LabelledRows.of([], rows, [], embeddings)
 
 
 def _from_sources(monitor: Monitor, sources: dict[bool, Source | None]) -> LabelledRows:
-    rows, keys, labels, first_seen = [], [], [], dict[bytes, tuple[bool, str]]()
+    measured, keys, labels, first_seen = [], [], [], dict[bytes, tuple[bool, str]]()
     for is_real, source in sources.items():
         images = iter(()) if source is None else _pixels(monitor, source, "real" if is_real else "fine")
         while batch := list(islice(images, BATCH_SIZE)):
-            rows.append(monitor.measure(np.array([pixels for _, pixels in batch]))[0])
+            measured.append(monitor.measure(np.array([pixels for _, pixels in batch])))
             for name, pixels in batch:
                 keys.append(key_for(pixels.tobytes()))
                 labels.append(is_real)
                 if (first := first_seen.setdefault(keys[-1], (is_real, name)))[0] != is_real:
                     raise UsageError(f"The fine {first[1]!r} and the real {name!r} are the same image. Remove one.")
-    return LabelledRows.of(keys, np.concatenate(rows), labels)
+    rows, embeddings = map(np.concatenate, zip(*measured, strict=True))
+    return LabelledRows.of(keys, rows, labels, embeddings)
 
 
 def _pixels(monitor: Monitor, source: Source, label: str) -> Iterator[tuple[str, Pixels]]:
@@ -121,7 +128,7 @@ def _pixels(monitor: Monitor, source: Source, label: str) -> Iterator[tuple[str,
 
 def _with_log(earlier: LabelledRows, bundle: Bundle, reader: LogReader, is_only_source: bool) -> LabelledRows:
     """Applies a log's labels to the earlier ones. If it is the only source of labels, it must change something."""
-    labels = reader.read_labels()
+    labels = reader.read_labels().marks
     wanted = {label.image: label for label in labels if label.label}
     labelled = _logged_rows(bundle, reader, wanted) if wanted else None
     taken_back = {_key(label) for label in labels if not label.label}
@@ -141,17 +148,19 @@ def _logged_rows(bundle: Bundle, reader: LogReader, wanted: dict[ImageKey, Label
     """Finds the labelled images' rows, in the order of labelling. Each that it finds is removed from `wanted`."""
     ids, lineage = pa.array([key.id for key in wanted], pa.string()), pa.array(bundle.lineage)
     labels: list[Label] = []
-    statistics = []
-    for part in readable_rows(reader.read((*BULKY_COLUMNS, "embedding")), FEATURES):
+    statistics, embeddings, length = [], [], bundle.scorer.embedding_length
+    for part in readable_rows(reader.read(BULKY_COLUMNS), FEATURES):
         rows = part.filter(pc.and_(pc.is_in(part["id"], ids), pc.is_in(part["model_id"], lineage)))
         found = [wanted.pop(ImageKey(**key), None) for key in rows.select(ImageKey._fields).to_pylist()]
         if any(found):
             labels += filter(None, found)
-            statistics.append(statistics_of(rows.filter([bool(label) for label in found]), bundle.scorer.statistics))
+            rows = rows.filter([bool(label) for label in found])
+            statistics.append(statistics_of(rows, bundle.scorer.statistics))
+            embeddings.append(embeddings_of(rows, length))
     if not labels:
         return None
     is_real = [label.label == "real" for label in labels]
-    labelled = LabelledRows.of([*map(_key, labels)], np.concatenate(statistics), is_real)
+    labelled = LabelledRows.of([*map(_key, labels)], np.concatenate(statistics), is_real, np.concatenate(embeddings))
     return labelled[np.array(sorted(range(len(labels)), key=lambda index: labels[index].labelled_at))]
 
 

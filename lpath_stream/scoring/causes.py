@@ -18,6 +18,7 @@ from lpath_stream.common.fault_names import (
 )
 from lpath_stream.scoring.reasons import MAX_REASONS, NOTABLE_SURPRISE, Reason
 from lpath_stream.scoring.rows import Floats
+from lpath_stream.scoring.view import MARKED
 
 # The views that judge what a picture shows, with the words for each.
 CONTENT_WORDS = {
@@ -97,7 +98,7 @@ class Symptoms:
         """
         surprises = self.surprises
         if not self.faults:  # without classifiers, a fault can't be ruled out if any other view finds the row unusual
-            others = [surprise for view, surprise in surprises.items() if view not in CONTENT_WORDS]
+            others = [surprise for view, surprise in surprises.items() if view not in (*CONTENT_WORDS, MARKED)]
             return np.asarray(np.max([self._missing, *others], axis=0) <= NOTABLE_SURPRISE)
         is_damaged = surprises["damage"] > np.clip(surprises["style"], NOTABLE_SURPRISE, SURE_OF_DAMAGE)
         is_alien = (surprises.get("objects", self._missing) > NOTABLE_SURPRISE) & self.resembles_no_fault

@@ -1,4 +1,6 @@
-"""Fits a view of all the statistics, each weighted by how well it separates the images marked real from normal ones."""
+"""Fits a view of all the statistics and the embedding, which separates the images marked real from normal ones."""
+
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,12 +20,13 @@ LEAST_SHRINKAGE = 0.1
 def fit_marked_view(
     statistics: list[str], normal: Floats, real: Floats, others_weight: float, extrapolates: bool
 ) -> tuple[View, Floats]:
-    """Returns the view, and the out-of-fold score of each normal row."""
+    """Returns the view, and the out-of-fold score of each normal row. Columns past the statistics are the embedding."""
     unseen, folds = np.empty(len(normal)), np.arange(len(normal)) % FOLDS
     for fold in np.unique(folds):
         unseen[folds == fold] = _discriminant(normal[folds != fold], real).score(normal[folds == fold])
     share = min(len(real), FULL_WEIGHT_FROM) / (2 * FULL_WEIGHT_FROM)
     spec = ViewSpec(MARKED, "standard", "one-sided", statistics, "weights", others_weight * share / (1 - share))
+    spec = replace(spec, uses_embedding=normal.shape[1] > len(statistics))
     tail = Tail.predictive(unseen, gaussian=False) if extrapolates else Tail.fit(unseen)
     return View(**vars(_discriminant(normal, real)), spec=spec, tail=tail), unseen
 

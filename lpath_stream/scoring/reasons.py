@@ -32,6 +32,9 @@ class Reason:
     text: str
 
 
+LIKE_MARKED = Reason(MARKED, "embedding", "high", "things like those in the images marked real")
+
+
 def reasons_for(
     views: Sequence[View], rows: Sequence[Floats], surprises: Floats, wording: Wording
 ) -> list[list[Reason]]:
@@ -82,9 +85,12 @@ def _explain_view(view: View, rows: Floats, wording: Wording) -> list[list[Reaso
 
     normal = view.scaling.apply(rows)
     if view.spec.name == MARKED:
-        strongest = zip(normal, view.whitening.apply(normal).argmax(axis=1).tolist(), strict=True)
+        of_statistics, of_embedding = np.split(view.whitening.apply(normal), [len(view.spec.statistics)], axis=1)
+        is_by_content = (of_embedding.sum(axis=1) > of_statistics.sum(axis=1)) & view.spec.uses_embedding
+        strongest = zip(normal, of_statistics.argmax(axis=1).tolist(), is_by_content.tolist(), strict=True)
         return [
-            [reason(column, alone[column], "than normal, like the images marked real")] for alone, column in strongest
+            [LIKE_MARKED if by_content else reason(column, alone[column], "than normal, like the images marked real")]
+            for alone, column, by_content in strongest
         ]
     if view.spec.detector == "one-sided":
         return [[reason(int(alone.argmax()), 1, "than normal")] for alone in normal]

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lpath_stream.scoring.calibration import Calibration
+from lpath_stream.scoring.embeddings import Embeddings
 from lpath_stream.scoring.fine_images import LEAST_FOR_A_KIND, FineImages
 from lpath_stream.scoring.marked_view import LEAST_REAL, fit_marked_view
 from lpath_stream.scoring.rows import Floats
@@ -26,7 +27,11 @@ def can_weigh_views(scorer: Scorer) -> bool:
 
 
 def refitted(
-    scorer: Scorer, rows: NDArray[np.float32], is_real: NDArray[np.bool_], held_out: NDArray[np.bool_] | None = None
+    scorer: Scorer,
+    rows: NDArray[np.float32],
+    is_real: NDArray[np.bool_],
+    embeddings: Embeddings | None = None,
+    held_out: NDArray[np.bool_] | None = None,
 ) -> Scorer:
     """Returns the scorer fitted to these labels, in place of any earlier ones.
 
@@ -37,7 +42,13 @@ def refitted(
     fine, real = rows[used & ~is_real].astype(np.float64), rows[used & is_real].astype(np.float64)
     fine_images = FineImages.fit(fine, real, *_normal_moments(scorer), as_kinds) if len(fine) else None
     if can_weigh_views(scorer):
-        return calibrated(_with_marked_view(replace(scorer, fine_images=fine_images), real))
+        return calibrated(
+            _with_marked_view(
+                replace(scorer, fine_images=fine_images),
+                real,
+                None if embeddings is None else embeddings[used & is_real],
+            )
+        )
     return replace(scorer, fine_images=fine_images and _scoring_as_normal(fine_images, scorer.calibration.scores))
 
 
@@ -52,25 +63,35 @@ def calibrated(scorer: Scorer) -> Scorer:
 
 
 def flagged_when_held_out(
-    scorer: Scorer, rows: NDArray[np.float32], is_real: NDArray[np.bool_], rate: float
+    scorer: Scorer,
+    rows: NDArray[np.float32],
+    is_real: NDArray[np.bool_],
+    rate: float,
+    embeddings: Embeddings | None = None,
 ) -> NDArray[np.bool_]:
     """Returns whether a refit on the other folds flags each labelled image. Neighbours in a stream share a fold."""
     folds, flagged = np.empty(len(rows), np.int64), np.empty(len(rows), bool)
     for alike in (is_real, ~is_real):
         folds[alike] = FOLDS * np.arange(alike.sum()) // max(alike.sum(), 1)
     for held_out in (folds == fold for fold in np.unique(folds)):
-        flagged[held_out] = refitted(scorer, rows, is_real, held_out).judge(rows[held_out], rate).is_ood
+        own = None if embeddings is None else embeddings[held_out]
+        flagged[held_out] = (
+            refitted(scorer, rows, is_real, embeddings, held_out).judge(rows[held_out], rate, None, own).is_ood
+        )
     return flagged
 
 
-def _with_marked_view(scorer: Scorer, real: Floats) -> Scorer:
+def _with_marked_view(scorer: Scorer, real: Floats, embeddings: Embeddings | None) -> Scorer:
     kept = scorer.calibration_rows
     assert kept
     views = [view for view in scorer.views if view.spec.name != MARKED]
     scores = kept.view_scores[: len(views)]
     if len(real) >= LEAST_REAL:
         weight, extrapolates = sum(view.spec.weight for view in views), scorer.calibration.extrapolates
-        view, unseen = fit_marked_view(scorer.statistics, kept.rows.astype(np.float64), real, weight, extrapolates)
+        normal = kept.rows.astype(np.float64)
+        if embeddings is not None and kept.embeddings is not None:
+            normal, real = np.hstack([normal, kept.embeddings]), np.hstack([real, embeddings])
+        view, unseen = fit_marked_view(scorer.statistics, normal, real, weight, extrapolates)
         views, scores = [*views, view], np.vstack([scores, unseen])
     return replace(scorer, views=views, calibration_rows=replace(kept, view_scores=scores))
 

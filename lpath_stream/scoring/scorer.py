@@ -85,11 +85,13 @@ class Scorer:
             except UsageError as error:
                 raise UsageError(f"For the source {source!r}: {error}") from None
 
-    def scores(self, rows: NDArray[np.float32]) -> Floats:
+    def scores(self, rows: NDArray[np.float32], embeddings: Embeddings | None = None) -> Floats:
+        """`embeddings` are needed once `refit` has learned from them."""
         finite = np.isfinite(rows).all(axis=1)
         scores = np.full(len(rows), MAX_SCORE)
         usable = rows if finite.all() else rows[finite]
-        scores[finite] = self.excused(usable, np.fmin(self.fuse(self.view_scores(usable)), MAX_SCORE))
+        view_scores = self.view_scores(usable, None if embeddings is None else embeddings[finite])
+        scores[finite] = self.excused(usable, np.fmin(self.fuse(view_scores), MAX_SCORE))
         scores[self.is_blank(rows)] = MAX_SCORE
         return scores
 
@@ -102,8 +104,8 @@ class Scorer:
         scores[unusual[fine.covers(rows[unusual].astype(np.float64), as_if_unlabelled)]] = fine.score
         return scores
 
-    def view_scores(self, rows: NDArray[np.float32]) -> list[Floats]:
-        return [view.score(columns) for view, columns in zip(self.views, self._by_view(rows), strict=True)]
+    def view_scores(self, rows: NDArray[np.float32], embeddings: Embeddings | None = None) -> list[Floats]:
+        return [view.score(columns) for view, columns in zip(self.views, self._by_view(rows, embeddings), strict=True)]
 
     def fuse(self, view_scores: list[Floats]) -> Floats:
         """Returns minus the log of the weighted harmonic mean of the views' p-values.
@@ -124,9 +126,13 @@ class Scorer:
             return np.asarray(peak + np.log(sum_columns(np.exp(np.maximum(terms - peak, -50)).T)))
 
     def judge(
-        self, rows: NDArray[np.float32], rate: float | Floats, sources: Sequence[str | None] | None = None
+        self,
+        rows: NDArray[np.float32],
+        rate: float | Floats,
+        sources: Sequence[str | None] | None = None,
+        embeddings: Embeddings | None = None,
     ) -> Verdicts:
-        scores = self.scores(rows)
+        scores = self.scores(rows, embeddings)
         p_values = self.calibration.p_values(scores)
         if self.by_source and sources is not None:
             indices: dict[str | None, list[int]] = {}
@@ -137,13 +143,16 @@ class Scorer:
                 p_values[indices[source]] = self.by_source[source].calibration.p_values(scores[indices[source]])
         return Verdicts(scores, p_values, (p_values <= rate) | (scores == MAX_SCORE))
 
-    def diagnose(self, rows: NDArray[np.float32], is_ood: NDArray[np.bool_]) -> list[Diagnosis]:
+    def diagnose(
+        self, rows: NDArray[np.float32], is_ood: NDArray[np.bool_], embeddings: Embeddings | None = None
+    ) -> list[Diagnosis]:
         """Returns a cause and at least one reason for each flagged row, and neither for a normal one."""
         found = [Diagnosis()] * len(rows)
         finite = np.isfinite(rows).all(axis=1)
         if len(flagged := np.flatnonzero(is_ood & finite)):
-            symptoms = self.symptoms(rows[flagged])
-            explained = reasons_for(self.views, self._by_view(rows[flagged]), symptoms.by_view, self.wording)
+            own = self._or_zeros(embeddings, len(rows))[flagged]
+            symptoms = self.symptoms(rows[flagged], np.array(self.view_scores(rows[flagged], own)))
+            explained = reasons_for(self.views, self._by_view(rows[flagged], own), symptoms.by_view, self.wording)
             for row, (index, reasons) in enumerate(zip(flagged, explained, strict=True)):
                 found[index] = symptoms.diagnosis(row, reasons)
         for index in np.flatnonzero(self.is_blank(rows)):
@@ -156,7 +165,9 @@ class Scorer:
 
     def symptoms(self, rows: NDArray[np.float32], view_scores: Floats | None = None) -> Symptoms:
         """Takes finite rows, and their `view_scores` if those are known."""
-        scored = zip(self.views, self.view_scores(rows) if view_scores is None else view_scores, strict=True)
+        if view_scores is None:
+            view_scores = np.array(self.view_scores(rows, self._or_zeros(None, len(rows))))
+        scored = zip(self.views, view_scores, strict=True)
         surprises = {view.spec.name: view.tail.surprise(scores) for view, scores in scored}
         return Symptoms(dict(zip(self.statistics, rows.T, strict=True)), surprises)
 
@@ -176,8 +187,17 @@ class Scorer:
         scored = next((total for total in CLASSIFIERS.values() if statistic.startswith(total)), statistic)
         return next((view.spec.name for view in self.views if scored in view.spec.statistics), "none")
 
-    def _by_view(self, rows: NDArray[np.float32]) -> list[Floats]:
-        return [columns_of(rows, self.statistics, view.spec.statistics) for view in self.views]
+    def _by_view(self, rows: NDArray[np.float32], embeddings: Embeddings | None) -> list[Floats]:
+        found = [columns_of(rows, self.statistics, view.spec.statistics) for view in self.views]
+        if self.views[-1].spec.uses_embedding:  # only the view of the images marked real does, which comes last
+            if embeddings is None:
+                raise TypeError("This scorer needs the embeddings.")
+            found[-1] = np.hstack([found[-1], embeddings])
+        return found
+
+    def _or_zeros(self, embeddings: Embeddings | None, count: int) -> Embeddings:
+        """A cause doesn't depend on the view that uses the embeddings, so it can be found without them."""
+        return np.zeros((count, self.embedding_length), np.int8) if embeddings is None else embeddings
 
     def is_blank(self, rows: NDArray[np.float32]) -> NDArray[np.bool_]:
         """Detects blank frames by a rule, since one outlier among the calibration images could outscore them."""

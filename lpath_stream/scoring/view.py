@@ -19,7 +19,7 @@ GATE, GATE_SLOPE = 5.0, 2.0  # the surprise at a p-value of 0.7%, and how much m
 MARKED = "marked"  # the view that `refit` makes of the images marked real
 
 
-@stored_as("name scaling detector statistics whitening weight", optional="is_vague is_gated")
+@stored_as("name scaling detector statistics whitening weight", optional="is_vague is_gated uses_embedding")
 @dataclass(frozen=True)
 class ViewSpec:
     name: str
@@ -30,6 +30,7 @@ class ViewSpec:
     weight: float = 1.0  # its share of the false alarms, against the other views' weights
     is_vague: bool = False  # it tells that a picture is wrong, and not how
     is_gated: bool = False  # it counts in full only near an alert, so that its noise hides no other view's weak signal
+    uses_embedding: bool = False  # the logged embedding's numbers follow its statistics
 
 
 @dataclass(frozen=True)

@@ -73,6 +73,7 @@ LOG = (
         "a part of the log",
         Option("since", kind.moment, "TIME", "only records from this time on; UTC unless it names a zone"),
         Option("until", kind.moment, "TIME", "only records before this time"),
+        Option("source", kind.texts, "NAME", "only records of this source"),
         Option("key", kind.texts, "KEY", "only records with this key"),
         Option("id", kind.texts, "ID", "only this record: topic/partition/offset"),
         Option(
@@ -82,13 +83,28 @@ LOG = (
     *CONNECTION,
 )
 REPORT = (Option("public_key", kind.paths, "FILE", "check the log's signatures with this key", repeatable=True), *LOG)
-REPLAY = (replace(OTHER_RATE, help="count the alerts that this rate would have raised"), *REPORT)
+REPLAY = (
+    replace(OTHER_RATE, help="count the alerts that this rate would have raised"),
+    Option("compare", kind.place_or_object, "OTHER", "a bundle, or another log's folder: say what it flags and pages"),
+    *REPORT,
+)
+REVIEWER = Option("reviewer", kind.text, "NAME", "who the labels are by (default: your login name)")
+ORIGINALS = in_section("to get the originals again, as for `run`", *MESSAGES)
+EXPORT = (
+    Option("count", Number(int, 1, 10_000), "N", "images", 100),
+    switch("random", "draw a random sample instead, whose true classes will give the model's accuracy"),
+    REVIEWER,
+    *LOG,
+    *ORIGINALS,
+)
+LABEL = (REVIEWER, *LOG_PLACE)
 RECALIBRATE = (switch("per_source", "give each source a calibration of its own"), OTHER_RATE, *LOG)
 REVIEW = (
     Option("port", Number(int, 0, 65535), "N", "on 127.0.0.1; 0 picks a free one", REVIEW_PORT),
-    Option("reviewer", kind.text, "NAME", "who the labels are by (default: your login name)"),
-    Option("group", kind.text, "G", "the worker's consumer group, for `accept` (default: lpath-stream.T)"),
+    REVIEWER,
+    Option("group", kind.text, "G", "the worker's consumer group (default: that of the newest rows)"),
     *LOG_PLACE,
+    *ORIGINALS,
 )
 REFIT = (DEVICE, *LOG_PLACE)
 

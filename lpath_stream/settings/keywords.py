@@ -21,6 +21,7 @@ FilePaths: TypeAlias = Place | Sequence[Place] | None
 Shape: TypeAlias = Sequence[int] | str | None
 NamedPaths: TypeAlias = Mapping[str, str | int] | Texts
 Conditions: TypeAlias = Mapping[str, object] | Texts
+Other: TypeAlias = object  # a path, a Bundle or a Monitor
 Labels: TypeAlias = Sized | FilePath
 
 
@@ -172,6 +173,7 @@ class LogPlaceKeywords(ConnectionKeywords, total=False):
 class LogKeywords(LogPlaceKeywords, total=False):
     since: Moment
     until: Moment
+    source: Texts
     key: Texts
     id: Texts
     where: Conditions
@@ -183,6 +185,17 @@ class ReportKeywords(LogKeywords, total=False):
 
 class ReplayKeywords(ReportKeywords, total=False):
     false_alarm_rate: Real
+    compare: Other
+
+
+class ExportKeywords(LogKeywords, MessageKeywords, total=False):
+    count: Integer
+    random: Switch
+    reviewer: Text
+
+
+class LabelKeywords(LogPlaceKeywords, total=False):
+    reviewer: Text
 
 
 class RecalibrateKeywords(LogKeywords, total=False):
@@ -190,7 +203,7 @@ class RecalibrateKeywords(LogKeywords, total=False):
     false_alarm_rate: Real
 
 
-class ReviewKeywords(LogPlaceKeywords, total=False):
+class ReviewKeywords(LogPlaceKeywords, MessageKeywords, total=False):
     port: Integer
     reviewer: Text
     group: Text

@@ -86,6 +86,11 @@ def place(value: Any) -> str | Path:
     return str(value) if path_text(value).startswith("s3://") else path(value)
 
 
+def place_or_object(value: Any) -> Any:
+    """Parses a place. In Python, it also takes a bundle or a monitor."""
+    return value if hasattr(value, "model_id") else place(value)
+
+
 def source(value: Any) -> str | Path:
     """Parses a path or an address. An address stays text, since a `Path` would drop its second slash."""
     return str(value) if re.match(r"\w+://", path_text(value)) else path(value)

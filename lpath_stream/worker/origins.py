@@ -7,6 +7,7 @@ from lpath_stream.log.messages import Origin
 from lpath_stream.worker.config import Labels
 
 SENT_FROM = "lpath-source"  # `send` keys a record by its file, and names the file's folder in this header
+SENT_FILE = "lpath-file"  # with another key, it names the file in this one, which the outputs always copy
 # An output repeats these, so unbounded ones could make it larger than its topic allows.
 MAX_KEY_BYTES = 4096
 MAX_HEADER_BYTES = 1024
@@ -16,7 +17,7 @@ LAST_TIMESTAMP_MS = 253_402_300_799_999  # the end of the year 9999, and of RFC 
 def origin_of(record: Record, previous_offset: int | None, topic_id: str | None, labels: Labels) -> Origin:
     headers: dict[str, bytes | None] = {}
     key, source, is_cut = record.key, None, False
-    if labels.headers or labels.source or len(key or b"") > MAX_KEY_BYTES:
+    if record.headers or labels.source or len(key or b"") > MAX_KEY_BYTES:
         key, headers, source, is_cut = _labels_of(record, labels)
     timestamp = record.timestamp if 0 <= record.timestamp <= LAST_TIMESTAMP_MS else None
     return Origin(
@@ -36,7 +37,7 @@ def origin_of(record: Record, previous_offset: int | None, topic_id: str | None,
 def _labels_of(record: Record, labels: Labels) -> tuple[bytes | None, dict[str, bytes | None], str | None, bool]:
     """Returns the key, the headers to copy and the source, and whether any of them was cut."""
     all_headers = dict(record.headers)
-    headers = {name: all_headers[name] for name in labels.headers if name in all_headers}
+    headers = {name: all_headers[name] for name in (*labels.headers, SENT_FILE) if name in all_headers}
     kind, _, name = (labels.source or "").partition(":")
     source = None  # `FieldReader` adds one that is a field
     if kind == "key":

@@ -11,12 +11,47 @@ from lpath_stream.common.wording import count, percent, plain
 MAX_EXAMPLES = 10
 
 
+@stored_as("other rows not_compared both only examples labelled incidents other_incidents")
+@dataclass
+class Comparison:
+    """Holds what `--compare` found. Its counts are of the `log`, and of the `other` bundle or log."""
+
+    other: str
+    rows: int = 0
+    not_compared: int = 0  # rows for which the other has no verdict
+    both: int = 0  # flag them
+    only: Counter[str] = field(default_factory=lambda: Counter(log=0, other=0))
+    examples: dict[str, list[str]] = field(default_factory=dict)  # the ids of some of those
+    labelled: dict[str, Counter[str]] = field(default_factory=dict)  # by label: its `images`, and how many each flags
+    incidents: list[dict[str, Any]] = field(default_factory=list)  # each opening of `drift`
+    other_incidents: list[dict[str, Any]] = field(default_factory=list)
+
+    def sentences(self) -> Iterator[str]:
+        rest = f" It has no verdict for {self.not_compared:,} more." if self.not_compared else ""
+        yield f"Compared with {self.other}, on {count(self.rows, 'image')}.{rest}"
+        for side, name, incidents in (
+            ("log", "This log", self.incidents),
+            ("other", "The other", self.other_incidents),
+        ):
+            flagged = self.both + self.only[side]
+            examples = f", such as {self.examples[side][0]}" if self.examples.get(side) else ""
+            share = percent(flagged / max(self.rows, 1))
+            yield f"{name} flags {flagged:,} ({share}), of which {self.only[side]:,} alone{examples}."
+            for label, counts in sorted(self.labelled.items()):
+                yield f"  It flags {counts[side]:,} of the {counts['images']:,} that are marked {label}."
+            yield f"  It opens {count(len(incidents), 'drift incident')}{':' if incidents else '.'}"
+            for one in incidents[:MAX_EXAMPLES]:
+                source = "" if one["source"] is None else f" of {one['source']}"
+                yield f"    {one['cause'] or 'drift'}{source}, at {one['id']}"
+
+
 @stored_as(
     "rows dead_letters mismatches alerts logged_alerts false_alarm_rate missing doubled incidents "
     "incident_mismatches unchecked_incidents unchecked_verdicts is_extract models unknown_models damaged "
     "mismatch_examples missing_examples doubled_examples incident_examples late_starts has_keys signed unsigned "
     "unchecked_keys tampered tampered_examples signed_reach chain_restarts out_of_order lacks_checkpoint "
-    "earlier_rule_incidents earlier_rule_sealed unordered lacks_order"
+    "earlier_rule_incidents earlier_rule_sealed unordered lacks_order",
+    optional="comparison",
 )
 @dataclass
 class Findings:
@@ -58,6 +93,7 @@ class Findings:
     chain_restarts: list[str] = field(default_factory=list)
     out_of_order: int = 0
     lacks_checkpoint: bool = False
+    comparison: Comparison | None = None
 
     @property
     def verified(self) -> bool:
@@ -66,7 +102,7 @@ class Findings:
         return not (any(faults) or is_unproven or self.unknown_models or self.damaged)
 
     def __str__(self) -> str:
-        return "\n".join(map(plain, _sentences(self)))
+        return "\n".join(map(plain, [*_sentences(self), *(self.comparison.sentences() if self.comparison else ())]))
 
 
 def keep_example(examples: list[Any], example: Any) -> None:

@@ -1,11 +1,9 @@
 """Verifies a log: each verdict, each link of the chain, each incident. It needs the bundles, and nothing else."""
 
-import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
-from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
@@ -28,8 +26,7 @@ from lpath_stream.log.reader.protocol import Damage, Extract, Log, LogEntry, Mis
 from lpath_stream.log.reader.selection import Selection
 from lpath_stream.log.schema import FEATURES, INCIDENTS, ORDER
 from lpath_stream.log.signing import PublicKey
-from lpath_stream.model.bundle_files import MANIFEST, is_bundle
-from lpath_stream.model.monitor import AnyBundle, as_bundle
+from lpath_stream.model.bundle import Bundle
 from lpath_stream.scoring.calibration import images_needed
 from lpath_stream.stream.batch import ControlEvent
 from lpath_stream.stream.detectors.protocol import Detector
@@ -38,13 +35,10 @@ from lpath_stream.stream.step import Stream
 MERGED_WITHIN_MS = 60_000  # of the newest row, a row may not have reached the merging worker yet
 # It is called with every incident and each selected record. Feature rows come by model, with a mask of the alerts.
 Listener: TypeAlias = Callable[[Part, NDArray[np.bool_] | None], None]
+Follower: TypeAlias = Callable[[StreamId, pa.Table], None]  # is called with each stream's slim records, in order
 
 
-def load_detectors(given: AnyBundle) -> dict[str, Detector]:
-    """Loads the detectors by model id, from a bundle or from a folder of bundles."""
-    manifests = sorted(Path(given).glob(f"[!.]*/{MANIFEST}")) if isinstance(given, str | os.PathLike) else []
-    inside: list[AnyBundle] = [found.parent for found in manifests if is_bundle(found.parent)]
-    bundles = map(as_bundle, inside or [given])
+def detectors_of(bundles: Iterable[Bundle]) -> dict[str, Detector]:
     return {bundle.model_id: bundle.detector for bundle in bundles}
 
 
@@ -55,6 +49,7 @@ def verify(
     selection: Selection | None = None,
     listener: Listener = lambda part, alerts: None,
     keys: Sequence[PublicKey] = (),
+    follower: Follower = lambda stream, records: None,
 ) -> Findings:
     """Replays a log.
 
@@ -74,7 +69,7 @@ def verify(
         run = _Run(detectors, selection, listener, ordering, merging, seals, found)
         for part in log:
             run.take(part)
-        run.follow_streams()
+        run.follow_streams(follower)
         seals.finish()
     if not (found.rows or found.dead_letters or found.damaged):
         raise LPathError("No record was found, so nothing was verified. Check the log's path or topic, and any filter.")
@@ -152,12 +147,12 @@ class _Run:
                 self._found.dead_letters += len(chosen)
                 self._keep(part.rows, slim_records(part.rows, None, ()), is_selected, are_images=False)
 
-    def follow_streams(self) -> None:
+    def follow_streams(self, follower: Follower) -> None:
         """A topic that was created again goes on from the earlier one's state, so the earlier comes first."""
         for stream in sorted(self._ordering.streams, key=self._age):
-            self._check_incidents(stream, self._partition_records(stream))
+            self._check_incidents(stream, self._partition_records(stream), follower)
         for stream in sorted(self._merging.streams, key=self._age):
-            self._check_incidents(stream, self._merging.read(stream))
+            self._check_incidents(stream, self._merging.read(stream), follower)
         self._found.unchecked_incidents += sum(logged.keys.total() for logged in self._incidents.values())
 
     def _age(self, stream: StreamId) -> tuple[str, int, int]:
@@ -180,11 +175,14 @@ class _Run:
     def _may_be_on_its_way(self, observed_at: int) -> bool:
         return self._has_order and self._last_seen - observed_at < MERGED_WITHIN_MS
 
-    def _check_incidents(self, stream: StreamId, parts: Iterator[tuple[pa.Table, NDArray[np.bool_]]]) -> None:
+    def _check_incidents(
+        self, stream: StreamId, parts: Iterator[tuple[pa.Table, NDArray[np.bool_]]], follower: Follower
+    ) -> None:
         logged = self._incidents.pop(stream, LoggedIncidents())
         check = IncidentCheck(stream, logged, self._detectors, self._found, self._ended)
         for records, is_linked in parts:
             check.follow(records, is_linked)
+            follower(stream, records)
         ended = check.finish()
         self._ended = {ended.end: ended} if ended else {}
 

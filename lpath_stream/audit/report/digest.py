@@ -1,5 +1,6 @@
 """Gathers what the report says about a log as replay reads it. Its memory doesn't grow with the number of images."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,7 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from lpath_stream.audit.new_groups import POOL_SIZES
 from lpath_stream.audit.normal_samples import IncidentSpan
+from lpath_stream.audit.pool import PoolBuilder
 from lpath_stream.audit.report.pictures import IncidentSpans, source_key
 from lpath_stream.audit.report.predictions import Predictions
 from lpath_stream.audit.report.timeline import Timeline
@@ -31,6 +34,7 @@ class Digest:
     def __init__(self, detectors: dict[str, Detector], selection: Selection, ids_in_evidence: pa.Array) -> None:
         self._detectors, self._selection, self._ids_in_evidence = detectors, selection, ids_in_evidence
         self.timeline, self.predictions = Timeline(), Predictions()
+        self.pool = PoolBuilder(POOL_SIZES)
         self.span: list[int] = []
         self.topics: set[str] = set()
         self.expected_alerts = 0.0
@@ -65,21 +69,27 @@ class Digest:
                     examples.append(letter)
 
     def finish(self) -> None:
-        """Drops the incidents outside the selection.
+        """Drops the incidents outside the selection, and leaves the others as they stood at its end.
 
         They are selected by their source, since an incident's own key may be that of another source's record.
         """
-        has_all_sources = self._selection.key is None and self._selection.id is None and not self._selection.where
+        chosen = self._selection
+        has_all_sources = not (chosen.key or chosen.id or chosen.where or chosen.source)
+        end = to_milliseconds(chosen.until) if chosen.until else math.inf
         for name, messages in list(self.incidents.items()):
             first = next(iter(messages.values()))
             source = first["source"]
             if not (self._overlaps(messages) and (has_all_sources or source is None or source in self.sources)):
                 del self.incidents[name]
-            elif source in self.sources and first["kind"] != "accepted":
+                continue
+            if "closed" in messages and messages["closed"]["time"] >= end:
+                messages["later"] = messages.pop("closed")
+            if source in self.sources and first["kind"] != "accepted":
                 self.sources[source]["incidents"] += 1
 
     def _overlaps(self, messages: dict[str, dict[str, Any]]) -> bool:
-        opened = messages["open"]["time"] if "open" in messages else -1
+        is_a_request = "closed" in messages and messages["closed"]["kind"] == "accepted"  # it never was open
+        opened = messages["open"]["time"] if "open" in messages else messages["closed"]["time"] if is_a_request else -1
         closed = messages["closed"]["time"] if "closed" in messages else 2**62
         return bool(replace(self._selection, id=None).may_lie_between(np.array([opened]), np.array([closed]))[0])
 
@@ -95,6 +105,7 @@ class Digest:
             self.wording |= scorer.wording
         self.timeline.add(times, columns)
         self.predictions.add(rows, times)
+        self.pool.add(rows)
         self.expected_alerts += rates.sum()
         self._count_by_source(rows, "images")
         alerts = rows.filter(is_ood)

@@ -1,11 +1,13 @@
 """Finds the pictures for a report in the evidence. Damaged evidence costs only its pictures."""
 
 from collections import defaultdict
+from itertools import chain
+from operator import itemgetter
 from typing import Any, TypeAlias
 
 import pyarrow as pa
 
-from lpath_stream.audit.normal_samples import IncidentSpan, moment_of, samples_before
+from lpath_stream.audit.normal_samples import IncidentSpan, in_like_light, last_normal
 from lpath_stream.log.columns import integers
 from lpath_stream.log.labels import ImageKey
 from lpath_stream.log.reader.protocol import Log, readable_rows
@@ -27,25 +29,30 @@ def pictured_ids(evidence: Log) -> pa.Array:
     return pa.array(ids, pa.string())
 
 
-def add_pictures(evidence: Log, worst: list[Row], incidents: list[Row], spans: IncidentSpans) -> None:
-    """Gives alerts a `thumbnail` and a `heat_map`, and the first incidents a `thumbnail` and pictures from `before`."""
-    alerts = {ImageKey(row["id"], row["image_sha256"]): row for row in worst}
-    by_source = defaultdict(list)
+def add_pictures(evidence: Log, images: list[Row], incidents: list[Row], spans: IncidentSpans) -> None:
+    """Gives images a `thumbnail` and a `heat_map`, and the first incidents a `thumbnail` and pictures from `before`."""
+    wanted, by_source = defaultdict(list), defaultdict(list)
+    for image in images:
+        wanted[ImageKey(image["id"], image["image_sha256"])].append(image)
     for incident in incidents[:PICTURED_INCIDENTS]:
         if incident["opened"]:
             by_source[source_key(incident)].append(incident)
     for rows in readable_rows(evidence, EVIDENCE):
         for row, time in zip(rows.drop_columns("timestamp").to_pylist(), integers(rows, "timestamp"), strict=True):
-            if alert := alerts.get(ImageKey(row["id"], row["image_sha256"])):
-                alert |= {"thumbnail": row["picture"], "heat_map": row["heat_map"]}
+            for image in wanted.get(ImageKey(row["id"], row["image_sha256"]), ()):
+                image |= {"thumbnail": row["picture"], "heat_map": row["heat_map"]}
             for incident in by_source.get(source_key(row), ()):
                 _offer(incident, row | {"time": int(time)}, spans)
+    for incident in chain(*by_source.values()):
+        opening = incident | {"picture": incident.get("thumbnail")}
+        incident["before"] = in_like_light(
+            opening, incident["kind"], incident["before"], PICTURES_BEFORE, itemgetter("picture")
+        )
 
 
 def _offer(incident: Row, picture: Row, spans: IncidentSpans) -> None:
     if picture["role"] != "sample" and picture["id"] == incident["id"]:
         incident["thumbnail"] = picture["picture"]
-    elif picture["role"] == "sample":
-        candidates = sorted([*incident["before"], picture], key=moment_of, reverse=True)
-        own_spans = list(spans[source_key(incident)].values())
-        incident["before"] = samples_before(moment_of(incident), candidates, own_spans, PICTURES_BEFORE)
+    elif picture["role"] == "sample" and picture["offset"] <= incident["offset"]:  # by arrival: its clock may be wrong
+        candidates = sorted([*incident["before"], picture], key=itemgetter("offset"), reverse=True)
+        incident["before"] = last_normal(candidates, list(spans[source_key(incident)].values()))

@@ -11,7 +11,9 @@ from lpath_stream.settings.commands import (
     ALERTS,
     ARCHIVE,
     BACKTEST,
+    EXPORT,
     FROM_TOPIC,
+    LABEL,
     RECALIBRATE,
     REFIT,
     REPLAY,
@@ -80,6 +82,8 @@ LABELLED = (
 )
 RUN = (*WORKER, *in_section("speed", THREADS))
 PAGE = Option("out", kind.path, "FILE.html", "the page to write", required=True)
+FOLDER = Option("out", kind.path, "DIR", "a new folder", required=True)
+CLASSES = Option("classes", kind.path, "FILE", "CSV or Parquet, with request_id and true_class", required=True)
 KEY_FILE = Option("out", kind.path, "FILE", "the private key; the public one goes to FILE.pub", required=True)
 
 _ALL = [
@@ -119,6 +123,16 @@ _ALL = [
     ),
     Command("report", "audit", "verify a log, and write one HTML page about it", BUNDLES | LOG_DIR, (PAGE, *REPORT)),
     Command("review", "labels", "serve a page on which to see alerts, and to label them", BUNDLES | LOG_DIR, REVIEW),
+    Command(
+        "export",
+        "labels",
+        "write the images that are most worth labelling to a folder",
+        BUNDLES | LOG_DIR,
+        (FOLDER, *EXPORT),
+    ),
+    Command(
+        "label", "labels", "take true classes from a file, and print the model's accuracy", LOG_DIR, (CLASSES, *LABEL)
+    ),
     Command(
         "refit",
         "labels",

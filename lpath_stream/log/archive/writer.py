@@ -87,10 +87,11 @@ class Archive:
 
     def add_labels(self, content: bytes, name: str) -> None:
         try:
-            self.added["labels"] += len(decode_labels(content))
+            marks, classes, _ = decode_labels(content)
         except SegmentError as error:
             self._set_aside(content, name, error)
             return
+        self.added["labels"] += len(marks) + len(classes)
         self._files[file_for(content)] = content
         self._buffered_bytes += len(content)
 

@@ -13,7 +13,7 @@ from lpath_stream.errors import UsageError
 from lpath_stream.log.archive.checkpoint import CHECKPOINT, Checkpoint
 from lpath_stream.log.archive.stores import Store, open_store
 from lpath_stream.log.days import day_text, days_of
-from lpath_stream.log.labels import LABELS, Label, file_for
+from lpath_stream.log.labels import LABELS, Labels, file_for
 from lpath_stream.log.reader.protocol import (
     FOLLOWED,
     ROWS_AT_A_TIME,
@@ -21,7 +21,6 @@ from lpath_stream.log.reader.protocol import (
     Damage,
     Extract,
     Feed,
-    Labels,
     Log,
     Misfiled,
     NoCheckpoint,
@@ -69,7 +68,7 @@ class ArchiveLog:
         self.check()
         return self._new_rows(EVIDENCE, EVIDENCE, unneeded, _Progress())
 
-    def read_labels(self) -> list[Label]:
+    def read_labels(self) -> Labels:
         self.check()
         return latest_labels(self._new_labels(_Progress()))
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from lpath_stream.common.loggers import get_logger
 from lpath_stream.errors import LPathError
-from lpath_stream.log.labels import Label, decode_labels, newest
+from lpath_stream.log.labels import Labels, decode_labels, newest
 from lpath_stream.log.reader.selection import Selection
 from lpath_stream.log.schema import EVIDENCE, FEATURES, INCIDENTS, DataSet
 from lpath_stream.log.segments import SegmentError
@@ -50,12 +50,6 @@ class Misfiled(NamedTuple):
     cause: str
 
 
-class Labels(NamedTuple):
-    """Holds the labels of one message or file."""
-
-    labels: list[Label]
-
-
 class CaughtUp(NamedTuple):
     """Says that all that the log held a moment ago has been read, unless there is a `problem`."""
 
@@ -83,8 +77,8 @@ class LogReader(Protocol):
     def read_evidence(self, unneeded: Collection[str] = ()) -> Log:
         """Yields the evidence, if the log has any."""
 
-    def read_labels(self) -> list[Label]:
-        """Returns each image's latest label, including the labels that were taken back."""
+    def read_labels(self) -> Labels:
+        """Returns each image's latest mark and class, including those that were taken back, and the samples."""
 
     def follow(self, stop: threading.Event, poll_seconds: float, unneeded: Collection[str] = ()) -> Feed:
         """Yields the labels and the `FOLLOWED` data sets, and then whatever is added, until `stop` is set."""
@@ -111,16 +105,14 @@ def readable_rows(entries: Log, data_set: DataSet) -> Iterator[pa.Table]:
 
 def labels_entry(where: str, content: bytes) -> Labels | Damage:
     try:
-        return Labels(decode_labels(content))
+        return decode_labels(content)
     except SegmentError as error:
         return Damage(where, str(error))
 
 
-def latest_labels(entries: Iterable[Labels | Damage]) -> list[Label]:
-    labels = []
-    for entry in entries:
+def latest_labels(entries: Iterable[Labels | Damage]) -> Labels:
+    found = list(entries)
+    for entry in found:
         if isinstance(entry, Damage):
             log.warning("Passed over a message among the labels", where=entry.where, cause=entry.cause)
-        else:
-            labels += entry.labels
-    return newest(labels)
+    return newest(entry for entry in found if isinstance(entry, Labels))

@@ -1,4 +1,4 @@
-"""Selects a log's records by time, key, id and field."""
+"""Selects a log's records by time, source, key, id and field."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from lpath_stream.inputs.fields import CONVERTERS
 from lpath_stream.log.columns import integers
 from lpath_stream.log.days import day_at, day_text
 from lpath_stream.log.fields import COLUMN_TYPES, field_column
-from lpath_stream.log.messages import to_milliseconds
+from lpath_stream.log.messages import time_text, to_milliseconds
 from lpath_stream.settings.parsers import Condition
 
 COMPARISONS = {"=": pc.equal, "<": pc.less, "<=": pc.less_equal, ">": pc.greater, ">=": pc.greater_equal}
@@ -27,6 +27,7 @@ class Selection:
     key: list[bytes] | None = None  # any of them
     id: list[str] | None = None
     where: Sequence[Condition] = ()  # all must hold; but of several that say what one field equals, any
+    source: list[str] | None = None  # any of them; "" stands for the records that name none
 
     def __post_init__(self) -> None:
         if self.since and self.until and self.until <= self.since:
@@ -42,6 +43,8 @@ class Selection:
         for name, values in (("key", self.key), ("id", self.id)):
             if values is not None:
                 chosen &= pc.is_in(rows[name], pa.array(values)).to_numpy()
+        if self.source is not None:
+            chosen &= pc.is_in(rows["source"].cast(pa.string()).fill_null(""), pa.array(self.source)).to_numpy()
         for name in {condition.name for condition in self.where}:
             column, own = field_column(rows, name), [condition for condition in self.where if condition.name == name]
             if column is None:
@@ -51,6 +54,14 @@ class Selection:
             for condition in own:
                 chosen &= condition.sign == "=" or _holds(column, condition)
         return chosen
+
+    def in_words(self, first: int, last: int) -> str:
+        """Describes the selected images, given the times of the first and the last."""
+        whose = " or ".join(name or "no source" for name in self.source) if self.source else "all sources"
+        keys = [" or ".join(key.decode(errors="backslashreplace") for key in self.key)] if self.key else []
+        further = [*keys, *(["chosen records"] if self.id else []), *(" ".join(condition) for condition in self.where)]
+        period = [" to ".join((time_text(time) or "")[:16].replace("T", " ") for time in (first, last)) + " UTC"]
+        return ", ".join([whose, *further, *(period if last >= 0 else [])])[:500]
 
     def of(self, rows: pa.Table) -> pa.Table:
         return rows if self == Selection() else rows.filter(self.mask(rows))

@@ -14,7 +14,7 @@ from lpath_stream.kafka.failures import BrokerError
 from lpath_stream.kafka.producers import StreamProducer
 from lpath_stream.kafka.topic_admin import TopicAdmin, TopicInfo
 from lpath_stream.kafka.topic_reader import TopicReader
-from lpath_stream.log.labels import Label
+from lpath_stream.log.labels import Labels
 from lpath_stream.log.reader.protocol import (
     ROWS_AT_A_TIME,
     CaughtUp,
@@ -63,7 +63,7 @@ class TopicLog:
         self.check()
         return self._parts(self._records_if_any(self._topics.evidence))
 
-    def read_labels(self) -> list[Label]:
+    def read_labels(self) -> Labels:
         self.check()
         records = self._records_if_any(self._topics.labels)
         return latest_labels(labels_entry(place_of(record), record.value or b"") for record in records)

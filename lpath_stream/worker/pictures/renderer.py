@@ -28,7 +28,8 @@ from lpath_stream.worker.outputs.writer import OutputWriter, size_of
 from lpath_stream.worker.pictures.rationing import Budget, Sampler
 
 # Each role has a budget of its own, so that a flood of alerts leaves room for the incident that it opens.
-SHARES = {"alert": 0.5, "incident": 0.2, "sample": 0.3}
+SHARES = {"alert": 0.5, "incident": 0.15, "sample": 0.2, "odd": 0.15}
+ODD_P_VALUE = 0.15  # a new class is mostly this odd, though few of its images are flagged
 FIRST_GUESS_BYTES = 20_000
 
 
@@ -83,6 +84,7 @@ class ThumbnailRenderer:
                 "role": roles[at],
                 "image_sha256": images.sha256s[at],
                 "heat_map": None,
+                "observed_at": int(images.observed_at[at]),
                 "p_value": float(subjects.verdicts["p_value"][at]),
             }
             if at in drawn and (output := writer.evidence(origin, images.fields[at], fields | drawn[at])):
@@ -90,17 +92,21 @@ class ThumbnailRenderer:
                 if budget.take(origin.source, size_of(output), now):
                     outputs.append(output)
                     del roles[at]
-        for role in roles.values():
+        for role in (role for role in roles.values() if role != "odd"):  # of those, it keeps as many as it can
             self._metrics.evidence_skipped.labels(role).inc()
         return outputs
 
     def _roles(self, subjects: _Subjects, now: int) -> dict[int, str]:
         roles, is_ood = {}, subjects.verdicts["is_ood"].tolist()
+        can_be_grouped = subjects.images.embeddings.shape[1] > 0
+        is_odd = ((subjects.verdicts["p_value"] <= ODD_P_VALUE) & can_be_grouped).tolist()
         for at in np.flatnonzero(subjects.images.is_scored).tolist():
             if is_ood[at]:
                 roles[at] = "alert"
             elif self._sampler.is_due(subjects.images.sources[at], now):
                 roles[at] = "sample"
+            elif is_odd[at]:
+                roles[at] = "odd"
         return roles | dict.fromkeys(subjects.turning_points, "incident")
 
     def _previews(

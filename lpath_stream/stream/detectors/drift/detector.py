@@ -44,7 +44,9 @@ class DriftDetector:
         return SourceLimits(rules.max_sources, "sources", expects_unnamed=False)
 
     def score(self, batch: Batch) -> Columns:
-        scores, p_values, is_ood = self.scorer.judge(batch.rows, batch.false_alarm_rates, batch.sources)
+        scores, p_values, is_ood = self.scorer.judge(
+            batch.rows, batch.false_alarm_rates, batch.sources, batch.embeddings
+        )
         return {"score": scores, "p_value": p_values, "is_ood": is_ood & batch.is_scored}
 
     def observe(
@@ -65,7 +67,7 @@ class DriftDetector:
         return {SIGNS: signs}, sorted(transitions, key=lambda entry: entry[1].kind)
 
     def explain(self, batch: Batch, verdicts: Columns) -> Columns:
-        diagnoses = self.scorer.diagnose(batch.rows, verdicts["is_ood"])
+        diagnoses = self.scorer.diagnose(batch.rows, verdicts["is_ood"], batch.embeddings)
         return {
             "cause": object_column([diagnosis.cause for diagnosis in diagnoses]),
             "reasons": object_column([diagnosis.reasons for diagnosis in diagnoses]),

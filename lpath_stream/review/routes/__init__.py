@@ -1,0 +1,1 @@
+"""The page's HTTP routes. They are not an interface for other programs."""
