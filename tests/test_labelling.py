@@ -93,12 +93,14 @@ def test_export_takes_an_original_only_while_it_is_the_image_that_was_scored(mon
     assert (tmp_path / "out" / rows[0]["file_name"]).read_bytes() == values[0]
 
 
-def test_export_reads_the_originals_from_the_input_topic(monitor, cluster, topics, tmp_path):
-    values = [encode(image) for image in normal_images(6, 3)]
+def test_export_and_the_page_read_the_originals_from_the_input_topic(show, monitor, cluster, topics, tmp_path):
+    values = [encode(image) for image in static_images(6)]
     produce(cluster, topics.input, values)
     drain(monitor, cluster, topics)
     api.export(monitor, out=tmp_path / "out", topic=topics.input, bootstrap_servers=cluster.bootstrap_servers)
     assert {file.read_bytes() for file in (tmp_path / "out").glob("*.png")} == set(values)
+    with show(monitor, at="#/alerts?group=0", topic=topics.input, bootstrap_servers=cluster.bootstrap_servers) as page:
+        page.pictures_load(".card img", 6)
 
 
 @pytest.mark.parametrize("text", ["=1+1", " @x", "-5", "'=a", "''+b", "'plain", "\tx", "", "é"])
@@ -144,6 +146,12 @@ def test_a_file_of_classes_that_cannot_be_used_names_the_cause(log, tmp_path, co
     with pytest.raises(api.UsageError, match=words):
         api.label(log, classes=tmp_path / "a.csv")
     assert api.read_labels(log) == []
+
+
+def test_a_class_goes_only_to_the_image_with_the_hash_that_the_file_gives(log, tmp_path):
+    first = api.read_log(log, id="t/0/1")["image_sha256"][0]
+    (tmp_path / "a.csv").write_text(f"id,image_sha256,true_class\nt/0/1,{first},a\nt/0/2,{first},b")
+    assert api.label(log, classes=tmp_path / "a.csv") == (1, 1)
 
 
 @pytest.mark.parametrize("knows_its_errors", [True, False])

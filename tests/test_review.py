@@ -10,6 +10,8 @@ from datetime import UTC, datetime
 from unittest.mock import Mock
 from urllib.parse import urlsplit
 
+import numpy as np
+import pyarrow as pa
 import pytest
 from selenium.webdriver import Keys
 
@@ -17,6 +19,7 @@ import lpath_stream as api
 from lpath_stream.common.machine import now_ms
 from lpath_stream.demo.cameras import knock
 from lpath_stream.review import alerts
+from lpath_stream.review.fleet import Circumstances, Fleet
 from tests.camera_streams import camera_monitor, jpegs
 from tests.kafka_tools import consume, produce, wait_until
 from tests.logs import outputs_for, rewrite, store
@@ -210,6 +213,15 @@ def test_only_a_source_with_recent_and_normal_images_is_green(show, bundle, log)
     arrived(log, 10_000)
     with show(bundle, log) as page:
         page.shows(".card .badge", ["alerting a lot", "healthy", "switched off"])
+
+
+@pytest.mark.parametrize(("gap", "state"), [(1000, "stale"), (600_000, "healthy")])
+def test_after_four_minutes_a_source_is_stale_unless_it_always_was_slow(gap, state):
+    times = np.r_[np.arange(300) * gap, 7 * 86_400_000 + np.arange(300) * gap]  # with an outage between
+    columns = {"timestamp": times, "is_ood": times < 0, "false_alarm_rate": [0.01] * 600}
+    (fleet := Fleet()).add(pa.table(columns | {"source": ["a"] * 600, "incident_tests": [""] * 600}))
+    found = fleet.worst_first(Circumstances(set(), {}, times[-1] + 240_000, 60_000, True), "", 1)
+    assert found["sources"][0]["state"] == state
 
 
 def test_green_goes_grey_when_the_server_stops_answering(show, bundle, log, monkeypatch):

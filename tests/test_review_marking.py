@@ -1,11 +1,14 @@
 """A marking on the review page changes what was shown, and nothing else."""
 
 from collections import Counter
+from datetime import UTC, datetime
 
 import pytest
 from selenium.webdriver import Keys
 
 import lpath_stream as api
+from lpath_stream.log.labels import ImageKey, encode_labels
+from lpath_stream.log.reader.archive import ArchiveLog
 from tests.logs import outputs_for, store
 from tests.pictures import normal_images, static_images
 from tests.review_page import LAPTOP, PHONE, show_fixture  # noqa: F401
@@ -92,6 +95,20 @@ def test_keys_act_on_the_card_that_has_the_focus(show, bundle, log):
         page.press("f", "u")
         page.says("Took back 10 labels.")
         assert labels(log) == {}
+
+
+def test_a_marking_elsewhere_leaves_a_groups_other_images_the_same_ones(show, bundle, log):
+    def mark_elsewhere(offset):
+        (row,) = api.read_log(log, id=f"t/0/{offset}").to_pylist()
+        image = ImageKey(row["id"], row["image_sha256"])
+        ArchiveLog(log).write_labels(encode_labels([image], "fine", "bob", datetime.now(UTC)))
+
+    mark_elsewhere(1)
+    with show(bundle, log, "#/alerts") as page:
+        page.click(".group button.fine")
+        page.says("Marked 23 images fine.")
+        mark_elsewhere(30)
+        page.shows(".group button.real", ["Other 23 real", "Other 9 real"])
 
 
 def test_each_tab_undoes_its_own_and_a_stale_one_overwrites_nothing(show, bundle, log):

@@ -40,8 +40,14 @@ class Accuracy:
     accuracy: float | None  # None until every sampled image has its class
     interval: tuple[float, float]  # of 90%. It allows for an image without a class being right or wrong
 
+    @property
+    def interval_text(self) -> str:
+        """It is rounded outwards."""
+        low, high = (round(100 * end, 6) for end in self.interval)
+        return f"{math.floor(low)}% to {math.ceil(high)}%"
+
     def __str__(self) -> str:
-        span = "{:.0%} to {:.0%}".format(*self.interval)
+        span = self.interval_text
         if self.accuracy is None:
             return f"{self.scope}: {self.labelled} of {self.sampled} are labelled, which leaves {span}"
         return f"{self.scope}: the model is right on {self.accuracy:.0%} ({span}), by {self.sampled} labels"

@@ -102,7 +102,10 @@ def replay(
     follower = comparer.follow if comparer else lambda stream, records: None
     found = verify(detectors_of(bundles), reader.read(), settings.false_alarm_rate, selection, listen, keys, follower)
     if comparer and not comparer.result.rows:
-        raise UsageError("The two have no image in common. Give --compare a bundle, or a log of the same input topic.")
+        raise UsageError(
+            "There is no image to compare. Give --compare a bundle whose network scored these rows, or else the log of "
+            "a canary that read the same input topic."
+        )
     found.comparison = comparer.result if comparer else None
     return found
 

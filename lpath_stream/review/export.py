@@ -108,12 +108,12 @@ def _write(
     out: Path,
     sample_id: str | None = None,
 ) -> Exported:
-    """The folder appears only when it is whole."""
+    """`metadata.csv` appears last. The folder itself stays, since it may be a mount or the working directory."""
     labels = {label.image: label for label in reader.read_labels().current()}
     evidence, fields = _evidence(reader, pool.rows["id"]), list(fields_in(pool.rows.schema))
     rows, times = pool.rows.drop_columns("timestamp").to_pylist(), integers(pool.rows, "timestamp").tolist()
-    out.parent.mkdir(parents=True, exist_ok=True)
-    draft, lines = Path(tempfile.mkdtemp(prefix=f".{out.name}.", dir=out.parent)), []
+    out.mkdir(parents=True, exist_ok=True)
+    draft, lines = Path(tempfile.mkdtemp(prefix=".draft.", dir=out)), []
     try:
         with originals:
             for rank, (row, time, group) in enumerate(zip(rows, times, groups, strict=True), 1):
@@ -142,8 +142,8 @@ def _write(
             writer = csv.DictWriter(table, lines[0])
             writer.writeheader()
             writer.writerows({column: guarded(value) for column, value in line.items()} for line in lines)
-        draft.chmod(out.parent.stat().st_mode & 0o755)
-        draft.replace(out)
+        for path in sorted(draft.iterdir(), key=lambda path: path.name == METADATA):
+            path.replace(out / path.name)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
     kinds = Counter(line["picture"] for line in lines)

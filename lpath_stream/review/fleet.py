@@ -14,13 +14,13 @@ MOST_REMEMBERED = 5_000_000  # images, for timelines, at 13 bytes each
 BINS, IMAGES_AROUND = 72, 100
 COUNTS = np.dtype(
     [
-        *((name, "i8") for name in ("images", "alerts", "first", "last")),  # the last two are times of arrival
-        *((name, "f8") for name in ("recent", "flagged", "expected")),
+        *((name, "i8") for name in ("images", "alerts", "last")),  # "last" is a time of arrival
+        *((name, "f8") for name in ("recent", "flagged", "expected", "log_gaps")),  # sums that decay
         ("is_learning", "?"),
     ]
 )
 STATES = ("incident", "off", "stale", "alerting", "learning", "healthy")  # a source has the first that holds
-USUAL_GAPS, LONGEST_FRESH_MS = 5, 3_600_000  # after so many of its gaps without an image, a source is stale
+USUAL_GAPS, LONGEST_FRESH_MS = 8, 3_600_000  # after so many of its gaps without an image, a source is stale
 LEAST_ALERTS, TIMES_THE_RATE = 2, 6  # it alerts a lot with so many more than so many times its rate
 
 
@@ -68,8 +68,10 @@ class Fleet:
         age[by_source] = np.repeat(ends - 1, images) - np.arange(len(local))  # how many of its source's images follow
         weights, kept = np.exp(-age / RECENT_IMAGES), np.exp(-images / RECENT_IMAGES)
         counts, newest = self._counts[codes], by_source[ends - 1]
-        earliest = arrivals[by_source[ends - images]]
-        counts["first"] = np.where(counts["images"] > 0, np.minimum(counts["first"], earliest), earliest)
+        gaps, firsts = np.diff(arrivals[by_source], prepend=0), ends - images
+        gaps[firsts] = np.where(counts["images"] > 0, arrivals[by_source[firsts]] - counts["last"], 0)
+        log_gaps = np.log1p(gaps.clip(0)) * weights[by_source]
+        counts["log_gaps"] = kept * counts["log_gaps"] + np.bincount(local[by_source], log_gaps)
         counts["images"] += images
         counts["alerts"] += np.bincount(local[is_ood], minlength=len(codes))
         counts["recent"] = kept * counts["recent"] + np.bincount(local, weights)
@@ -110,7 +112,9 @@ class Fleet:
         }
 
     def _states(self, counts: NDArray[Any], circumstances: Circumstances) -> NDArray[np.intp]:
-        gaps = (counts["last"] - counts["first"]) / np.maximum(counts["images"] - 1, 1)
+        gaps = np.expm1(
+            counts["log_gaps"] / np.maximum(counts["recent"], 1)
+        )  # a geometric mean, which an outage hardly moves
         fresh_ms = np.clip(USUAL_GAPS * gaps, circumstances.fresh_ms, LONGEST_FRESH_MS)
         holds = {state: np.zeros(len(counts), bool) for state in STATES}
         holds["incident"][[self._codes[name] for name in circumstances.in_incident]] = True

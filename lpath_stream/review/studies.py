@@ -60,7 +60,8 @@ class Studies:
 
     def accuracy(self, sample: RandomSample) -> dict[str, Any]:
         classes: dict[ImageKey, str] = {one.image: self._index.value(CLASS_OF, one.image) for one in sample.images}
-        return asdict(accuracy_of(sample, classes))
+        found = accuracy_of(sample, classes)
+        return asdict(found) | {"range": found.interval_text}
 
     def known_classes(self) -> list[str]:
         with self._index.lock:

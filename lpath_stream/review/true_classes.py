@@ -4,7 +4,7 @@ import csv
 import getpass
 import io
 from collections.abc import Iterator
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, NamedTuple, Unpack
 
@@ -55,28 +55,36 @@ def accuracy(log_dir: Place | None = None, **keywords: Unpack[LogPlaceKeywords])
 
 def import_classes(reader: LogReader, path: Path, reviewer: str) -> Imported:
     column, classes = _read_classes(path)
-    wanted, found, matched = pa.array(list(classes), pa.string()), dict[ImageKey, str | None](), set[str]()
+    wanted, found, matched = (
+        pa.array([name for name, _ in classes], pa.string()),
+        dict[ImageKey, str | None](),
+        set[tuple[str, str]](),
+    )
     for rows in readable_rows(reader.read((*BULKY_COLUMNS, "embedding")), FEATURES):
         if column in rows.column_names:
             names = rows[column].cast(pa.string())
             own = rows.select(ImageKey._fields).append_column("name", names).filter(pc.is_in(names, wanted))
             for *key, name in zip(*own.to_pydict().values(), strict=True):
-                found[ImageKey(*key)] = classes[name]
-                matched.add(name)
+                if entry := next((one for one in ((name, key[1]), (name, "")) if one in classes), None):
+                    found[ImageKey(*key)] = classes[entry]
+                    matched.add(entry)
     if not found:
         raise UsageError(
-            f"No {column} of this file, such as {next(iter(classes))!r}, is in the log. Check that it is the right "
+            f"No {column} of this file, such as {next(iter(classes))[0]!r}, is in the log. Check that it is the right "
             f"log, that a spreadsheet has not changed the ids, and that the worker has --field {REQUEST_ID}=PATH."
         )
-    earlier = reader.read_labels().true_classes
+    labels = reader.read_labels()
+    earlier = labels.true_classes
     changed = {key: name for key, name in found.items() if earlier.get(key) != name}
-    reader.write_labels(encode_classes(changed, reviewer, datetime.now(UTC)))
+    # The newest label counts, and another reviewer's clock may be ahead.
+    at = max([datetime.now(UTC), *(one.labelled_at + timedelta(microseconds=1) for one in labels.classes)])
+    reader.write_labels(encode_classes(changed, reviewer, at))
     return Imported(len(found), len(classes) - len(matched))
 
 
-def _read_classes(path: Path) -> tuple[str, dict[str, str]]:
+def _read_classes(path: Path) -> tuple[str, dict[tuple[str, str], str]]:
     """Returns the column that names the images, and the class of each. A row without a class is passed over."""
-    classes: dict[str, str] = {}
+    classes: dict[tuple[str, str], str] = {}  # by name, and by hash if the file has it: a recreated topic reuses ids
     key = ""
     try:
         for row in _rows_of(path):
@@ -89,7 +97,8 @@ def _read_classes(path: Path) -> tuple[str, dict[str, str]]:
                     f"{path.name!r} has the columns {list(row)[:10]}. Name them {REQUEST_ID} and true_class."
                 )
             name, true_class = (_text(cells[one]) for one in (key, column))
-            if name and true_class and classes.setdefault(name, class_text(true_class)) != class_text(true_class):
+            entry = (name, _text(cells.get("image_sha256")))
+            if name and true_class and classes.setdefault(entry, class_text(true_class)) != class_text(true_class):
                 raise UsageError(f"{path.name!r} gives {name!r} two classes. Remove one of its rows.")
             if len(classes) > MOST_ROWS:
                 raise UsageError(f"{path.name!r} has over {MOST_ROWS:,} classes. Split it.")

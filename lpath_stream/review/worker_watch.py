@@ -14,7 +14,7 @@ from lpath_stream.kafka.topic_admin import TopicAdmin, TopicInfo
 from lpath_stream.kafka.topic_reader import TopicReader
 
 CHECK_SECONDS, LAGGING_SECONDS = 3.0, 30.0
-ABSENT = "No worker is running, so nothing is being watched. Start `lpath-stream run` (the group is {})."
+ABSENT = "No worker is running, so nothing is being watched. Start one in the group {}."
 LAGGING = "The worker is over {:.0f} s behind, so this page is too. {:,} records wait. Check its log, or add workers."
 
 

@@ -1,5 +1,6 @@
 """Finds the pictures for a report in the evidence. Damaged evidence costs only its pictures."""
 
+from bisect import insort
 from collections import defaultdict
 from itertools import chain
 from operator import itemgetter
@@ -7,7 +8,7 @@ from typing import Any, TypeAlias
 
 import pyarrow as pa
 
-from lpath_stream.audit.normal_samples import IncidentSpan, in_like_light, last_normal
+from lpath_stream.audit.normal_samples import CANDIDATES, IncidentSpan, in_like_light, is_normal
 from lpath_stream.log.columns import integers
 from lpath_stream.log.labels import ImageKey
 from lpath_stream.log.reader.protocol import Log, readable_rows
@@ -53,6 +54,8 @@ def add_pictures(evidence: Log, images: list[Row], incidents: list[Row], spans: 
 def _offer(incident: Row, picture: Row, spans: IncidentSpans) -> None:
     if picture["role"] != "sample" and picture["id"] == incident["id"]:
         incident["thumbnail"] = picture["picture"]
-    elif picture["role"] == "sample" and picture["offset"] <= incident["offset"]:  # by arrival: its clock may be wrong
-        candidates = sorted([*incident["before"], picture], key=itemgetter("offset"), reverse=True)
-        incident["before"] = last_normal(candidates, list(spans[source_key(incident)].values()))
+        return
+    came_before = picture["offset"] <= incident["offset"]  # by arrival, since its clock may be wrong
+    if picture["role"] == "sample" and came_before and is_normal(picture, spans[source_key(incident)].values()):
+        insort(incident["before"], picture, key=lambda sample: -sample["offset"])
+        del incident["before"][CANDIDATES:]

@@ -54,8 +54,7 @@ export function sampleScreen(_, id) {
   return { node: element("section.sample", head, grid), update };
 }
 
-function result({ scope, images, sampled, labelled, accuracy, interval: [low, high] }) {
-  const range = `${Math.floor(100 * low)}% to ${Math.ceil(100 * high)}%`;
+function result({ scope, images, sampled, labelled, accuracy, range, interval: [low, high] }) {
   const bar = sized("div.interval", "width", high - low);
   bar.style.marginLeft = `${100 * low}%`;
   return element("div.body.result",

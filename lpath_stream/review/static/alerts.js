@@ -44,11 +44,11 @@ export function alertsScreen(filters) {
 
   function markByKey(label) {
     if (detail.isOpen && !detail.isSeen) return;
-    const inDetail = detail.isOpen && detail.at;
+    const inDetail = detail.isOpen && { at: detail.at, image: detail.image };
     inTurn(async () => {
-      const at = inDetail === false ? focused() : inDetail;
-      if (at < 0 || (inDetail === false && !isInView(grid.children[at]))) return at >= 0 && select(at);
-      await mark(list.scopeOf(list.items[at]), label, at);
+      const at = inDetail ? inDetail.at : focused();
+      if (at < 0 || (!inDetail && !isInView(grid.children[at]))) return at >= 0 && select(at);
+      await mark(list.scopeOf(inDetail ? inDetail.image : list.items[at]), label, at);
       await show();
       if (label) await select(at + 1);
     });
@@ -101,7 +101,7 @@ export function alertsScreen(filters) {
   async function update(latest) {
     status = latest;
     await queue;
-    if (list.version == null || (!list.hasMarked && (wasLoading || !list.items.length))) await start();
+    if (list.version == null || (!list.hasMarked && !detail.isOpen && (wasLoading || !list.items.length))) await start();
     else if (status.version > list.version) await inTurn(() => status.version > list.version && list.catchUp(status.version));
     if (list.snapshot.up_to != null && status.newest_alert > list.snapshot.up_to) {
       draw(news, element("div.news", button("Show newer alerts", () => inTurn(start), "primary")));

@@ -11,8 +11,8 @@ export const strip = (examples, status) => element("div.strip", examples.map((im
 const sourcesOf = ({ sources }) => [listed(sources.slice(0, 2).map(nameOf)), sources.length > 2 && " and others"];
 
 function markButtons({ markButton }, which, scope, at) {
-  const words = `${which} ${number(scope.size)}`;
-  return element("div.buttons", markButton(`${words} fine`, "fine", scope, at), markButton(`${words} real`, "real", scope, at), markButton("Clear", null, scope, at));
+  const marker = (label) => markButton(which === "All" && scope.size === 1 ? sentence(label) : `${which} ${number(scope.size)} ${label}`, label, scope, at);
+  return element("div.buttons", marker("fine"), marker("real"), markButton("Clear", null, scope, at));
 }
 
 export function groupCard(group, at, actions, status) {

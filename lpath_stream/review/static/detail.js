@@ -79,7 +79,7 @@ const normalFigure = (found, source) => figure(picture(evidence(found), "A norma
 
 function pictures(image, shown, onshown) {
   const overlaid = image.heat_map === "part" && picture(shown, "The image, under its heat map");
-  if (overlaid) overlaid.append(element("img.heat", { src: `/heat/${image.picture}`, alt: "Its heat map" }));
+  if (overlaid) overlaid.append(element("img.heat", { src: `/heat/${image.picture}`, source: image.picture, alt: "Its heat map" }));
   return element("div.pictures",
     figure(picture(shown, "The image", onshown), image.is_ood ? "Flagged" : "Not flagged", image.heat_map === "whole" && "It is odd all over, and not in one part"),
     overlaid && figure(overlaid, "Where it is odd", "The brighter, the odder"),

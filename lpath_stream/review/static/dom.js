@@ -34,7 +34,7 @@ export function draw(parent, ...children) {
 
 function update(node, fresh) {
   if (!(node instanceof Element)) return node.data === fresh.data ? node : Object.assign(node, { data: fresh.data });
-  if (node.nodeName === "IMG") return node.src === fresh.src ? node : fresh;
+  if (node.nodeName === "IMG") return node.source === fresh.source ? node : fresh;
   for (const name of node.getAttributeNames()) if (!fresh.hasAttribute(name)) node.removeAttribute(name);
   for (const { name, value } of fresh.attributes) {
     if (name === "style") node.style.cssText = fresh.style.cssText; // the page's policy forbids the attribute

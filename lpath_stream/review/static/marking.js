@@ -35,12 +35,12 @@ export class Marking {
   /** Shows what others have marked, and leaves that out of "the other" images. */
   async catchUp(version) {
     this.unmarkedAt = version;
-    await this.#load(true);
+    await this.#load(true, true);
   }
 
   /** What a button marks. "The other" images stay the same ones once marked, so that the marking can be corrected. */
   all = (group) => ({ images: this.#within(group), size: group.size, version: this.version });
-  rest = (group) => ({ images: { ...this.#within(group), unmarked_at: this.unmarkedAt }, size: group.rest, version: this.version });
+  rest = (group) => ({ images: { ...this.#within(group), unmarked_at: group.unmarkedAt }, size: group.rest, version: this.version });
   hasExceptions = (group) => group.rest > 0 && group.rest < group.size;
   scopeOf(item) {
     if (this.isOfGroups) return this.hasExceptions(item) ? this.rest(item) : this.all(item);
@@ -77,19 +77,24 @@ export class Marking {
     const wasAlone = before === this.version;
     this.#ownSince = wasAlone ? [this.#ownSince[1] === before ? this.#ownSince[0] : before, after] : [0, 0];
     this.hasMarked = true;
-    if (makesExceptions || !wasAlone) this.unmarkedAt = after;
-    await this.#load(true);
+    this.unmarkedAt = after;
+    await this.#load(true, makesExceptions || !wasAlone);
     if (this.version > after) await this.catchUp(this.version);
   }
 
   #within = ({ group }) => ({ ...this.filters, ...this.snapshot, ...(this.isOfGroups && { group }) });
 
-  async #load(keepsPlaces = false) {
+  async #load(keepsPlaces = false, makesExceptions = false) {
     const asked = { ...this.filters, ...this.snapshot, unmarked_at: this.unmarkedAt, most: this.#most };
     const { items, ...rest } = await ask(`${this.isOfGroups ? "groups" : "images"}${query(asked)}`);
-    const keyed = (list) => list.map((item) => [this.isOfGroups ? item.group : item.number, item]);
-    // A picture that comes late would otherwise move its image forward.
-    this.items = [...new Map([...(keepsPlaces ? keyed(this.items) : []), ...keyed(items)]).values()];
-    Object.assign(this, rest);
+    const keyOf = (item) => (this.isOfGroups ? item.group : item.number);
+    const known = new Map(keepsPlaces ? this.items.map((item) => [keyOf(item), item]) : []);
+    const withOthers = (fresh, old) => {
+      const keepsThem = old && !(makesExceptions && (old.fine !== fresh.fine || old.real !== fresh.real));
+      return { ...fresh, ...(keepsThem ? { rest: old.rest, unmarkedAt: old.unmarkedAt } : { unmarkedAt: asked.unmarked_at }) };
+    };
+    // They keep their places: a picture that comes late would otherwise move its image forward.
+    for (const item of items) known.set(keyOf(item), withOthers(item, known.get(keyOf(item))));
+    Object.assign(this, rest, { items: [...known.values()], group: rest.group && withOthers(rest.group, keepsPlaces && this.group) });
   }
 }

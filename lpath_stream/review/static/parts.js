@@ -23,11 +23,20 @@ export const span = (first, last) => (isTime(first) && isTime(last) ? clock.form
 /** `onshown` is called when the picture, or the lack of it, can be seen. */
 export function picture(src, alt, onshown = () => {}) {
   if (!src) return element("div.picture.missing", element("span", "no picture"));
-  const image = element("img", { src, alt, loading: "lazy" });
-  image.onload = () => (image.classList.toggle("tiny", image.naturalWidth < 64), onshown());
-  image.onerror = () => (image.classList.add("failed"), onshown());
+  const image = element("img", { source: src, alt, ...(!src.startsWith("/original") && { loading: "lazy", src }) });
+  image.onload = () => (image.classList.toggle("tiny", image.naturalWidth < 64), onshown(), loadOriginals());
+  image.onerror = () => (image.classList.add("failed"), onshown(), loadOriginals());
   return element("div.picture", image, element("span", "no picture"));
 }
+
+/** Originals may be slow, and must leave some of the browser's few connections to the status and the labels. */
+const loading = new Set();
+function loadOriginals() {
+  for (const image of loading) if (image.complete) loading.delete(image);
+  const waiting = [...document.querySelectorAll("dialog img:not([src])"), ...document.querySelectorAll("img:not([src])")];
+  for (const image of waiting.slice(0, Math.max(0, 2 - loading.size))) loading.add(Object.assign(image, { src: image.source }));
+}
+new MutationObserver(loadOriginals).observe(document.body, { childList: true, subtree: true });
 
 export const evidence = (found) => found && `/picture/${found.number}`;
 export function pictureOf(image, status) {
