@@ -11,6 +11,7 @@ from lpath_stream.errors import BundleError, ImageError, LPathError, NewerReleas
 
 if TYPE_CHECKING:
     from lpath_stream.audit.accuracy import Accuracy
+    from lpath_stream.audit.erasure.service import Erasure, erase
     from lpath_stream.audit.explanation import Explanation, explain
     from lpath_stream.audit.replay.findings import Findings
     from lpath_stream.audit.service import read_labels, read_log, recalibrate, replay, report
@@ -45,6 +46,7 @@ __all__ = [
     "BundleError",
     "Check",
     "Diagnosis",
+    "Erasure",
     "Explanation",
     "Exported",
     "Findings",
@@ -68,6 +70,7 @@ __all__ = [
     "archive",
     "backtest",
     "doctor",
+    "erase",
     "evaluate",
     "explain",
     "export",
@@ -96,6 +99,7 @@ _HOMES = {
     "operations.doctor.doctor": "doctor",
     "operations.fit": "fit",
     "audit.accuracy": "Accuracy",
+    "audit.erasure.service": "Erasure erase",
     "review.export": "Exported export",
     "review.true_classes": "Imported accuracy label",
     "review.refit": "refit",

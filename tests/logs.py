@@ -97,8 +97,8 @@ def outputs_for(
     return outputs
 
 
-def store(place, outputs, offset=1):
-    with Archive(place) as archive:
+def store(place, outputs, offset=1, key=None):
+    with Archive(place, key) as archive:
         for output in outputs:
             if (data_set := output.topic.removeprefix("t.")) in SCHEMAS:
                 archive.add(data_set, output.value, "name")

@@ -18,7 +18,7 @@ from lpath_stream.kafka.topic_admin import TopicAdmin, printed_id
 from lpath_stream.kafka.topic_reader import TopicReader
 from lpath_stream.log.archive.writer import Archive
 from lpath_stream.log.topic_names import Topics
-from lpath_stream.operations.archive import archive_topics
+from lpath_stream.operations.archive import Copying, archive_topics
 from lpath_stream.worker.batch_reader import BatchReader
 from lpath_stream.worker.config import WorkerConfig
 from lpath_stream.worker.settings import BatchLimits
@@ -202,7 +202,7 @@ def test_an_archive_keeps_the_rows_of_a_recreated_log_once(
     ids = produce(cluster, topics.input, mixed_values(3), partition=0)
     drain(monitor, cluster, topics)
     monkeypatch.setattr(Archive, "add", add_and_hold)
-    with in_background(lambda stop: archive_topics(cluster, topics, tmp_path, True, 600, stop)) as following:
+    with in_background(lambda stop: archive_topics(cluster, topics, tmp_path, Copying(True, 600), stop)) as following:
         wait_until(has_read.is_set)
         recreate(cluster, topics.features)
         ids += log_more() if refilled_at_once else []
@@ -210,7 +210,7 @@ def test_an_archive_keeps_the_rows_of_a_recreated_log_once(
         with pytest.raises(LPathError, match="deleted and created again"):
             following.result(60)
     ids += [] if refilled_at_once else log_more()
-    archive_topics(cluster, topics, tmp_path, False, 600, threading.Event())
+    archive_topics(cluster, topics, tmp_path, Copying(), threading.Event())
     assert sorted(pq.read_table(tmp_path / "features")["id"].to_pylist()) == sorted(ids)
 
 

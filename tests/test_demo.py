@@ -17,7 +17,7 @@ from PIL import Image
 import lpath_stream as api
 from lpath_stream.demo.story import TOPICS, start_cluster
 from lpath_stream.kafka.producers import StreamProducer
-from lpath_stream.operations.archive import archive_topics
+from lpath_stream.operations.archive import Copying, archive_topics
 from lpath_stream.worker.startup import run_worker
 from tests.camera_streams import camera_monitor, jpegs
 from tests.kafka_tools import is_listening
@@ -71,7 +71,7 @@ def test_without_java_the_demos_worker_runs_on_the_embedded_cluster(tmp_path, mo
                 producer.send(TOPICS.input, b"pagoda", frame)
             producer.flush()
         run_worker(camera_monitor(), cluster, replace(config, exit_when_idle=0.3), threading.Event(), Counter())
-        added = archive_topics(cluster, TOPICS, tmp_path / "log", False, 60, threading.Event())
+        added, _ = archive_topics(cluster, TOPICS, tmp_path / "log", Copying(), threading.Event())
     assert (added["rows"], added["pictures"] > 0) == (6, True)
     assert api.replay(camera_monitor(), tmp_path / "log").verified
     out = capsys.readouterr().out

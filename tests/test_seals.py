@@ -11,27 +11,21 @@ import lpath_stream as api
 from lpath_stream.kafka.topic_admin import TopicInfo
 from lpath_stream.log import seals
 from lpath_stream.log.row_digests import row_digests
-from lpath_stream.log.signing import load_signing_key, make_keys
+from lpath_stream.log.signing import load_signing_key
 from lpath_stream.worker.outputs.chains import Chains
+from tests import signed_logs
 from tests.kafka_tools import drain, mixed_values, produce
 from tests.logs import FORMAT_1, outputs_for, rewrite, store
 from tests.pictures import normal_images, static_images
+from tests.signed_logs import keys_fixture  # noqa: F401
 
 # Sixty records make a day. There is a dead letter at 50, and an incident soon after it.
 IMAGES = [*normal_images(50, seed=7), b"no image", *static_images(30), *normal_images(69, seed=8)]
 SOURCE = TopicInfo("t", None, 1)
 
 
-@pytest.fixture(scope="module")
-def keys(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("keys")
-    for name in ("old", "new"):
-        make_keys(folder / name)
-    return folder
-
-
 def signed_outputs(monitor, key, images=IMAGES, **settings):
-    return outputs_for(monitor, images, 7, chains=Chains(SOURCE, load_signing_key(key)), **settings)
+    return signed_logs.signed_outputs(monitor, key, images, **settings)
 
 
 @pytest.fixture(scope="module")

@@ -192,7 +192,7 @@ def test_a_backfill_has_the_workers_rows_and_replays(cli, bundle, monitor, tmp_p
     assert (status, json.loads(out)["error"]) == (0, "not_an_image")
     rows = pq.read_table(tmp_path / "v.parquet")
     [logged] = [decode_message("features", o.value) for o in outputs_for(monitor, files) if o.topic == "t.features"]
-    assert rows.schema == logged.drop_columns("seal").schema
+    assert rows.schema == logged.drop_columns(["salt", "seal"]).schema
     same = ["is_ood", "cause", "reasons", "image_sha256", "model_id"]
     assert rows.select(same).to_pylist() == logged.select(same).to_pylist()
     assert rows["id"].to_pylist() == [str(path) for path in sorted(folder.iterdir())[:5]]

@@ -23,7 +23,7 @@ KEPT = (
     *("id", "topic", "topic_id", "partition", "offset", "timestamp", "key", "headers", "source", "model_id"),
     *("score", "p_value", "is_ood", "cause", "reasons", "image_sha256", "address", "embedding", "incident_tests"),
 )
-UNNEEDED = ("look", "seal", "region", *PREVIEWS)
+UNNEEDED = ("look", "camera_state", "salt", "seal", "region", *PREVIEWS)
 RANDOM, NEWEST, ODDEST, UNSURE = "_random", "_newest", "_oddest", "_unsure"  # the lowest values of each are kept
 
 

@@ -5,9 +5,16 @@ import sys
 
 import structlog
 
+from lpath_stream.common.wording import plain
+
 
 def wants_json(log_format: str) -> bool:
     return log_format == "json" or (log_format == "auto" and not sys.stderr.isatty())
+
+
+def _escaped(logger: object, method: str, event: structlog.typing.EventDict) -> structlog.typing.EventDict:
+    """Keeps keys and names from controlling a terminal. Other values are shown by `repr`, which escapes."""
+    return {name: plain(value) if isinstance(value, str) else value for name, value in event.items()}
 
 
 def set_up_logging(level: str, as_json: bool) -> None:
@@ -22,9 +29,10 @@ def set_up_logging(level: str, as_json: bool) -> None:
         rendering = [structlog.processors.format_exc_info, structlog.processors.JSONRenderer()]
     else:
         rendering = [
+            _escaped,
             structlog.dev.ConsoleRenderer(
                 colors=sys.stderr.isatty(), sort_keys=False, exception_formatter=structlog.dev.plain_traceback
-            )
+            ),
         ]
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(

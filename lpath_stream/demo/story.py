@@ -24,7 +24,7 @@ from lpath_stream.kafka.local.jars import KafkaUnavailableError
 from lpath_stream.kafka.topic_admin import TopicAdmin
 from lpath_stream.log.topic_names import Topics
 from lpath_stream.model.fitting.steps import fit
-from lpath_stream.operations.archive import archive_topics
+from lpath_stream.operations.archive import Copying, archive_topics
 from lpath_stream.worker.config import Labels, WorkerConfig
 
 TOPICS = Topics("cameras")
@@ -50,7 +50,7 @@ def run_demo(out: Path | None, fault: str, embedded: bool) -> bool:
         print(f"3. Streaming two more days. A third camera, {NEW}, is new, and learns what it looks like by itself.")
         opened = stream_frames(monitor, cluster, config, frames)
         print("4. Archiving the log, and replaying it without the images.")
-        archive_topics(cluster, TOPICS, folder / "log", False, 60, threading.Event())
+        archive_topics(cluster, TOPICS, folder / "log", Copying(), threading.Event())
     result = report(folder / "bundle", folder / "log", out=folder / "report.html")
     print(*(f"   {line}" for line in str(result).splitlines()), sep="\n")
 

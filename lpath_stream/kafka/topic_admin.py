@@ -4,10 +4,12 @@ import base64
 import threading
 import time
 import uuid
+from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any, Self
 
-from kafka import errors
+from kafka import TopicPartition, errors
 from kafka.admin import ConfigResource, ConfigResourceType
 
 from lpath_stream.common.loggers import get_logger
@@ -19,6 +21,7 @@ from lpath_stream.kafka.failures import BrokerError, translate_errors
 log = get_logger(__name__)
 
 KAFKA_DEFAULT_MESSAGE_BYTES = 2**20
+FOR_EVER_MS = 10**14
 CONFIGS_THAT_KEEP_RECORDS = ("cleanup.policy", "retention.ms")  # a topic will do without any other
 
 
@@ -116,6 +119,22 @@ class TopicAdmin:
             return {key: config["value"] for key, config in found["topic"][name].items()}
         except (errors.KafkaError, KeyError):
             return {}
+
+    def retention_of(self, name: str) -> timedelta | None:
+        """Returns None for a topic that keeps its records for ever."""
+        if (kept := self.topic_configs(name).get("retention.ms")) is None:
+            raise LPathError(f"Kafka hides the configs of {name!r}. Allow DescribeConfigs on it.")
+        return timedelta(milliseconds=int(kept)) if 0 <= int(kept) < FOR_EVER_MS else None
+
+    @translate_errors()
+    def delete_before(self, offsets: Mapping[tuple[str, int], int]) -> None:
+        try:
+            self._client.delete_records({TopicPartition(*partition): offset for partition, offset in offsets.items()})
+        except (errors.AuthorizationError, errors.PolicyViolationError) as error:
+            names = ", ".join(sorted({topic for topic, _ in offsets}))
+            raise LPathError(
+                f"Kafka refused to trim {names} ({error}). Ask for an ACL that allows Delete on them."
+            ) from error
 
     def max_message_bytes(self, name: str) -> int:
         limit = self.topic_configs(name).get("max.message.bytes") or KAFKA_DEFAULT_MESSAGE_BYTES

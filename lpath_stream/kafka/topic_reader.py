@@ -32,6 +32,7 @@ class TopicReader:
         self._admin = admin
         self._consumer = Consumer(cluster, max_poll_records=100, fetch_max_wait_ms=POLL_MS)
         self.offsets: dict[Partition, int] = {}
+        self.lost: list[tuple[Partition, range]] = []  # offsets that were asked for, and that retention had deleted
         self._assign({Partition(topic.name, index) for topic in topics for index in range(topic.partitions)})
 
     def __enter__(self) -> Self:
@@ -46,14 +47,14 @@ class TopicReader:
     def add(self, topic: TopicInfo, offset_of: Callable[[Partition], int | None] = lambda partition: None) -> None:
         """Starts reading another topic as well. If that fails, the reader is unchanged."""
         spans = self._consumer.spans(Partition(topic.name, index) for index in range(topic.partitions))
-        self.offsets |= {p: resume_at(offset_of(p), span, p) for p, span in spans.items()}
+        self.offsets |= {p: self._resume(p, offset_of(p), span) for p, span in spans.items()}
         self._topics = [*self._topics, topic]
         self._assign(set(self.offsets))
 
     def seek(self, offsets: Mapping[Partition, int | None]) -> None:
         """Moves each partition to its offset, or to its beginning for None."""
         for partition, span in self._consumer.spans(offsets).items():
-            self._move(partition, resume_at(offsets[partition], span, partition))
+            self._move(partition, self._resume(partition, offsets[partition], span))
 
     def seek_back(self, count: int) -> None:
         """Moves each partition to `count` offsets before its end."""
@@ -162,6 +163,11 @@ class TopicReader:
         self._consumer.assign(partitions)
         for partition, offset in (self.offsets | {p: span.start for p, span in added.items()}).items():
             self._move(partition, offset)
+
+    def _resume(self, partition: Partition, wanted: int | None, span: range) -> int:
+        if wanted is not None and wanted < span.start:
+            self.lost.append((partition, range(wanted, span.start)))
+        return resume_at(wanted, span, partition)
 
     def _move(self, partition: Partition, offset: int) -> None:
         self._consumer.seek(partition, offset)

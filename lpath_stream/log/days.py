@@ -25,6 +25,11 @@ def day_at(moment: datetime) -> int:
     return to_milliseconds(moment) // DAY_MS
 
 
+def day_in(path: str) -> str | None:
+    """Returns the day of a file or a folder of an archive."""
+    return path.partition("date=")[2].partition("/")[0] or None
+
+
 def day_text(day: int) -> str:
     """Formats a day as YYYY-MM-DD, as the archive's folders are named."""
     return str(np.datetime64(day, "D"))

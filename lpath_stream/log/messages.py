@@ -4,7 +4,7 @@ import base64
 import json
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from lpath_stream.common.field_names import Fields, FieldValue, as_text
 from lpath_stream.common.stored import stored_as, to_stored
@@ -105,13 +105,14 @@ def from_json(message: bytes) -> dict[str, Any]:
     fields["headers"] = {name: bytes_from_json(value) for name, value in fields["headers"].items()}
     if fields.get("fields") is not None:
         fields["fields"] = {name: as_text(value) for name, value in fields["fields"].items()}
-    if fields.get("seal") is not None:
-        fields["seal"] = base64.b64decode(fields["seal"], validate=True)
+    for name in ("salt", "seal"):
+        if fields.get(name) is not None:
+            fields[name] = base64.b64decode(fields[name], validate=True)
     return fields
 
 
-def with_seal(message: bytes, seal: bytes) -> bytes:
-    return b'%s,"seal":"%s"}' % (message[:-1], base64.b64encode(seal))
+def with_bytes(message: bytes, name: Literal["salt", "seal"], value: bytes) -> bytes:
+    return b'%s,"%s":"%s"}' % (message[:-1], name.encode(), base64.b64encode(value))
 
 
 def check_version(version: object) -> None:

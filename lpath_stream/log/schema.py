@@ -16,7 +16,7 @@ EVIDENCE: Final = "evidence"
 DATA_SETS: tuple[DataSet, ...] = (FEATURES, ORDER, DEAD_LETTERS, INCIDENTS)
 PREVIEWS = ("thumbnail", "heat_map")
 # These are large, and learning from a log needs none of them.
-BULKY_COLUMNS = ("headers", "reasons", "region", "seal", *PREVIEWS)
+BULKY_COLUMNS = ("reasons", "region", "salt", "seal", "camera_state", *PREVIEWS)
 
 COMMON = [
     ("schema_version", pa.int32()),
@@ -47,6 +47,7 @@ def _texts(*names: str) -> list[tuple[str, pa.DataType]]:
 
 ARRIVAL = [("address", pa.string()), ("unscored_images", pa.int32())]
 SEAL = ("seal", pa.binary())
+SALT = ("salt", pa.binary())  # random, so that a row's hash tells nothing even to someone who guesses its values
 FIELD_TEXTS = pa.field("fields", pa.map_(pa.string(), pa.string()))  # a feature row has a column for each instead
 # Not every bundle, message or release writes these, so a file may lack them.
 OPTIONAL_COLUMNS: dict[DataSet, pa.Schema] = {
@@ -58,11 +59,13 @@ OPTIONAL_COLUMNS: dict[DataSet, pa.Schema] = {
             ("region", REGION),
             ("cause", pa.string()),
             ("embedding", pa.binary()),
+            ("camera_state", pa.binary()),
             *ARRIVAL,
+            SALT,
             SEAL,
         ]
     ),
-    DEAD_LETTERS: pa.schema([*ARRIVAL, FIELD_TEXTS, SEAL]),
+    DEAD_LETTERS: pa.schema([*ARRIVAL, FIELD_TEXTS, SALT, SEAL]),
     INCIDENTS: pa.schema(
         [
             *_texts("trigger", "thumbnail", "cause"),
@@ -73,10 +76,11 @@ OPTIONAL_COLUMNS: dict[DataSet, pa.Schema] = {
             ("position", pa.int64()),
             ("observed_at", pa.int64()),
             FIELD_TEXTS,
+            SALT,
             SEAL,
         ]
     ),
-    ORDER: pa.schema([SEAL]),
+    ORDER: pa.schema([SALT, SEAL]),
     EVIDENCE: pa.schema([FIELD_TEXTS, ("observed_at", pa.int64())]),
 }
 SCHEMAS: dict[DataSet, pa.Schema] = {

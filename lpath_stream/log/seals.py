@@ -18,7 +18,7 @@ from lpath_stream.log.schema import FEATURES, DataSet
 from lpath_stream.log.signing import KEY_ID_BYTES, SIGNATURE_BYTES, PublicKey, SigningKey
 
 FIELDS = struct.Struct(f"<q{DIGEST_BYTES}sBQii{DIGEST_BYTES}s{KEY_ID_BYTES}s")
-MARK_BYTES = 16
+MARK_BYTES = SALT_BYTES = 16
 ONE_ROW_SEAL_BYTES = FIELDS.size + 1 + SIGNATURE_BYTES
 SIGNED, FOLLOWS_SIGNED = 1, 2
 VOUCHES = 4  # the same process made the link before with the same key, so this signature covers that one too

@@ -1,5 +1,6 @@
 """A segment is one message of the feature log, and a whole Parquet file. Any output reads back as a table."""
 
+import os
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -26,7 +27,7 @@ from lpath_stream.log.schema import (
     SCHEMAS,
     DataSet,
 )
-from lpath_stream.log.seals import Chain
+from lpath_stream.log.seals import SALT_BYTES, Chain
 
 ZSTD_FROM_ROWS = 100  # below it, Kafka's compression of whole messages does better
 PLACE = ("topic", "partition", "offset")
@@ -46,6 +47,10 @@ def encode_segments(author: Author, parts: list[tuple[FeatureRows, Chain]], max_
     """Seals and encodes each partition's rows. A segment is over `max_bytes` only if its one row can't be shorter."""
     # One table serves all partitions, since building it costs nearly the same for few rows as for many.
     table = feature_table(author, FeatureRows.joined([rows for rows, _ in parts]))
+    salts = [None, pa.py_buffer(os.urandom(SALT_BYTES * len(table)))]
+    table = table.append_column(
+        "salt", pa.Array.from_buffers(pa.binary(SALT_BYTES), len(table), salts).cast(pa.binary())
+    )
     start = 0
     digests = row_digests(table)
     for rows, chain in parts:
@@ -70,11 +75,12 @@ def _parquet(rows: pa.Table) -> bytes:
 
 
 def _smaller(rows: FeatureRows) -> list[FeatureRows]:
-    """Halves the rows. A single row loses its pictures, then some of its key and headers, and then the rest."""
+    """Halves the rows. A single row loses its camera's state, its pictures, and then more and more of its texts."""
     if half := len(rows) // 2:
         return [rows[:half], rows[half:]]
-    if rows.values_at(0, PREVIEWS):
-        return [rows.without(*PREVIEWS)]
+    for bulky in (("camera_state",), PREVIEWS):
+        if rows.values_at(0, bulky):
+            return [rows.without(*bulky)]
     if (shorter := rows.origins[0].shortened()) != rows.origins[0]:
         return [replace(rows, origins=[shorter])]
     texts = rows.values_at(0, ("address", *(name for name, kind in rows.field_types.items() if kind == "text")))

@@ -1,6 +1,7 @@
 """Asks the workers to accept a camera's current view, or the model's current confidence, as normal."""
 
 import time
+from collections.abc import Sequence
 from contextlib import closing
 from typing import Unpack
 
@@ -11,7 +12,7 @@ from lpath_stream.kafka.producers import StreamProducer
 from lpath_stream.kafka.topic_admin import TopicAdmin
 from lpath_stream.kafka.topic_reader import TopicReader
 from lpath_stream.log.notices import Incident, parse_notice
-from lpath_stream.log.requests import AcceptRequest
+from lpath_stream.log.requests import Request
 from lpath_stream.log.topic_names import NO_OUTPUT_YET, Topics
 from lpath_stream.settings.commands import ACCEPT
 from lpath_stream.settings.keywords import AcceptKeywords
@@ -29,28 +30,37 @@ def accept(topic: str, source: str | None = None, **keywords: Unpack[AcceptKeywo
     """
     settings = with_defaults("accept", ACCEPT, {"topic": topic, "source": source, **keywords})
     cluster, topics = Cluster.of(settings), Topics(topic, settings.output_prefix)
-    with TopicAdmin(cluster) as admin:
-        images = admin.require(topics.input, "Check --topic.")
-        admin.require(topics.control, NO_CONTROL)
-        incidents = admin.require(topics.incidents, NO_OUTPUT_YET)
-        is_unattended = admin.is_empty(settings.group or topics.default_group)
-    with TopicReader(cluster, [images]) as reader:
-        reader.seek_back(0)
-        request = AcceptRequest(
-            settings.source, images.id, [end for _, end in sorted(reader.offsets.items())], now_ms()
-        )
-    with TopicReader(cluster, [incidents]) as reader, closing(StreamProducer(cluster, 2**20)) as producer:
-        reader.seek_back(0)
-        producer.send(topics.control, b"accept", request.encode())
-        producer.flush()
-        deadline = time.monotonic() + (2 if is_unattended else ANSWER_SECONDS)  # a worker may be in another group
-        while time.monotonic() < deadline:
-            notices = [notice for record in reader.poll() if isinstance(notice := parse_notice(record.value), Incident)]
-            if answers := [n for n in notices if (n.message.get("trigger"), n.source) == ("accept", request.source)]:
-                return answers
-    if is_unattended:
-        return []
+    answers, is_unattended = ask_workers(cluster, topics, settings.group or topics.default_group, [settings.source])
+    if answers or is_unattended:
+        return answers
     raise LPathError(
         f"No worker has confirmed it within {ANSWER_SECONDS} s. Check that --source is spelled as in the incident, "
         "capitals too. If it is, the worker is behind or has just died, and the request waits for it: don't repeat it."
     )
+
+
+def ask_workers(
+    cluster: Cluster, topics: Topics, group: str, sources: Sequence[str | None], erases: bool = False
+) -> tuple[list[Incident], bool]:
+    """Sends a request for each source. Returns the incident messages that answer, and whether the group is empty."""
+    with TopicAdmin(cluster) as admin:
+        images = admin.require(topics.input, "Check --topic.")
+        admin.require(topics.control, NO_CONTROL)
+        incidents = admin.require(topics.incidents, NO_OUTPUT_YET)
+        is_unattended = admin.is_empty(group)
+    with TopicReader(cluster, [images]) as reader:
+        reader.seek_back(0)
+        ends, now = [end for _, end in sorted(reader.offsets.items())], now_ms()
+    trigger, answers = "erase" if erases else "accept", list[Incident]()
+    with TopicReader(cluster, [incidents]) as reader, closing(StreamProducer(cluster, 2**20)) as producer:
+        reader.seek_back(0)
+        for source in sources:
+            producer.send(
+                topics.control, trigger.encode(), Request(source, images.id, ends, now := now + 1, erases).encode()
+            )
+        producer.flush()
+        deadline = time.monotonic() + (2 if is_unattended else ANSWER_SECONDS)  # a worker may be in another group
+        while time.monotonic() < deadline and set(sources) - {answer.source for answer in answers}:
+            notices = [notice for record in reader.poll() if isinstance(notice := parse_notice(record.value), Incident)]
+            answers += [one for one in notices if one.message.get("trigger") == trigger and one.source in sources]
+    return answers, is_unattended

@@ -18,7 +18,6 @@ import pyarrow.compute as pc
 
 from lpath_stream.audit.accuracy import draw_sample
 from lpath_stream.audit.pool import RANDOM, Pool, pool_of
-from lpath_stream.audit.service import selection_of
 from lpath_stream.common.wording import count as counted
 from lpath_stream.errors import UsageError
 from lpath_stream.inputs.formats.signatures import format_of
@@ -67,7 +66,7 @@ def export(
     settings, out = with_defaults("export", EXPORT, keywords), Path(out)
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise UsageError(f"{str(out)!r} exists, and may hold labels. Give --out a new or an empty folder.")
-    bundles, reader, selection = load_bundles(bundle), open_log(log_dir, settings), selection_of(settings)
+    bundles, reader, selection = load_bundles(bundle), open_log(log_dir, settings), Selection.of_settings(settings)
     originals = originals_for(settings, keywords, bundles)
     if not settings.random:
         return write_chosen(reader, bundles, selection, settings.count, originals, out)

@@ -17,7 +17,9 @@ from lpath_stream.inputs.sources.reading import Source
 from lpath_stream.log.columns import embeddings_of, statistics_of
 from lpath_stream.log.labels import ImageKey, Label
 from lpath_stream.log.reader import open_log
+from lpath_stream.log.reader.filtered import FilteredLog
 from lpath_stream.log.reader.protocol import LogReader, readable_rows
+from lpath_stream.log.reader.selection import Selection
 from lpath_stream.log.schema import BULKY_COLUMNS, FEATURES
 from lpath_stream.model.bundle import Bundle
 from lpath_stream.model.labelled import LabelledRows, Refit, key_for
@@ -58,7 +60,12 @@ def refit(
         monitor = as_monitor(bundle if isinstance(bundle, Monitor) else parent, settings.device)
         labelled = labelled.then(_from_sources(monitor, sources))
     if has_log:
-        labelled = _with_log(labelled, parent, open_log(log_dir, settings), is_only_source=not has_images)
+        labelled = _with_log(
+            labelled,
+            parent,
+            FilteredLog(open_log(log_dir, settings), Selection.of_settings(settings)),
+            is_only_source=not has_images,
+        )
     return refit_on(parent, labelled)
 
 

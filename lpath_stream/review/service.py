@@ -18,7 +18,9 @@ from lpath_stream.kafka.cluster import Cluster
 from lpath_stream.log.labels import Labels
 from lpath_stream.log.notices import Incident
 from lpath_stream.log.reader import open_log
+from lpath_stream.log.reader.filtered import FilteredLog
 from lpath_stream.log.reader.protocol import CaughtUp, Damage, Extract, Part
+from lpath_stream.log.reader.selection import Selection
 from lpath_stream.log.schema import BULKY_COLUMNS
 from lpath_stream.log.topic_names import Topics
 from lpath_stream.model.bundle_files import is_bundle
@@ -39,7 +41,7 @@ log = get_logger(__name__)
 HOST = "127.0.0.1"
 MOST_REQUEST_BYTES = 2**16
 POLL_SECONDS = 2.0
-UNNEEDED_COLUMNS = ("look", "group", "truncated", "seal")
+UNNEEDED_COLUMNS = ("look", "camera_state", "salt", "group", "truncated", "seal")
 
 
 class Review:
@@ -53,7 +55,8 @@ class Review:
             raise UsageError("The review page needs the extra `review`: in a clone, pip install '.[review]'.")
         self._settings = with_defaults("Review", REVIEW, keywords)
         self._keywords: dict[str, Any] = dict(keywords)
-        self._reader, self._bundles = open_log(log_dir, self._settings), load_bundles(bundle)
+        self._reader = FilteredLog(open_log(log_dir, self._settings), Selection.of_settings(self._settings))
+        self._bundles = load_bundles(bundle)
         self._index = Index(detectors_of(self._bundles))
         self._reader.check()
         if log_dir and [*map(type, islice(self._reader.read(BULKY_COLUMNS), 2))] == [Extract, Part]:

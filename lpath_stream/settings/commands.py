@@ -62,30 +62,45 @@ ARCHIVE = (
     PREFIX,
     switch("follow", "keep running"),
     Option("flush_seconds", kind.positive_number, "SECONDS", "write files at least this often", 60),
+    Option("signing_key", kind.path, "FILE", "sign how far the archive reaches, and what it expires or acknowledges"),
+    Option("acknowledge", kind.text, "REASON", "sign a note that accepts the gaps so far, and says why"),
+    Option("keep", kind.duration, "DURATION", "delete the archive's days that are older, such as 90d"),
+    switch("trim", "delete from Kafka what the archive holds"),
     *CONNECTION,
 )
 LOG_TOPIC = Option("topic", kind.text, "T", "read this topic's log from Kafka instead")
 LOG_PLACE = (LOG_TOPIC, PREFIX, *CONNECTION)
-LOG = (
-    LOG_TOPIC,
-    PREFIX,
-    *in_section(
-        "a part of the log",
-        Option("since", kind.moment, "TIME", "only records from this time on; UTC unless it names a zone"),
-        Option("until", kind.moment, "TIME", "only records before this time"),
-        Option("source", kind.texts, "NAME", "only records of this source"),
-        Option("key", kind.texts, "KEY", "only records with this key"),
-        Option("id", kind.texts, "ID", "only this record: topic/partition/offset"),
-        Option(
-            "where", kind.conditions, "NAME=VALUE", "only records whose field has this value; or with <, <=, > or >="
-        ),
+WHOSE = (
+    Option("source", kind.texts, "NAME", "only records of this source"),
+    Option("key", kind.texts, "KEY", "only records with this key"),
+    Option("id", kind.texts, "ID", "only this record: topic/partition/offset"),
+    Option("header", kind.headers, "NAME=VALUE", "only records with this header, if the worker copied it"),
+    Option("where", kind.conditions, "NAME=VALUE", "only records whose field has this value; or with <, <=, > or >="),
+)
+FILTERS = in_section(
+    "a part of the log",
+    Option("since", kind.moment, "TIME", "only records from this time on; UTC unless it names a zone"),
+    Option("until", kind.moment, "TIME", "only records before this time"),
+    *WHOSE,
+)
+LOG = (LOG_TOPIC, PREFIX, *FILTERS, *CONNECTION)
+ERASE = (
+    *in_section("what to erase", *WHOSE),
+    Option("signing_key", kind.path, "FILE", "sign the erasure with this key"),
+    switch("dry_run", "count what it would erase, and change nothing"),
+    Option(
+        "bundles", kind.path, "DIR", "a bundle, or a folder of bundles: name those that have learned from the images"
     ),
+    Option("topic", kind.text, "T", "also archive this topic first, and have its worker drop the source's state"),
+    PREFIX,
+    Option("group", kind.text, "G", "the worker's consumer group (default: lpath-stream.T)"),
     *CONNECTION,
 )
 REPORT = (Option("public_key", kind.paths, "FILE", "check the log's signatures with this key", repeatable=True), *LOG)
 REPLAY = (
     replace(OTHER_RATE, help="count the alerts that this rate would have raised"),
     Option("compare", kind.place_or_object, "OTHER", "a bundle, or another log's folder: say what it flags and pages"),
+    Option("proof", kind.path, "FILE", "write the selected rows, with what links them to a signature"),
     *REPORT,
 )
 REVIEWER = Option("reviewer", kind.text, "NAME", "who the labels are by (default: your login name)")
@@ -103,10 +118,10 @@ REVIEW = (
     Option("port", Number(int, 0, 65535), "N", "on 127.0.0.1; 0 picks a free one", REVIEW_PORT),
     REVIEWER,
     Option("group", kind.text, "G", "the worker's consumer group (default: that of the newest rows)"),
-    *LOG_PLACE,
+    *LOG,
     *ORIGINALS,
 )
-REFIT = (DEVICE, *LOG_PLACE)
+REFIT = (DEVICE, *LOG)
 
 BACKTEST = (
     EVERY,

@@ -6,13 +6,14 @@ Every setting also takes its value as text, as a flag does, and None, which coun
 
 import os
 from collections.abc import Mapping, Sequence, Sized
-from datetime import date
+from datetime import date, timedelta
 from typing import TypeAlias, TypedDict
 
 Text: TypeAlias = str | None
 Integer: TypeAlias = int | str | None
 Real: TypeAlias = float | str | None
 Switch: TypeAlias = bool | str | None
+Duration: TypeAlias = timedelta | str | None
 Moment: TypeAlias = date | str | None  # a datetime is a date too
 Place: TypeAlias = str | os.PathLike[str]
 FilePath: TypeAlias = Place | None
@@ -132,6 +133,8 @@ class WorkerKeywords(MessageKeywords, ConnectionKeywords, total=False):
     delivery: Text
     session_timeout: Integer
     evidence_budget: Real
+    evidence_retention: Duration
+    retention: Duration
     take_over: Switch
     batch_size: Integer
     batch_bytes: Integer
@@ -163,6 +166,10 @@ class ArchiveKeywords(ConnectionKeywords, total=False):
     output_prefix: Text
     follow: Switch
     flush_seconds: Real
+    signing_key: FilePath
+    acknowledge: Text
+    keep: Duration
+    trim: Switch
 
 
 class LogPlaceKeywords(ConnectionKeywords, total=False):
@@ -170,13 +177,24 @@ class LogPlaceKeywords(ConnectionKeywords, total=False):
     output_prefix: Text
 
 
-class LogKeywords(LogPlaceKeywords, total=False):
-    since: Moment
-    until: Moment
+class WhoseKeywords(LogPlaceKeywords, total=False):
     source: Texts
     key: Texts
     id: Texts
+    header: Conditions
     where: Conditions
+
+
+class LogKeywords(WhoseKeywords, total=False):
+    since: Moment
+    until: Moment
+
+
+class EraseKeywords(WhoseKeywords, total=False):
+    signing_key: FilePath
+    dry_run: Switch
+    bundles: FilePath
+    group: Text
 
 
 class ReportKeywords(LogKeywords, total=False):
@@ -186,6 +204,7 @@ class ReportKeywords(LogKeywords, total=False):
 class ReplayKeywords(ReportKeywords, total=False):
     false_alarm_rate: Real
     compare: Other
+    proof: FilePath
 
 
 class ExportKeywords(LogKeywords, MessageKeywords, total=False):
@@ -203,11 +222,11 @@ class RecalibrateKeywords(LogKeywords, total=False):
     false_alarm_rate: Real
 
 
-class ReviewKeywords(LogPlaceKeywords, MessageKeywords, total=False):
+class ReviewKeywords(LogKeywords, MessageKeywords, total=False):
     port: Integer
     reviewer: Text
     group: Text
 
 
-class RefitKeywords(LogPlaceKeywords, total=False):
+class RefitKeywords(LogKeywords, total=False):
     device: Text

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
@@ -105,6 +105,17 @@ def moment(value: Any) -> datetime:
         raise ValueError("a date or a time, such as 2026-03-01 or 2026-03-01T14:30:00+01:00") from None
 
 
+def duration(value: Any) -> timedelta:
+    units = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400, "y": 366 * 86_400}
+    parts = re.fullmatch(
+        r"(\d{1,9}(?:\.\d+)?) ?(s|seconds?|m|minutes?|h|hours?|d|days?|w|weeks?|y|years?)", str(value).strip()
+    )
+    seconds = value.total_seconds() if isinstance(value, timedelta) else parts and float(parts[1]) * units[parts[2][0]]
+    if not (seconds and 1 <= seconds <= 1000 * units["y"]):
+        raise ValueError("a duration with its unit, such as 12h, 30d or 7y (m is minutes)")
+    return timedelta(seconds=seconds)
+
+
 def yes_or_no(value: Any) -> bool:
     word = str(value).strip().lower()
     if word not in ("true", "yes", "on", "1", "false", "no", "off", "0"):
@@ -181,6 +192,18 @@ def conditions(value: Any) -> list[Condition]:
             found.append(Condition(*parts.groups()))
         else:
             raise ValueError("a field, one of = < <= > >=, and a value, such as customer=acme or 'confidence<0.5'")
+    return found
+
+
+def headers(value: Any) -> list[Condition]:
+    """Parses NAME=VALUE, or a mapping from each name to the value, or the values, that it must have."""
+    if isinstance(value, Mapping):
+        return conditions(value)
+    found = [
+        one if isinstance(one, Condition) else Condition(*text(one).partition("=")) for one in _one_or_several(value)
+    ]
+    if not all(one.name and one.sign for one in found):
+        raise ValueError("a header's NAME=VALUE, such as x-request-id=4711")
     return found
 
 

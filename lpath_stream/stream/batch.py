@@ -57,8 +57,8 @@ class ControlEvent(NamedTuple):
 
     before_offset: int
     observed_at: int  # the worker's clock, in ms
-    # It is overdue and no record waits; an operator accepts its images; or its stream is no longer used.
-    trigger: Literal["idle", "accept", "forget"]
+    # It is overdue and no record waits; an operator accepts or erases it; or its stream is no longer used.
+    trigger: Literal["idle", "accept", "erase", "forget"]
     source: str | None
     request: tuple[int, int] | None = None  # orders a source's requests, so that each is taken once
 

@@ -40,7 +40,7 @@ class Key(NamedTuple):
 Parts: TypeAlias = dict[str | None, dict[int, bytes]]  # the latest value of each key, by source and number
 
 
-@stored_as("stream detector since next_offset clock sources write last_place predecessor")
+@stored_as("stream detector since next_offset clock sources write last_place predecessor erased_until")
 @dataclass(frozen=True)
 class Head:
     """The last entry of each write. The committed offset points to it."""
@@ -54,13 +54,22 @@ class Head:
     write: str  # tells this write from any other
     last_place: list[int]
     predecessor: str | None
+    erased_until: int
 
     @classmethod
     def of(cls, stream: Stream, write: str) -> Self:
         clock, sources = to_stored(stream.sources.clock), len(stream.sources.by_name)
         span = (stream.since, stream.next_offset)
         return cls(
-            stream.name, stream.detector_name, *span, clock, sources, write, [*stream.last_place], stream.predecessor
+            stream.name,
+            stream.detector_name,
+            *span,
+            clock,
+            sources,
+            write,
+            [*stream.last_place],
+            stream.predecessor,
+            stream.erased_until,
         )
 
     def encode(self) -> bytes:
@@ -110,9 +119,8 @@ def restore(head: Head, parts: Parts) -> Stream:
     if len(sources) != head.sources:
         raise ValueError("some sources are missing")
     registry = registry_of(from_stored(StreamClock, head.clock), sources)
-    return Stream(
-        head.stream, head.detector, head.since, head.next_offset, registry, (*head.last_place,), head.predecessor
-    )
+    rest = ((*head.last_place,), head.predecessor, head.erased_until)
+    return Stream(head.stream, head.detector, head.since, head.next_offset, registry, *rest)
 
 
 def registry_of(clock: StreamClock, sources: list[Source]) -> SourceRegistry:

@@ -19,6 +19,7 @@ from lpath_stream.stream.sources import Source, SourceRegistry
 
 REPLACED = Reason(STREAM_VIEW, "records", "low", "not repaired, but forgotten: a bundle of another profile took over")
 REGROUPED = Reason(STREAM_VIEW, "records", "low", "not repaired, but forgotten: the sources are now followed anew")
+ERASED = Reason(STREAM_VIEW, "records", "low", "not repaired, but forgotten: an operator erased its state")
 PASSES_ON = "merged"  # in place of a detector's name, where the merged stream follows the partition's sources
 ACCEPTED = Reason(STREAM_VIEW, "accepted", "high", "an operator accepted the present view as normal")
 ACCEPTED_LEVEL = Reason(STREAM_VIEW, "accepted", "high", "an operator accepted the present confidence as usual")
@@ -47,6 +48,7 @@ class Stream:
     sources: SourceRegistry = field(default_factory=SourceRegistry)
     last_place: Place = (0, 0)  # of the latest record
     predecessor: str | None = None  # the name and the end of the stream whose sources it took over at `since`
+    erased_until: int = 0  # when the latest request to erase a source was made, of those that it has taken
 
     def step(self, batch: Batch, detector: Detector, rules: IncidentRules, events: Sequence[ControlEvent] = ()) -> Step:
         """Scores and follows a batch that is not empty, and explains its verdicts."""
@@ -136,9 +138,13 @@ class Stream:
 
     def _control(self, event: ControlEvent, step: Step) -> None:
         source = self.sources.by_name.get(event.source)
-        if source is None or (event.request and event.request <= source.last_request):
+        if erases := event.trigger == "erase":
+            self.erased_until = max(self.erased_until, event.request[1] if event.request else 0)
+        if source is None or (event.request and not erases and event.request <= source.last_request):
             return
-        if event.trigger == "idle":
+        if erases:
+            transitions = self.sources.forget(source, ERASED)
+        elif event.trigger == "idle":
             transitions = self.sources.check_while_idle(source, event.observed_at)
         elif event.trigger == "forget":
             transitions = self.sources.forget(source, REGROUPED)
@@ -148,9 +154,9 @@ class Stream:
         changes = []
         for transition in transitions:
             changes += source.incidents.apply(transition, self.name, self.next_offset - 1, source.name)
-        if event.trigger == "accept" and not changes:  # replay needs a message, and so does whoever asked
+        if event.trigger in ("accept", "erase") and not changes:  # replay needs a message, and so does whoever asked
             name = incident_id(self.name, event.observed_at, "accepted", source.name)
-            changes = [IncidentChange(0, name, "closed", "accepted", source.name, (ACCEPTED,))]
+            changes = [IncidentChange(0, name, "closed", "accepted", source.name, (ERASED if erases else ACCEPTED,))]
         placed = event._replace(before_offset=self.next_offset)
         step.incidents += [change._replace(event=placed) for change in changes]
         self._note_changes([source], step)

@@ -1,6 +1,7 @@
 """The worker's settings, as its parts take them."""
 
 from dataclasses import dataclass, field
+from datetime import timedelta
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Literal, Self
@@ -15,6 +16,7 @@ from lpath_stream.log.signing import SigningKey, load_signing_key
 from lpath_stream.log.topic_names import Topics
 from lpath_stream.model.bundle import Bundle
 from lpath_stream.model.bundle_files import file_stamps
+from lpath_stream.settings import parsers as kind
 from lpath_stream.stream.rules import IncidentRules
 from lpath_stream.worker.settings import (
     DEFAULT_DELIVERY,
@@ -75,6 +77,8 @@ class WorkerConfig:
     health: HealthConfig = field(default_factory=HealthConfig)
     key: SigningKey | None = None
     forward: bool = False
+    retention: timedelta | None = None  # of the topics of the log that it creates
+    evidence_retention: timedelta = timedelta(days=14)
 
     def check_bundle(self, bundle: Bundle) -> None:
         check_names((spec.name for spec in self.labels.fields), bundle.scorer.statistics)
@@ -118,4 +122,6 @@ class WorkerConfig:
             ),
             key=settings.signing_key and load_signing_key(settings.signing_key),
             forward=settings.forward,
+            retention=settings.retention,
+            evidence_retention=kind.duration(settings.evidence_retention),
         )

@@ -151,6 +151,8 @@ class Encoder:
             origin, fields = judged.merged.origin(change.at), judged.merged.fields[change.at]
             return writer.incident(origin, _own(fields, origin, change), change, {"trigger": "record"} | position)
         origin = judged.images.origins[change.at]
+        if change.source not in (origin.source, None):
+            origin = origin._replace(key=None, headers={})  # they are another source's, as its fields are
         drawn = pictures.thumbnails.get(change.at, {}) if origin.source == change.source else {}
         fields = _own(judged.images.fields[change.at], origin, change)
         return writer.incident(origin, fields, change, {"trigger": "record"}, drawn.get("thumbnail"))

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import Any
 
 from lpath_stream.common.loggers import get_logger
@@ -26,6 +27,7 @@ from lpath_stream.worker.commits import OffsetMetadata
 from lpath_stream.worker.config import WorkerConfig
 from lpath_stream.worker.group_settings import GroupSettings
 from lpath_stream.worker.outputs.gate import gate_configs, shortfall
+from lpath_stream.worker.retention import NOT_COMPACTED, kept_for, retention_warnings
 from lpath_stream.worker.settings import WIDE_FROM
 
 log = get_logger(__name__)
@@ -36,9 +38,7 @@ RECENT_OFFSETS = 20
 WIDE_SHARING = 256  # so many partitions of a wide topic share one of the feature log
 # Long enough for a killed worker's open transaction to expire.
 COMMITTED_TIMEOUT_MS = 40_000
-# Said outright, since a cluster whose default is compaction would thin out the log.
-LOG_CONFIGS = {"cleanup.policy": "delete"}
-REPARTITION_CONFIGS = LOG_CONFIGS | {"retention.ms": str(86_400_000)}  # its rows are merged within a second
+REPARTITION_CONFIGS = kept_for(timedelta(days=1))  # its rows are merged within a second
 UNMERGED = (
     "Each partition will be watched by itself, so a source that is spread over them pages late, and once for each. "
     "To mend that, allow the worker Read and Write on {0.repartition} and Write on {0.order}, of one partition each"
@@ -65,7 +65,12 @@ def output_configs(admin: TopicAdmin, config: WorkerConfig) -> dict[str, dict[st
     """Returns each output topic's configs. Evidence comes first, since subscribers look for it after the others."""
     topics = config.topics
     names = [topics.evidence, *topics.outputs] if config.evidence_bytes_an_hour else topics.outputs
-    configs = {name: STATE_CONFIGS if name == topics.state else LOG_CONFIGS for name in names}
+    others = {
+        topics.state: STATE_CONFIGS,
+        topics.alerts: NOT_COMPACTED,
+        topics.evidence: kept_for(config.evidence_retention),
+    }
+    configs = {name: others.get(name) or kept_for(config.retention) for name in names}
     if config.forward:
         of_gate = gate_configs(admin.topic_configs(topics.input), admin.max_message_bytes(topics.input))
         configs |= dict.fromkeys((topics.normal, topics.flagged), of_gate)
@@ -106,7 +111,7 @@ def preflight(cluster: Cluster, config: WorkerConfig, detector: Detector, stop: 
             name: admin.ensure(name, output_partitions(config, name, source.partitions), configs)
             for name, configs in output_configs(admin, config).items()
         }
-        for warning in gate_shortfalls(admin, config):
+        for warning in (*gate_shortfalls(admin, config), *retention_warnings(admin, config)):
             log.warning(warning)
         merges = should_merge(config, detector, source.partitions) and _prepare_merging(admin, config)
         has_repartition = merges or _may_read(admin, topics.repartition)
@@ -164,7 +169,7 @@ def _prepare_merging(admin: AclChecker, config: WorkerConfig) -> bool:
     """Creates the merged stream's topics. A worker whose ACLs don't reach them must go on watching."""
     try:
         check_merging_rights(admin, config)
-        admin.ensure(config.topics.order, 1, LOG_CONFIGS)
+        admin.ensure(config.topics.order, 1, kept_for(config.retention))
         admin.ensure(config.topics.repartition, 1, REPARTITION_CONFIGS)
     except (BrokerError, UnreachableError):
         raise

@@ -96,6 +96,8 @@ _DELIVERY = in_section(
         DEFAULT_SESSION_TIMEOUT,
     ),
     Option("evidence_budget", Number(float, 1, 1e6), "MB", "the most evidence that a worker writes an hour", 100),
+    Option("evidence_retention", kind.duration, "DURATION", "how long a new topic of evidence keeps pictures", "14d"),
+    Option("retention", kind.duration, "DURATION", "how long new topics keep the log (default: for ever)"),
     switch("take_over", "start even if it may double or split the feature log, or forget the sources"),
 )
 _BATCHES = in_section(

@@ -91,7 +91,14 @@ def _run(
         committer = hold(closing(Committer(cluster, reader.member, config, least_limit, checked.watch)))
         _connect(committer, config.group, stop)
         control = hold(
-            closing(ControlTopic(cluster, config.topics.control, config.takes_requests(detector.is_adaptive)))
+            closing(
+                ControlTopic(
+                    cluster,
+                    config.topics.control,
+                    config.takes_requests(detector.is_adaptive),
+                    bool(config.labels.source),
+                )
+            )
         )
         control.read()
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from lpath_stream.common.machine import steady_ms
 from lpath_stream.kafka.topic_admin import TopicInfo
 from lpath_stream.log.messages import MERGED, StreamId
-from lpath_stream.log.requests import AcceptRequest
+from lpath_stream.log.requests import Request
 from lpath_stream.stream.batch import ControlEvent
 from lpath_stream.stream.detectors.protocol import Detector
 from lpath_stream.stream.rules import IncidentRules
@@ -36,9 +36,7 @@ class PartitionStep(NamedTuple):
 class Streams:
     """Holds the streams of the partitions that this worker owns. They run ahead of the commits."""
 
-    def __init__(
-        self, topic: TopicInfo, rules: IncidentRules, requests: list[AcceptRequest], merges: bool = False
-    ) -> None:
+    def __init__(self, topic: TopicInfo, rules: IncidentRules, requests: list[Request], merges: bool = False) -> None:
         """If it `merges`, the partitions' streams only pass their rows on."""
         self._topic, self._rules, self._requests, self._merges = topic, rules, requests, merges
         self.by_partition: dict[int, Stream] = {}
@@ -133,7 +131,7 @@ class Streams:
         overdue = stream.sources.overdue(now, self._rules, now - self.merged_until if partition == MERGED else 0)
         return accepts + [ControlEvent(stream.next_offset, now, "idle", source) for source in overdue]
 
-    def _has_merged_up_to(self, request: AcceptRequest, now: int) -> bool:
+    def _has_merged_up_to(self, request: Request, now: int) -> bool:
         """No offset is a request's place in the merged stream, so it waits for all the input from before it."""
         seen_at = self._requests_seen.setdefault(request.requested_at, now)
         self._wanted_until = max(self._wanted_until, seen_at)
@@ -149,11 +147,16 @@ class Streams:
             if request.topic_id != self._topic.id or partition >= len(request.end_offsets):
                 continue
             if partition != MERGED:
-                order = (request.end_offsets[partition], request.requested_at)
-                if order > source.last_request if source else order[0] > stream.next_offset:
-                    pending.append((order[0], order, request.source))
-            elif source and request.requested_at > source.last_request[1] and self._has_merged_up_to(request, now):
-                pending.append((stream.next_offset, (source.last_request[0], request.requested_at), request.source))
-        pending.sort(key=lambda entry: entry[1])
+                at = request.end_offsets[partition]
+                order = (at, request.requested_at)
+                is_new = order > source.last_request if source else at > stream.next_offset
+            else:
+                at, order = stream.next_offset, (source.last_request[0] if source else 0, request.requested_at)
+                is_new = source is not None and order > source.last_request
+            if request.erases:  # an erased source can't remember it
+                is_new = request.requested_at > stream.erased_until
+            if is_new and (partition != MERGED or self._has_merged_up_to(request, now)):
+                pending.append(ControlEvent(at, now, "erase" if request.erases else "accept", request.source, order))
+        pending.sort(key=lambda event: event.request or (0, 0))
         # They are a millisecond apart, so that they replay in this order.
-        return [ControlEvent(at, now + rank, "accept", name, order) for rank, (at, order, name) in enumerate(pending)]
+        return [event._replace(observed_at=now + rank) for rank, event in enumerate(pending)]

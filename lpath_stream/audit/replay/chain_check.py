@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from lpath_stream.audit.replay.absences import Absences
 from lpath_stream.audit.replay.findings import MAX_EXAMPLES, Findings, keep_example
 from lpath_stream.log.columns import integers
 from lpath_stream.log.messages import StreamId
@@ -17,10 +18,10 @@ class ChainCheck:
     """
 
     def __init__(
-        self, stream: StreamId, feature_offsets: range, pruned_up_to: int, selection: Selection, found: Findings
+        self, stream: StreamId, feature_offsets: range, absences: Absences, selection: Selection, found: Findings
     ) -> None:
         self._stream, self._span, self._found = stream, feature_offsets, found
-        self._pruned_up_to = pruned_up_to  # clocks differ, so a deleted day takes some records from among the next
+        self._absences = absences
         self._selection, self._last, self._last_time = selection, -1, -1
 
     def follow(self, records: pa.Table) -> tuple[pa.Table, NDArray[np.bool_]]:
@@ -43,9 +44,9 @@ class ChainCheck:
         is_broken = ~is_linked & matters
         if (is_broken & (offsets == self._span.start)).any():
             keep_example(found.late_starts, self._name(self._span.start))
-        gaps = np.flatnonzero(
-            is_broken & (offsets > self._span.start) & (previous > self._pruned_up_to) & (offsets < self._span.stop)
-        )
+        is_broken &= previous > self._absences.pruned_up_to(self._stream)
+        is_broken &= ~self._absences.may_be_lost(self._stream, before, previous)
+        gaps = np.flatnonzero(is_broken & (offsets > self._span.start) & (offsets < self._span.stop))
         found.missing += int(np.maximum(previous[gaps] - before[gaps], 1).sum())
         for index in gaps[:MAX_EXAMPLES].tolist():
             after = int(before[index])

@@ -50,7 +50,9 @@ class Comparison:
     "incident_mismatches unchecked_incidents unchecked_verdicts is_extract models unknown_models damaged "
     "mismatch_examples missing_examples doubled_examples incident_examples late_starts has_keys signed unsigned "
     "unchecked_keys tampered tampered_examples signed_reach chain_restarts out_of_order lacks_checkpoint "
-    "earlier_rule_incidents earlier_rule_sealed unordered lacks_order",
+    "earlier_rule_incidents earlier_rule_sealed unordered lacks_order unproven_verdicts is_proof gaps acknowledged "
+    "erased erased_at expired expired_before reach_signed_at lacks_signed_reach in_topic not_archived "
+    "not_archived_examples",
     optional="comparison",
 )
 @dataclass
@@ -93,13 +95,27 @@ class Findings:
     chain_restarts: list[str] = field(default_factory=list)
     out_of_order: int = 0
     lacks_checkpoint: bool = False
+    unproven_verdicts: int = 0  # those of the unchecked ones that no checked signature covers
+    is_proof: bool = False
+    gaps: list[str] = field(default_factory=list)  # that nobody has acknowledged
+    acknowledged: list[dict[str, Any]] = field(default_factory=list)
+    erased: int = 0  # records of the whole archive, whatever was selected
+    erased_at: str | None = None  # the latest time
+    expired: int = 0
+    expired_before: str | None = None  # a day
+    reach_signed_at: str | None = None
+    lacks_signed_reach: bool = False
+    in_topic: int | None = None  # selected records, if the archive was compared with the topics
+    not_archived: int = 0
+    not_archived_examples: list[str] = field(default_factory=list)
     comparison: Comparison | None = None
 
     @property
     def verified(self) -> bool:
         faults = (self.mismatches, self.missing, self.doubled, self.incident_mismatches, self.tampered)
+        is_lacking = self.damaged or self.gaps or self.not_archived or self.unproven_verdicts
         is_unproven = self.has_keys and (self.unchecked_keys or self.lacks_checkpoint or self.lacks_order)
-        return not (any(faults) or is_unproven or self.unknown_models or self.damaged)
+        return not (any(faults) or is_unproven or is_lacking or self.unknown_models)
 
     def __str__(self) -> str:
         return "\n".join(map(plain, [*_sentences(self), *(self.comparison.sentences() if self.comparison else ())]))
@@ -115,7 +131,9 @@ def _sentences(found: Findings) -> list[str]:
         f"Replayed {count(found.models.total(), 'row')}: {count(found.mismatches, 'mismatch', 'mismatches')}. "
         f"The log holds {count(found.logged_alerts, 'alert')} and {count(found.dead_letters, 'dead letter')}."
     ]
-    if found.is_extract:
+    if found.is_proof:
+        lines.append("This is a proof: it shows that these records were logged, and not that there are no others.")
+    elif found.is_extract:
         lines.append(
             f"{found.doubled:,} doubled. Give the whole archive to check for missing records, and its incidents."
         )
@@ -126,9 +144,12 @@ def _sentences(found: Findings) -> list[str]:
             f"{count(found.incident_mismatches, 'mismatch', 'mismatches')}{unchecked}."
         )
     if found.unchecked_verdicts:
+        cover = "Their signatures hold."
+        if found.unproven_verdicts:
+            cover = f"No checked signature covers {found.unproven_verdicts:,}: give --public-key, or a later --since."
         lines.append(
-            f"{count(found.unchecked_verdicts, 'verdict')} of cameras could not be checked: they depend on earlier "
-            "rows that this log lacks."
+            f"{'NOT VERIFIED: ' if found.unproven_verdicts else ''}{count(found.unchecked_verdicts, 'verdict')} of "
+            f"cameras could not be checked: they depend on earlier rows that this log lacks. {cover}"
         )
     if found.unordered:
         verdict = "NOT VERIFIED: " if found.has_keys and found.lacks_order else ""
@@ -159,7 +180,25 @@ def _sentences(found: Findings) -> list[str]:
         for model_id, rows in found.unknown_models.items()
     ]
     lines += [f"NOT VERIFIED: {damage['where']}: {damage['cause']}" for damage in found.damaged]
-    return lines + list(_seal_sentences(found))
+    return [*lines, *_absence_sentences(found), *_seal_sentences(found)]
+
+
+def _absence_sentences(found: Findings) -> Iterator[str]:
+    for gap in found.gaps[:MAX_EXAMPLES]:
+        yield f"NOT VERIFIED: {gap}. `archive --acknowledge` accepts that, if replay is given its key."
+    for note in found.acknowledged:
+        yield f"The loss of records in {count(note['gaps'], 'gap')} was acknowledged at {note['at']}: {note['reason']}"
+    if found.erased:
+        yield f"Erased: {count(found.erased, 'record')}, the last at {found.erased_at}."
+    if found.expired_before:
+        yield f"Expired: {count(found.expired, 'record')}, of the days before {found.expired_before}."
+    if found.not_archived:
+        yield (
+            f"NOT VERIFIED: Kafka has {count(found.not_archived, 'record')} that the archive lacks, such as "
+            f"{found.not_archived_examples[0]}. If they are only newer, run `archive`, or give --until."
+        )
+    elif found.in_topic is not None:
+        yield f"The archive has all of the {count(found.in_topic, 'record')} that Kafka still has."
 
 
 def _seal_sentences(found: Findings) -> Iterator[str]:
@@ -175,6 +214,10 @@ def _seal_sentences(found: Findings) -> Iterator[str]:
         yield f"The signed log runs from {reach['first']} to {reach['last']}, of {reach['time'] or 'no known time'}."
     if (more := len(found.signed_reach) - MAX_EXAMPLES) > 0:
         yield f"In {count(more, 'more partition')} it ends no earlier. --json lists them."
+    if found.reach_signed_at and not found.damaged:
+        yield f"The archive holds all that it was signed to hold at {found.reach_signed_at}."
+    elif found.lacks_signed_reach and found.in_topic is None:
+        yield "Nobody has signed where the archive ends. Give `archive` --signing-key, or give replay --topic too."
     if found.unsigned:
         yield f"Unsigned: {count(found.unsigned, 'record')}. Whoever can write the log could have changed them."
     for name in found.chain_restarts:

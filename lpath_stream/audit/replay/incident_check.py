@@ -9,13 +9,14 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from lpath_stream.audit.replay.absences import Absences
 from lpath_stream.audit.replay.earlier_rules import EarlierRules
 from lpath_stream.audit.replay.findings import Findings, keep_example
-from lpath_stream.audit.replay.records import batch_of, numbers
-from lpath_stream.audit.replay.verdict_check import count_mismatches
+from lpath_stream.audit.replay.records import SNAPSHOT, batch_of, numbers
+from lpath_stream.audit.replay.verdict_check import agrees, count_mismatches
 from lpath_stream.log.messages import MERGED, StreamId
 from lpath_stream.log.stream_context import StreamContext
-from lpath_stream.stream.batch import Batch, ControlEvent
+from lpath_stream.stream.batch import Batch, Columns, ControlEvent, object_column
 from lpath_stream.stream.detectors.protocol import Detector
 from lpath_stream.stream.incidents import IncidentChange
 from lpath_stream.stream.rules import RULES_VERSION
@@ -63,9 +64,11 @@ class IncidentCheck:
         detectors: dict[str, Detector],
         found: Findings,
         ended: dict[str, Stream],
+        absences: Absences,
+        signed_from: float,
     ) -> None:
         """`ended` holds the known last state of an earlier topic of the same name."""
-        self._ended = ended
+        self._ended, self._absences, self._signed_from = ended, absences, signed_from
         self._name, self._logged, self._detectors, self._found = name, logged, detectors, found
         self._events = deque(sorted(logged.events, key=lambda event: (*event[:3], event.source or "")))
         self._stream: Stream | None = None
@@ -119,14 +122,18 @@ class IncidentCheck:
         events = []
         while self._events and self._events[0].before_offset <= end:
             events.append(self._events.popleft())
-        scores = {name: numbers(records, name) for name in detector.score_columns}
+        scores: Columns = {name: numbers(records, name) for name in detector.score_columns}
+        self._is_exact &= not self._absences.may_be_lost(self._name, first, end)  # so may its messages be
+        is_known = self._is_exact and not self._earlier_rules.has_diverged
+        if not is_known and SNAPSHOT in records.column_names:
+            scores[SNAPSHOT] = object_column(records[SNAPSHOT].to_pylist())
         rules = replace(context.rules, is_merged=self._name.partition == MERGED)
         step = stream.follow(batch, scores, detector, rules, events)
         if context.rules_version != RULES_VERSION:
             self._earlier_rules.follow(batch, step)
         if self._is_exact:
             self._exact_spans.append(_Span(range(first, end), self._earlier_rules))
-        if self._is_exact and detector.is_adaptive and not self._earlier_rules.has_diverged:
+        if detector.is_adaptive:
             self._compare_verdicts(records, batch, step, detector)
         self._compare_incidents(records, batch, step)
 
@@ -145,12 +152,21 @@ class IncidentCheck:
         return self._stream
 
     def _compare_verdicts(self, records: pa.Table, batch: Batch, step: Step, detector: Detector) -> None:
-        """Checks the columns that depend on earlier rows, which the first pass had to leave unchecked."""
-        chosen = batch.is_scored & records["is_selected"].to_numpy()
-        if chosen.any():
-            replayed = {name: step.verdicts[name][chosen] for name in detector.history_columns}
-            count_mismatches(records.filter(chosen), replayed, self._found, self._place)
-            self._found.unchecked_verdicts -= int(chosen.sum())
+        """Checks the columns that depend on earlier rows, which the first pass had to leave unchecked.
+
+        Where the state is not known, a verdict that comes out the same is still recomputed, as after a snapshot.
+        """
+        chosen = is_checked = batch.is_scored & records["is_selected"].to_numpy()
+        if not chosen.any():
+            return
+        replayed = {name: step.verdicts[name] for name in detector.history_columns}
+        if self._is_exact and not self._earlier_rules.has_diverged:
+            own = {name: column[chosen] for name, column in replayed.items()}
+            count_mismatches(records.filter(chosen), own, self._found, self._place)
+        else:
+            is_checked = chosen & agrees(records, replayed)
+        self._found.unchecked_verdicts -= int(is_checked.sum())
+        self._found.unproven_verdicts -= int((is_checked | (chosen & (batch.offsets >= self._signed_from))).sum())
 
     def _compare_incidents(self, records: pa.Table, batch: Batch, step: Step) -> None:
         for change in step.incidents:

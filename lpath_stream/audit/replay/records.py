@@ -16,6 +16,7 @@ from lpath_stream.scoring.scorer import Scorer
 from lpath_stream.stream.batch import Batch
 from lpath_stream.stream.dead_letters import is_fault
 
+SNAPSHOT = "camera_state"
 CONTEXT_AND_CLOCK = rf"(?s)^(?P<context>.*?)(?:{CLOCK}(?P<clock>\d{{1,18}}))?$"
 
 
@@ -36,7 +37,17 @@ def slim_records(rows: pa.Table, statistics: NDArray[np.float32] | None, further
             columns[PREDICTION] = _predictions(rows)
     for name in further:
         columns[name] = rows[name].cast(pa.binary()) if name in ("look", "embedding") else floats(rows, name)
+    if SNAPSHOT in rows.column_names:
+        columns[SNAPSHOT] = rows[SNAPSHOT].cast(pa.large_binary())
     return pa.table(columns)
+
+
+def erased_records(tombstones: pa.Table) -> pa.Table:
+    """Returns records that only keep the chain of offsets whole."""
+    columns = {name: integers(tombstones, name) for name in ("offset", "previous_offset", "timestamp")}
+    return pa.table(
+        columns | {"observed_at": np.zeros(len(tombstones), np.int64), "is_erased": np.ones(len(tombstones), bool)}
+    )
 
 
 def context_columns(rows: pa.Table) -> dict[str, pa.Array]:

@@ -10,17 +10,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from lpath_stream.audit.replay.absences import Absences
 from lpath_stream.audit.replay.findings import Findings, keep_example
 from lpath_stream.audit.replay.ordering import Ordering
 from lpath_stream.audit.replay.signed_reach import SignedReach, Stretch
-from lpath_stream.log.columns import grouped, integers, vectors
+from lpath_stream.log.columns import arrivals_of, grouped, integers, vectors
 from lpath_stream.log.days import LAST_DAY, day_text
 from lpath_stream.log.messages import MERGED, StreamId, time_text
 from lpath_stream.log.reader.selection import Selection
 from lpath_stream.log.row_digests import DIGEST_BYTES, row_digests
 from lpath_stream.log.schema import DATA_SETS, DEAD_LETTERS, FEATURES, INCIDENTS, ORDER, DataSet
 from lpath_stream.log.seals import FOLLOWS_SIGNED, MARK_BYTES, SIGNED, VOUCHES, Seal, hash_of, link_digest
-from lpath_stream.log.signing import PublicKey
+from lpath_stream.log.signing import ALWAYS, PublicKey
 
 
 class Link(NamedTuple):
@@ -34,6 +35,7 @@ class Link(NamedTuple):
     digests: bytes
     is_selected: bool
     stretch: Stretch
+    times: tuple[int, int]  # the earliest and the latest at which it may have been signed, or -1
 
     @property
     def is_whole(self) -> bool:
@@ -41,12 +43,16 @@ class Link(NamedTuple):
 
 
 class SealCheck:
-    def __init__(self, keys: list[PublicKey], selection: Selection, ordering: Ordering, found: Findings) -> None:
+    def __init__(
+        self, keys: list[PublicKey], selection: Selection, absences: Absences, ordering: Ordering, found: Findings
+    ) -> None:
         self._keys, self._selection, self._ordering, self._found = keys, selection, ordering, found
+        self._absences = absences
+        self.signed_from: dict[StreamId, int] = {}  # once finished: the offset from which each stream is signed
         self._unsealed: dict[StreamId, tuple[int, int]] = {}  # how many are selected, and the last one's offset
 
-    def take(self, data_set: DataSet, rows: pa.Table, is_selected: NDArray[np.bool_]) -> None:
-        """Files rows for the check that `finish` makes. Feature rows must all be of one model."""
+    def take(self, data_set: DataSet, rows: pa.Table, is_selected: NDArray[np.bool_], are_erased: bool = False) -> None:
+        """Files rows, or their tombstones, for the check that `finish` makes. Feature rows must be of one model."""
         seals = rows["seal"].combine_chunks() if "seal" in rows.column_names else pa.nulls(len(rows))
         seals = seals.cast(pa.large_binary())
         is_sealed = np.asarray(pc.greater_equal(pc.binary_length(seals), MARK_BYTES).fill_null(False))
@@ -57,13 +63,16 @@ class SealCheck:
             columns["partition"] = np.where(rows["position"].is_valid(), MERGED, integers(rows, "partition"))
         columns |= {"record": integers(rows, "offset"), "time": integers(rows, "timestamp")}
         columns["previous"] = integers(rows, "previous_offset")
+        has_dates = any(key.valid != ALWAYS for key in self._keys) and not are_erased
+        columns["earliest"], columns["latest"] = signing_times(rows) if has_dates else np.full((2, len(rows)), -1)
         kept = pa.table(columns | {"is_selected": is_selected, "seal": seals})
         for stream, part in grouped(kept.filter(is_selected & ~is_sealed), StreamId._fields):
             count, last = self._unsealed.get(StreamId(*stream), (0, -1))
             self._unsealed[StreamId(*stream)] = count + len(part), max(last, pc.max(part["record"]).as_py())
         if not is_sealed.any():
             return
-        kept = kept.append_column("digest", pa.array(row_digests(rows), pa.binary(DIGEST_BYTES))).filter(is_sealed)
+        digests = rows["digest"] if are_erased else pa.array(row_digests(rows), pa.binary())
+        kept = kept.append_column("digest", digests).filter(is_sealed)
         marks = vectors(pc.binary_slice(kept["seal"], 0, MARK_BYTES), MARK_BYTES).view("<i8")
         for name, values in (("offset", marks[:, 0]), ("mark", marks[:, 1])):
             kept = kept.append_column(name, pa.array(values))
@@ -76,19 +85,24 @@ class SealCheck:
     def finish(self) -> None:
         sealed = set(self._ordering.streams)
         for stream in sorted(sealed | self._unsealed.keys(), key=str):
-            walk = _ChainWalk(stream, self._keys, self._selection, self._found)
+            walk = _ChainWalk(stream, self._keys, self._selection, self._absences, self._found)
             for rows in self._ordering.read(stream) if stream in sealed else ():
                 walk.follow(sorted(_links(rows), key=lambda link: (link.at, link.seal.number if link.seal else -1)))
             walk.finish(*self._unsealed.get(stream, (0, -1)))
+            if walk.first_signed:
+                self.signed_from[stream] = walk.first_signed.at
 
 
 class _ChainWalk:
     """Checks one partition's chain, link by link."""
 
-    def __init__(self, stream: StreamId, keys: list[PublicKey], selection: Selection, found: Findings) -> None:
+    def __init__(
+        self, stream: StreamId, keys: list[PublicKey], selection: Selection, absences: Absences, found: Findings
+    ) -> None:
         self._stream, self._keys, self._selection, self._found = stream, keys, selection, found
+        self._absences = absences
         self._last: Link | None = None
-        self._first_signed: Link | None = None
+        self.first_signed: Link | None = None
         self._reach = SignedReach()
         self._unsigned = Counter[str]()
         self._has_features = False
@@ -107,17 +121,23 @@ class _ChainWalk:
                 continue
             if is_authentic or link.is_selected or not self._keys:  # or a forger could excuse a gap with a false day
                 self._join(link, seal)
-            if is_authentic:
-                self._first_signed = self._first_signed or link
+            if (
+                is_authentic
+                and matters
+                and not any(key.id == seal.key_id and key.is_valid_at(*link.times) for key in self._keys)
+            ):
+                self._fault(link.offsets[0], f"was signed outside the dates of the key {seal.key_id.hex()}")
+            elif is_authentic:
+                self.first_signed = self.first_signed or link
                 if is_whole:
                     self._count_signed(link)
             elif seal.flags & SIGNED:
                 self._report_signature(link, seal)
             elif link.is_selected:
-                self._unsigned["late" if self._first_signed else "early"] += len(link.offsets)
+                self._unsigned["late" if self.first_signed else "early"] += len(link.offsets)
 
     def finish(self, unsealed: int, last_unsealed: int) -> None:
-        found, first = self._found, self._first_signed
+        found, first = self._found, self.first_signed
         unsigned = unsealed + self._unsigned.total()
         found.unsigned += unsigned
         if stretch := self._reach.stretch:
@@ -171,7 +191,9 @@ class _ChainWalk:
         """
         selection, days = self._selection, (_day_text(before.day), _day_text(after.previous_day))
         lacks_several = after.number != before.number + 2
-        if selection.is_before(days[1]):
+        if self._absences.may_be_lost(self._stream, before.at, after.at + 1):
+            self._reach.start_again()
+        elif self._absences.is_day_gone(days[1]):
             if lacks_several:
                 self._reach.start_again()
         elif all(map(selection.is_after, days)):
@@ -214,6 +236,13 @@ class _ChainWalk:
         return f"{self._stream.topic}/{self._stream.partition}/{offset}"
 
 
+def signing_times(rows: pa.Table) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Returns bounds on when each row was signed. Whoever has a key can claim any clock, so the record's counts too."""
+    times = integers(rows, "timestamp")
+    read_at = arrivals_of(rows) if "incident_tests" in rows.column_names else np.full(len(rows), -1)
+    return read_at, np.maximum(read_at, times)
+
+
 def _links(rows: pa.Table) -> Iterator[Link]:
     keys = [integers(rows, name) for name in ("record", "data_set", "mark", "offset")]
     order = np.lexsort(keys)
@@ -222,6 +251,8 @@ def _links(rows: pa.Table) -> Iterator[Link]:
     starts = np.append(0, np.flatnonzero(is_new) + 1)
     digests, times = vectors(rows["digest"], DIGEST_BYTES)[order], integers(rows, "time")[order]
     previous = integers(rows, "previous")[order]
+    earliest = np.minimum.reduceat(integers(rows, "earliest")[order], starts).tolist()
+    latest = np.maximum.reduceat(integers(rows, "latest")[order], starts).tolist()
     is_selected = np.logical_or.reduceat(rows["is_selected"].to_numpy()[order], starts).tolist()
     whole_seals = np.add.reduceat(pc.binary_length(rows["seal"]).to_numpy()[order] > MARK_BYTES, starts, dtype=int)
     contents = rows["seal"].take(order[starts]).to_pylist()
@@ -236,6 +267,7 @@ def _links(rows: pa.Table) -> Iterator[Link]:
             digests[start:end].tobytes(),
             is_selected[index],
             Stretch(*map(int, (previous[start], records[start], records[end - 1], times[end - 1]))),
+            (earliest[index], latest[index]),
         )
 
 

@@ -51,6 +51,11 @@ def count_mismatches(rows: pa.Table, replayed: dict[str, NDArray[Any]], found: F
         keep_example(found.mismatch_examples, example)
 
 
+def agrees(rows: pa.Table, replayed: dict[str, NDArray[Any]]) -> NDArray[np.bool_]:
+    wrong = _differing([floats(rows, name) for name in replayed], list(replayed.values()))
+    return np.isin(np.arange(len(rows)), wrong, invert=True)
+
+
 def json_safe(value: Any) -> Any:
     return str(value) if isinstance(value, float) and not np.isfinite(value) else value
 

@@ -1,5 +1,6 @@
 """Verifies a log: each verdict, each link of the chain, each incident. It needs the bundles, and nothing else."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -11,20 +12,24 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from lpath_stream.audit.replay.absences import Absences
 from lpath_stream.audit.replay.chain_check import ChainCheck
 from lpath_stream.audit.replay.findings import Findings
 from lpath_stream.audit.replay.incident_check import IncidentCheck, IncidentKey, LoggedIncidents
 from lpath_stream.audit.replay.merging import Merging
 from lpath_stream.audit.replay.ordering import Ordering
-from lpath_stream.audit.replay.records import batch_of, slim_records
+from lpath_stream.audit.replay.proof import check_link
+from lpath_stream.audit.replay.records import batch_of, erased_records, numbers, slim_records
 from lpath_stream.audit.replay.seal_check import SealCheck
 from lpath_stream.audit.replay.verdict_check import check_verdicts
 from lpath_stream.errors import LPathError, UsageError
-from lpath_stream.log.columns import grouped, integers, require_columns, statistics_of
+from lpath_stream.log.archive.notes import Ledger
+from lpath_stream.log.columns import arrivals_of, grouped, integers, require_columns, statistics_of
 from lpath_stream.log.messages import MERGED, StreamId
-from lpath_stream.log.reader.protocol import Damage, Extract, Log, LogEntry, Misfiled, NoCheckpoint, Part
+from lpath_stream.log.proofs import ProvenLink
+from lpath_stream.log.reader.protocol import Damage, Erased, Extract, Log, LogEntry, Misfiled, NoCheckpoint, Part
 from lpath_stream.log.reader.selection import Selection
-from lpath_stream.log.schema import FEATURES, INCIDENTS, ORDER
+from lpath_stream.log.schema import FEATURES, INCIDENTS, ORDER, DataSet
 from lpath_stream.log.signing import PublicKey
 from lpath_stream.model.bundle import Bundle
 from lpath_stream.scoring.calibration import images_needed
@@ -65,14 +70,30 @@ def verify(
         closing(Merging()) as merging,
         _reporting_bad_values(),
     ):
-        seals = SealCheck(list(keys), selection, sealed, found)
-        run = _Run(detectors, selection, listener, ordering, merging, seals, found)
+        absences = Absences(keys, selection, found)
+        seals = SealCheck(list(keys), selection, absences, sealed, found)
+        run = _Run(detectors, selection, listener, ordering, merging, seals, absences, found)
         for part in log:
-            run.take(part)
+            if isinstance(part, ProvenLink):
+                found.is_proof = found.is_extract = True
+                check_link(part, keys, selection.mask(part.rows).tolist(), found)
+            else:
+                run.take(part)
+        if found.is_proof:
+            found.unproven_verdicts = 0 if found.signed == found.rows + found.dead_letters else found.unproven_verdicts
+        else:
+            seals.finish()
         run.follow_streams(follower)
-        seals.finish()
-    if not (found.rows or found.dead_letters or found.damaged):
-        raise LPathError("No record was found, so nothing was verified. Check the log's path or topic, and any filter.")
+    is_all_gone = (found.erased or found.expired) and selection == Selection()
+    if not (found.rows or found.dead_letters or found.damaged or found.gaps or found.tampered or is_all_gone):
+        gone = (
+            f" {found.erased + found.expired:,} records were erased or have expired."
+            if found.erased or found.expired
+            else ""
+        )
+        raise LPathError(
+            f"No record was found, so nothing was verified. Check the log's path or topic, and any filter.{gone}"
+        )
     return found
 
 
@@ -98,6 +119,7 @@ class _Run:
         ordering: Ordering,
         merging: Merging,
         seals: SealCheck,
+        absences: Absences,
         found: Findings,
     ) -> None:
         self._detectors, self._selection, self._listener = detectors, selection, listener
@@ -107,10 +129,16 @@ class _Run:
         self._first_seen: dict[StreamId, int] = {}  # by the worker's clock
         self._last_seen, self._has_order = 0, False
         self._ended: dict[str, Stream] = {}  # those of topics that were created again, by their `end`
-        self._pruned: dict[str, int] = {}
+        self._absences, self._first_ordered = absences, math.inf
 
     def take(self, part: LogEntry) -> None:
-        if isinstance(part, Extract):
+        if isinstance(part, Part):
+            self._take_part(part)
+        elif isinstance(part, Erased):
+            self._take_tombstones(*part)
+        elif isinstance(part, Ledger):
+            self._absences.take(part)
+        elif isinstance(part, Extract):
             if self._found.has_keys:
                 raise UsageError("--public-key needs the whole archive. Give its folder, and choose with --since.")
             self._found.is_extract = True
@@ -123,8 +151,16 @@ class _Run:
             if self._selection.may_touch(part.day):
                 self._found.damaged.append({"where": part.where, "cause": part.cause})
             elif part.reach and self._selection.is_before(part.day):
-                self._pruned |= {name: max(last, self._pruned.get(name, last)) for name, last in part.reach.items()}
-        elif part.data_set == FEATURES:
+                self._absences.prune(part.reach)
+
+    def _take_tombstones(self, data_set: DataSet, rows: pa.Table) -> None:
+        is_selected = np.zeros(len(rows), bool)
+        self._seals.take(data_set, rows, is_selected, are_erased=True)
+        if data_set != INCIDENTS:
+            self._keep(rows, erased_records(rows), is_selected, are_images=data_set == FEATURES)
+
+    def _take_part(self, part: Part) -> None:
+        if part.data_set == FEATURES:
             for (model_id,), rows in grouped(part.rows, ["model_id"]):
                 self._take_rows(model_id or "", rows)
         elif part.data_set == ORDER:
@@ -134,6 +170,7 @@ class _Run:
             self._seals.take(ORDER, part.rows, lacks_seal)
             self._merging.take_order(part.rows)
             self._has_order = True
+            self._first_ordered = min(self._first_ordered, int(arrivals_of(part.rows).min(initial=2**62)))
         else:
             is_selected = self._selection.mask(part.rows)
             chosen = part.rows.filter(is_selected)
@@ -159,15 +196,25 @@ class _Run:
         return stream.topic, stream.partition, self._first_seen[stream]
 
     def _partition_records(self, stream: StreamId) -> Iterator[tuple[pa.Table, NDArray[np.bool_]]]:
-        span, pruned = self._feature_offsets.get(stream, range(-1, -1)), self._pruned.get(stream.name, -2)
-        chain = ChainCheck(stream, span, pruned, self._selection, self._found)
+        span, follows_erased = self._feature_offsets.get(stream, range(-1, -1)), False
+        chain = ChainCheck(stream, span, self._absences, self._selection, self._found)
         for records in self._ordering.read(stream):
             distinct, is_linked = chain.follow(records)
             if self._found.is_extract:
                 continue
+            is_erased = numbers(distinct, "is_erased") > 0
+            is_linked, follows_erased = is_linked & ~np.append(follows_erased, is_erased[:-1]), bool(is_erased[-1])
+            if is_erased.any():
+                distinct, is_linked = distinct.filter(~is_erased).combine_chunks(), is_linked[~is_erased]
+            if not len(distinct):
+                continue
             is_listed = self._merging.take_records(stream, distinct)
             is_merged = np.asarray(pc.match_substring(distinct["context"].cast(pa.string()), " merged="))
-            unordered = integers(distinct, "observed_at")[is_merged & ~is_listed & distinct["is_selected"].to_numpy()]
+            offsets, read_at = integers(distinct, "offset"), integers(distinct, "observed_at")
+            is_listed |= self._absences.may_be_lost(stream, offsets, offsets)
+            if self._absences.pruned_up_to(stream._replace(partition=MERGED)) >= 0:  # its first messages have expired
+                is_listed |= read_at < self._first_ordered
+            unordered = read_at[is_merged & ~is_listed & distinct["is_selected"].to_numpy()]
             self._found.unordered += len(unordered)
             self._found.lacks_order |= bool(len(unordered)) and not self._may_be_on_its_way(int(unordered.min()))
             yield distinct, is_linked
@@ -179,7 +226,8 @@ class _Run:
         self, stream: StreamId, parts: Iterator[tuple[pa.Table, NDArray[np.bool_]]], follower: Follower
     ) -> None:
         logged = self._incidents.pop(stream, LoggedIncidents())
-        check = IncidentCheck(stream, logged, self._detectors, self._found, self._ended)
+        signed_from = self._seals.signed_from.get(stream, math.inf)
+        check = IncidentCheck(stream, logged, self._detectors, self._found, self._ended, self._absences, signed_from)
         for records, is_linked in parts:
             check.follow(records, is_linked)
             follower(stream, records)
@@ -200,7 +248,7 @@ class _Run:
                 row |= {"partition": MERGED, "offset": row["position"]}
             logged = self._incidents[StreamId(*map(row.get, StreamId._fields))]
             key, trigger = IncidentKey(*map(row.get, IncidentKey._fields)), row.get("trigger")
-            if is_event := trigger in ("idle", "accept", "forget"):
+            if is_event := trigger in ("idle", "accept", "erase", "forget"):
                 clock = row["observed_at"] if row.get("observed_at", -1) >= 0 else row["timestamp"]
                 logged.events.add(ControlEvent(row["offset"] + 1, clock, trigger, row["source"]))
             if is_chosen or is_event:
@@ -230,6 +278,7 @@ class _Run:
             alerts = check_verdicts(detector, rows, batch_of(records, detector.scorer), found)
             if detector.is_adaptive:
                 found.unchecked_verdicts += len(rows)  # until they are followed in order
+                found.unproven_verdicts += len(rows)
         self._listener(Part(FEATURES, rows), alerts)
 
     def _keep(self, rows: pa.Table, records: pa.Table, is_selected: NDArray[np.bool_], are_images: bool) -> None:
@@ -241,7 +290,10 @@ class _Run:
             stream, offsets = StreamId(*values), integers(part, "offset")
             self._ordering.add(stream, part.drop_columns(list(StreamId._fields)))
             times = integers(part, "observed_at")
-            seen, self._last_seen = int(times.min()), max(self._last_seen, int(times.max()))
+            seen, self._last_seen = (
+                int(times.min(where=times > 0, initial=2**62)),
+                max(self._last_seen, int(times.max())),
+            )
             for each in (stream, stream._replace(partition=MERGED)):
                 self._first_seen[each] = min(seen, self._first_seen.get(each, seen))
             if are_images:

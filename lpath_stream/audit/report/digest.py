@@ -74,7 +74,7 @@ class Digest:
         They are selected by their source, since an incident's own key may be that of another source's record.
         """
         chosen = self._selection
-        has_all_sources = not (chosen.key or chosen.id or chosen.where or chosen.source)
+        has_all_sources = not (chosen.key or chosen.id or chosen.where or chosen.source or chosen.header)
         end = to_milliseconds(chosen.until) if chosen.until else math.inf
         for name, messages in list(self.incidents.items()):
             first = next(iter(messages.values()))

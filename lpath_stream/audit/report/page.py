@@ -63,8 +63,8 @@ def write_report(
         predictions=digest.predictions.table(),
         sources=sorted(digest.sources.items(), key=lambda entry: -entry[1]["alerts"] / max(entry[1]["images"], 1)),
         other_sources=OTHER_SOURCES,
-        filters={name: value for name, value in vars(selection).items() if value and name != "where"},
-        conditions=[" ".join(condition) for condition in selection.where],
+        filters={name: value for name, value in vars(selection).items() if value and name not in ("where", "header")},
+        conditions=[" ".join(condition) for condition in (*selection.where, *selection.header)],
         version=__version__,
     )
     out.write_text(page, encoding="utf-8")

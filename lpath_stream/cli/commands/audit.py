@@ -1,4 +1,4 @@
-"""The commands `keygen`, `archive`, `replay`, `recalibrate` and `report`."""
+"""The commands `keygen`, `archive`, `replay`, `erase`, `recalibrate` and `report`."""
 
 import lpath_stream as api
 from lpath_stream.cli import printing
@@ -12,11 +12,11 @@ from lpath_stream.log.archive.writer import UNREADABLE
 from lpath_stream.log.messages import to_json
 from lpath_stream.log.signing import make_keys
 from lpath_stream.model.bundle_files import check_destination
-from lpath_stream.settings.commands import ARCHIVE, RECALIBRATE, REPLAY, REPORT
+from lpath_stream.settings.commands import ARCHIVE, ERASE, RECALIBRATE, REPLAY, REPORT
 
 
 def keygen(settings: Settings) -> int:
-    public, key = make_keys(settings.out)
+    public, key = make_keys(settings.out, settings.valid_from, settings.valid_until)
     print(f"Wrote the key {key.id.hex()}.")
     print(f"{plain(settings.out)} is for `run --signing-key`. Keep it secret, and away from the archive.")
     print(f"{plain(public)} is for `replay --public-key`. Keep it for as long as the log.")
@@ -30,6 +30,10 @@ def archive(settings: Settings) -> int:
     print(f"Added {rows} and {dead_letters}{incidents} to {plain(settings.out)}")
     if added["pictures"] or added["labels"]:
         print(f"Also {count(added['pictures'], 'picture')} of evidence and {count(added['labels'], 'label')}")
+    if added["acknowledged"]:
+        print(f"Acknowledged {count(added['acknowledged'], 'gap')}")
+    if added["expired"] or added["trimmed"]:
+        print(f"Expired {count(added['expired'], 'record')}, and freed Kafka of {count(added['trimmed'], 'offset')}")
     if added["unreadable"]:
         raise LPathError(
             f"Something other than the worker wrote {count(added['unreadable'], 'message')} to its "
@@ -39,10 +43,19 @@ def archive(settings: Settings) -> int:
 
 
 def replay(settings: Settings) -> int:
-    on_alert = (lambda alert: print(to_json(alert))) if settings.list else None
-    found = api.replay(settings.bundle, settings.log_dir, on_alert, **settings.keywords(REPLAY))
+    def show(record: dict[str, object]) -> None:
+        print(to_json(record))
+
+    on_alert, on_row = (show if wanted else None for wanted in (settings.list and not settings.rows, settings.rows))
+    found = api.replay(settings.bundle, settings.log_dir, on_alert, on_row, **settings.keywords(REPLAY))
     printing.print_either({**to_stored(found), "verified": found.verified}, found, settings.json)
     return 0 if found.verified else 1
+
+
+def erase(settings: Settings) -> int:
+    erasure = api.erase(settings.log_dir, **settings.keywords(ERASE))
+    printing.print_either(to_stored(erasure), erasure, settings.json)
+    return 0
 
 
 def recalibrate(settings: Settings) -> int:

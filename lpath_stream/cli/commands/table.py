@@ -11,6 +11,7 @@ from lpath_stream.settings.commands import (
     ALERTS,
     ARCHIVE,
     BACKTEST,
+    ERASE,
     EXPORT,
     FROM_TOPIC,
     LABEL,
@@ -84,6 +85,11 @@ RUN = (*WORKER, *in_section("speed", THREADS))
 PAGE = Option("out", kind.path, "FILE.html", "the page to write", required=True)
 FOLDER = Option("out", kind.path, "DIR", "a new folder", required=True)
 CLASSES = Option("classes", kind.path, "FILE", "CSV or Parquet, with request_id and true_class", required=True)
+ROWS = switch("rows", "first print a JSON line for each selected row and dead letter")
+KEY_DATES = (
+    Option("valid_from", kind.moment, "TIME", "replay refuses what it signed earlier"),
+    Option("valid_until", kind.moment, "TIME", "or from this time on"),
+)
 KEY_FILE = Option("out", kind.path, "FILE", "the private key; the public one goes to FILE.pub", required=True)
 
 _ALL = [
@@ -109,10 +115,14 @@ _ALL = [
     Command("doctor", "stream", "check what `run` needs, and change nothing", BUNDLE, (JSON, *RUN), like="run"),
     Command("alerts", "stream", "follow a topic's alerts and incidents", {}, (*ALERTS, JSON)),
     Command("accept", "stream", "accept a camera's view, or the model's confidence, as normal", {}, ACCEPT),
-    Command("keygen", "audit", "make a pair of keys with which to sign the log", {}, (KEY_FILE,)),
+    Command("keygen", "audit", "make a pair of keys with which to sign the log", {}, (KEY_FILE, *KEY_DATES)),
     Command("archive", "audit", "copy the log, with any evidence and labels, to a folder", {}, ARCHIVE),
     Command(
-        "replay", "audit", "verify each verdict, incident and record of a log", BUNDLES | LOG_DIR, (*REPLAY, LIST, JSON)
+        "replay",
+        "audit",
+        "verify each verdict, incident and record of a log",
+        BUNDLES | LOG_DIR,
+        (*REPLAY, LIST, ROWS, JSON),
     ),
     Command(
         "recalibrate",
@@ -122,6 +132,13 @@ _ALL = [
         (*NEW_BUNDLE, *RECALIBRATE),
     ),
     Command("report", "audit", "verify a log, and write one HTML page about it", BUNDLES | LOG_DIR, (PAGE, *REPORT)),
+    Command(
+        "erase",
+        "audit",
+        "remove one source, customer or request from an archive",
+        {"log_dir": LOG_DIR["log_dir?"]},
+        (*ERASE, JSON),
+    ),
     Command("review", "labels", "serve a page on which to see alerts, and to label them", BUNDLES | LOG_DIR, REVIEW),
     Command(
         "export",

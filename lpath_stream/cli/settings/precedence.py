@@ -47,12 +47,13 @@ def settle(command: Command, flags: Namespace, environment: Mapping[str, str]) -
             )
         return None
 
-    if getattr(flags, "log_dir", None) and flags.topic:  # only as a flag: a shared config file may well name a topic
+    takes_both = command.name in ("replay", "erase") and flags.topic
+    if getattr(flags, "log_dir", None) and flags.topic and not takes_both:
         raise UsageError(f"{command.name} takes a LOG_DIR or --topic, not both.")
     config = choose(options["config"], {})
     file = _read_config(config, command) if config else {}
     given = {name: value for name, option in options.items() if (value := choose(option, file)) is not None}
-    if getattr(flags, "log_dir", None):
+    if getattr(flags, "log_dir", None) and not takes_both:  # only a flag counts: a shared config file may name a topic
         given.pop("topic", None)
     defaults = {name: option.default for name, option in options.items()}
     flagged = {name for name in options if getattr(flags, name) is not None}

@@ -8,39 +8,48 @@ import json
 import uuid
 from collections import Counter
 from contextlib import suppress
+from typing import Any
 
 from lpath_stream.errors import LPathError, NewerReleaseError
+from lpath_stream.log.archive.notes import Gap, Ledger, Note, Reach, furthest, reach_of
 from lpath_stream.log.archive.stores import Store
+from lpath_stream.log.signing import SigningKey
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # 1 has no gaps and no notes, which a release that knows only that would drop
 # Data set readers pass over names that start with an underscore or a dot.
 CHECKPOINT = "_checkpoint.json"
 DRAFTS = "_drafts"
 
 
 class Checkpoint:
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, key: SigningKey | None = None) -> None:
+        """With a `key`, each commit signs how far the archive reaches."""
+        self._store, self._key = store, key
         self.offsets: dict[str, int] = {}
         self.rows: Counter[str] = Counter()  # by folder; replay checks the files against it
-        self.reach: dict[str, dict[str, int]] = {}  # by folder, each stream's highest offset
+        self.reach: dict[str, Reach] = {}  # by folder
+        self.ledger = Ledger()
         self.field_types: dict[str, str] = {}  # the first that each of the user's fields had
         self.untyped: dict[str, list[str]] = {}  # by file, the fields that had no type yet
         self._renames: dict[str, str] = {}
         if store.is_file(CHECKPOINT):
             self._load()
 
-    def unpublished_folders(self) -> set[str]:
-        """Returns the folders for which a committed file has not yet been renamed into view."""
-        return {
-            path.rpartition("/")[0] for draft, path in self._renames.items() if self._store.is_file(f"{DRAFTS}/{draft}")
-        }
+    @property
+    def drafts(self) -> dict[str, str]:
+        """Returns where each file of the last commit lay before it was renamed into view, as it still may."""
+        return {path: f"{DRAFTS}/{draft}" for draft, path in self._renames.items()}
 
-    def note(self, folder: str, rows: int, highest_offsets: dict[str, int]) -> None:
+    @property
+    def lacks_signature(self) -> bool:
+        """Tells whether a commit would sign something that the key has not signed yet."""
+        note = self.ledger.only("reach")
+        return bool(self._key and not (note and note.key_id == self._key.id.hex() and note.content == self._signed()))
+
+    def note(self, folder: str, rows: int, highest_offsets: Reach) -> None:
         """Records the rows that the next commit will add to a folder."""
         self.rows[folder] += rows
-        reach = self.reach.setdefault(folder, {})
-        reach |= {stream: max(offset, reach.get(stream, offset)) for stream, offset in highest_offsets.items()}
+        self.reach[folder] = furthest([self.reach.get(folder, {}), highest_offsets])
 
     def recover(self) -> None:
         """Finishes the last commit's renames, and deletes any other drafts."""
@@ -51,14 +60,21 @@ class Checkpoint:
         """Stores files and offsets atomically. The files are keyed by path, and replace what is there."""
         renames = {uuid.uuid4().hex: path for path in files}
         offsets = self.offsets | offsets
+        if self.lacks_signature:
+            self.ledger.replace(Note.made("reach", self._key, **self._signed()))
+        optional = {
+            "field_types": self.field_types,
+            "untyped": self.untyped,
+            "gaps": [gap._asdict() for gap in self.ledger.gaps],
+            "notes": [note._asdict() for note in self.ledger.notes],
+        }
         state = {
-            "format_version": FORMAT_VERSION,
+            "format_version": FORMAT_VERSION if self.ledger != Ledger() else 1,
             "offsets": offsets,
             "rows": self.rows,
             "reach": self.reach,
             "renames": renames,
-            **({"field_types": self.field_types} if self.field_types else {}),
-            **({"untyped": self.untyped} if self.untyped else {}),
+            **{name: value for name, value in optional.items() if value},
         }
         checkpoint_draft = f"{DRAFTS}/{uuid.uuid4().hex}"
         try:
@@ -77,6 +93,9 @@ class Checkpoint:
         self.offsets = offsets
         self._publish(renames)
 
+    def _signed(self) -> dict[str, Any]:
+        return {"rows": dict(self.rows), "reach": self.reach, "gaps": [gap._asdict() for gap in self.ledger.gaps]}
+
     def _delete_drafts(self) -> None:
         self._store.check_still_exclusive()
         for draft in self._store.sizes(DRAFTS):
@@ -89,14 +108,26 @@ class Checkpoint:
             if state["format_version"] > FORMAT_VERSION:
                 raise NewerReleaseError(f"the format {state['format_version']}", repr(path))
             self.offsets, self._renames = dict(state["offsets"]), dict(state["renames"])
-            self.reach, self.field_types = dict(state["reach"]), dict(state.get("field_types", {}))
-            self.untyped = dict(state.get("untyped", {}))
-            self.rows = Counter({folder: int(count) for folder, count in dict(state["rows"]).items()})
-        except (ValueError, KeyError, TypeError) as error:
+            self.rows = Counter(reach_of(state["rows"]))
+            self.reach = {folder: reach_of(reach) for folder, reach in dict(state["reach"]).items()}
+            self.field_types, self.untyped = dict(state.get("field_types", {})), dict(state.get("untyped", {}))
+            self.ledger = Ledger([*map(Gap.parse, state.get("gaps", ()))], [*map(Note.parse, state.get("notes", ()))])
+        except (ValueError, KeyError, TypeError, OverflowError) as error:
             raise LPathError(
                 f"{path!r} is damaged, so where the archive ends is unknown. "
                 "Restore the file, or archive into a new folder."
             ) from error
+        if note := self.ledger.only("reach"):
+            self._hold_to(note, path)
+
+    def _hold_to(self, note: Note, path: str) -> None:
+        """What was signed stands, whatever the rest of the file says. A changed note must not be signed again."""
+        if self._key and note.key_id == self._key.id.hex() and not note.is_signed_by([self._key.public]):
+            raise LPathError(f"{path!r} was changed after it was signed. Restore it, or archive into a new folder.")
+        self.rows |= Counter(note.content["rows"])
+        for folder, reach in note.content["reach"].items():
+            self.reach[folder] = furthest([self.reach.get(folder, {}), reach])
+        self.ledger.gaps += [gap for gap in map(Gap.parse, note.content["gaps"]) if gap not in self.ledger.gaps]
 
     def _publish(self, renames: dict[str, str]) -> None:
         for draft, path in renames.items():

@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -111,13 +111,19 @@ class LocalStore(Store):
         for parent in Path(destination).parents:
             sync_folder(self._folder / parent)
 
+    def delete(self, path: str) -> None:
+        super().delete(path)
+        if "date=" in path:
+            with suppress(OSError):  # it holds other files
+                (self._folder / path).parent.rmdir()
+
     @contextmanager
     def exclusive(self) -> Iterator[None]:
         self._folder.mkdir(parents=True, exist_ok=True)
         try:
             lock = FileLock(self._folder / LOCK, timeout=0).acquire()
         except Timeout:
-            raise LPathError(f"Another `archive` is writing to {self.name!r}. Stop it first.") from None
+            raise LPathError(f"Another `archive` or `erase` is writing to {self.name!r}. Stop it first.") from None
         with lock:
             yield
 

@@ -10,20 +10,20 @@ from typing import Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from lpath_stream.common.loggers import get_logger
 from lpath_stream.errors import UsageError
 from lpath_stream.log.archive.checkpoint import CHECKPOINT, Checkpoint
 from lpath_stream.log.archive.stores import open_store
-from lpath_stream.log.columns import grouped
+from lpath_stream.log.columns import grouped, integers
 from lpath_stream.log.days import day_text, days_of
 from lpath_stream.log.fields import COLUMN_TYPES, fields_in
 from lpath_stream.log.labels import decode_labels, file_for
 from lpath_stream.log.messages import StreamId
 from lpath_stream.log.schema import DEAD_LETTERS, EVIDENCE, FEATURES, INCIDENTS, DataSet
 from lpath_stream.log.segments import SegmentError, decode_message
+from lpath_stream.log.signing import SigningKey
 
 log = get_logger(__name__)
 
@@ -39,15 +39,15 @@ COUNTED_AS = {FEATURES: "rows", DEAD_LETTERS: "dead_letters", INCIDENTS: "incide
 class Archive:
     """Buffers messages until `flush` stores them, together with the offsets up to which they were read."""
 
-    def __init__(self, place: str | Path) -> None:
-        self._store = open_store(place)
+    def __init__(self, place: str | Path, key: SigningKey | None = None) -> None:
+        self.store, self._key = open_store(place), key
         self._tables: dict[tuple[DataSet, tuple[str, ...]], list[pa.Table]] = defaultdict(list)
         self._files: dict[str, bytes] = {}  # stored as they came
         self._buffered_bytes = 0
         self.added = dict.fromkeys([*COUNTED_AS.values(), "labels", "unreadable"], 0)
 
     def __enter__(self) -> Self:
-        store = self._store
+        store = self.store
         if store.is_file():
             raise UsageError(f"{store.name!r} is a file. Give a folder for the archive.")
         with ExitStack() as stack:
@@ -57,8 +57,8 @@ class Archive:
                     f"{store.name!r} has feature files but no {CHECKPOINT}, so their rows would be "
                     "doubled. Restore that file, or archive into a new folder."
                 )
-            self._checkpoint = Checkpoint(store)
-            self._checkpoint.recover()
+            self.checkpoint = Checkpoint(store, self._key)
+            self.checkpoint.recover()
             self._held = stack.pop_all()
         return self
 
@@ -67,7 +67,7 @@ class Archive:
 
     @property
     def offsets(self) -> dict[str, int]:
-        return self._checkpoint.offsets
+        return self.checkpoint.offsets
 
     @property
     def full(self) -> bool:
@@ -105,12 +105,10 @@ class Archive:
                 self._note_untyped(path, whole)
                 if data_set == EVIDENCE:  # uncounted, so that deleting it leaves the log whole
                     continue
-                streams = grouped(rows.select([*StreamId._fields, "offset"]), StreamId._fields)
-                highest = {StreamId(*stream).name: pc.max(part["offset"]).as_py() for stream, part in streams}
-                self._checkpoint.note(folder, len(rows), highest)
+                self.checkpoint.note(folder, len(rows), highest_offsets(rows))
         files |= self._typed_again(files.keys())
-        if files or not offsets.items() <= self.offsets.items():
-            self._checkpoint.commit(files, offsets)
+        if files or self.checkpoint.lacks_signature or not offsets.items() <= self.offsets.items():
+            self.checkpoint.commit(files, offsets)
         if files:
             log.info("Archived", **self.added)
         self._tables.clear()
@@ -120,22 +118,22 @@ class Archive:
     def _retyped(self, data_set: DataSet, rows: pa.Table) -> list[str]:
         """Lists the fields that have another type than they first had. A cast would break the seals."""
         found = fields_in(rows.schema) if data_set == FEATURES else {}
-        first = self._checkpoint.field_types
+        first = self.checkpoint.field_types
         return [f"{name}:{kind}" for name, kind in found.items() if kind and first.setdefault(name, kind) != kind]
 
     def _note_untyped(self, path: str, rows: pa.Table) -> None:
-        self._checkpoint.untyped.pop(path, None)
+        self.checkpoint.untyped.pop(path, None)
         if names := [field.name for field in rows.schema if pa.types.is_null(field.type)]:
-            self._checkpoint.untyped[path] = names
+            self.checkpoint.untyped[path] = names
 
     def _typed_again(self, in_hand: Collection[str]) -> dict[str, bytes]:
         """Rewrites a few files that were written before a field's first value, so that all have one schema."""
-        known, files = self._checkpoint.field_types.keys(), {}
-        due = [path for path, names in self._checkpoint.untyped.items() if known & set(names) and path not in in_hand]
+        known, files = self.checkpoint.field_types.keys(), {}
+        due = [path for path, names in self.checkpoint.untyped.items() if known & set(names) and path not in in_hand]
         for path in due[:MOST_REWRITTEN]:
-            del self._checkpoint.untyped[path]
+            del self.checkpoint.untyped[path]
             with suppress(pa.ArrowException, OSError):  # it was deleted, or replay will report it
-                file = pq.ParquetFile(pa.BufferReader(self._store.read(path)), page_checksum_verification=True)
+                file = pq.ParquetFile(pa.BufferReader(self.store.read(path)), page_checksum_verification=True)
                 files[path] = as_parquet(rows := self._with_known_types(file.read()))
                 self._note_untyped(path, rows)
         return files
@@ -143,7 +141,7 @@ class Archive:
     def _with_known_types(self, rows: pa.Table) -> pa.Table:
         """Gives a type to the column of each field that had no value yet when the worker wrote it."""
         for index, field in enumerate(rows.schema):
-            if pa.types.is_null(field.type) and (kind := self._checkpoint.field_types.get(field.name)):
+            if pa.types.is_null(field.type) and (kind := self.checkpoint.field_types.get(field.name)):
                 rows = rows.set_column(index, field.name, pa.nulls(len(rows), COLUMN_TYPES[kind]))
         return rows
 
@@ -152,11 +150,11 @@ class Archive:
 
         The day's last file grows until it is full. It is replaced in one step, so no reader sees a row twice.
         """
-        sizes = self._store.sizes(folder)
+        sizes = self.store.sizes(folder)
         numbers = (path.removeprefix(f"{folder}/{stem}").removesuffix(".parquet") for path in sizes)
         last = max((int(number) for number in numbers if number.isdecimal()), default=0)
         if sizes.get(path := f"{folder}/{stem}{last:06}.parquet", FULL_FILE_BYTES) < FULL_FILE_BYTES:
-            content = self._store.read(path)
+            content = self.store.read(path)
             try:
                 earlier = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True).read()
                 return path, pa.concat_tables([earlier.cast(rows.schema), rows])
@@ -170,6 +168,11 @@ class Archive:
         self._files[path] = content
         self._buffered_bytes += len(content)
         self.added["unreadable"] += 1
+
+
+def highest_offsets(rows: pa.Table) -> dict[str, int]:
+    streams = grouped(rows.select([*StreamId._fields, "offset"]), StreamId._fields)
+    return {StreamId(*stream).name: int(integers(part, "offset").max()) for stream, part in streams}
 
 
 def _by_day(rows: pa.Table) -> Iterator[tuple[str, pa.Table]]:

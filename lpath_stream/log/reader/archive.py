@@ -1,24 +1,33 @@
 """Reads a log from the Parquet files that `archive` wrote."""
 
+import hashlib
+import re
 import threading
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from lpath_stream.errors import UsageError
 from lpath_stream.log.archive.checkpoint import CHECKPOINT, Checkpoint
+from lpath_stream.log.archive.notes import ERASED, Reach, furthest
 from lpath_stream.log.archive.stores import Store, open_store
-from lpath_stream.log.days import day_text, days_of
+from lpath_stream.log.archive.writer import highest_offsets
+from lpath_stream.log.days import day_in, day_text, days_of
 from lpath_stream.log.labels import LABELS, Labels, file_for
+from lpath_stream.log.proofs import is_proof, read_proof
 from lpath_stream.log.reader.protocol import (
     FOLLOWED,
     ROWS_AT_A_TIME,
     CaughtUp,
     Damage,
+    Erased,
     Extract,
     Feed,
     Log,
@@ -30,6 +39,7 @@ from lpath_stream.log.reader.protocol import (
 )
 from lpath_stream.log.schema import DATA_SETS, EVIDENCE, FEATURES, DataSet
 from lpath_stream.log.segments import SegmentError, check_columns, check_versions
+from lpath_stream.log.tombstones import TOMBSTONES
 
 
 @dataclass
@@ -41,8 +51,33 @@ class _Progress:
     label_files: set[str] = field(default_factory=set)
 
 
+@dataclass
+class _Tally:
+    """Counts what each folder holds, and how far it reaches."""
+
+    rows: Counter[str] = field(default_factory=Counter)
+    reach: dict[str, Reach] = field(default_factory=dict)
+
+    def add(self, folder: str, rows: pa.Table) -> None:
+        self.rows[folder] += len(rows)
+        self.reach[folder] = furthest([self.reach.get(folder, {}), highest_offsets(rows)])
+
+    def shortfalls(self, checkpoint: Checkpoint) -> Iterator[tuple[str, str]]:
+        for folder in sorted({*checkpoint.rows, *checkpoint.reach}):
+            held, written, reach = self.rows[folder], checkpoint.rows[folder], self.reach.get(folder, {})
+            short = [
+                (name, last) for name, last in checkpoint.reach.get(folder, {}).items() if reach.get(name, -1) < last
+            ]
+            if held < written:
+                yield folder, f"it holds {held:,} of the {written:,} rows that `archive` wrote there"
+            elif short:
+                name, last = short[0]
+                place = "/".join(name.split("/")[::2])
+                yield folder, f"`archive` wrote {place} there up to the offset {last}, which it no longer holds"
+
+
 class ArchiveLog:
-    """Implements `LogReader` for an archive, any folder of its feature files, or one such file."""
+    """Implements `LogReader` for an archive, any folder of its feature files, one such file, or a proof."""
 
     def __init__(self, place: str | Path) -> None:
         self._store = open_store(place)
@@ -55,7 +90,10 @@ class ArchiveLog:
         store = self._store
         if not store.exists():
             raise UsageError(f"There is no log at {store.name!r}. Give the folder that `archive --out` wrote.")
-        if store.is_file():
+        if is_proof(Path(store.name)):
+            for link in read_proof(Path(store.name)):
+                yield from (link, Part(link.data_set, link.rows))
+        elif store.is_file():
             yield Extract()
             yield from _read_file(store, "", FEATURES, unneeded)
         elif not any(map(store.exists, DATA_SETS)):
@@ -92,27 +130,49 @@ class ArchiveLog:
             self._store.move(f"{path}.part", path)
 
     def _checked_rows(self, unneeded: Collection[str]) -> Log:
-        """Reads a whole archive, and checks its files against their folders' days and the checkpoint's counts."""
+        """Reads a whole archive, and checks its files against their folders' days and the checkpoint."""
         store = self._store
-        checkpoint, found = Checkpoint(store), Counter[str]()
-        if not store.is_file(CHECKPOINT):
-            yield NoCheckpoint()
-        written, unpublished = checkpoint.rows, checkpoint.unpublished_folders()
+        checkpoint, tally = Checkpoint(store), _Tally()
+        yield checkpoint.ledger if store.is_file(CHECKPOINT) else NoCheckpoint()
+        drafts = checkpoint.drafts
         for data_set in DATA_SETS:  # in this order, since `archive` may be adding to them
-            for path in self._files(data_set, ".parquet"):
+            pending = (
+                path for path, draft in drafts.items() if path.startswith(f"{data_set}/") and store.is_file(draft)
+            )
+            for path in sorted({*pending, *self._files(data_set, ".parquet")}):
                 where = f"{store.name}/{path}"
                 if _is_hidden(path):
                     yield Misfiled(where, "replay passes over this name, and a query may not. Delete it")
                     continue
-                for entry in _read_file(store, path, data_set, unneeded):
+                for entry in _read_file(store, path, data_set, unneeded, drafts.get(path)):
                     yield entry
                     if isinstance(entry, Part):
-                        found[path.rpartition("/")[0]] += len(entry.rows)
-                        if _has_other_days(entry.rows, _day_in(path)):
+                        tally.add(path.rpartition("/")[0], entry.rows)
+                        if _has_other_days(entry.rows, day_in(path)):
                             yield Misfiled(where, "it holds records of another day than its folder's")
-        for folder in sorted((written - found).keys() - unpublished):
-            cause = f"it holds {found[folder]:,} of the {written[folder]:,} rows that `archive` wrote there"
-            yield Damage(f"{store.name}/{folder}", cause, _day_in(folder), checkpoint.reach.get(folder))
+        for note in checkpoint.ledger.of_kind("erasure"):
+            for path, sha256 in note.content["files"].items():
+                if not checkpoint.ledger.has_expired(day_in(path)):
+                    yield from self._tombstones(path, sha256, drafts.get(path), tally)
+        for folder, cause in tally.shortfalls(checkpoint):
+            yield Damage(f"{store.name}/{folder}", cause, day_in(folder), checkpoint.reach.get(folder))
+
+    def _tombstones(self, path: str, sha256: str, draft: str | None, tally: "_Tally") -> Log:
+        try:
+            if not re.fullmatch(rf"{ERASED}/date=[\d-]+/\w+\.parquet", path):
+                raise ValueError("`erase` writes no such file")
+            with _opened(self._store, path, draft) as file:
+                content = file.read()
+            if hashlib.sha256(content).hexdigest() != sha256:
+                raise ValueError("it is not the file that `erase` signed for")
+            tombstones = pq.ParquetFile(pa.BufferReader(content)).read().select(TOMBSTONES.names).cast(TOMBSTONES)
+        except (OSError, ValueError, KeyError) as error:
+            yield Damage(f"{self._store.name}/{path}", str(error), day_in(path), {})
+            return
+        for data_set in DATA_SETS:
+            if len(rows := tombstones.filter(pc.equal(tombstones["data_set"], data_set))):
+                tally.add(f"{data_set}/date={day_in(path)}", rows)
+                yield Erased(data_set, rows)
 
     def _new_rows(self, folder: str, data_set: DataSet, unneeded: Collection[str], progress: _Progress) -> Log:
         """Yields the rows that `progress` doesn't cover. `archive` only ever adds rows at the end of a file."""
@@ -143,9 +203,11 @@ class ArchiveLog:
         return {path: size for path, size in self._store.sizes(folder).items() if path.endswith(suffix)}
 
 
-def _read_file(store: Store, path: str, data_set: DataSet, unneeded: Collection[str]) -> Iterator[Part | Damage]:
+def _read_file(
+    store: Store, path: str, data_set: DataSet, unneeded: Collection[str], draft: str | None = None
+) -> Iterator[Part | Damage]:
     try:
-        with store.open(path) as source:
+        with _opened(store, path, draft) as source:
             file = pq.ParquetFile(source, page_checksum_verification=True, pre_buffer=False)
             check_versions(file.read(["schema_version"], use_threads=False))  # a newer release may have other columns
             check_columns(data_set, file.schema_arrow)
@@ -157,11 +219,15 @@ def _read_file(store: Store, path: str, data_set: DataSet, unneeded: Collection[
                 check_versions(rows)
                 yield Part(data_set, rows)
     except (SegmentError, pa.ArrowException, OSError) as error:
-        yield Damage(f"{store.name}/{path}".rstrip("/"), str(error), _day_in(path))
+        yield Damage(f"{store.name}/{path}".rstrip("/"), str(error), day_in(path))
 
 
-def _day_in(path: str) -> str | None:
-    return path.partition("date=")[2].partition("/")[0] or None
+def _opened(store: Store, path: str, draft: str | None) -> Any:
+    """A commit counts from the moment of its checkpoint, even if a kill has kept its files from their places."""
+    with suppress(FileNotFoundError):
+        if draft and store.is_file(draft):
+            return store.open(draft)
+    return store.open(path)
 
 
 def _has_other_days(rows: pa.Table, day: str | None) -> bool:

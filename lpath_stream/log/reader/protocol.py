@@ -8,7 +8,9 @@ import pyarrow as pa
 
 from lpath_stream.common.loggers import get_logger
 from lpath_stream.errors import LPathError
+from lpath_stream.log.archive.notes import Ledger
 from lpath_stream.log.labels import Labels, decode_labels, newest
+from lpath_stream.log.proofs import ProvenLink
 from lpath_stream.log.reader.selection import Selection
 from lpath_stream.log.schema import EVIDENCE, FEATURES, INCIDENTS, DataSet
 from lpath_stream.log.segments import SegmentError
@@ -21,6 +23,13 @@ FOLLOWED: tuple[DataSet, ...] = (INCIDENTS, FEATURES, EVIDENCE)
 
 class Part(NamedTuple):
     """Holds some rows of one data set."""
+
+    data_set: DataSet
+    rows: pa.Table
+
+
+class Erased(NamedTuple):
+    """Holds the tombstones of some erased rows of one data set."""
 
     data_set: DataSet
     rows: pa.Table
@@ -56,7 +65,7 @@ class CaughtUp(NamedTuple):
     problem: str | None = None
 
 
-LogEntry: TypeAlias = Part | Damage | Extract | NoCheckpoint | Misfiled
+LogEntry: TypeAlias = Part | Erased | Damage | Extract | NoCheckpoint | Misfiled | Ledger | ProvenLink
 Log: TypeAlias = Iterator[LogEntry]
 Feed: TypeAlias = Iterator[LogEntry | Labels | CaughtUp]
 

@@ -1,8 +1,10 @@
-"""Selects a log's records by time, source, key, id and field."""
+"""Selects a log's records by time, source, key, id, header and field."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow as pa
@@ -28,6 +30,13 @@ class Selection:
     id: list[str] | None = None
     where: Sequence[Condition] = ()  # all must hold; but of several that say what one field equals, any
     source: list[str] | None = None  # any of them; "" stands for the records that name none
+    header: Sequence[Condition] = ()  # each name must have one of its values
+
+    @classmethod
+    def of_settings(cls, settings: SimpleNamespace) -> "Selection":
+        keys = [os.fsencode(key) for key in settings.key] if settings.key else None
+        since, until = (getattr(settings, name, None) for name in ("since", "until"))
+        return cls(since, until, keys, settings.id, settings.where or (), settings.source, settings.header or ())
 
     def __post_init__(self) -> None:
         if self.since and self.until and self.until <= self.since:
@@ -45,6 +54,10 @@ class Selection:
                 chosen &= pc.is_in(rows[name], pa.array(values)).to_numpy()
         if self.source is not None:
             chosen &= pc.is_in(rows["source"].cast(pa.string()).fill_null(""), pa.array(self.source)).to_numpy()
+        for name in {condition.name for condition in self.header}:
+            values = pa.array([os.fsencode(one.value) for one in self.header if one.name == name], pa.binary())
+            headers = rows["headers"].cast(pa.map_(pa.string(), pa.binary()))
+            chosen &= pc.is_in(pc.map_lookup(headers, name, "first"), values).to_numpy()
         for name in {condition.name for condition in self.where}:
             column, own = field_column(rows, name), [condition for condition in self.where if condition.name == name]
             if column is None:
@@ -59,7 +72,11 @@ class Selection:
         """Describes the selected images, given the times of the first and the last."""
         whose = " or ".join(name or "no source" for name in self.source) if self.source else "all sources"
         keys = [" or ".join(key.decode(errors="backslashreplace") for key in self.key)] if self.key else []
-        further = [*keys, *(["chosen records"] if self.id else []), *(" ".join(condition) for condition in self.where)]
+        further = [
+            *keys,
+            *(["chosen records"] if self.id else []),
+            *(" ".join(condition) for condition in (*self.where, *self.header)),
+        ]
         period = [" to ".join((time_text(time) or "")[:16].replace("T", " ") for time in (first, last)) + " UTC"]
         return ", ".join([whose, *further, *(period if last >= 0 else [])])[:500]
 

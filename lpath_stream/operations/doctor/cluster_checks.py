@@ -10,7 +10,6 @@ from lpath_stream.stream.detectors.protocol import Detector
 from lpath_stream.worker.config import WorkerConfig
 from lpath_stream.worker.group_settings import GroupSettings
 from lpath_stream.worker.preflight import (
-    LOG_CONFIGS,
     NO_INPUT_CURE,
     UNMERGED,
     check_continuity,
@@ -22,6 +21,7 @@ from lpath_stream.worker.preflight import (
     recent,
     should_merge,
 )
+from lpath_stream.worker.retention import NOT_COMPACTED, kept_for
 
 LEAST_MESSAGE_BYTES = 64 * 2**10
 TRANSACTION_REPLICAS = "transaction.state.log.replication.factor"
@@ -116,7 +116,7 @@ def _check_control(diagnosis: Diagnosis, kafka: AclChecker, name: str) -> None:
     try:
         kafka.require_rights(name, {"READ"})
         if not kafka.find(name):
-            kafka.check_creation(name, 1, LOG_CONFIGS)
+            kafka.check_creation(name, 1, NOT_COMPACTED)
     except LPathError as error:
         diagnosis.add("control", "warning", f"The worker would run, but take no `accept`. {error}")
     else:
@@ -129,7 +129,7 @@ def _check_merging(diagnosis: Diagnosis, kafka: AclChecker, config: WorkerConfig
         check_merging_rights(kafka, config)
         for name in (topics.repartition, topics.order):
             if not kafka.find(name):
-                kafka.check_creation(name, 1, LOG_CONFIGS)
+                kafka.check_creation(name, 1, kept_for(config.retention))
     except LPathError as error:
         diagnosis.add("merging", "warning", f"{UNMERGED.format(topics)}. {error}")
     else:

@@ -12,6 +12,7 @@ from lpath_stream.log.signing import load_signing_key
 from lpath_stream.model.monitor import AnyBundle, Monitor, as_bundle, as_monitor
 from lpath_stream.operations.doctor.cluster_checks import check_cluster
 from lpath_stream.operations.doctor.diagnosis import Diagnosis
+from lpath_stream.operations.doctor.log_checks import check_log
 from lpath_stream.operations.doctor.message_checks import check_messages
 from lpath_stream.settings.keywords import WorkerKeywords
 from lpath_stream.settings.options import with_defaults
@@ -36,6 +37,9 @@ def doctor(bundle: AnyBundle, topic: str, **keywords: Unpack[WorkerKeywords]) ->
         diagnosis.add("memory", "ok", f"{left >> 20:,} MiB are left for decoding.")
     _check_metrics_port(diagnosis, config.health)
     source = check_cluster(diagnosis, cluster, config, monitor.bundle.detector if monitor else None)
+    if monitor and source:
+        with diagnosis.checking("log"):
+            check_log(diagnosis, cluster, config, source, monitor.bundle)
     with diagnosis.checking("messages"):
         config.messages.check()
         if monitor:

@@ -1,13 +1,15 @@
 """The hash chain of each partition that this worker owns. Each commit notes its end."""
 
+import os
+
 from lpath_stream.common.loggers import get_logger
 from lpath_stream.kafka.consumer import Commit
 from lpath_stream.kafka.topic_admin import TopicInfo
 from lpath_stream.log.days import days_of
-from lpath_stream.log.messages import StreamId, with_seal
+from lpath_stream.log.messages import StreamId, with_bytes
 from lpath_stream.log.row_digests import row_digests
 from lpath_stream.log.schema import DataSet
-from lpath_stream.log.seals import Chain, ChainEnd
+from lpath_stream.log.seals import SALT_BYTES, Chain, ChainEnd
 from lpath_stream.log.segments import message_table
 from lpath_stream.log.signing import SigningKey
 from lpath_stream.worker.commits import OffsetMetadata, Output
@@ -40,11 +42,11 @@ class Chains:
         """Adds a seal to each message in JSON. They are hashed as replay will read them."""
         if not outputs:
             return []
-        contents, sealed = [output.value or b"" for output in outputs], []
+        contents, sealed = [with_bytes(output.value or b"", "salt", os.urandom(SALT_BYTES)) for output in outputs], []
         rows = message_table(data_set, contents)
         for output, content, day, digest in zip(outputs, contents, days_of(rows), row_digests(rows), strict=True):
             seal, self.by_partition[partition] = self.by_partition[partition].linked(data_set, day, [digest])
-            sealed.append(output._replace(value=with_seal(content, seal)))
+            sealed.append(output._replace(value=with_bytes(content, "seal", seal)))
         return sealed
 
     def _new(self, partition: int, end: ChainEnd) -> Chain:

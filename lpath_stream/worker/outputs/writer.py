@@ -12,10 +12,10 @@ from lpath_stream.common.stored import to_stored
 from lpath_stream.errors import ImageError, LPathError
 from lpath_stream.kafka.producers import MAX_REQUEST_BYTES
 from lpath_stream.log.feature_rows import FeatureRows
-from lpath_stream.log.messages import MERGED, Author, Origin, json_fields, json_message, time_text, with_seal
+from lpath_stream.log.messages import MERGED, Author, Origin, json_fields, json_message, time_text, with_bytes
 from lpath_stream.log.order import runs_of
 from lpath_stream.log.schema import PREVIEWS
-from lpath_stream.log.seals import ONE_ROW_SEAL_BYTES
+from lpath_stream.log.seals import ONE_ROW_SEAL_BYTES, SALT_BYTES
 from lpath_stream.log.segments import encode_segments
 from lpath_stream.log.topic_names import Topics
 from lpath_stream.stream.incidents import IncidentChange
@@ -25,7 +25,7 @@ from lpath_stream.worker.outputs.chains import Chains
 
 # Room for Kafka's own fields around a key and a value.
 FRAMING_BYTES = 128
-SEAL_FIELD_BYTES = len(with_seal(b"", bytes(ONE_ROW_SEAL_BYTES)))
+SEAL_FIELD_BYTES = len(with_bytes(with_bytes(b"", "salt", bytes(SALT_BYTES)), "seal", bytes(ONE_ROW_SEAL_BYTES)))
 MAX_MESSAGE_CHARACTERS = 1000
 ORDER_FIELDS_BYTES, RUN_BYTES = 2000, 40  # the most that they take in JSON
 

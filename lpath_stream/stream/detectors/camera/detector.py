@@ -1,5 +1,6 @@
 """The camera detector: each source is a fixed camera, and is judged against its own past."""
 
+import struct
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Self, cast
@@ -19,6 +20,9 @@ from lpath_stream.stream.rules import IncidentRules
 from lpath_stream.stream.sources import Source, SourceLimits, Transitions
 
 MOST_CAMERAS = 20_000  # in a partition. Cameras can't usefully share a state, so --max-sources would be too few
+# Each camera's first row of a day holds its state from before that row, so that replay can start from any day.
+SNAPSHOT, NEW_CAMERA, DAY_MS = "camera_state", b"new", 86_400_000
+FLAGS, PART = struct.Struct("<?i"), struct.Struct("<HI")
 UNJUDGED = Observation(score=0.0, p_value=1.0, is_ood=False, reasons=(), is_learning=True, changes=())
 
 
@@ -26,11 +30,28 @@ UNJUDGED = Observation(score=0.0, p_value=1.0, is_ood=False, reasons=(), is_lear
 class CameraState:
     camera: Camera | None = None  # from the source's second record on: a key that never comes again must cost little
     is_learning: bool = True
+    day: int = -1  # of its latest snapshot
 
     @classmethod
     def from_parts(cls, parts: Mapping[int, bytes]) -> Self:
-        is_learning, header = bool(parts[0][0]), parts[0][1:]
-        return cls(Camera.from_pieces({**parts, 0: header}) if header else None, is_learning)
+        header = parts[0][FLAGS.size :]
+        return cls(Camera.from_pieces({**parts, 0: header}) if header else None, *FLAGS.unpack_from(parts[0]))
+
+    @classmethod
+    def from_snapshot(cls, content: bytes) -> Self | None:
+        """Returns None if it is damaged."""
+        parts, at = {}, 0
+        try:
+            while at < len(content):
+                number, size = PART.unpack_from(content, at)
+                at += PART.size + size
+                parts[number] = content[at - size : at]
+            return cls.from_parts(parts)
+        except (ValueError, KeyError, IndexError, struct.error):
+            return None
+
+    def snapshot(self) -> bytes:
+        return b"".join(PART.pack(number, len(part)) + part for number, part in self.all_parts().items())
 
     @property
     def most_parts(self) -> int:
@@ -46,7 +67,7 @@ class CameraState:
         return [closing.kind for closing in self.camera.accept()] if self.camera else []
 
     def _with_flag(self, pieces: dict[int, bytes]) -> dict[int, bytes]:
-        return pieces | {0: bytes([self.is_learning]) + pieces.get(0, b"")}
+        return pieces | {0: FLAGS.pack(self.is_learning, self.day) + pieces.get(0, b"")}
 
 
 class CameraDetector:
@@ -69,14 +90,22 @@ class CameraDetector:
         self, batch: Batch, scores: Columns, records: dict[Source, list[int]], rules: IncidentRules
     ) -> tuple[Columns, Transitions]:
         seen, transitions = [UNJUDGED] * len(batch), Transitions()
+        snapshots, logged = object_column([None] * len(batch)), scores.get(SNAPSHOT)  # only replay gives those
         for source, indices in records.items():
-            if source.state is None:
-                source.state, indices = CameraState(), indices[1:]
-            state = cast(CameraState, source.state)
             for at in indices:
+                if logged is not None and logged[at]:
+                    source.state = None if logged[at] == NEW_CAMERA else CameraState.from_snapshot(logged[at])
+                day = batch.not_in_future(int(batch.timestamps[at]), at) // DAY_MS
+                if source.state is None:
+                    source.state, snapshots[at] = CameraState(day=day if batch.is_scored[at] else -1), NEW_CAMERA
+                    continue
+                state = cast(CameraState, source.state)
                 state.camera = state.camera or Camera()
                 if not batch.is_scored[at]:
                     continue
+                if day > state.day:
+                    state.day = day
+                    snapshots[at] = state.snapshot()
                 score, rate = float(scores["bundle_score"][at]), float(batch.false_alarm_rates[at])
                 seen[at] = state.camera.observe(batch.descriptors[at], score, self._known, rate, rules.frozen_after)
                 state.is_learning = seen[at].is_learning
@@ -84,7 +113,7 @@ class CameraDetector:
                     transitions.append((source, Transition(at, change.kind, change.opens, _reasons(change.reasons))))
         verdicts: Columns = {name: np.array([getattr(frame, name) for frame in seen]) for name in self.history_columns}
         verdicts["reasons"] = object_column([_reasons(frame.reasons) for frame in seen])
-        return verdicts, transitions
+        return verdicts | {SNAPSHOT: snapshots}, transitions
 
     def explain(self, batch: Batch, verdicts: Columns) -> Columns:
         """A frame has no named cause: its incident names the fault. Replay has no image, and needs the descriptor."""

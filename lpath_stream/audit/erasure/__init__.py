@@ -1,0 +1,1 @@
+"""Removes some records' content from an archive, so that the rest still verifies."""
