@@ -90,6 +90,9 @@ def write_archive(folder: Path, pool: pa.Table, shape: Shape) -> None:
         )
         for name, values in varying.items():
             table = table.set_column(table.column_names.index(name), name, pa.array(values).cast(table[name].type))
+        table = table.append_column(
+            "salt", pa.array([*map(bytes, rng.integers(256, size=(day_rows, 16), dtype=np.uint8))])
+        )
         digests, seals = row_digests(table), []
         for first in range(0, day_rows, run):
             chain = chains[partitions[first]]._replace(at=int(offsets[first]))

@@ -30,8 +30,8 @@ for name in [name for name in os.environ if name.startswith("LPATH_")]:
 # The real network would take a minute for each fit. Tests that need one name it.
 PROFILES["default"].settings["embedding"] = "none"
 # Most of a small fit is spent on corrupted copies. These images are simple enough for less.
-fault_classifier.TRAINING = fault_classifier.TRAINING._replace(steps=250)
-contrast.LEAST_STEPS, copies.MOST_COPIES_OF_ONE = 250, 3
+fault_classifier.TRAINING = fault_classifier.TRAINING._replace(steps=150)
+contrast.LEAST_STEPS, copies.MOST_COPIES_OF_ONE = 120, 3
 
 # They go first, or one process would still be at them when the others are done.
 SLOWEST_FILES = ("delivery", "security", "chaos", "demo", "stream_commands", "continuity", "worker", "operations")

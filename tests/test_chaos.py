@@ -34,6 +34,7 @@ def chaos(kafka, tmp_path_factory):
         )
 
 
+@pytest.mark.long
 def test_faults_on_three_nodes_lose_and_double_nothing_and_the_checker_fails_without_fencing(chaos):
     """One test, so that one process starts the nodes."""
     outcome = chaos("camera", FAULTS)

@@ -79,7 +79,7 @@ def test_evaluate(cli, bundle, normal, tmp_path):
         ("score normal normal", "no bundle at"),
         ("score BUNDLE normal --false-alarm-rate 0.0001", "9,999 calibration images"),
         ("replay BUNDLE", "needs a log"),
-        ("replay BUNDLE normal --topic t", "not both"),
+        ("report BUNDLE normal --out r.html --topic t", "not both"),
         ("inspect ~nobody-at-all/x", "no bundle at"),
         ("replay BUNDLE absent", "no log at"),
         ("run BUNDLE --topic a/b", "can't name a topic"),

@@ -39,7 +39,7 @@ def folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def follow(cli, cluster, tmp_path, monkeypatch):
+def follow(capsys, cli, cluster, tmp_path, monkeypatch):
     """Runs a guide's Python and its commands in order, and returns the incidents in its topic.
 
     The guide's topic gets another name, and the settings that keep its fit short come through variables.
@@ -62,6 +62,7 @@ def follow(cli, cluster, tmp_path, monkeypatch):
         for language, code in re.findall(r"```(sh|python)\n(.*?)```", page, re.DOTALL):
             if language == "python":
                 exec(code.replace("127.0.0.1:9092", servers).replace('"predictions', f'"{topic}-predictions'), {})
+                printed.append(capsys.readouterr().out)
                 continue
             for program, *words in (shlex.split(line, comments=True) for line in code.replace("\\\n", "").splitlines()):
                 if program == "lpath-stream" and words != ["broker"]:
@@ -69,16 +70,17 @@ def follow(cli, cluster, tmp_path, monkeypatch):
         read = partial(read_alerts, only="incidents", follow=False, bootstrap_servers=servers)
         return [incident for name in dict.fromkeys(topics) for incident in read(name)]
 
+    run_guide.printed = printed = []
     return run_guide
 
 
-def test_the_photo_guide_opens_its_incidents(follow, tmp_path, capsys, monkeypatch):
+def test_the_photo_guide_opens_its_incidents(follow, tmp_path, monkeypatch):
     write_folder(tmp_path / "photos", normal_images(100))
     write_folder(tmp_path / "new-photos", normal_images(30, seed=1))
     monkeypatch.setattr("lpath_stream.features.vae.training.STEPS_FROM_OPTIMUM", 24)
     incident, *of_model = follow("photos.md")
     assert sorted((one.kind, one.source) for one in of_model) == [("confidence", "acme"), ("drift", "acme")]
-    assert 770 < int(capsys.readouterr().out.split()[0]) <= 800
+    assert 770 < int(follow.printed[-1].split()[0]) <= 800
     assert (incident.state, incident.kind) == ("open", "drift")
     assert incident.key.startswith(b"dark-photos")
     assert (incident.cause, incident.reasons[0].text) == ("dark", "all images are too dark")

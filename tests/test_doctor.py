@@ -81,7 +81,7 @@ def test_the_newest_messages_are_tried(problems, cluster, topics, values, settin
 def test_outputs_that_would_lose_records_are_named(problems, cluster, topics):
     produce(cluster, topics.input, NORMAL)
     with TopicAdmin(cluster) as admin:
-        admin.ensure(topics.features, 1, {"cleanup.policy": "compact"})
+        admin.ensure(topics.features, 1, {"cleanup.policy": "compact", "retention.ms": "-1"})
         admin.ensure(topics.alerts, 1, {"max.message.bytes": "1000"})
         admin.ensure(topics.state, 1)
     compacted, small, state = problems()

@@ -121,6 +121,15 @@ def test_another_cameras_verdicts_are_still_recomputed(keys, tmp_path):
     found = api.replay(camera_monitor(), log)
     assert (found.verified, found.rows, found.unchecked_verdicts) == (True, 90, 0), str(found)
 
+    api.replay(camera_monitor(), log, id="t/0/61", proof=tmp_path / "proof")
+    assert (
+        "camera_state" in api.read_log(tmp_path / "proof").column_names,
+        api.read_log(log)["camera_state"].null_count,
+    ) == (False, 87)
+    assert "only --public-key" in str(api.erase(log, id="t/0/25", signing_key=keys / "old"))
+    assert api.read_log(log)["camera_state"].null_count == 89
+    assert api.replay(camera_monitor(), log, public_key=keys / "old.pub").verified
+
 
 def test_a_kill_at_any_step_leaves_a_log_that_verifies_and_can_be_finished(monitor, log, keys, tmp_path, monkeypatch):
     move = LocalStore.move

@@ -27,6 +27,7 @@ from lpath_stream.model.monitor import load_bundles
 from lpath_stream.model.probes import TOLERANCE
 from lpath_stream.operations.bookmark import Bookmark
 from lpath_stream.stream.state import Head
+from lpath_stream.worker.config import BatchLimits
 from tests.kafka_tools import consume, produce
 from tests.logs import FORMAT_1
 from tests.pictures import encode, normal_images
@@ -109,6 +110,8 @@ def test_every_released_command_and_setting_is_there_with_its_default():
         assert released["options"].keys() <= options.keys()
         defaults = {key: value for key, value in released["options"].items() if value is not None}
         defaults.pop("batch_wait_ms", None)  # it is still 0, but on a wide topic
+        if name == "run":
+            assert defaults.pop("batch_size") == BatchLimits.images  # only vectors have another
         assert {key: options[key].default for key in defaults} == defaults or name == "demo"  # whose story may change
 
 

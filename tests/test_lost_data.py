@@ -9,6 +9,9 @@ from kafka import TopicPartition
 
 import lpath_stream as api
 from lpath_stream.kafka.topic_admin import TopicAdmin
+from lpath_stream.log.archive.notes import Note
+from lpath_stream.log.archive.upkeep import Upkeep
+from lpath_stream.log.archive.writer import Archive
 from lpath_stream.log.signing import load_signing_key, make_keys
 from tests.camera_streams import camera_monitor
 from tests.kafka_tools import consume, drain, mixed_values, produce
@@ -121,6 +124,25 @@ def test_a_log_that_was_cut_short_is_found_out_whatever_its_checkpoint_says(moni
         assert api.replay(monitor, log, public_key=keys / "old.pub").tampered == 1
         with pytest.raises(api.LPathError, match="changed after it was signed"):
             store(log, [], key=load_signing_key(keys / "old"))
+
+
+def test_expiry_signs_no_day_that_it_did_not_choose_and_needs_the_key_of_a_signed_log(monitor, keys, tmp_path):
+    log = store(tmp_path / "log", signed_outputs(monitor, keys / "old", normal_images(125, 7)))
+
+    def expire_days(before, key):
+        with Archive(log, key) as archive:
+            keep = datetime.now(UTC) - datetime.fromisoformat(f"{before}T12:00Z")
+            return Upkeep(archive.store, archive.checkpoint, key).expire(keep)
+
+    with pytest.raises(api.UsageError, match="--keep needs --signing-key"):
+        expire_days("1970-01-03", None)
+    forged = Note.made("expiry", None, before="1970-01-03", reach={"t/None/0": 119}, records=0)
+    edit_checkpoint(log, lambda state: state.update(notes=[forged._asdict()]))
+    expire_days("1970-01-02", load_signing_key(keys / "old"))
+    assert "TAMPERED: The expiry" in str(api.replay(monitor, log, public_key=keys / "old.pub"))
+    assert expire_days("1970-01-03", load_signing_key(keys / "old")) == 60
+    found = api.replay(monitor, log, public_key=keys / "old.pub")
+    assert (found.verified, found.rows, found.unfollowed) == (True, 65, 5), str(found)
 
 
 def test_cameras_replay_from_any_day_and_what_cannot_be_recomputed_needs_a_signature(keys, tmp_path):

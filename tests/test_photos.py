@@ -43,7 +43,7 @@ def with_fault(files, name):
 def test_the_real_network_names_faults_and_new_content_and_groups_like_images():
     try:
         settings = {"embedding": SMALL_NETWORK, "embedding_size": SIDE, "epochs": 1, "width": 2, "device": "cpu"}
-        monitor = fit(crops("china", 200, 0), independent=True, **settings)
+        monitor = fit(crops("china", 110, 0), independent=True, **settings)
     except HubError as error:
         pytest.skip(str(error))
     normal, flowers = crops("china", 20, 1), crops("flower", 20, 2)
@@ -70,7 +70,17 @@ def test_without_the_hub_fit_goes_on_and_all_say_what_the_bundle_is_blind_to(tmp
     with socket.socket() as refusing:  # bound, and not listening
         refusing.bind(("127.0.0.1", 0))
         hub = {"HF_ENDPOINT": f"http://127.0.0.1:{refusing.getsockname()[1]}", "HF_HUB_CACHE": str(tmp_path / "cache")}
-        command = [sys.executable, "-m", "lpath_stream", "fit", folder, "--out", tmp_path / "b", "--epochs=1"]
+        command = [
+            sys.executable,
+            "-m",
+            "lpath_stream",
+            "fit",
+            folder,
+            "--out",
+            tmp_path / "b",
+            "--epochs=1",
+            "--width=2",
+        ]
         fitted = subprocess.run(command, env=os.environ | hub, capture_output=True, text=True, check=True)
 
     blind = "nearly blind to new kinds of object"

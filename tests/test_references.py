@@ -132,7 +132,7 @@ def test_an_incident_of_dead_letters_names_the_cure_and_replays(monitor, tmp_pat
     (incident,) = [output.value for output in whole if output.topic == "t.incidents"]
     assert cure in json.loads(incident)["reasons"][1]["text"]
     (the_same,) = [json.loads(output.value) for output in in_pieces if output.topic == "t.incidents"]
-    assert json.loads(incident) | {"seal": None} == the_same | {"seal": None}  # a seal depends on its batch
+    assert json.loads(incident) | {"seal": 0, "salt": 0} == the_same | {"seal": 0, "salt": 0}
     jsonschema.validate(json.loads(incident), schema("incident"))
     assert lpath_stream.replay(monitor, store(tmp_path, whole)).verified
 

@@ -66,15 +66,16 @@ def test_real_images_make_their_kind_easier_to_catch_at_the_same_rate(monitor):
 
 
 def test_a_real_image_among_fine_ones_is_never_excused(refitted):
-    passing = np.array([image for image in grainy(20, 2) if not api.Monitor(refitted).score(image)[0].is_ood][:1])
+    passing = grainy(20, 2)[[not verdict.is_ood for verdict in api.Monitor(refitted).score(grainy(20, 2))]][:1]
     new = api.refit(refitted, real=passing)
     assert (new.refit.fine["images"], flagged(new, passing)) == (30, 1)
 
 
 def test_a_verdict_does_not_depend_on_its_batch(monitor):
     scorer = api.refit(monitor, fine=grainy(30, 1), real=reddish(10, 1)).scorer
-    rows = np.array([list(v.statistics.values()) for v in monitor.score(grainy(40, 2))], np.float32)
-    assert scorer.scores(rows).tolist() == [scorer.scores(row[None])[0] for row in rows]
+    rows, embeddings = monitor.measure(np.array([*map(monitor.bundle.preprocessing.pixels, grainy(40, 2))]))
+    alone = [scorer.scores(rows[[at]], embeddings[[at]])[0] for at in range(40)]
+    assert scorer.scores(rows, embeddings).tolist() == alone
 
 
 def test_a_share_of_fine_images_opens_no_incident_and_the_log_replays(monitor, refitted, tmp_path):

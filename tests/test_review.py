@@ -18,6 +18,7 @@ from selenium.webdriver import Keys
 import lpath_stream as api
 from lpath_stream.common.machine import now_ms
 from lpath_stream.demo.cameras import knock
+from lpath_stream.inputs.previews import heat_map
 from lpath_stream.review import alerts
 from lpath_stream.review.fleet import Circumstances, Fleet
 from tests.camera_streams import camera_monitor, jpegs
@@ -68,9 +69,9 @@ def test_each_screen_fits_shows_its_pictures_and_keeps_markup_as_text(show, bund
         page.says("All 24 fine")
         page.press(Keys.ENTER)
         page.says("Why it was flagged", "dialog")
-        assert page.texts("dialog figcaption b")[:2] == ["Flagged", "A typical normal one"]  # static is odd all over
+        assert page.texts("dialog figcaption b")[:3] == ["Flagged", "Where it is odd", "A typical normal one"]
         page.says("Fine: such an image is normal", "dialog")
-        page.pictures_load("dialog img", 3)
+        page.pictures_load("dialog img", 4)
         assert page.fits()
         assert (len(page.all("script")), page.browser.get_log("browser")) == (1, [])
         assert page.browser.title.endswith("lpath-stream review")
@@ -291,6 +292,13 @@ def test_an_alert_has_an_address_and_names_its_file(show, bundle, log):
         page.shows("dialog h1", [])
     with show(bundle, log, f"#{address}") as page:
         page.shows("dialog .address", ["t/0/54"])
+
+
+def test_a_heat_map_that_is_hot_all_over_is_left_out(show, bundle, log):
+    rewrite(log, "evidence", lambda row: [row | {"heat_map": heat_map(np.ones((8, 8), np.float32), (32, 32))}])
+    with show(bundle, log, "#/alerts?id=t/0/54") as page:
+        page.says("It is odd all over", "dialog")
+        assert page.all("dialog .heat") == []
 
 
 def test_an_extract_of_a_log_is_refused(bundle, log):

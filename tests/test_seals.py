@@ -188,6 +188,7 @@ def test_a_link_with_a_new_digest_is_not_covered_by_the_signatures_after_it(repl
 def test_a_file_that_a_query_would_read_otherwise_is_refused(monitor, replay, log, name, move):
     move(next(log.glob("features/date=1970-01-01/*")), log / f"features/date=1970-01-{name}.parquet")
     forget_counts(log)
+    signed_logs.edit_checkpoint(log, lambda state: state["reach"].clear())
     assert api.replay(monitor.bundle, log).verified
     assert [damage["where"].endswith(f"{name}.parquet") for damage in replay(log).damaged] == [True]
 

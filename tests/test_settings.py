@@ -26,7 +26,7 @@ def test_flag_then_variable_then_table_then_top_level_then_default(settings):
     assert settings("run b --topic t", top + table, LPATH_BATCH_SIZE="2").batch_size == 2
     assert settings("run b --topic t", top + table, LPATH_BATCH_SIZE="").batch_size == 3
     assert settings("run b --topic t", top).batch_size == 4
-    assert settings("run b --topic t").batch_size == 512
+    assert settings("run b --topic t").batch_size is None
 
 
 def test_a_switch_from_the_file_can_be_turned_off(settings):

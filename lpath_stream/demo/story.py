@@ -89,8 +89,9 @@ def start_cluster(embedded: bool) -> Iterator[tuple[Cluster, WorkerConfig]]:
                 print(f"   Apache Kafka is ready at {broker.address}. Delivery is exactly once.")
                 cluster = Cluster(broker.address)
                 with TopicAdmin(cluster) as admin:
-                    for topic in (TOPICS.input, *TOPICS.outputs):
-                        admin.ensure(topic, partitions=1)
+                    admin.ensure(TOPICS.input, partitions=1)
+                    for topic, configs in output_configs(admin, CONFIG).items():
+                        admin.ensure(topic, 1, configs)
                 yield cluster, CONFIG
 
 

@@ -8,7 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 DIGEST_BYTES = 16
-LEFT_OUT = ("seal", "date")  # `date` is the folder's name, which tools add as a column
+# `date` is the folder's name, which tools add as a column. A camera's state sums up other rows, so proofs and erasures
+# must be able to drop it, and it can only make replay recompute a verdict that is sealed.
+LEFT_OUT = ("seal", "date", "camera_state")
 BYTES = pa.large_binary()
 NOTHING = pa.scalar(b"", BYTES)
 

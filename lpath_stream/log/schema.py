@@ -14,9 +14,10 @@ ORDER: Final = "order"
 EVIDENCE: Final = "evidence"
 # What replay verifies. Evidence is kept separately, so that it can be deleted.
 DATA_SETS: tuple[DataSet, ...] = (FEATURES, ORDER, DEAD_LETTERS, INCIDENTS)
+SNAPSHOT = "camera_state"
 PREVIEWS = ("thumbnail", "heat_map")
 # These are large, and learning from a log needs none of them.
-BULKY_COLUMNS = ("reasons", "region", "salt", "seal", "camera_state", *PREVIEWS)
+BULKY_COLUMNS = ("reasons", "region", "salt", "seal", SNAPSHOT, *PREVIEWS)
 
 COMMON = [
     ("schema_version", pa.int32()),
@@ -59,7 +60,7 @@ OPTIONAL_COLUMNS: dict[DataSet, pa.Schema] = {
             ("region", REGION),
             ("cause", pa.string()),
             ("embedding", pa.binary()),
-            ("camera_state", pa.binary()),
+            (SNAPSHOT, pa.binary()),
             *ARRIVAL,
             SALT,
             SEAL,

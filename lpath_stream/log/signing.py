@@ -26,9 +26,9 @@ class PublicKey:
         self._key, self.valid = key, valid
         self.id = hashlib.sha256(key.public_bytes_raw()).digest()[:KEY_ID_BYTES]
 
-    def is_valid_at(self, *times: int) -> bool:
-        """Takes times in ms, and passes over the negative ones, which stand for none."""
-        return all(time < 0 or time in self.valid for time in times)
+    def is_valid_at(self, time: int) -> bool:
+        """Takes a time in ms. A negative one stands for none."""
+        return time < 0 or time in self.valid
 
     def has_signed(self, message: bytes, signature: bytes) -> bool:
         try:

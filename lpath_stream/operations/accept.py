@@ -18,7 +18,7 @@ from lpath_stream.settings.commands import ACCEPT
 from lpath_stream.settings.keywords import AcceptKeywords
 from lpath_stream.settings.options import with_defaults
 
-ANSWER_SECONDS = 20
+ANSWER_SECONDS, OTHER_ANSWERS_SECONDS = 20, 2
 NO_CONTROL = "A worker creates it for the profile `camera`, or a `confidence` field: check --topic and --output-prefix."
 
 
@@ -60,7 +60,9 @@ def ask_workers(
             )
         producer.flush()
         deadline = time.monotonic() + (2 if is_unattended else ANSWER_SECONDS)  # a worker may be in another group
-        while time.monotonic() < deadline and set(sources) - {answer.source for answer in answers}:
+        while time.monotonic() < deadline:
             notices = [notice for record in reader.poll() if isinstance(notice := parse_notice(record.value), Incident)]
             answers += [one for one in notices if one.message.get("trigger") == trigger and one.source in sources]
+            if set(sources) <= {answer.source for answer in answers}:  # each of a source's partitions may answer
+                deadline = min(deadline, time.monotonic() + (OTHER_ANSWERS_SECONDS if erases and len(ends) > 1 else 0))
     return answers, is_unattended

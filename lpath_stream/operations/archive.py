@@ -90,8 +90,6 @@ def archive_topics(
     ):
         order: list[TopicReader] = []  # once that topic exists
         upkeep, expired_at = Upkeep(archive.store, archive.checkpoint, copying.key), -math.inf
-        if copying.keep:
-            upkeep.check_expiry()
 
         def stored_offset(partition: Partition) -> int | None:
             """Evidence is meant to expire. Of the rest, all that came before a first run is missed too."""

@@ -6,6 +6,7 @@ import uuid
 from collections import Counter
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from lpath_stream.audit.erasure.subjects import Subjects
@@ -17,7 +18,7 @@ from lpath_stream.log.archive.writer import as_parquet
 from lpath_stream.log.days import day_in
 from lpath_stream.log.labels import LABELS, ImageKey, decode_labels, file_for
 from lpath_stream.log.messages import to_json
-from lpath_stream.log.schema import DEAD_LETTERS, EVIDENCE, FEATURES, INCIDENTS, DataSet
+from lpath_stream.log.schema import DEAD_LETTERS, EVIDENCE, FEATURES, INCIDENTS, SNAPSHOT, DataSet
 from lpath_stream.log.segments import SegmentError
 from lpath_stream.log.signing import SigningKey
 from lpath_stream.log.tombstones import tombstones_of
@@ -57,14 +58,28 @@ class Rewriter:
             raise LPathError(f"{path!r} can't be read ({error}). Restore or delete it, and run this again.") from error
         chosen = self._subjects.mask(data_set, rows)
         self.counts[data_set] += int(chosen.sum())
-        if not (chosen.any() and self._checkpoint):
+        rest, snapshots = self._without_snapshots(rows.filter(~chosen))
+        self.counts["snapshots"] += snapshots
+        if not ((chosen.any() or snapshots) and self._checkpoint):
             return
-        self._files[path] = as_parquet(rows.filter(~chosen))
-        if data_set != EVIDENCE:  # which is not sealed
+        self._files[path] = as_parquet(rest)
+        if chosen.any() and data_set != EVIDENCE:  # which is not sealed
             name = f"{ERASED}/date={day_in(path) or '1970-01-01'}/{uuid.uuid4().hex}.parquet"
             self._files[name] = as_parquet(tombstones_of(data_set, rows.filter(chosen)))
             self._hashes[name] = hashlib.sha256(self._files[name]).hexdigest()
             self._records += int(chosen.sum())
+
+    def _without_snapshots(self, rows: pa.Table) -> tuple[pa.Table, int]:
+        """A camera's state holds small pictures of its earlier frames, of which some are now erased."""
+        if SNAPSHOT not in rows.column_names:
+            return rows, 0
+        is_affected = pc.is_in(
+            rows["source"].cast(pa.string()).fill_null(""), pa.array(self._subjects.in_part, pa.string())
+        )
+        kept = pc.if_else(is_affected, None, rows[SNAPSHOT])
+        return rows.set_column(rows.column_names.index(SNAPSHOT), SNAPSHOT, kept), kept.null_count - rows[
+            SNAPSHOT
+        ].null_count
 
     def _commit(self) -> None:
         if self._checkpoint and self._files:

@@ -14,9 +14,10 @@ from lpath_stream.common.stored import stored_as
 from lpath_stream.common.wording import count, plain
 from lpath_stream.errors import UsageError
 from lpath_stream.kafka.cluster import Cluster
-from lpath_stream.log.archive.checkpoint import CHECKPOINT
+from lpath_stream.log.archive.checkpoint import CHECKPOINT, Checkpoint
 from lpath_stream.log.archive.stores import open_store
 from lpath_stream.log.archive.writer import UNREADABLE, Archive
+from lpath_stream.log.labels import LABELS
 from lpath_stream.log.reader.archive import ArchiveLog
 from lpath_stream.log.reader.selection import Selection
 from lpath_stream.log.schema import DEAD_LETTERS, EVIDENCE, FEATURES, INCIDENTS, PREVIEWS
@@ -96,6 +97,10 @@ def erase(log_dir: Place, **keywords: Unpack[EraseKeywords]) -> Erasure:
             f"{count(len(rewriter.marked), 'image')} of them. "
             "--bundles names which."
         )
+    if counts["snapshots"]:
+        remains.append("A camera's later verdicts depend on these frames, so only --public-key will verify those.")
+    if store.exists(LABELS) and Checkpoint(store).ledger.only("expiry"):
+        remains.append("Labels of days that have expired remain: they name only a record's id and its image's hash.")
     if store.exists(UNREADABLE):
         remains.append(f"{UNREADABLE}/ holds messages that can't be read. Look through it by hand.")
     erasure.remains = remains
@@ -105,10 +110,13 @@ def erase(log_dir: Place, **keywords: Unpack[EraseKeywords]) -> Erasure:
 def _in_kafka(settings: SimpleNamespace, where: Place, selection: Selection, key: SigningKey | None) -> Iterator[str]:
     """Archives first what Kafka still has, and then the worker's answer, so that neither comes back later."""
     cluster, topics = Cluster.of(settings), Topics(settings.topic, settings.output_prefix)
+    if not any(name.startswith(f"{topics.features}/") for name in Checkpoint(open_store(place(where))).offsets):
+        raise UsageError(f"This is no archive of {topics.features}. Check --topic and --output-prefix.")
     if key:
         archive_topics(cluster, topics, place(where), Copying(key=key), threading.Event())
         sources = Subjects.among(ArchiveLog(place(where)).read(UNNEEDED), selection).sources
         yield from forget_sources(cluster, topics, settings.group or topics.default_group, sources)
-        archive_topics(cluster, topics, place(where), Copying(key=key), threading.Event())
+        _, gaps = archive_topics(cluster, topics, place(where), Copying(key=key), threading.Event())
+        yield from (f"The archive has a gap: {gap}." for gap in gaps[:1])
     yield "Kafka can't delete single records:"
     yield from (f"  {line}" for line in what_remains(cluster, topics))

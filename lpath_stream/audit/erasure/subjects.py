@@ -22,6 +22,7 @@ class Subjects:
     records: pa.Array  # as `_names_of` gives them
     images: set[ImageKey]
     sources: set[str]  # of which no record will be left
+    in_part: set[str]  # of which some will, with "" for the records that name none
 
     @classmethod
     def among(cls, log: Log, selection: Selection) -> "Subjects":
@@ -38,9 +39,9 @@ class Subjects:
                 records += _names_of(own).chunks
                 if entry.data_set == FEATURES:
                     images.update(map(ImageKey, *(own[name].to_pylist() for name in ImageKey._fields)))
-                sources.update(own["source"].drop_null().unique().to_pylist())
-                others.update(entry.rows["source"].filter(~chosen).drop_null().unique().to_pylist())
-        return cls(selection, pa.concat_arrays(records), images, sources - others - {""})
+                sources.update(own["source"].fill_null("").unique().to_pylist())
+                others.update(entry.rows["source"].filter(~chosen).fill_null("").unique().to_pylist())
+        return cls(selection, pa.concat_arrays(records), images, sources - others - {""}, sources & others)
 
     def mask(self, data_set: DataSet, rows: pa.Table) -> NDArray[np.bool_]:
         chosen = self.selection.mask(rows)

@@ -45,10 +45,8 @@ class Absences:
             self.prune(expiry.content["reach"])
             if not self._selection.since or self._selection.since.date().isoformat() < expiry.content["before"]:
                 self._require(expiry, "The expiry of old days")
-        if reach := ledger.only("reach"):
-            found.reach_signed_at = (
-                time_text(reach.at) if self._require(reach, "The archive's reach") and self._keys else None
-            )
+        if (reach := ledger.only("reach")) and self._require(reach, "The archive's reach") and self._keys:
+            found.reach_signed_since, found.reach_signed_at = time_text(reach.content["since"]), time_text(reach.at)
         found.lacks_signed_reach = bool(self._keys and not reach)
 
     def prune(self, reach: Reach) -> None:

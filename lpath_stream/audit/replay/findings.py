@@ -52,7 +52,7 @@ class Comparison:
     "unchecked_keys tampered tampered_examples signed_reach chain_restarts out_of_order lacks_checkpoint "
     "earlier_rule_incidents earlier_rule_sealed unordered lacks_order unproven_verdicts is_proof gaps acknowledged "
     "erased erased_at expired expired_before reach_signed_at lacks_signed_reach in_topic not_archived "
-    "not_archived_examples",
+    "not_archived_examples reach_signed_since unfollowed",
     optional="comparison",
 )
 @dataclass
@@ -96,6 +96,7 @@ class Findings:
     out_of_order: int = 0
     lacks_checkpoint: bool = False
     unproven_verdicts: int = 0  # those of the unchecked ones that no checked signature covers
+    unfollowed: int = 0  # records at which the stream's state is unknown, so that an incident may be missing unseen
     is_proof: bool = False
     gaps: list[str] = field(default_factory=list)  # that nobody has acknowledged
     acknowledged: list[dict[str, Any]] = field(default_factory=list)
@@ -104,6 +105,7 @@ class Findings:
     expired: int = 0
     expired_before: str | None = None  # a day
     reach_signed_at: str | None = None
+    reach_signed_since: str | None = None  # by that key, without a break
     lacks_signed_reach: bool = False
     in_topic: int | None = None  # selected records, if the archive was compared with the topics
     not_archived: int = 0
@@ -184,6 +186,12 @@ def _sentences(found: Findings) -> list[str]:
 
 
 def _absence_sentences(found: Findings) -> Iterator[str]:
+    if found.unfollowed:
+        cover = "" if found.has_keys else " Only signatures can show that none is missing."
+        yield (
+            f"The incidents of {count(found.unfollowed, 'record')} depend on others that the log lacks, "
+            f"and were not recomputed.{cover}"
+        )
     for gap in found.gaps[:MAX_EXAMPLES]:
         yield f"NOT VERIFIED: {gap}. `archive --acknowledge` accepts that, if replay is given its key."
     for note in found.acknowledged:
@@ -215,7 +223,10 @@ def _seal_sentences(found: Findings) -> Iterator[str]:
     if (more := len(found.signed_reach) - MAX_EXAMPLES) > 0:
         yield f"In {count(more, 'more partition')} it ends no earlier. --json lists them."
     if found.reach_signed_at and not found.damaged:
-        yield f"The archive holds all that it was signed to hold at {found.reach_signed_at}."
+        yield (
+            f"The archive has been signed since {found.reach_signed_since}, "
+            f"and holds all that it did at {found.reach_signed_at}."
+        )
     elif found.lacks_signed_reach and found.in_topic is None:
         yield "Nobody has signed where the archive ends. Give `archive` --signing-key, or give replay --topic too."
     if found.unsigned:

@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 from lpath_stream.audit.replay.absences import Absences
 from lpath_stream.audit.replay.earlier_rules import EarlierRules
 from lpath_stream.audit.replay.findings import Findings, keep_example
-from lpath_stream.audit.replay.records import SNAPSHOT, batch_of, numbers
+from lpath_stream.audit.replay.records import batch_of, numbers
 from lpath_stream.audit.replay.verdict_check import agrees, count_mismatches
 from lpath_stream.log.messages import MERGED, StreamId
+from lpath_stream.log.schema import SNAPSHOT
 from lpath_stream.log.stream_context import StreamContext
 from lpath_stream.stream.batch import Batch, Columns, ControlEvent, object_column
 from lpath_stream.stream.detectors.protocol import Detector
@@ -133,6 +134,8 @@ class IncidentCheck:
             self._earlier_rules.follow(batch, step)
         if self._is_exact:
             self._exact_spans.append(_Span(range(first, end), self._earlier_rules))
+        else:
+            self._found.unfollowed += int(records["is_selected"].to_numpy().sum())
         if detector.is_adaptive:
             self._compare_verdicts(records, batch, step, detector)
         self._compare_incidents(records, batch, step)

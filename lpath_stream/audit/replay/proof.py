@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -20,7 +19,7 @@ from lpath_stream.log.proofs import PROVABLE, ProvenLink, encode_proof
 from lpath_stream.log.reader.protocol import Erased, LogReader, Part
 from lpath_stream.log.reader.selection import Selection
 from lpath_stream.log.row_digests import row_digests
-from lpath_stream.log.schema import DataSet
+from lpath_stream.log.schema import SNAPSHOT, DataSet
 from lpath_stream.log.seals import MARK_BYTES, SIGNED, Seal, link_digest
 from lpath_stream.log.signing import PublicKey
 
@@ -54,7 +53,7 @@ class ProofWriter:
     def write(self, reader: LogReader, path: Path) -> None:
         links: dict[tuple[DataSet, bytes], list[_Member]] = defaultdict(list)
         marks = pa.array(self._marks - {None}, pa.binary())
-        for entry in reader.read():
+        for entry in reader.read((SNAPSHOT,)):  # which tells of a camera's other frames
             if isinstance(entry, Part | Erased) and entry.data_set in PROVABLE:
                 for member in self._members(
                     type(entry)(entry.data_set, entry.rows.filter(pc.is_in(_marks_of(entry.rows), marks)))
@@ -99,7 +98,7 @@ def check_link(link: ProvenLink, keys: Sequence[PublicKey], is_selected: Sequenc
         return
     elif not seal.is_signed_by(signers[0], StreamId(**first).name):
         fault = "has a forged signature"
-    elif not any(key.is_valid_at(*map(int, np.concatenate(signing_times(rows)))) for key in signers):
+    elif not any(key.is_valid_at(int(signing_times(rows).max())) for key in signers):
         fault = "was signed outside its key's dates"
     else:
         found.signed += sum(is_selected)

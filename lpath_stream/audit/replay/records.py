@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from lpath_stream.common.field_names import CONFIDENCE, NO_FIELDS, PREDICTION, Fields, as_text
 from lpath_stream.inputs.descriptors import DESCRIPTOR_BYTES
 from lpath_stream.log.columns import floats, integers, sources_of, vectors
+from lpath_stream.log.schema import SNAPSHOT
 from lpath_stream.log.stream_context import CLOCK
 from lpath_stream.scoring.scorer import Scorer
 from lpath_stream.stream.batch import Batch
 from lpath_stream.stream.dead_letters import is_fault
 
-SNAPSHOT = "camera_state"
 CONTEXT_AND_CLOCK = rf"(?s)^(?P<context>.*?)(?:{CLOCK}(?P<clock>\d{{1,18}}))?$"
 
 

@@ -35,7 +35,7 @@ class Link(NamedTuple):
     digests: bytes
     is_selected: bool
     stretch: Stretch
-    times: tuple[int, int]  # the earliest and the latest at which it may have been signed, or -1
+    signed_at: int  # or -1
 
     @property
     def is_whole(self) -> bool:
@@ -64,7 +64,7 @@ class SealCheck:
         columns |= {"record": integers(rows, "offset"), "time": integers(rows, "timestamp")}
         columns["previous"] = integers(rows, "previous_offset")
         has_dates = any(key.valid != ALWAYS for key in self._keys) and not are_erased
-        columns["earliest"], columns["latest"] = signing_times(rows) if has_dates else np.full((2, len(rows)), -1)
+        columns["signed_at"] = signing_times(rows) if has_dates else np.full(len(rows), -1)
         kept = pa.table(columns | {"is_selected": is_selected, "seal": seals})
         for stream, part in grouped(kept.filter(is_selected & ~is_sealed), StreamId._fields):
             count, last = self._unsealed.get(StreamId(*stream), (0, -1))
@@ -105,7 +105,7 @@ class _ChainWalk:
         self.first_signed: Link | None = None
         self._reach = SignedReach()
         self._unsigned = Counter[str]()
-        self._has_features = False
+        self._has_features, self._clock = False, -1
         # The seals around each gap since the last feature link: the other data sets may be kept longer, or be ahead.
         self._gaps: list[tuple[Seal, Seal, int]] = []
 
@@ -115,6 +115,8 @@ class _ChainWalk:
             is_in_days = bool(seal and self._selection.may_touch(_day_text(seal.day)))
             matters = link.is_selected or (bool(self._keys) and (is_in_days or not is_authentic))
             is_whole = link.is_whole
+            if is_authentic and link.signed_at >= 0:  # it never goes back, or an old key could claim an old time
+                self._clock = max(self._clock, link.signed_at)
             if matters and not is_whole and not self._found.is_extract:
                 self._report_changes(link)
             if seal is None:
@@ -124,7 +126,9 @@ class _ChainWalk:
             if (
                 is_authentic
                 and matters
-                and not any(key.id == seal.key_id and key.is_valid_at(*link.times) for key in self._keys)
+                and not any(
+                    key.id == seal.key_id and (link.signed_at < 0 or key.is_valid_at(self._clock)) for key in self._keys
+                )
             ):
                 self._fault(link.offsets[0], f"was signed outside the dates of the key {seal.key_id.hex()}")
             elif is_authentic:
@@ -236,11 +240,9 @@ class _ChainWalk:
         return f"{self._stream.topic}/{self._stream.partition}/{offset}"
 
 
-def signing_times(rows: pa.Table) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """Returns bounds on when each row was signed. Whoever has a key can claim any clock, so the record's counts too."""
-    times = integers(rows, "timestamp")
-    read_at = arrivals_of(rows) if "incident_tests" in rows.column_names else np.full(len(rows), -1)
-    return read_at, np.maximum(read_at, times)
+def signing_times(rows: pa.Table) -> NDArray[np.int64]:
+    """Returns when each row was signed, by the worker's clock. An incident doesn't say, and has -1."""
+    return arrivals_of(rows) if "incident_tests" in rows.column_names else np.full(len(rows), -1)
 
 
 def _links(rows: pa.Table) -> Iterator[Link]:
@@ -251,8 +253,7 @@ def _links(rows: pa.Table) -> Iterator[Link]:
     starts = np.append(0, np.flatnonzero(is_new) + 1)
     digests, times = vectors(rows["digest"], DIGEST_BYTES)[order], integers(rows, "time")[order]
     previous = integers(rows, "previous")[order]
-    earliest = np.minimum.reduceat(integers(rows, "earliest")[order], starts).tolist()
-    latest = np.maximum.reduceat(integers(rows, "latest")[order], starts).tolist()
+    signed_at = np.maximum.reduceat(integers(rows, "signed_at")[order], starts).tolist()
     is_selected = np.logical_or.reduceat(rows["is_selected"].to_numpy()[order], starts).tolist()
     whole_seals = np.add.reduceat(pc.binary_length(rows["seal"]).to_numpy()[order] > MARK_BYTES, starts, dtype=int)
     contents = rows["seal"].take(order[starts]).to_pylist()
@@ -267,7 +268,7 @@ def _links(rows: pa.Table) -> Iterator[Link]:
             digests[start:end].tobytes(),
             is_selected[index],
             Stretch(*map(int, (previous[start], records[start], records[end - 1], times[end - 1]))),
-            (earliest[index], latest[index]),
+            signed_at[index],
         )
 
 

@@ -10,6 +10,7 @@ from collections import Counter
 from contextlib import suppress
 from typing import Any
 
+from lpath_stream.common.machine import now_ms
 from lpath_stream.errors import LPathError, NewerReleaseError
 from lpath_stream.log.archive.notes import Gap, Ledger, Note, Reach, furthest, reach_of
 from lpath_stream.log.archive.stores import Store
@@ -94,7 +95,10 @@ class Checkpoint:
         self._publish(renames)
 
     def _signed(self) -> dict[str, Any]:
-        return {"rows": dict(self.rows), "reach": self.reach, "gaps": [gap._asdict() for gap in self.ledger.gaps]}
+        """`since` shows if a signature was ever taken away, which would let the next one cover a loss."""
+        note, gaps = self.ledger.only("reach"), [gap._asdict() for gap in self.ledger.gaps]
+        since = note.content["since"] if note and self._key and note.key_id == self._key.id.hex() else now_ms()
+        return {"since": since, "rows": dict(self.rows), "reach": self.reach, "gaps": gaps}
 
     def _delete_drafts(self) -> None:
         self._store.check_still_exclusive()

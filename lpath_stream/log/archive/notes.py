@@ -110,6 +110,7 @@ def furthest(reaches: Iterable[Mapping[str, int]]) -> Reach:
 
 CONTENTS: dict[str, dict[str, Any]] = {
     "reach": {
+        "since": int,
         "rows": reach_of,
         "reach": lambda stored: {folder: reach_of(one) for folder, one in dict(stored).items()},
         "gaps": lambda stored: [Gap.parse(one)._asdict() for one in stored],

@@ -1,7 +1,11 @@
 """Records an archive's gaps, acknowledges them, and expires its old days."""
 
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from lpath_stream.common.loggers import get_logger
 from lpath_stream.common.machine import now_ms
@@ -11,6 +15,7 @@ from lpath_stream.log.archive.notes import ERASED, Gap, Note, Reach, furthest, i
 from lpath_stream.log.archive.stores import Store
 from lpath_stream.log.days import day_at, day_in, day_text
 from lpath_stream.log.schema import DATA_SETS, EVIDENCE, FEATURES, ORDER, DataSet
+from lpath_stream.log.seals import SIGNED, Seal
 from lpath_stream.log.signing import SigningKey
 
 log = get_logger(__name__)
@@ -38,21 +43,22 @@ class Upkeep:
             self._checkpoint.commit({}, {})
         return len(gaps)
 
-    def check_expiry(self) -> None:
-        if not self._key and any(note.signature for note in self.ledger.notes):
-            raise UsageError("This archive is signed, so --keep needs --signing-key, or replay would see tampering.")
-
     def expire(self, keep: timedelta) -> int:
         """Deletes the days that ended longer ago, and counts their records. The note comes first, so a kill is safe."""
-        checkpoint, earlier = self._checkpoint, self.ledger.only("expiry")
+        checkpoint, earlier, key = self._checkpoint, self.ledger.only("expiry"), self._key
         before = day_text(max(0, day_at(datetime.now(UTC) - keep)))
         folders = [folder for folder in checkpoint.rows if is_expired(day_in(folder) or "", before)]
+        if not key and (any(note.signature for note in self.ledger.notes) or any(map(self._is_signed, folders))):
+            raise UsageError("This log is signed, so --keep needs --signing-key, or replay would see tampering.")
+        so_far: dict[str, Any] = earlier.content if earlier else {"before": "", "reach": {}, "records": 0}
+        is_foreign = bool(
+            earlier and key and not earlier.is_signed_by([key.public])
+        )  # its day must not be signed unseen
         records = sum(checkpoint.rows.pop(folder) for folder in folders)
-        if folders or (earlier and self._key and earlier.key_id != self._key.id.hex()):
-            so_far: dict[str, Any] = earlier.content if earlier else {"before": "", "reach": {}, "records": 0}
+        if folders or (is_foreign and so_far["before"] <= before):
             reach = furthest([so_far["reach"], *(checkpoint.reach.pop(folder, {}) for folder in folders)])
-            content = {"before": max(before, so_far["before"]), "reach": reach, "records": so_far["records"] + records}
-            self.ledger.replace(Note.made("expiry", self._key, **content))
+            day = before if is_foreign else max(before, so_far["before"])
+            self.ledger.replace(Note.made("expiry", key, before=day, reach=reach, records=so_far["records"] + records))
             checkpoint.commit({}, {})
             log.info("Expired old days", before=before, records=records)
         for folder in (*DATA_SETS, EVIDENCE, ERASED):
@@ -60,6 +66,14 @@ class Upkeep:
                 if is_expired(day_in(path) or "", before):
                     self._store.delete(path)
         return records
+
+    def _is_signed(self, folder: str) -> bool:
+        for path in self._store.sizes(folder):
+            with suppress(pa.ArrowException, OSError, KeyError), self._store.open(path) as file:
+                seals = pq.ParquetFile(file).read(["seal"])["seal"].drop_null().unique().to_pylist()
+                if any(seal and seal.flags & SIGNED for seal in map(Seal.parse, seals)):
+                    return True
+        return False
 
     def _reach_of(self, *data_sets: DataSet) -> Reach:
         expiry = self.ledger.only("expiry")

@@ -152,7 +152,7 @@ class ArchiveLog:
                             yield Misfiled(where, "it holds records of another day than its folder's")
         for note in checkpoint.ledger.of_kind("erasure"):
             for path, sha256 in note.content["files"].items():
-                if not checkpoint.ledger.has_expired(day_in(path)):
+                if not checkpoint.ledger.has_expired(day_in(path)) or store.is_file(path):  # it came late
                     yield from self._tombstones(path, sha256, drafts.get(path), tally)
         for folder, cause in tally.shortfalls(checkpoint):
             yield Damage(f"{store.name}/{folder}", cause, day_in(folder), checkpoint.reach.get(folder))

@@ -13,7 +13,7 @@ from lpath_stream.worker.config import WorkerConfig
 from lpath_stream.worker.retention import retention_warnings
 
 # Measured, before Kafka compresses them. A slow topic has more, since each batch is a file with its own header.
-ROW_BYTES, BYTES_A_STATISTIC, FRAME_BYTES, BATCH_BYTES = 130, 4, 2500, 6000
+ROW_BYTES, BYTES_A_STATISTIC, FRAME_BYTES, BATCH_BYTES = 70, 4, 2050, 8500
 
 
 def check_log(diagnosis: Diagnosis, cluster: Cluster, config: WorkerConfig, source: TopicInfo, bundle: Bundle) -> None:
