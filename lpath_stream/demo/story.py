@@ -26,6 +26,7 @@ from lpath_stream.log.topic_names import Topics
 from lpath_stream.model.fitting.steps import fit
 from lpath_stream.operations.archive import Copying, archive_topics
 from lpath_stream.worker.config import Labels, WorkerConfig
+from lpath_stream.worker.preflight import output_configs
 
 TOPICS = Topics("cameras")
 CONFIG = WorkerConfig(TOPICS, TOPICS.default_group, labels=Labels(source="key"), evidence_bytes_an_hour=1e8)

@@ -73,11 +73,12 @@ class DriftTests:
         """Yields each opening and closing. `counts` are the numbers of images of each source."""
         stops = counts.cumsum()
         nexts = stops - counts
+        parts: list[NDArray[Any]] = [np.ascontiguousarray(part) for part in images]  # or each `take` would copy it all
         while len(live := np.flatnonzero(nexts < stops)):  # a round takes each to its block's end, or to a change
             lengths = np.minimum(stops[live] - nexts[live], left_in_block(self._general["seen"][live]))
             starts = lengths.cumsum() - lengths
             chosen = np.repeat(nexts[live] - starts, lengths) + np.arange(lengths.sum())
-            ends, turns = self._round(Images(*(part.take(chosen, -1) for part in images)), live, starts, lengths)
+            ends, turns = self._round(Images(*(part.take(chosen, -1) for part in parts)), live, starts, lengths)
             nexts[live] += ends + 1 - starts
             for place in np.flatnonzero(turns.any(axis=0)).tolist():
                 yield from self._apply_turns(int(live[place]), int(chosen[ends[place]]), turns[:, place])
