@@ -21,6 +21,7 @@ from lpath_stream.inputs.fetching import fetcher, folders
 from lpath_stream.inputs.fetching.addresses import shown
 from lpath_stream.inputs.fetching.fetcher import Fetcher
 from lpath_stream.inputs.fetching.rules import FetchRules
+from lpath_stream.inputs.json_values import new_objects
 from lpath_stream.inputs.messages.message_format import MessageFormat
 from lpath_stream.inputs.preprocessing import Preprocessing
 from lpath_stream.inputs.sources.reading import read_source
@@ -156,7 +157,7 @@ def test_an_object_that_is_a_little_late_is_waited_for(status):
         assert fetch([url], [f"{url}/a"], grace=60) == [b"image"]
 
 
-@pytest.mark.parametrize("failure", [(500, b""), (429, b""), (200, b"half", {"Content-Length": "8"})])
+@pytest.mark.parametrize("failure", [(500, b""), (200, b"half", {"Content-Length": "8"})])
 def test_an_object_is_blamed_only_while_its_store_serves_others(failure, monkeypatch):
     monkeypatch.setattr(fetcher, "PATIENCE_SECONDS", 0.05)
     failing = {"/bad"}
@@ -216,12 +217,75 @@ def test_a_buckets_notifications_work_as_they_are(monkeypatch):
     assert [opened.image.code for opened in found[4:]] == codes
 
 
-def test_s3s_refusal_is_a_dead_letter_and_its_failure_an_outage(monkeypatch):
-    with web_server(lambda request: (int(request.path.rpartition("/")[2]), b"")) as (url, _):
+def s3_error(status, code, **headers):
+    return status, f"<Error><Code>{code}</Code><Message>in its own words</Message></Error>".encode(), headers
+
+
+@pytest.mark.parametrize(
+    ("answer", "expected"),
+    [
+        (s3_error(403, "AccessDenied"), "object_forbidden"),
+        (s3_error(403, "InvalidObjectState"), "fetch_failed"),
+        (s3_error(400, "InvalidRequest"), "fetch_failed"),
+        (s3_error(400, "KMS.DisabledException"), "fetch_failed"),
+        *((s3_error(403, code), None) for code in ("InvalidAccessKeyId", "RequestTimeTooSkewed")),
+        (s3_error(400, "ExpiredToken"), None),
+        (s3_error(503, "SlowDown"), None),
+    ],
+)
+def test_s3_blames_an_object_only_on_evidence_about_it(answer, expected, monkeypatch):
+    monkeypatch.setattr(fetcher, "PATIENCE_SECONDS", 0.05)
+    with web_server(lambda request: answer if "bad" in request.path else (200, b"image")) as (url, _):
         point_s3_at(url, monkeypatch)
-        assert fetch(["s3://bucket"], ["s3://bucket/403"]) == ["object_forbidden"]
-        with pytest.raises(UnreachableError):
-            fetch(["s3://bucket"], ["s3://bucket/503"])
+        addresses = ["s3://bucket/bad", "s3://bucket/good", "s3://bucket/bad"]
+        if expected:
+            assert fetch(["s3://bucket"], addresses) == [expected, b"image", expected]
+        if expected in (None, "object_forbidden"):
+            with pytest.raises(UnreachableError, match="in its own words"):
+                fetch(["s3://bucket"], addresses[:1] if expected else addresses[1:])
+
+
+def test_s3_is_read_in_one_request_and_by_version(monkeypatch):
+    with web_server(lambda request: (200, bytes(9 * 2**20))) as (url, requests):
+        point_s3_at(url, monkeypatch)
+        assert len(fetch(["s3://bucket"], ["s3://bucket/a b?versionId=3.x"])[0]) == 9 * 2**20
+    assert [request.path for request in requests] == ["/bucket/a%20b?versionId=3.x"]
+
+
+def test_a_store_that_denies_everything_or_asks_for_a_pause_is_waited_for():
+    answer = [(200, b"image")]
+    with web_server(lambda request: answer[0]) as (url, requests):
+        objects = Fetcher(FetchRules((url,)))
+
+        def get(name):
+            return next(objects.in_order([f"{url}/{name}"], str))[1]
+
+        get("a")
+        answer[0] = (403, b"")
+        assert get("b?signature=expired").code == "object_forbidden"
+        with pytest.raises(UnreachableError, match="no other object"):
+            get("b")
+        answer[0], before = (429, b"", {"Retry-After": "60"}), len(requests)
+        for _ in range(3):
+            with pytest.raises(UnreachableError, match="HTTP 429"):
+                get("b")
+        assert len(requests) == before + 1
+
+
+KEY = {"bucket": {"name": "b"}, "object": {"key": "a+1%.png"}}
+
+
+@pytest.mark.parametrize(
+    ("message", "address"),
+    [
+        ({"source": "aws.s3", "detail-type": "Object Created", "detail": KEY}, "s3://b/a+1%.png"),
+        ({"Records": [{"eventSource": "ceph:s3", "eventName": "ObjectCreated:Put", "s3": KEY}]}, "s3://b/a+1%.png"),
+        ({"Type": "Notification", "Message": json.dumps(event("b", ("ObjectCreated:Put", "a+1")))}, "s3://b/a 1"),
+        ({"kind": "storage#object", "bucket": "b", "name": "a+1%.png"}, "gs://b/a+1%.png"),
+    ],
+)
+def test_other_services_notifications_name_their_object(message, address):
+    assert new_objects(message) == [address]
 
 
 def test_googles_store_gives_the_same_answers(monkeypatch):

@@ -78,9 +78,9 @@ def lzw_tiff():
     return file.getvalue()
 
 
-def test_an_image_is_not_blamed_for_a_missing_codec(light, bundle):
+def test_a_missing_codec_is_named_and_stops_no_worker(light, bundle):
     assert light("-c", DECODE, bundle, input=encode(normal_images(1)[0], "TIFF"))[1] == "Decoded\n"
-    assert "UsageError: This needs imagecodecs" in light("-c", DECODE, bundle, input=lzw_tiff())[2]
+    assert light("-c", DECODE, bundle, input=lzw_tiff())[:2] == (0, "ImageError\n")
 
 
 def test_extras_add_to_it_but_not_torch():

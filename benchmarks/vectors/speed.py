@@ -14,7 +14,7 @@ from benchmarks.vectors.embeddings import Embeddings
 from lpath_stream import fit
 from lpath_stream.kafka.local.broker import LocalBroker
 
-BACKLOG, PHOTO_BACKLOG, ROUNDS = 150_000, 6000, 3
+BACKLOG, PHOTO_BACKLOG, ROUNDS = 150_000, 12_000, 3
 PHOTO_SECONDS = 18  # the difference is small, and a short run's noise is not
 FIELDS = ("request_id", "customer", "prediction", "confidence", "model_version")
 

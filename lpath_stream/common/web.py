@@ -2,14 +2,19 @@
 
 import base64
 import http.client
+import math
 import urllib.error
 import urllib.request
 from urllib.parse import urlsplit
+
+from urllib3.exceptions import InvalidHeader
+from urllib3.util import Retry
 
 from lpath_stream.errors import LPathError, UnreachableError
 
 TIMEOUT_SECONDS = 8
 MAX_ANSWER_BYTES = 8 * 2**20
+LONGEST_WAIT_SECONDS = 3600
 TRY_AGAIN = (408, 425, 429)
 
 
@@ -33,6 +38,14 @@ def is_temporary(status: int) -> bool:
     return status >= 500 or status in TRY_AGAIN
 
 
+def seconds_to_wait(retry_after: str | None) -> int:
+    """Reads the header Retry-After, which holds seconds or a date."""
+    try:
+        return math.ceil(min(Retry().parse_retry_after(retry_after), LONGEST_WAIT_SECONDS)) if retry_after else 0
+    except (InvalidHeader, ValueError):
+        return 0
+
+
 class _NoRedirects(urllib.request.HTTPRedirectHandler):
     """Refuses redirects, which would take the credentials to another host and turn a POST into a GET."""
 
@@ -50,8 +63,9 @@ def request(server: str, url: str, headers: dict[str, str] | None = None, body: 
     except urllib.error.HTTPError as error:
         with error:
             if error.code == 429:
-                wait = error.headers.get("Retry-After", "")
-                raise ThrottledError(f"{name} answered HTTP 429.", int(wait[:9]) if wait.isdecimal() else 0) from None
+                raise ThrottledError(
+                    f"{name} answered HTTP 429.", seconds_to_wait(error.headers.get("Retry-After"))
+                ) from None
             if is_temporary(error.code):
                 raise UnreachableError(f"{name} answered HTTP {error.code}.") from None
             message = f"{name} answered HTTP {error.code}. Check its address and the credentials."

@@ -1,7 +1,9 @@
 """Finds an image in a JSON value or a record, and reads the common JSON forms of bytes, pixels and S3 events."""
 
+import json
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote_plus
 
@@ -71,25 +73,47 @@ def inside_wrapper(value: Mapping[str, Any]) -> Any:
 
 
 def new_objects(message: Mapping[str, Any]) -> list[str]:
-    """Returns the addresses of the new objects in an event notification of S3 or a compatible store such as MinIO.
+    """Returns the addresses of the new objects in a notification of S3, of a store like it, or of Google's.
 
     The list is empty if the message is not a notification.
     """
+    match message:
+        case {"Type": "Notification", "Message": str(inner)}:  # as SNS wraps one
+            with suppress(ValueError, RecursionError):
+                message = unwrapped if isinstance(unwrapped := json.loads(inner), dict) else message
     if message.get("Event") == "s3:TestEvent":
         raise ImageError("no_new_object", "it is the bucket's test event, which can be ignored")
-    addresses, event = [], ""
-    records = message.get("Records")
-    for record in records if isinstance(records, list) else ():
-        match record:
-            case {"eventName": str(event), "s3": {"bucket": {"name": str(bucket)}, "object": {"key": str(key)}}}:
-                if event.endswith(S3_WRITE_EVENTS) and not (key := unquote_plus(key)).endswith("/"):
-                    addresses.append(f"s3://{bucket}/{key}")
-    if event and not addresses:
+    events = list(_events_in(message))
+    addresses = [address for _, is_write, address in events if is_write and not address.endswith("/")]
+    if events and not addresses:
         raise ImageError(
             "no_new_object",
-            f"the event {plain(event)[:60]} names no new file; have the bucket notify only of s3:ObjectCreated",
+            f"the event {plain(events[-1][0])[:60]} names no new file; have the bucket notify only of s3:ObjectCreated",
         )
     return addresses
+
+
+def _events_in(message: Mapping[str, Any]) -> Iterator[tuple[str, bool, str]]:
+    """Yields each event's name, whether it wrote its object, and that object's address."""
+    match message:
+        case {
+            "source": "aws.s3",
+            "detail-type": str(event),
+            "detail": {"bucket": {"name": str(bucket)}, "object": {"key": str(key)}},
+        }:
+            yield event, event == "Object Created", f"s3://{bucket}/{key}"  # EventBridge doesn't encode the key
+        case {"kind": "storage#object", "bucket": str(bucket), "name": str(key)}:
+            is_deleted = "timeDeleted" in message
+            yield "deleted" if is_deleted else "finalized", not is_deleted, f"gs://{bucket}/{key}"
+        case {"Records": list(records)}:
+            for record in records:
+                match record:
+                    case {
+                        "eventName": str(event),
+                        "s3": {"bucket": {"name": str(bucket)}, "object": {"key": str(key)}},
+                    }:
+                        key = key if record.get("eventSource") == "ceph:s3" else unquote_plus(key)  # nor does Ceph
+                        yield event, event.endswith(S3_WRITE_EVENTS), f"s3://{bucket}/{key}"
 
 
 def bytes_of_numbers(values: list[Any]) -> bytes | None:

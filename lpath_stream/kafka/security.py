@@ -129,10 +129,7 @@ class Security:
     def _check_aws(self) -> None:
         if self.protocol != "SASL_SSL":
             raise UsageError("AWS_MSK_IAM needs --security-protocol SASL_SSL.")
-        try:
-            session = import_module("botocore.session").Session()
-        except ImportError as error:
-            raise UsageError("AWS_MSK_IAM needs an extra: pip install 'lpath-stream[msk]'") from error
+        session = import_module("botocore.session").Session()
         if not session.get_config_variable("region"):
             raise UsageError("AWS_MSK_IAM needs the cluster's region. Set AWS_DEFAULT_REGION.")
         if session.get_credentials() is None:

@@ -36,6 +36,7 @@ def forward(url: str, incident: Incident, review_url: str | None, retry_forever:
             if not retry_forever and attempt == ATTEMPTS_UNLESS_FOLLOWING:
                 raise
             seconds = min(FIRST_WAIT_SECONDS * 2 ** min(attempt - 1, 10), LONGEST_WAIT_SECONDS)
+            seconds = max(seconds, error.seconds if isinstance(error, web.ThrottledError) else 0)
             log.warning(f"{error} Trying again in {seconds:g} s.", incident_id=incident.incident_id)
             if stop.wait(seconds):
                 raise UnreachableError(f"Stopped before the incident {incident.incident_id} was forwarded.") from None

@@ -7,13 +7,16 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import onnxruntime
 from numpy.typing import NDArray
 
 from lpath_stream.common.stored import part_of
 from lpath_stream.features.engines import HEAT_MAPS, PIXELS, ROWS, Engine
 from lpath_stream.features.threads import thread_count
 from lpath_stream.inputs.preprocessing import Pixels
+
+# Only this turns its telemetry off, and only if it is set before the import.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+import onnxruntime
 
 CHUNK_BYTES = 64 * 3072  # of pixels: the activations of more fall out of the cache
 LEAST_CHUNK_SIZE = 32  # each of a graph's hundreds of operators has a cost of its own

@@ -14,10 +14,9 @@ from pyarrow import fs
 
 from lpath_stream.errors import ImageError
 from lpath_stream.inputs.fetching.addresses import scheme_of
-from lpath_stream.inputs.fetching.download import CHUNK_BYTES, Download, forbidden, missing
+from lpath_stream.inputs.fetching.download import CHUNK_BYTES, Download, StoreRefusesError, denied, missing
 from lpath_stream.inputs.fetching.rules import FetchRules
-
-PIECE_BYTES = 8 * 2**20  # each is a request to S3
+from lpath_stream.inputs.fetching.s3_objects import S3Objects
 
 
 def s3_files(bucket: str, **options: Any) -> Any:
@@ -46,6 +45,7 @@ class Bucket:
         if not re.fullmatch(r"[\w.-]+(/[^*]+)?", self._root):
             raise ValueError("it is not BUCKET/FOLDER")
         self._files: Any = None
+        self._s3 = S3Objects(rules)
         self._connecting = threading.Lock()
 
     def holds(self, address: str) -> bool:
@@ -62,8 +62,11 @@ class Bucket:
         key = path.partition("/")[2]
         if {"", "."} & set(key.split("/")) or re.search("[\0-\x1f\ud800-\udfff]", key) or len(key.encode()) > 1024:
             raise ImageError("fetch_failed", "its key is too long, or has an empty part or a control character")
+        if self._scheme == "s3":
+            self._s3.read(path, download)
+            return
         with self._translate_errors():
-            (_read_from_s3 if self._scheme == "s3" else _read_from_gcs)(self._connected(), path, download)
+            _read_from_gcs(self._connected(), path, download)
 
     def sizes(self) -> dict[str, int]:
         """Returns the size of each object under the prefix, or of the one that it names, by address."""
@@ -80,8 +83,6 @@ class Bucket:
             if self._files is None and self._scheme == "gs":
                 self._files = _gcs_files()
             elif self._files is None:
-                # Arrow keeps as many connections to S3 as it has threads for I/O.
-                pa.set_io_thread_count(max(pa.io_thread_count(), self._rules.concurrency))
                 self._files = s3_files(
                     self._root.partition("/")[0],
                     request_timeout=self._rules.stall,
@@ -101,15 +102,9 @@ class Bucket:
                 raise missing() from None
             if "AWS Error ACCESS_DENIED" in text or getattr(error, "errno", None) == errno.EACCES:
                 variable = "AWS_ACCESS_KEY_ID" if self._scheme == "s3" else "GOOGLE_APPLICATION_CREDENTIALS"
-                raise forbidden(f"check the credentials, such as {variable}, and their rights") from None
-            raise OSError(text) from None
-
-
-def _read_from_s3(files: Any, path: str, download: Download) -> None:
-    with files.open_input_file(path) as file:
-        download.expect(size := file.size())
-        for start in range(0, size, PIECE_BYTES):
-            download.write(file.read(min(PIECE_BYTES, size - start)))
+                raise denied(f"check the credentials, such as {variable}, and their rights") from None
+            is_throttled = re.search(r"\b(429|503)\b|RESOURCE_EXHAUSTED|UNAUTHENTICATED", text)
+            raise (StoreRefusesError(text) if is_throttled else OSError(text)) from None
 
 
 def _read_from_gcs(files: Any, path: str, download: Download) -> None:

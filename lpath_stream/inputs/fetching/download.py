@@ -17,6 +17,18 @@ class TooSlowError(Exception):
     """The download was still progressing when its time ran out."""
 
 
+class StoreRefusesError(OSError):
+    """The store wants fewer requests, and none for `seconds`, or it refuses the worker. No object is to blame."""
+
+    def __init__(self, message: str, seconds: float = 0) -> None:
+        super().__init__(message)
+        self.seconds = seconds
+
+
+class DeniedError(ImageError):
+    """The store denies an object, as it would all of them if the worker's credentials were wrong."""
+
+
 class Download:
     def __init__(self, rules: FetchRules, cancelled: threading.Event) -> None:
         self._cancelled = cancelled
@@ -52,6 +64,10 @@ def not_allowed(what: str, advice: str) -> ImageError:
 
 def missing() -> ImageError:
     return ImageError("object_missing", "there is no such object; write it before its message, or raise --fetch-grace")
+
+
+def denied(advice: str) -> DeniedError:
+    return DeniedError("object_forbidden", f"the object may not be read; {advice}")
 
 
 def forbidden(advice: str) -> ImageError:

@@ -5,12 +5,19 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import IO, TypeAlias, TypeVar
 
 from lpath_stream.errors import ImageError, UnreachableError, UsageError
 from lpath_stream.inputs.fetching.addresses import prefix_for, scheme_of, shown
-from lpath_stream.inputs.fetching.download import Download, Store, TooSlowError, not_allowed
+from lpath_stream.inputs.fetching.download import (
+    DeniedError,
+    Download,
+    Store,
+    StoreRefusesError,
+    TooSlowError,
+    not_allowed,
+)
 from lpath_stream.inputs.fetching.folders import Folder
 from lpath_stream.inputs.fetching.rules import PATIENCE_SECONDS, FetchRules
 from lpath_stream.inputs.fetching.sites import Site
@@ -28,6 +35,7 @@ class Fetcher:
         self._stores = [self._store_at(prefix) for prefix in rules.prefixes]
         self._threads = ThreadPoolExecutor(rules.concurrency, "fetch")
         self._last_good: dict[Store, str] = {}
+        self._asked_to_wait: dict[Store, tuple[float, StoreRefusesError]] = {}  # until when, and in which words
 
     def check(self) -> None:
         """Checks at start-up that the folders exist.
@@ -59,6 +67,8 @@ class Fetcher:
                     return
                 entry, address, future = window.popleft()
                 fetched = self._result(address, future, until, ended) if address and future else None
+                if address and isinstance(fetched, DeniedError):
+                    fetched = self._confirmed(address, fetched, [later for *_, later in window if later], ended)
                 yield entry, fetched
                 if not isinstance(fetched, ImageError | None):
                     fetched.close()
@@ -81,12 +91,26 @@ class Fetcher:
         except TimeoutError:  # such as a network drive that hangs
             raise _outage(address, "no answer") from None
 
+    def _confirmed(
+        self, address: str, denial: DeniedError, later: list[Future[Fetched]], ended: threading.Event
+    ) -> Fetched:
+        """A denial is the object's only if it is denied again just after another under its prefix could be read."""
+        store = self._store_of(address)
+        assert store
+        if store not in self._last_good:
+            wait(later, self._rules.longest_wait)
+        if (known_good := self._last_good.get(store)) is None or not self._is_serving(store, known_good, ended):
+            raise _outage(address, f"{denial.message}; no other object can be read either")
+        return self._result(address, self._threads.submit(self._fetch, address, 0, ended), 0, ended)
+
     def _fetch(self, address: str, until: float, ended: threading.Event) -> Fetched:
         if (store := self._store_of(address)) is None:
             is_plain = ".." not in address and scheme_of(address) in ("", "file", "http", "https", "s3", "gs")
             advice = f"to allow it, add --fetch-from {prefix_for(address)}" if is_plain else "check its producer"
             return not_allowed("the address, or what it leads to,", advice)
         began = time.monotonic()
+        if (asked := self._asked_to_wait.get(store)) and began < asked[0]:
+            raise _outage(address, f"{asked[1]}, and it asked for a pause of {asked[1].seconds:g} s")
         pause = FIRST_PAUSE_SECONDS
         failures = 0
         known_good = None
@@ -98,6 +122,12 @@ class Fetcher:
             except ImageError as error:
                 if error.code not in MAY_COME_LATE or time.monotonic() >= until:
                     return error
+            except StoreRefusesError as error:
+                failures += 1
+                if error.seconds:
+                    self._asked_to_wait[store] = time.monotonic() + error.seconds, error
+                if error.seconds or failures >= self._rules.attempts:
+                    raise _outage(address, error) from None
             except OSError as error:
                 failures += 1
                 if failures >= self._rules.attempts:
@@ -124,8 +154,8 @@ class Fetcher:
     def _is_serving(self, store: Store, address: str, ended: threading.Event) -> bool:
         try:
             self._attempt(store, address, ended).close()
-        except ImageError:  # deleted since, or its signature has expired
-            return True
+        except ImageError as error:  # deleted since, or its signature has expired
+            return not isinstance(error, DeniedError)
         except (OSError, TooSlowError):
             return False
         return True

@@ -11,10 +11,18 @@ import urllib3
 from urllib3.exceptions import HTTPError, LocationParseError
 from urllib3.util import Url, make_headers, parse_url
 
-from lpath_stream.common.web import is_temporary
+from lpath_stream.common.web import is_temporary, seconds_to_wait
 from lpath_stream.errors import ImageError
 from lpath_stream.inputs.fetching.addresses import prefix_for
-from lpath_stream.inputs.fetching.download import CHUNK_BYTES, Download, forbidden, missing, not_allowed
+from lpath_stream.inputs.fetching.download import (
+    CHUNK_BYTES,
+    Download,
+    StoreRefusesError,
+    denied,
+    forbidden,
+    missing,
+    not_allowed,
+)
 from lpath_stream.inputs.fetching.rules import FetchRules
 
 PORTS = {"http": 80, "https": 443}
@@ -62,7 +70,7 @@ class Site:
         try:
             if location := answer.get_redirect_location():
                 return location
-            _check_status(answer.status)
+            _check_status(answer.status, answer.headers.get("Retry-After"), is_signed="?" in url)
             download.expect(answer.length_remaining or 0)
             while chunk := answer.read1(CHUNK_BYTES, decode_content=True):
                 download.write(chunk)
@@ -83,13 +91,17 @@ def _pool_for(url: Url, rules: FetchRules) -> urllib3.PoolManager:
     return urllib3.ProxyManager(proxy, proxy_headers=make_headers(proxy_basic_auth=user and unquote(user)), **options)
 
 
-def _check_status(status: int) -> None:
+def _check_status(status: int, retry_after: str | None, is_signed: bool) -> None:
+    """A URL that is signed has credentials of its own, which can expire while the others hold."""
+    if status in (429, 503):
+        raise StoreRefusesError(f"HTTP {status}", seconds_to_wait(retry_after))
     if is_temporary(status):
         raise OSError(f"HTTP {status}")
     if status in (404, 410):
         raise missing()
     if status in (401, 403):
-        raise forbidden(f"the server answers HTTP {status}, so sign the URL, and for longer than the worker may lag")
+        advice = f"the server answers HTTP {status}, so sign the URL, and for longer than the worker may lag"
+        raise forbidden(advice) if is_signed else denied(advice)
     if status != 200:
         raise ImageError("fetch_failed", f"the server answers HTTP {status}; check the address")
 

@@ -138,6 +138,9 @@ def _rare_format(content: bytes) -> str:
         raise ImageError("empty", "there are no bytes; look at the step that wrote it")
     with translate_codec_errors(), suppress(UnidentifiedImageError):
         return str(Image.open(io.BytesIO(content), formats=["BMP", "PPM"]).format)
+    if content.startswith(b"%PDF-") or content[128:132] == b"DICM":
+        name = "PDF" if content.startswith(b"%PDF-") else "DICOM"
+        raise ImageError("not_an_image", f"it is {name}, which can't be read; convert each of its pictures to PNG")
     hint = ", or set --message-format if it is Avro or Protobuf" if content.startswith(b"\0") else ""
     raise ImageError(
         "not_an_image",

@@ -105,7 +105,10 @@ def translate_codec_errors() -> Iterator[None]:
     except UnidentifiedImageError as error:
         message = "its header is damaged, cut short or of a rare kind; save it again"
         raise ImageError("corrupt_image", message) from error
-    except (ImageError, MemoryError, ModuleNotFoundError):
+    except (ImageError, MemoryError):
         raise
+    except ModuleNotFoundError as error:  # one rare file must not stop a light worker
+        cure = f"add the extra {error.name} to this install, or use the full one, and send it again"
+        raise ImageError("not_an_image", f"its codec is in {error.name}, which is missing; {cure}") from error
     except Exception as error:  # the libraries raise a dozen kinds on damaged data
         raise ImageError("corrupt_image", f"the image is damaged or cut short ({error}); get a whole copy") from error

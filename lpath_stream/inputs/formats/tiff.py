@@ -3,9 +3,10 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from importlib import import_module
-from typing import IO, Any
+from typing import IO, Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,14 +35,33 @@ class TiffPages:
     def __init__(self, tiff: TiffFile, file: IO[bytes]) -> None:
         self._tiff, self._file = tiff, file
         pages = (page.keyframe for page in tiff.pages)
+        if "DNGVersion" in tiff.pages.first.tags or (tiff.pages.first.is_reduced and tiff.pages.first.subifds):
+            raise ImageError(
+                "not_an_image", "it is a camera's raw file, with only a thumbnail in view; export it as JPEG or TIFF"
+            )
         self._places = [at for at, page in enumerate(pages) if page and not (page.is_reduced or page.is_mask)] or [0]
 
     def __len__(self) -> int:
         """Counts the pages. ImageJ stores a stack of over 4 GB as one page, with the count in its metadata."""
         declared = int((self._tiff.imagej_metadata or {}).get("images", 1))
-        return max(len(self._places), declared) if self._is_bare_stack else len(self._places)
+        return (max(len(self._places), declared) if self._is_bare_stack else len(self._places)) // self._channels
 
     def read(self, index: int) -> Stored:
+        if self._channels == 1:
+            return self._page(index)
+        first, *others = (self._page(index * self._channels + channel) for channel in range(self._channels))
+        assert isinstance(first, Samples)
+        return replace(first, values=np.dstack([cast(Samples, page).values for page in (first, *others)]))
+
+    @cached_property
+    def _channels(self) -> int:
+        """ImageJ stores each channel of a colour picture as a grey page."""
+        about, page = self._tiff.imagej_metadata or {}, self._tiff.pages.first
+        is_grey = page.photometric == PHOTOMETRIC.MINISBLACK and page.samplesperpixel == 1 and page.bitspersample >= 8
+        is_whole = self._is_bare_stack or len(self._places) % 3 == 0
+        return 3 if is_grey and is_whole and (about.get("channels"), about.get("mode")) == (3, "composite") else 1
+
+    def _page(self, index: int) -> Stored:
         page = self._tiff.pages[self._places[0 if self._is_bare_stack else index]].aspage()
         check_pixels(page.imagewidth, page.imagelength)
         check_pixels(page.tilewidth, page.tilelength)
@@ -103,7 +123,7 @@ def _samples(page: TiffPage, values: NDArray[Any]) -> Samples:
     values = values if colours + alpha == list(range(bands)) else values[..., colours + alpha]
     orientation = page.tags.valueof("Orientation")
     return Samples(
-        _without_gaps(values, page.nodata) if "GDAL_NODATA" in page.tags and values.dtype.kind in "if" else values,
+        _without_gaps(values, page.nodata) if "GDAL_NODATA" in page.tags and values.dtype != np.uint8 else values,
         info,
         depth=page.bitspersample if 8 < page.bitspersample < 16 else None,
         orientation=orientation if isinstance(orientation, int) else 1,
@@ -113,6 +133,6 @@ def _samples(page: TiffPage, values: NDArray[Any]) -> Samples:
 
 
 def _without_gaps(values: NDArray[Any], no_data: float) -> NDArray[Any]:
-    """Replaces no-data values, such as -9999 or NaN, with the lowest valid value."""
+    """Replaces no-data values, such as -9999, 65535 or NaN, with the lowest valid value. They would set the levels."""
     gaps = np.isnan(values) | (values == no_data)
     return np.where(gaps, values.dtype.type(0) if gaps.all() else values[~gaps].min(), values)

@@ -10,7 +10,7 @@ from functools import cache, partial
 from pathlib import PurePosixPath
 from typing import IO, cast
 
-from lpath_stream.inputs.sources.items import File, ReadOptions
+from lpath_stream.inputs.sources.items import File, ReadOptions, is_hidden
 
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
 MOST_BYTES_IN_MEMORY = 2**26
@@ -105,4 +105,4 @@ def _key(name: str, options: ReadOptions) -> list[tuple[str, str]]:
 
 
 def _is_visible(name: str) -> bool:
-    return not any(part.startswith(".") and part != ".." for part in PurePosixPath(name).parts)
+    return not any(map(is_hidden, PurePosixPath(name).parts))

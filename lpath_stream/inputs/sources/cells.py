@@ -1,5 +1,6 @@
 """Finds the image in an element of a list, a row of a data set or a cell of a table."""
 
+import io
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -20,6 +21,8 @@ def images_in(cell: Any) -> list[Content]:
     """Returns the cell's image, or several if it is a list of files or pictures."""
     if isinstance(cell, Mapping):
         return _in_record(cell)
+    if isinstance(cell, io.IOBase):
+        return images_in(cell.getvalue() if isinstance(cell, io.BytesIO) else cell.read())
     if isinstance(cell, READY):
         return [cell]
     if isinstance(cell, list | tuple) and cell and not _are_parts_of_one_image(cell):

@@ -18,7 +18,7 @@ from lpath_stream.errors import ImageError, UsageError
 from lpath_stream.inputs.formats.signatures import FORMAT_NAMES, SIGNATURE_BYTES, format_of
 from lpath_stream.inputs.limits import MAX_BYTES, check_bytes
 from lpath_stream.inputs.sources.archives import ARCHIVE_SUFFIXES, members_of
-from lpath_stream.inputs.sources.items import File, Item, ReadOptions, Rows, unreadable
+from lpath_stream.inputs.sources.items import File, Item, ReadOptions, Rows, is_hidden, unreadable
 from lpath_stream.inputs.sources.pages import pictures_in
 from lpath_stream.inputs.sources.stacks import holds_idx_images, read_idx, read_npy, read_npz
 from lpath_stream.inputs.sources.tables import TABLE_SUFFIXES, read_table
@@ -92,7 +92,7 @@ def _walk(folder: Path, options: ReadOptions, visited: set[Path]) -> Iterator[Fi
         yield Item(str(folder), unreadable(error))
         return
     for entry in entries:
-        if entry.name.startswith("."):
+        if is_hidden(entry.name):
             continue
         if entry.is_dir():
             yield from _walk(entry, options, visited)

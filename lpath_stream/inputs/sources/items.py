@@ -10,6 +10,8 @@ from typing import IO, NamedTuple, TypeAlias
 from lpath_stream.errors import ImageError
 from lpath_stream.inputs.decode import ImageLike
 
+SYSTEM_FOLDERS = ("@eaDir", "#recycle", "#snapshot", "@Recycle", "@Recently-Snapshot", "$RECYCLE.BIN", "__MACOSX")
+
 Content: TypeAlias = ImageLike | ImageError
 # Each image with its place in what holds it, such as "#12". The place is empty where that is one image.
 Rows: TypeAlias = Iterator[tuple[str, Content]]
@@ -39,6 +41,11 @@ class NamedSource:
 
     def __iter__(self) -> Iterator[Item]:
         return self.read()
+
+
+def is_hidden(name: str) -> bool:
+    """Tells a file or a folder in which a system keeps its own things, such as a NAS's thumbnails or its bin."""
+    return (name.startswith(".") and name != "..") or name in SYSTEM_FOLDERS
 
 
 class File(NamedTuple):

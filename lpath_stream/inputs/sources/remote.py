@@ -15,7 +15,7 @@ from lpath_stream.inputs.fetching.buckets import Bucket
 from lpath_stream.inputs.fetching.fetcher import Fetcher
 from lpath_stream.inputs.fetching.rules import FetchRules
 from lpath_stream.inputs.sources.files import read_found
-from lpath_stream.inputs.sources.items import File, Item, ReadOptions
+from lpath_stream.inputs.sources.items import File, Item, ReadOptions, is_hidden
 
 log = get_logger(__name__)
 
@@ -48,7 +48,7 @@ def _listed(place: str, rules: FetchRules, options: ReadOptions) -> dict[str, in
     if not sizes:
         raise UsageError(f"There is nothing at {shown(place)!r}. Check the bucket and the prefix.")
     names = {address: address[len(place.rstrip("/")) + 1 :].split("/") for address in sizes}
-    visible = [address for address, parts in names.items() if not any(part.startswith(".") for part in parts)]
+    visible = [address for address, parts in names.items() if not any(map(is_hidden, parts))]
     return {address: sizes[address] for address in sorted(visible, key=lambda a: list(map(options.key, names[a])))}
 
 

@@ -78,7 +78,10 @@ def _named_file(name: str, table: File) -> ImageLike | ImageError:
 
     The table may be untrusted, and `send` would publish any other file that it names.
     """
-    for path in (*([table.path.parent / name] if table.path else []), Path(name)):
+    folders = [*([table.path.parent] if table.path else []), Path()]
+    for path in (
+        folder / spelling for spelling in (name, name.replace("\\", "/")) for folder in folders
+    ):  # Windows's too
         try:
             if path.is_file():
                 with path.open("rb") as file:

@@ -10,6 +10,7 @@ import av
 import numpy as np
 from av.container import InputContainer
 from av.video.stream import VideoStream
+from numpy.typing import NDArray
 from PIL import Image
 
 from lpath_stream.errors import ImageError
@@ -24,6 +25,7 @@ CONTAINERS = "mov,matroska,avi,mjpeg,jpeg_pipe,mpjpeg,mpegts,mpeg,mpegvideo,m4v,
 # Without loss, a larger frame might not fit in Kafka's 1 MB. So it is a JPEG, in `fit` and `score` as in `send`:
 # the monitor would notice compression that only the worker's frames had.
 MOST_LOSSLESS_PIXELS, JPEG_QUALITY = 640 * 512, 90
+HDR_CURVES, SRGB, BT709 = (16, 18), 13, 1  # FFmpeg's numbers; the first are PQ and HLG
 USUAL_RATE = 25  # frames a second, where a file doesn't say
 MOST_MISSING_SECONDS, MOST_MISSING_FRAMES = 0.5, 2  # containers differ in how they count their length
 
@@ -61,8 +63,8 @@ def read_video(file: File, options: ReadOptions) -> Rows:
         ) from error
 
 
-def frames_in(packet: "av.Packet[Any]", decoder: av.VideoCodecContext) -> list[Frame]:
-    if decoder.name == "mjpeg":
+def frames_in(packet: "av.Packet[Any]", decoder: av.VideoCodecContext, is_turned: bool = False) -> list[Frame]:
+    if decoder.name == "mjpeg" and not is_turned:
         return [packet] if packet.size else []
     return [*decoder.decode(packet)]
 
@@ -72,16 +74,31 @@ def picture_of(frame: Frame) -> Content:
         return ImageError("corrupt_image", "this frame is damaged or cut short; get a whole copy")
     if isinstance(frame, av.Packet):
         return bytes(frame)
-    turns = round(frame.rotation / 90)
     first, *others = frame.format.components
     if not others and first.bits > 8:  # a thermal or scientific camera's
-        return Samples(np.rot90(frame.to_ndarray(format="gray16le"), turns)[..., None].copy())
-    picture = Image.fromarray(np.rot90(frame.to_ndarray(format="rgb24"), turns).copy())
+        return Samples(_upright(frame.to_ndarray(format="gray16le"), frame)[..., None])
+    in_srgb: dict[str, Any] = (
+        {"dst_color_trc": SRGB, "dst_color_primaries": BT709} if frame.color_trc in HDR_CURVES else {}
+    )
+    picture = Image.fromarray(_upright(frame.to_ndarray(format="rgb24", **in_srgb), frame))
     if frame.width * frame.height <= MOST_LOSSLESS_PIXELS:
         return picture
     jpeg = io.BytesIO()
     picture.save(jpeg, "JPEG", quality=JPEG_QUALITY)
     return jpeg.getvalue()
+
+
+def _display_matrix(frame: av.VideoFrame) -> NDArray[np.int32]:
+    found = frame.side_data.get("DISPLAYMATRIX")
+    return np.frombuffer(bytes(found), np.int32).reshape(3, 3)[:2, :2] if found else np.eye(2, dtype=np.int32)
+
+
+def _upright(pixels: NDArray[Any], frame: av.VideoFrame) -> NDArray[Any]:
+    """Applies the nearest turn or flip. The matrix takes a stored pixel's (x, y) to where it is shown."""
+    (x_to_x, x_to_y), (y_to_x, y_to_y) = _display_matrix(frame).tolist()
+    if abs(x_to_y) > abs(x_to_x):
+        pixels, x_to_x, y_to_y = pixels.swapaxes(0, 1), y_to_x, x_to_y
+    return np.ascontiguousarray(pixels[:: -1 if y_to_y < 0 else 1, :: -1 if x_to_x < 0 else 1])
 
 
 def _timed_frames(container: InputContainer) -> Iterator[tuple[float, "Frame | ImageError"]]:
@@ -105,13 +122,16 @@ def _timed_frames(container: InputContainer) -> Iterator[tuple[float, "Frame | I
 
 
 def _frames(container: InputContainer, video: VideoStream, step: float) -> Iterator["Frame | ImageError"]:
-    end = 0.0
+    end, is_turned = 0.0, None
     for packet in container.demux():  # the sound, too: the length that the file declares may be its
         if packet.pts is not None:
             end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
         if packet.stream.index == video.index:
             try:
-                yield from frames_in(packet, video.codec_context)
+                if is_turned is None and packet.size and video.codec_context.name == "mjpeg":  # only a frame tells
+                    matrices = map(_display_matrix, video.codec_context.decode(packet))
+                    is_turned = any((np.sign(matrix) != np.eye(2)).any() for matrix in matrices)
+                yield from frames_in(packet, video.codec_context, bool(is_turned))
             except av.InvalidDataError:
                 yield ImageError("corrupt_image", "this frame is damaged or cut short; get a whole copy")
     declared = (container.duration or 0) / av.time_base
