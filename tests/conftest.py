@@ -127,7 +127,7 @@ def topics(cluster):
     """A new input topic with three partitions."""
     topics = Topics(f"images-{uuid.uuid4().hex[:8]}")
     with TopicAdmin(cluster) as admin:
-        admin.ensure(topics.input, partitions=3)
+        admin.ensure(topics.input, 3, {"retention.ms": "-1"})  # some tests send old timestamps
     return topics
 
 

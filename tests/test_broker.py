@@ -35,6 +35,7 @@ def test_broker_keeps_its_topics_and_never_outlives_its_command(kafka, cli, tmp_
     assert not (tmp_path / "unused").exists()
 
 
+@pytest.mark.long
 def test_three_nodes_replicate_and_the_command_ends_when_two_are_lost(kafka):
     with command("broker", "--port", 0, "--nodes", 3) as broker:
         cluster = Cluster(broker.stdout.readline().split()[1])

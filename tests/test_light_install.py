@@ -80,7 +80,7 @@ def lzw_tiff():
 
 def test_a_missing_codec_is_named_and_stops_no_worker(light, bundle):
     assert light("-c", DECODE, bundle, input=encode(normal_images(1)[0], "TIFF"))[1] == "Decoded\n"
-    assert light("-c", DECODE, bundle, input=lzw_tiff())[:2] == (0, "ImageError\n")
+    assert light("-c", DECODE, bundle, input=lzw_tiff())[:2] == (0, "Refused\n")
 
 
 def test_extras_add_to_it_but_not_torch():

@@ -75,9 +75,9 @@ def token(user):
 @pytest.mark.parametrize(
     ("listener", "flags"),
     [
-        ("TLS", TRUST),
+        pytest.param("TLS", TRUST, marks=pytest.mark.long),
         ("MUTUAL", CLIENT),
-        ("SASL", f"{TRUST} {ROOT} --sasl-mechanism PLAIN"),
+        pytest.param("SASL", f"{TRUST} {ROOT} --sasl-mechanism PLAIN", marks=pytest.mark.long),
         ("SASL", f"{TRUST} {ROOT} --sasl-mechanism scram-sha-512"),
         ("BARESASL", f"--security-protocol sasl_plaintext {ROOT} --sasl-mechanism SCRAM-SHA-256"),
         ("SASL", f"{TRUST} --sasl-mechanism OAUTHBEARER --oauth-token-file token --oauth-extensions {EXTENSIONS}"),
@@ -244,7 +244,13 @@ def test_doctor_warns_that_cameras_need_the_control_topic(secure, cluster, topic
     assert f"denies Read on the topic {topics.control!r}" in denied.message
 
 
-@pytest.mark.parametrize("withheld", range(len(documented_acls("worker", Topics("t")))))
+@pytest.mark.parametrize(
+    "withheld",
+    [
+        pytest.param(at, marks=[pytest.mark.long] * bool(at % 4))
+        for at in range(len(documented_acls("worker", Topics("t"))))
+    ],
+)
 def test_the_worker_needs_each_documented_acl_and_says_so(monitor, secure, cluster, topics, withheld):
     create_outputs(cluster, topics)
     ids = produce(cluster, topics.input, mixed_values(10) + [b"no image"] * 20, partition=0)  # an incident, too
