@@ -9,6 +9,7 @@ from lpath_stream.kafka.topic_admin import TopicAdmin
 from tests.kafka_tools import command, consume, is_listening, produce, read_until, wait_until
 
 
+@pytest.mark.long
 def test_broker_keeps_its_topics_and_never_outlives_its_command(kafka, cli, tmp_path, monkeypatch):
     arguments = ("broker", "--port", 0, "--data-dir", tmp_path / "données, 1")
     with command(*arguments) as first:

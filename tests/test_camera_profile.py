@@ -38,6 +38,7 @@ def test_fit_keeps_the_rate_that_was_asked_for_and_tries_moves(camera_bundle, cl
     assert json.loads((camera_bundle / "manifest.json").read_text())["format_version"] == 2
 
 
+@pytest.mark.long
 def test_another_profile_says_when_its_images_are_a_fixed_cameras(cli, monitor, tmp_path, monkeypatch):
     monkeypatch.setattr("lpath_stream.model.fitting.fault_trial.MAX_IMAGES", 1)
     api.fit(jpegs("pagoda", 0, FITTED), independent=True, epochs=1, width=2, device="cpu").save(tmp_path / "b")

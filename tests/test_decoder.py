@@ -135,6 +135,7 @@ def room(monkeypatch):
     return lambda mebibytes: monkeypatch.setattr(memory, "memory_for_decoders", lambda: mebibytes * MIB)
 
 
+@pytest.mark.long
 def test_no_format_takes_more_memory_than_there_is_or_is_called_damaged_for_that(room, monkeypatch):
     room(120)
     monkeypatch.setattr(decoder.Decoder, "_check_health", lambda *_: None)  # which only takes time here

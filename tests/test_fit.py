@@ -33,6 +33,7 @@ def test_a_reason_says_what_changed(monitor):
 
 
 @pytest.mark.parametrize(("profile", "detector"), [("default", None), ("paper-1m", None), ("paper-1m", "kNN")])
+@pytest.mark.long
 def test_200_grey_images_keep_one_percent(profile, detector, tmp_path):
     fit(normal_images(200)[..., 0], profile, epochs=2, width=4, detector=detector).save(tmp_path)
     monitor = Monitor.load(tmp_path)
@@ -43,6 +44,7 @@ def test_200_grey_images_keep_one_percent(profile, detector, tmp_path):
     assert len(monitor.score(normal_images(2))) == 2
 
 
+@pytest.mark.long
 def test_blank_frames_are_caught_even_with_blank_and_wild_images_among_200():
     blanks = [np.full((32, 32, 3), colour, np.uint8) for colour in (0, 255, 128, (90, 140, 130))]
     monitor = fit([*normal_images(190), *static_images(10), *blanks], epochs=1, width=4)
@@ -51,6 +53,7 @@ def test_blank_frames_are_caught_even_with_blank_and_wild_images_among_200():
     assert {(v.cause, v.p_value, v.reasons[0].text) for v in verdicts} == {("blank", 1 / 201, "a blank frame")}
 
 
+@pytest.mark.long
 def test_plain_paper_is_no_blank_frame_while_it_has_its_grain():
     sheets = np.random.default_rng(0).normal(128, 0.6, (70, 320, 320)).round().astype(np.uint8)
     monitor = fit(sheets[:50], epochs=1, width=2)
@@ -66,6 +69,7 @@ def test_every_fault_takes_a_picture_of_any_shape(size):
         assert sorted(fault(Image.new("RGB", size, "teal"), np.random.default_rng(0)).size) == sorted(size)
 
 
+@pytest.mark.long
 def test_fit_lists_the_images_that_are_out_of_place(tmp_path):
     images = normal_images(200)
     images[[5, 50, 120]] = static_images(3)
@@ -83,6 +87,7 @@ def test_the_fault_table_tells_what_is_caught_from_what_is_not(monitor, bundle, 
     assert re.search(r"hflip .* blind", shown)
 
 
+@pytest.mark.long
 def test_faults_are_tried_on_the_frames_of_a_generator_that_reuses_its_array():
     def frames():
         frame = np.empty((32, 32), np.uint8)
@@ -96,6 +101,7 @@ def test_faults_are_tried_on_the_frames_of_a_generator_that_reuses_its_array():
 
 
 @pytest.mark.parametrize("size", [32, 64])
+@pytest.mark.long
 def test_blur_and_noise_show_in_photos_of_any_size_and_shape(size):
     rng = np.random.default_rng(0)
     photos = [encode(photo(rng), "JPEG", quality=95) for _ in range(60)]
@@ -119,6 +125,7 @@ def test_too_few_images_for_the_rate_are_refused_before_training(monkeypatch):
         fit(np.tile(normal_images(10), (30, 1, 1, 1)))
 
 
+@pytest.mark.long
 def test_without_a_rate_it_takes_the_nearest_that_it_can_keep_and_says_so(caplog):
     monitor = fit(normal_images(98), epochs=1, width=4)
     assert monitor.false_alarm_rate == 0.0102
@@ -126,6 +133,7 @@ def test_without_a_rate_it_takes_the_nearest_that_it_can_keep_and_says_so(caplog
     assert monitor.score(static_images(1))[0].is_ood
 
 
+@pytest.mark.long
 def test_the_same_seed_gives_the_same_model():
     first, again, other = (
         fit(normal_images(60), epochs=1, width=4, seed=seed, device="cpu").model_id for seed in (1, 1, 2)
@@ -133,6 +141,7 @@ def test_the_same_seed_gives_the_same_model():
     assert first == again != other
 
 
+@pytest.mark.long
 def test_the_decoded_images_are_not_held_in_memory(monkeypatch):
     rng = np.random.default_rng(0)
     monkeypatch.setattr("lpath_stream.model.fitting.originals.MAX_IMAGES", 100)
@@ -178,6 +187,7 @@ def test_separation_of_known_scores():
     assert separation(normal, [98.5, 97.5, 200.0, -1.0]) == pytest.approx({"auroc": 0.7425, "tpr_at_1pct_fpr": 0.5})
 
 
+@pytest.mark.long
 def test_fit_finds_a_cameras_bit_depth_though_its_first_images_are_dark():
     images = list(np.rint(normal_images(60)[..., 0] / 255 * 16383).astype(np.uint16))
     images[0] //= 40

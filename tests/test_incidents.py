@@ -59,6 +59,7 @@ def test_swapped_colours_are_noticed_though_no_image_is_odd():
     }
 
 
+@pytest.mark.long
 def test_a_small_calibration_keeps_the_rate_only_because_its_error_is_allowed_for(monkeypatch):
     def false_incidents():
         found = 0

@@ -110,6 +110,7 @@ def test_a_narrow_band_is_stretched_only_where_the_bundle_knows_no_scale():
     ]
 
 
+@pytest.mark.long
 def test_the_bundle_keeps_the_levels_so_a_cold_frame_stays_cold(cli, tmp_path):
     folder, bundle = write_folder(tmp_path / "thermal", THERMAL[..., 0]), tmp_path / "bundle"
     status, out, err = cli("fit", folder, "--out", bundle, "--epochs", 1, "--width", 2, "--device", "cpu")

@@ -40,6 +40,7 @@ def with_fault(files, name):
     return [encode(FAULTS[name](Image.open(io.BytesIO(file)), rng), "JPEG", quality=85) for file in files]
 
 
+@pytest.mark.long
 def test_the_real_network_names_faults_and_new_content_and_groups_like_images():
     try:
         settings = {"embedding": SMALL_NETWORK, "embedding_size": SIDE, "epochs": 1, "width": 2, "device": "cpu"}
@@ -65,6 +66,7 @@ def test_the_real_network_names_faults_and_new_content_and_groups_like_images():
     assert "--profile inspection" not in bundle_summary(monitor.bundle.describe())
 
 
+@pytest.mark.long
 def test_without_the_hub_fit_goes_on_and_all_say_what_the_bundle_is_blind_to(tmp_path, cli):
     folder = write_folder(tmp_path / "normal", normal_images(40))
     with socket.socket() as refusing:  # bound, and not listening

@@ -28,6 +28,7 @@ def log(monitor, tmp_path_factory):
     return store(tmp_path_factory.mktemp("log"), outputs_for(monitor, images, sources=SOURCES))
 
 
+@pytest.mark.long
 def test_each_source_gets_its_share_of_the_false_alarms(cli, monitor, bundle, log, tmp_path):
     flags = ("--until", "1970-01-11", "--false-alarm-rate", 0.1)
     status, out, err = cli("recalibrate", bundle, log, "--out", tmp_path / "all/own", "--per-source", *flags)

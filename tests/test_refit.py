@@ -53,6 +53,7 @@ def test_one_fine_image_excuses_itself_alone(monitor):
     assert (flagged(new, grainy(1, 1)), flagged(new, grainy(50, 2))) == (0, 1)
 
 
+@pytest.mark.long
 def test_real_images_make_their_kind_easier_to_catch_at_the_same_rate(monitor):
     new = api.refit(monitor, real=reddish(10, 1))
     assert flagged(new, reddish(300, 2)) > flagged(monitor, reddish(300, 2)) + 0.1
@@ -118,6 +119,7 @@ def test_recalibrate_leaves_out_every_copy_of_what_is_labelled_real(monitor, tmp
     assert (new.recalibration.rows, flagged(new, grainy(50, 2))) == (300, 1)
 
 
+@pytest.mark.long
 def test_labelling_every_false_alarm_fine_does_not_raise_the_rate(monitor, tmp_path):
     log = store(tmp_path / "log", outputs_for(monitor, normal_images(1000, 7)))
     old = api.recalibrate(monitor, log, false_alarm_rate=0.03)

@@ -99,6 +99,7 @@ def test_a_few_near_copies_among_200_images_leave_the_rate_at_one_percent():
     assert choose_rate(scenes=180, images=200, asked=None) == choose_rate(180, 200, 0.01) == 0.01
 
 
+@pytest.mark.long
 def test_too_few_scenes_are_refused_with_the_way_out_for_fixed_cameras():
     frames = clips(12, 20, shake=0)
     with pytest.raises(UsageError, match=r"these 240 images count as 1[12].*--independent"):
@@ -106,12 +107,14 @@ def test_too_few_scenes_are_refused_with_the_way_out_for_fixed_cameras():
     assert fit(frames, epochs=1, width=2, independent=True).false_alarm_rate == 0.01
 
 
+@pytest.mark.long
 def test_frames_in_a_folder_are_in_the_order_of_their_numbers(tmp_path):
     for number, frame in enumerate(clips(30, 7, shake=3)):
         (tmp_path / f"frame{number}.png").write_bytes(encode(frame))
     assert fit(tmp_path, epochs=1, width=2).bundle.report.scenes == 30
 
 
+@pytest.mark.long
 def test_the_rate_holds_on_new_scenes_only_because_frames_are_kept_together():
     def true_rate(seed, independent):
         frames = clips(80, 8, shake=0, seed=seed)

@@ -54,6 +54,7 @@ def test_every_record_gets_a_row_or_a_dead_letter_in_the_published_form(monitor,
     assert validate("feature-row", rows[0] | spelled) == set(monitor.bundle.scorer.statistics)
 
 
+@pytest.mark.long
 def test_kafkas_own_tools_read_the_alerts_and_agree_on_the_topic_id(monitor, kafka, cluster, topics):
     def java(tool, *arguments):
         line = kafka.command(
