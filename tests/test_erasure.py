@@ -115,6 +115,12 @@ def test_an_erasure_verifies_only_by_the_key_that_signed_it(bundle, log, keys, w
     assert "TAMPERED: An erasure" in str(api.replay(bundle, log, public_key=keys / "old.pub"))
 
 
+def test_a_key_that_is_set_for_another_command_erases_nothing(cli, log, keys, monkeypatch):
+    monkeypatch.setenv("LPATH_KEY", "acme")
+    status, _, error = cli("erase", log, "--signing-key", keys / "old")
+    assert (status, "Say what to erase" in error, len(api.read_log(log))) == (2, True, 88)
+
+
 def test_another_cameras_verdicts_are_still_recomputed(keys, tmp_path):
     log = store(tmp_path / "log", camera_outputs(keys / "old"))
     api.erase(log, source="door", signing_key=keys / "old")

@@ -12,7 +12,7 @@ from lpath_stream.log.archive.writer import UNREADABLE
 from lpath_stream.log.messages import to_json
 from lpath_stream.log.signing import make_keys
 from lpath_stream.model.bundle_files import check_destination
-from lpath_stream.settings.commands import ARCHIVE, ERASE, RECALIBRATE, REPLAY, REPORT
+from lpath_stream.settings.commands import ARCHIVE, ERASE, RECALIBRATE, REPLAY, REPORT, WHOSE
 
 
 def keygen(settings: Settings) -> int:
@@ -53,7 +53,10 @@ def replay(settings: Settings) -> int:
 
 
 def erase(settings: Settings) -> int:
-    erasure = api.erase(settings.log_dir, **settings.keywords(ERASE))
+    """Only flags say what to erase: a shared config file may well have a `key` that is meant for `send`."""
+    unflagged = {option.name for option in WHOSE} - settings.flagged
+    keywords = {name: value for name, value in settings.keywords(ERASE).items() if name not in unflagged}
+    erasure = api.erase(settings.log_dir, **keywords)
     printing.print_either(to_stored(erasure), erasure, settings.json)
     return 0
 
