@@ -61,8 +61,7 @@ def what_is_new(pool: Pool, bundles: Iterable[Bundle]) -> News:
     kept = bundle.scorer.calibration_rows
     assert kept
     assert kept.embeddings is not None
-    # The oddest and the least sure rows would seem to have grown, though they were only chosen.
-    fair = np.union1d(*(pool.first(order, size) for order, size in POOL_SIZES.items()))
+    fair = _fair_rows(pool)
     fair, fitted = fair[is_known[fair]], kept.embeddings[:: -(-len(kept.embeddings) // MOST_REFERENCE)]
     hashes, novelty = np.array(pool.values("image_sha256"), object), np.zeros(len(pool))
     groups = [_described(pool, *found, FITTED) for found in _search(embeddings, hashes, fair, fitted, novelty)]
@@ -76,6 +75,11 @@ def what_is_new(pool: Pool, bundles: Iterable[Bundle]) -> News:
         f"{others / len(pool):.0%} of these images were scored by another bundle, and are left out." if others else None
     )
     return News(groups, novelty, note)
+
+
+def _fair_rows(pool: Pool) -> NDArray[np.intp]:
+    """Leaves out the oddest and the least sure rows, which would seem to have grown, though they were only chosen."""
+    return np.union1d(*(pool.first(order, size) for order, size in POOL_SIZES.items()))
 
 
 def _search(
@@ -128,7 +132,7 @@ def _mean(values: NDArray[np.float64]) -> float | None:
 
 
 def _over_time(pool: Pool, is_member: NDArray[np.bool_]) -> Shares | None:
-    fair = np.union1d(*(pool.first(order, size) for order, size in POOL_SIZES.items()))
+    fair = _fair_rows(pool)
     times = integers(pool.rows, "timestamp")[fair]
     if not (is_timed := times >= 0).any():
         return None

@@ -11,11 +11,12 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from lpath_stream.common.field_names import CONFIDENCE
-from lpath_stream.log.columns import arrivals_of, floats, integers, vectors
+from lpath_stream.log.columns import arrivals_of, embeddings_of, floats, integers
 from lpath_stream.log.fields import fields_in, joined
+from lpath_stream.log.labels import RandomSample
 from lpath_stream.log.reader.protocol import LogReader, readable_rows
 from lpath_stream.log.reader.selection import Selection
-from lpath_stream.log.schema import FEATURES, PREVIEWS
+from lpath_stream.log.schema import FEATURES, PREVIEWS, SNAPSHOT
 from lpath_stream.model.bundle import Bundle
 from lpath_stream.scoring.embeddings import Embeddings
 
@@ -23,7 +24,7 @@ KEPT = (
     *("id", "topic", "topic_id", "partition", "offset", "timestamp", "key", "headers", "source", "model_id"),
     *("score", "p_value", "is_ood", "cause", "reasons", "image_sha256", "address", "embedding", "incident_tests"),
 )
-UNNEEDED = ("look", "camera_state", "salt", "seal", "region", *PREVIEWS)
+UNNEEDED = ("look", SNAPSHOT, "salt", "seal", "region", *PREVIEWS)
 RANDOM, NEWEST, ODDEST, UNSURE = "_random", "_newest", "_oddest", "_unsure"  # the lowest values of each are kept
 
 
@@ -47,7 +48,7 @@ class Pool:
 
     @cached_property
     def confidences(self) -> NDArray[np.float64]:
-        return floats(self.rows, CONFIDENCE) if CONFIDENCE in self.rows.column_names else np.full(len(self), np.nan)
+        return _confidences_of(self.rows)
 
     def embeddings(self, bundles: Iterable[Bundle]) -> tuple[Bundle | None, NDArray[np.bool_], Embeddings]:
         """Returns the bundle of the newest rows, which rows are of its network, and their embeddings."""
@@ -61,7 +62,7 @@ class Pool:
             ):
                 family = {name for one in usable if one.lineage[-1] == bundle.lineage[-1] for name in one.lineage}
                 is_known = np.isin(models, list(family))
-                return bundle, is_known, vectors(self.rows["embedding"], bundle.scorer.embedding_length).view(np.int8)
+                return bundle, is_known, embeddings_of(self.rows, bundle.scorer.embedding_length)
         return None, np.zeros(len(self), bool), np.empty((len(self), 0), np.int8)
 
 
@@ -111,6 +112,15 @@ def pool_of(reader: LogReader, selection: Selection, sizes: dict[str, int], havi
     return builder.finish()
 
 
+def rows_of_sample(reader: LogReader, sample: RandomSample) -> Pool:
+    """Has room for more rows than the sample has images, since a recreated topic reuses ids."""
+    return pool_of(reader, Selection(id=[image.id for image in sample.images]), {RANDOM: 10 * len(sample.images)})
+
+
+def _confidences_of(rows: pa.Table) -> NDArray[np.float64]:
+    return floats(rows, CONFIDENCE) if CONFIDENCE in rows.column_names else np.full(len(rows), np.nan)
+
+
 def _orders_of(rows: pa.Table) -> dict[str, NDArray[np.float64]]:
     """A row's random place follows from its record, so the same log always gives the same pool."""
     offsets = integers(rows, "offset")
@@ -119,7 +129,7 @@ def _orders_of(rows: pa.Table) -> dict[str, NDArray[np.float64]]:
         mixed *= np.uint64(factor)
         mixed ^= mixed >> np.uint64(31)
     random = (mixed >> np.uint64(11)) / 2.0**53
-    confidences = floats(rows, CONFIDENCE) if CONFIDENCE in rows.column_names else np.full(len(rows), np.nan)
+    confidences = _confidences_of(rows)
     return {
         RANDOM: random,
         NEWEST: -arrivals_of(rows).astype(np.float64),

@@ -7,10 +7,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lpath_stream.log.schema import SNAPSHOT
+
 DIGEST_BYTES = 16
 # `date` is the folder's name, which tools add as a column. A camera's state sums up other rows, so proofs and erasures
 # must be able to drop it, and it can only make replay recompute a verdict that is sealed.
-LEFT_OUT = ("seal", "date", "camera_state")
+LEFT_OUT = ("seal", "date", SNAPSHOT)
 BYTES = pa.large_binary()
 NOTHING = pa.scalar(b"", BYTES)
 

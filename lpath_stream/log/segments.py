@@ -25,6 +25,7 @@ from lpath_stream.log.schema import (
     PREVIEWS,
     SCHEMA_VERSION,
     SCHEMAS,
+    SNAPSHOT,
     DataSet,
 )
 from lpath_stream.log.seals import SALT_BYTES, Chain
@@ -78,7 +79,7 @@ def _smaller(rows: FeatureRows) -> list[FeatureRows]:
     """Halves the rows. A single row loses its camera's state, its pictures, and then more and more of its texts."""
     if half := len(rows) // 2:
         return [rows[:half], rows[half:]]
-    for bulky in (("camera_state",), PREVIEWS):
+    for bulky in ((SNAPSHOT,), PREVIEWS):
         if rows.values_at(0, bulky):
             return [rows.without(*bulky)]
     if (shorter := rows.origins[0].shortened()) != rows.origins[0]:

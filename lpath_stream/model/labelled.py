@@ -70,5 +70,10 @@ class LabelledRows:
         return joined[np.sort(np.concatenate(kept))]
 
 
+def key_for_logged(image_sha256: str) -> bytes:
+    """Keys a logged image by its hash, so that an image that was sent twice counts once."""
+    return key_for(image_sha256.encode(errors="replace"))
+
+
 def key_for(content: bytes) -> bytes:
     return hashlib.sha256(content).digest()[:KEY_BYTES]

@@ -12,7 +12,6 @@ from lpath_stream.log.columns import floats
 from lpath_stream.model.bundle import Bundle
 from lpath_stream.scoring.embeddings import SCALE
 
-MOST_CHOSEN = 10_000
 GROUP_BONUS, MOST_OF_A_GROUP = 1.0, 0.5  # the second is a share of all that are chosen
 ALIKE_FROM, COPY_FROM, COPY_PENALTY = 0.6, 0.97, 10  # the first two are cosines
 

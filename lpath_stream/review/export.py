@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lpath_stream.audit.accuracy import draw_sample
-from lpath_stream.audit.pool import RANDOM, Pool, pool_of
+from lpath_stream.audit.pool import Pool, pool_of, rows_of_sample
 from lpath_stream.common.wording import count as counted
 from lpath_stream.errors import UsageError
 from lpath_stream.inputs.formats.signatures import format_of
@@ -92,7 +92,7 @@ def write_chosen(
 
 
 def write_sample(reader: LogReader, sample: RandomSample, originals: Originals, out: Path) -> Exported:
-    pool = pool_of(reader, Selection(id=[image.id for image in sample.images]), {RANDOM: 10 * len(sample.images)})
+    pool = rows_of_sample(reader, sample)
     places = {ImageKey(*key): at for at, key in enumerate(zip(*map(pool.values, ImageKey._fields), strict=True))}
     if not (order := [places[image.image] for image in sample.images if image.image in places]):
         raise UsageError("The log no longer has the rows of this sample. Draw a new one.")

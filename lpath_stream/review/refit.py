@@ -22,7 +22,7 @@ from lpath_stream.log.reader.protocol import LogReader, readable_rows
 from lpath_stream.log.reader.selection import Selection
 from lpath_stream.log.schema import BULKY_COLUMNS, FEATURES
 from lpath_stream.model.bundle import Bundle
-from lpath_stream.model.labelled import LabelledRows, Refit, key_for
+from lpath_stream.model.labelled import LabelledRows, Refit, key_for, key_for_logged
 from lpath_stream.model.monitor import AnyBundle, Monitor, as_bundle, as_monitor
 from lpath_stream.scoring.fine_images import LEAST_FOR_A_KIND
 from lpath_stream.scoring.marked_view import LEAST_REAL
@@ -138,7 +138,7 @@ def _with_log(earlier: LabelledRows, bundle: Bundle, reader: LogReader, is_only_
     labels = reader.read_labels().marks
     wanted = {label.image: label for label in labels if label.label}
     labelled = _logged_rows(bundle, reader, wanted) if wanted else None
-    taken_back = {_key(label) for label in labels if not label.label}
+    taken_back = {key_for_logged(label.image_sha256) for label in labels if not label.label}
     if is_only_source and labelled is None and len(earlier.without(taken_back).keys) == len(earlier.keys):
         raise UsageError(
             f"None of the {len(wanted):,} labelled images has a row of this bundle in the log. Give the bundle that "
@@ -166,11 +166,9 @@ def _logged_rows(bundle: Bundle, reader: LogReader, wanted: dict[ImageKey, Label
             embeddings.append(embeddings_of(rows, length))
     if not labels:
         return None
-    is_real = [label.label == "real" for label in labels]
-    labelled = LabelledRows.of([*map(_key, labels)], np.concatenate(statistics), is_real, np.concatenate(embeddings))
+    keys, is_real = (
+        [key_for_logged(label.image_sha256) for label in labels],
+        [label.label == "real" for label in labels],
+    )
+    labelled = LabelledRows.of(keys, np.concatenate(statistics), is_real, np.concatenate(embeddings))
     return labelled[np.array(sorted(range(len(labels)), key=lambda index: labels[index].labelled_at))]
-
-
-def _key(label: Label) -> bytes:
-    """Keys a label by its image's hash, so that an image that was sent twice counts once."""
-    return key_for(label.image_sha256.encode(errors="replace"))

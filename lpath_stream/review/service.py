@@ -21,7 +21,7 @@ from lpath_stream.log.reader import open_log
 from lpath_stream.log.reader.filtered import FilteredLog
 from lpath_stream.log.reader.protocol import CaughtUp, Damage, Extract, Part
 from lpath_stream.log.reader.selection import Selection
-from lpath_stream.log.schema import BULKY_COLUMNS
+from lpath_stream.log.schema import BULKY_COLUMNS, SNAPSHOT
 from lpath_stream.log.topic_names import Topics
 from lpath_stream.model.bundle_files import is_bundle
 from lpath_stream.model.monitor import AnyBundle, load_bundles
@@ -41,7 +41,7 @@ log = get_logger(__name__)
 HOST = "127.0.0.1"
 MOST_REQUEST_BYTES = 2**16
 POLL_SECONDS = 2.0
-UNNEEDED_COLUMNS = ("look", "camera_state", "salt", "group", "truncated", "seal")
+UNNEEDED_COLUMNS = ("look", SNAPSHOT, "salt", "group", "truncated", "seal")
 
 
 class Review:

@@ -10,7 +10,7 @@ import numpy as np
 
 from lpath_stream.audit.accuracy import accuracy_of, is_same_class
 from lpath_stream.audit.new_groups import POOL_SIZES, what_is_new
-from lpath_stream.audit.pool import RANDOM, pool_of
+from lpath_stream.audit.pool import pool_of, rows_of_sample
 from lpath_stream.log.labels import ImageKey, RandomSample
 from lpath_stream.log.reader.protocol import LogReader
 from lpath_stream.log.reader.selection import Selection
@@ -81,8 +81,7 @@ class Studies:
         return {"groups": groups, "note": news.note, "images": pool.total}
 
     def _find_rows(self, sample: RandomSample) -> bool:
-        selection = Selection(id=[image.id for image in sample.images])
-        if len(pool := pool_of(self._reader, selection, {RANDOM: 10 * len(sample.images)})):
+        if len(pool := rows_of_sample(self._reader, sample)):
             self._index.add_images(pool.rows)
         return True
 

@@ -20,10 +20,10 @@ from lpath_stream.log.archive.writer import UNREADABLE, Archive
 from lpath_stream.log.labels import LABELS
 from lpath_stream.log.reader.archive import ArchiveLog
 from lpath_stream.log.reader.selection import Selection
-from lpath_stream.log.schema import DEAD_LETTERS, EVIDENCE, FEATURES, INCIDENTS, PREVIEWS
+from lpath_stream.log.schema import DEAD_LETTERS, EVIDENCE, FEATURES, INCIDENTS, PREVIEWS, SNAPSHOT
 from lpath_stream.log.signing import SigningKey, load_signing_key
 from lpath_stream.log.topic_names import Topics
-from lpath_stream.model.labelled import key_for
+from lpath_stream.model.labelled import key_for_logged
 from lpath_stream.model.monitor import load_bundles
 from lpath_stream.operations.archive import Copying, archive_topics
 from lpath_stream.settings.commands import ERASE
@@ -31,7 +31,7 @@ from lpath_stream.settings.keywords import EraseKeywords, Place
 from lpath_stream.settings.options import with_defaults
 from lpath_stream.settings.parsers import place
 
-UNNEEDED = ("look", "embedding", "camera_state", "reasons", "region", *PREVIEWS)
+UNNEEDED = ("look", "embedding", SNAPSHOT, "reasons", "region", *PREVIEWS)
 WITHOUT_KAFKA = (
     "Kafka and the worker were not touched, and records that are not archived yet will come. Give --topic for those."
 )
@@ -82,7 +82,7 @@ def erase(log_dir: Place, **keywords: Unpack[EraseKeywords]) -> Erasure:
     counts = rewriter.counts
     sealed = (counts[FEATURES], counts[DEAD_LETTERS], counts[INCIDENTS])
     erasure = Erasure(settings.dry_run, *sealed, counts[EVIDENCE], counts["labels"], counts["samples"])
-    keys = {key_for(image.image_sha256.encode(errors="replace")) for image in subjects.images}
+    keys = {key_for_logged(image.image_sha256) for image in subjects.images}
     erasure.bundles = [
         one.model_id for one in bundles or () if one.labelled and keys & set(map(bytes, one.labelled.keys))
     ]
