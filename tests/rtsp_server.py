@@ -46,7 +46,7 @@ class _Connection(socketserver.StreamRequestHandler):
         is_known = headers.get("Authorization") == f"Basic {base64.b64encode(self.server.login.encode()).decode()}"
         body = SDP if method == "DESCRIBE" and is_known else ""
         lines = [
-            "RTSP/1.0 200 OK" if is_known else 'RTSP/1.0 401 Unauthorized\r\nWWW-Authenticate: Basic realm="camera"',
+            "RTSP/1.0 200 OK" if is_known else "RTSP/1.0 401 Unauthorized\r\nWWW-Authenticate: " + self.server.offer,
             f"CSeq: {headers['CSeq']}",
             f"Content-Length: {len(body)}",
             *["Session: 1", "Transport: RTP/AVP/TCP;unicast;interleaved=0-1"] * (method == "SETUP"),
@@ -68,12 +68,13 @@ class _Connection(socketserver.StreamRequestHandler):
 
 
 @contextmanager
-def camera(login, hangs_up_after=math.inf):
+def camera(login, hangs_up_after=math.inf, tls=None, offer='Basic realm="camera"'):
     """Its `place` is HOST:PORT/PATH. It counts its `plays`, and the frames that it has `sent`."""
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), _Connection) as server:
         server.login, server.hangs_up_after, server.frames = login, hangs_up_after, [*_units_of_each_frame()]
         server.place, server.closing = f"127.0.0.1:{server.server_address[1]}/door", threading.Event()
         server.plays = server.sent = 0
+        server.offer, server.socket = offer, tls.wrap_socket(server.socket, server_side=True) if tls else server.socket
         server.daemon_threads = True
         threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         try:

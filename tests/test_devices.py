@@ -1,5 +1,7 @@
 """What guards a GPU's verdicts, with its faults played on the CPU."""
 
+import threading
+
 import pytest
 import torch
 from torch.overrides import TorchFunctionMode
@@ -61,3 +63,33 @@ def test_a_driver_that_is_too_old_is_named(tmp_path, monkeypatch, caplog):
     assert "driver 580 or newer, and 570 is installed" in caplog.text
     with pytest.raises(UsageError, match="driver 580 or newer"):
         devices.choose_device("cuda")
+
+
+def test_a_card_that_torch_has_no_kernels_for_is_named(monkeypatch, caplog):
+    def fail(device):
+        raise torch.AcceleratorError("CUDA error: no kernel image is available for execution on the device\nmore")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(devices, "check_precision", fail)
+    assert devices.choose_device().type == "cpu"
+    assert "no kernel image" in caplog.text
+    with pytest.raises(UsageError, match="torch for an older CUDA"):
+        devices.choose_device("cuda")
+
+
+def test_one_thread_does_not_turn_tf32_on_under_another():
+    switch, has_entered, seen = torch.backends.cudnn.conv, threading.Event(), []
+
+    def batch():
+        with devices.full_precision():
+            has_entered.set()
+            has_left.wait(5)
+            seen.append(switch.fp32_precision)
+
+    has_left, before = threading.Event(), switch.fp32_precision
+    with devices.full_precision():
+        (thread := threading.Thread(target=batch)).start()
+        has_entered.wait(0.1)
+    has_left.set()
+    thread.join()
+    assert (seen, switch.fp32_precision) == (["ieee"], before)

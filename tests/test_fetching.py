@@ -5,10 +5,12 @@ import io
 import itertools
 import json
 import os
+import socketserver
 import ssl
 import threading
 import time
 import zipfile
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -212,7 +214,9 @@ def test_a_buckets_notifications_work_as_they_are(monkeypatch):
         ]
         format = MessageFormat(fetching=FetchRules((f"{bucket}/open",), max_bytes=10_000))
         found = list(format.open_all([json.dumps(message).encode() for message in messages], may_be_late=False))
-    assert [opened[1:4] for opened in found[:4]] == [(PNG, f"{bucket}/open/ü 1+1.png", more) for more in (0, 0, 1, 0)]
+    assert [(*opened[1:3], len(opened.others)) for opened in found[:4]] == [
+        (PNG, f"{bucket}/open/ü 1+1.png", more) for more in (0, 0, 1, 0)
+    ]
     codes = [*["no_new_object"] * 2, *["address_not_allowed"] * 2, "object_missing", "fetch_failed", "too_large"]
     assert [opened.image.code for opened in found[4:]] == codes
 
@@ -335,3 +339,54 @@ def test_the_command_line_scores_a_url_and_prints_no_signature(cli, bundle):
         good, bad = (cli("score", bundle, f"{url}/{name}.png?sig=secret") for name in "ab")
     assert (good.status, json.loads(good.out)["id"], bad.status) == (0, f"{url}/a.png", 1)
     assert ("secret" in str([good, bad]), "may not be read" in bad.out) == (False, True)
+
+
+@pytest.mark.parametrize("scheme", ["http", "gs"])
+def test_headers_that_never_end_keep_to_the_timeout(scheme, monkeypatch):
+    class Endless(socketserver.StreamRequestHandler):
+        def handle(self):
+            with suppress(OSError):
+                self.wfile.write(b"HTTP/1.1 200 OK\r\nX-Long: ")
+                while True:
+                    self.wfile.write(b"a")
+                    time.sleep(0.02)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Endless) as server:  # it waits for its connections to end
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        monkeypatch.setenv("STORAGE_EMULATOR_HOST", url := f"http://127.0.0.1:{server.server_address[1]}")
+        prefix = url if scheme == "http" else "gs://bucket"
+        assert fetch([prefix], [f"{prefix}/a.png"], timeout=0.2) == ["fetch_failed"]
+        server.shutdown()
+
+
+def test_google_is_sent_a_token_and_its_refusal_of_that_blames_no_object(tmp_path, monkeypatch):
+    statuses = iter([200, 401, 401])
+
+    def answer(request):
+        if request.path == "/token":
+            return 200, {"access_token": "abc", "expires_in": 3600}
+        return (200, PNG) if next(statuses) == 200 else (401, {"error": {"message": "Invalid Credentials"}})
+
+    with web_server(answer) as (url, requests):
+        key = trustme.CA(key_type=trustme.KeyType.RSA).private_key_pem.bytes().decode()
+        account = {"type": "service_account", "client_email": "a@b", "private_key": key, "token_uri": f"{url}/token"}
+        (tmp_path / "key.json").write_text(
+            json.dumps(account | {"project_id": "p", "universe_domain": "googleapis.com"})
+        )
+        monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(tmp_path / "key.json"))
+        monkeypatch.setenv("STORAGE_EMULATOR_HOST", url)
+        assert fetch(["gs://b"], ["gs://b/a"]) == [PNG]
+        assert {name.lower(): value for name, value in requests[-1].headers.items()}["authorization"] == "Bearer abc"
+        with pytest.raises(UnreachableError, match="Invalid Credentials"):
+            fetch(["gs://b"], ["gs://b/a"])
+
+
+def test_a_bucket_in_another_region_is_found(monkeypatch):
+    def answer(request):
+        if "/eu-west-1/" in request.headers["Authorization"]:
+            return 200, PNG
+        return 301, b"<Error><Code>PermanentRedirect</Code></Error>", {"x-amz-bucket-region": "eu-west-1"}
+
+    with web_server(answer) as (url, _):
+        point_s3_at(url, monkeypatch)
+        assert fetch(["s3://bucket"], ["s3://bucket/a.png"]) == [PNG]

@@ -225,10 +225,10 @@ def test_what_is_no_picture_gets_a_stable_code(read, form):
     ],
     ids=range(5),
 )
-def test_a_messages_further_images_are_counted(value, kind, field):
-    (opened,) = MessageFormat(kind, field).images([SimpleNamespace(value=value, headers=[])])
+def test_a_cameras_further_images_are_counted(value, kind, field):
+    (opened,) = MessageFormat(kind, field).open_all([value], may_be_late=False, only_first=True)
     np.testing.assert_array_equal(Preprocessing(32, 3).pixels(opened.image), PICTURE.ravel())
-    assert opened.extra_images == 2
+    assert opened.unopened == 2
 
 
 def test_several_images_are_not_taken_for_one_outside_a_message():

@@ -11,7 +11,8 @@ from contextlib import closing
 
 import numpy as np
 import pytest
-from kafka import KafkaProducer, OffsetAndMetadata, TopicPartition
+from kafka import KafkaAdminClient, KafkaProducer, OffsetAndMetadata, TopicPartition
+from kafka.errors import RequestTimedOutError
 from PIL import Image
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -173,6 +174,22 @@ def test_the_webhook_is_retried_and_a_bookmark_loses_nothing(cli, monitor, clust
     assert not any("secret" in run.err for run in runs)
     assert requests[-1].headers["Content-Type"] == "application/json"
     assert "drift of &lt;!channel&gt; &amp; &lt;http://x|y&gt;" in json.loads(requests[-1].body)["text"]
+    (card,) = [attachment["content"] for attachment in json.loads(requests[-1].body)["attachments"]]
+    (run,) = card["body"][0]["inlines"]
+    assert (run["type"], "drift of <!channel> & <http://x|y>" in run["text"]) == ("TextRun", True)
+
+
+def test_a_passing_fault_of_the_broker_at_start_up_is_waited_out(monitor, cluster, topics, monkeypatch):
+    faults, create = [RequestTimedOutError()], KafkaAdminClient.create_topics
+
+    def flaky(*arguments, **keywords):
+        if faults:
+            raise faults.pop()
+        return create(*arguments, **keywords)
+
+    monkeypatch.setattr(KafkaAdminClient, "create_topics", flaky)
+    produce(cluster, topics.input, NORMAL[:3])
+    assert (drain(monitor, cluster, topics)["records"], faults) == (3, [])
 
 
 def test_a_batch_that_several_decoders_share_keeps_its_order(monitor, cluster, topics, monkeypatch):

@@ -19,7 +19,8 @@ from lpath_stream.worker.batch_reader import FRESH_MS, InputBatch, Record
 from lpath_stream.worker.decoding.pool import FIRST_REFERENCES, DecoderPool
 from lpath_stream.worker.decoding.process import Job
 from lpath_stream.worker.health.metrics import Metrics
-from tests.kafka_tools import assert_each_once, consume, produce
+from lpath_stream.worker.settings import BatchLimits
+from tests.kafka_tools import assert_each_once, consume, drain, produce
 from tests.logs import outputs_for, store
 from tests.pictures import encode, normal_images, static_images
 from tests.web_server import web_server
@@ -49,7 +50,7 @@ def test_each_reference_is_accounted_for_once_through_an_outage(cli, bundle, clu
         kafka = ("--topic", topics.input, "--bootstrap-servers", cluster.bootstrap_servers)
         flags = ("--fetch-from", f"{url}/cam", "--fetch-from", tmp_path, "--fetch-grace", 0.2, "--log-level", "debug")
         status, _, err = cli("run", bundle, *kafka, *flags, "--exit-when-idle", 0)
-    assert (status, "only one of each is scored" in err) == (0, True)
+    assert status == 0
     rows, alerts, letters = found = assert_each_once(cluster, topics, ids)
     assert "secret" not in err + str([found, pauses])
     expected = {(url + path, hashlib.sha256(content).hexdigest()) for path, content in OBJECTS.items()}
@@ -57,7 +58,7 @@ def test_each_reference_is_accounted_for_once_through_an_outage(cli, bundle, clu
         *expected,
         (None, hashlib.sha256(PNG).hexdigest()),
     }
-    assert [(row["id"], row["unscored_images"]) for row in rows if row.get("unscored_images")] == [(ids[0], 2)]
+    assert [(row["id"], row["image_count"]) for row in rows if (row.get("image_count") or 1) > 1] == [(ids[0], 3)]
     assert {f"{url}/cam/20.png", f"{url}/cam/21.png"} <= {alert["address"] for alert in alerts}
     assert {letter["error"]: letter["address"] for letter in letters} == {
         "object_missing": f"{url}/cam/gone.png",
@@ -92,23 +93,62 @@ def test_a_decoder_hands_back_what_came_before_an_outage_and_keeps_few_bytes():
             Job(PREPROCESSING, format, values, 60, 0).run()
 
 
-def test_the_pages_of_a_file_count_as_further_images(monitor, tmp_path):
-    first, *others = map(Image.fromarray, static_images(3))
-    first.save(file := io.BytesIO(), "TIFF", save_all=True, append_images=others)
-    two_files = json.dumps([base64.b64encode(file.getvalue()).decode()] * 2).encode()
-    outputs = outputs_for(monitor, [file.getvalue(), two_files, STATIC], batch_size=2)
-    alerts = [json.loads(output.value) for output in outputs if output.topic == "t.alerts"]
-    assert [alert.get("unscored_images") for alert in alerts] == [2, 3, None]
+def several(*files):
+    return json.dumps([base64.b64encode(file).decode() for file in files]).encode()
+
+
+def messages_on(topic, outputs):
+    return [json.loads(output.value) for output in outputs if output.topic == topic]
+
+
+def test_a_record_is_flagged_if_any_of_its_images_is_and_says_which(monitor, tmp_path):
+    first, *others = map(Image.fromarray, [*normal_images(2, 3), *static_images(1)])
+    first.save(pages := io.BytesIO(), "TIFF", save_all=True, append_images=others)
+    values = [several(PNG, PNG), several(PNG, STATIC, PNG), pages.getvalue(), several(PNG, pages.getvalue()), STATIC]
+    values += [several(STATIC, STATIC), several(PNG, b"no image" * 9), several(*[PNG] * 257)]
+    outputs = outputs_for(monitor, values, batch_size=3, thumbnails=True)
+    alerts, (broken, too_many) = messages_on("t.alerts", outputs), messages_on("t.dead-letters", outputs)
+    places = [(alert["offset"], alert.get("image_index"), alert.get("image_count")) for alert in alerts]
+    assert places == [(1, 1, 3), (2, 2, 3), (3, 3, 4), (4, None, None), (5, 0, 2)]
+    assert alerts[0]["false_alarm_rate"] == pytest.approx(monitor.false_alarm_rate / 3)
+    assert [alerts[0][name] for name in ("image_sha256", "thumbnail")] == [
+        alerts[3][name] for name in ("image_sha256", "thumbnail")
+    ]
+    assert alerts[1]["thumbnail"] == alerts[2]["thumbnail"]
+    assert (broken["message"].startswith("at its image 1"), too_many["error"]) == (True, "too_large")
+    jsonschema.validate(alerts[0], schema("alert"))
     assert lpath_stream.replay(monitor, store(tmp_path, outputs)).verified
+
+
+def test_a_fault_in_only_the_later_images_opens_an_incident_that_replays(monitor, tmp_path):
+    pairs = zip(normal_images(120, 4), static_images(120), strict=True)
+    outputs = outputs_for(monitor, [several(*map(encode, pair)) for pair in pairs], batch_size=50)
+    assert "drift" in [incident["kind"] for incident in messages_on("t.incidents", outputs)]
+    assert lpath_stream.replay(monitor, store(tmp_path, outputs)).verified
+
+
+def test_dead_letters_are_sent_again_once_by_their_code(cli, monitor, cluster, topics, tmp_path):
+    address, format = bytes(tmp_path / "late.png"), MessageFormat(fetching=FetchRules((str(tmp_path),), grace=0))
+    ids = produce(cluster, topics.input, [PNG, address, b"no image", None], key=b"k", headers=[("h", b"1")])
+    drain(monitor, cluster, topics, messages=format)
+    (tmp_path / "late.png").write_bytes(STATIC)
+    again = ("send", "--dead-letters", "--topic", topics.input, "--bootstrap-servers", cluster.bootstrap_servers)
+    assert "Did you mean 'object_missing'" in cli(*again, "--error", "object_mising").err
+    runs = [cli(*again, *flags).out for flags in (("--until", "2020-01-01"), ("--error", "object_missing"), (), ())]
+    assert [run.split()[1] for run in runs] == ["0", "1", "1", "0"]
+    copies = {dict(record.headers).get("lpath-resent-from"): record for record in consume(cluster, topics.input)}
+    copy = copies[ids[1].encode()]
+    assert (copy.key, copy.value, copy.partition, copy.headers[0]) == (b"k", address, 1, ("h", b"1"))
+    assert copies.keys() == {None, ids[1].encode(), ids[2].encode()}
 
 
 def test_a_batch_is_sized_by_the_objects_that_it_names(tmp_path):
     (tmp_path / "a.png").write_bytes(PNG)
     format = MessageFormat(fetching=FetchRules((str(tmp_path),)))
     pool = DecoderPool(1, format, Metrics())
-    assert pool.most_records(10 * len(PNG)) == FIRST_REFERENCES
+    assert pool.most_records(BatchLimits(bytes=10 * len(PNG))) == FIRST_REFERENCES
     pool.learn_sizes(Job(PREPROCESSING, format, [bytes(tmp_path / "a.png")], 60, 0).run())
-    assert pool.most_records(10 * len(PNG)) == 10
+    assert pool.most_records(BatchLimits(bytes=10 * len(PNG))) == 10
 
 
 @pytest.mark.parametrize(("timestamp", "is_fresh"), [(10**9, True), (-1, True), (10**9 - FRESH_MS - 1, False)])

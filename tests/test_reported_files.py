@@ -10,6 +10,7 @@ import av
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pydicom
 import pytest
 import tifffile
 
@@ -48,9 +49,8 @@ def test_imagejs_channels_are_one_colour_picture():
     [
         (tiff(PICTURE, extratags=[(50706, "B", 4, (1, 4, 0, 0), True)]), "raw file"),
         (b"%PDF-1.4", "PDF"),
-        (bytes(128) + b"DICM", "DICOM"),
     ],
-    ids=range(3),
+    ids=range(2),
 )
 def test_what_cannot_be_read_is_refused_by_name(content, name):
     with pytest.raises(ImageError, match=name):
@@ -101,3 +101,36 @@ def test_onnx_runtime_leaves_no_telemetry_behind(tmp_path):
     bundle = Path(__file__).parent / "fixtures/format-2/bundles/default"
     subprocess.run([sys.executable, "-c", script, bundle], env=environment | {"HOME": str(tmp_path)}, check=True)
     assert [*tmp_path.iterdir()] == []
+
+
+def dicom(values, kind, bits, **tags):
+    data = pydicom.Dataset()
+    data.SOPClassUID = pydicom.uid.SecondaryCaptureImageStorage
+    data.set_pixel_data(values, kind, bits)
+    data.update(tags)
+    data.save_as(file := io.BytesIO(), enforce_file_format=True)
+    return file.getvalue()
+
+
+GREY = PICTURE[..., 0]
+SCALED = {"RescaleSlope": 2, "RescaleIntercept": -1000, "WindowCenter": -944, "WindowWidth": 512}
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        (dicom(4095 - GREY.astype(np.uint16) * 16, "MONOCHROME1", 12), [GREY]),
+        (dicom(GREY.astype(np.int16) - 100, "MONOCHROME2", 16, **SCALED), [GREY]),
+        (dicom(np.array([PICTURE, PICTURE[::-1]]), "RGB", 8), [PICTURE, PICTURE[::-1]]),
+    ],
+    ids=["x-ray", "windowed", "colour frames"],
+)
+def test_dicom_looks_as_in_a_viewer(tmp_path, content, expected):
+    (tmp_path / "IM0001").write_bytes(content)
+    assert np.abs(np.array(pictures(tmp_path)) - expected).max() <= 1
+
+
+def test_dicom_without_its_extra_is_refused_by_name(monkeypatch):
+    monkeypatch.setitem(sys.modules, "lpath_stream.inputs.formats.dicom", None)
+    with pytest.raises(ImageError, match=r"DICOM, which needs an extra"):
+        decode(bytes(128) + b"DICM")

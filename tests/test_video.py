@@ -1,7 +1,9 @@
 """Video files as a SOURCE, and the bridge from a live camera."""
 
+import io
 import json
 import logging
+import ssl
 import threading
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +12,7 @@ from contextlib import closing
 import av
 import numpy as np
 import pytest
+import trustme
 
 import lpath_stream as api
 from lpath_stream.inputs.decode import decode, load
@@ -180,3 +183,67 @@ def test_wrong_calls_with_a_camera_say_why_and_not_the_password(cli, cluster, to
         ]:
             status, out, err = cli(*arguments)
             assert (status, why in err, PASSWORD in out + err) == (2, True, False)
+
+
+def first_frame(address):
+    with closing(LiveCamera(address, None, "door").frames(None, threading.Event())) as frames:
+        return next(frames)[1]
+
+
+def test_a_cameras_certificate_is_checked(tmp_path, monkeypatch):
+    authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    with rtsp_server.camera("a:b", tls=tls) as camera:
+        with pytest.raises(api.UsageError, match=r"certificate is not trusted.*SSL_CERT_FILE"):
+            first_frame(f"rtsps://a:b@{camera.place}")
+        assert camera.plays == 0
+        authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+        assert first_frame(f"rtsps://a:b@{camera.place}").size == (64, 48)
+
+
+def test_a_login_that_ffmpeg_lacks_is_not_called_a_wrong_password():
+    offer = 'Digest realm="camera", nonce="1", algorithm=SHA-256'
+    with rtsp_server.camera("a:b", offer=offer) as camera, pytest.raises(api.UsageError, match="only Digest logins"):
+        first_frame(f"rtsp://a:b@{camera.place}")
+
+
+def transport_stream(codec, count=30, start=0, pid=256):
+    """A texture that slides, with a key frame in every ten."""
+    texture, file = np.random.default_rng(0).integers(0, 255, (64, 200, 3), np.uint8), io.BytesIO()
+    with av.open(file, "w", "mpegts", options={"mpegts_start_pid": str(pid)}) as container:
+        options = {"g": "10", "preset": "ultrafast", "x265-params": "log-level=none:keyint=10:open-gop=0:pools=none"}
+        stream = container.add_stream(codec, 10, options, width=96, height=64)
+        for number in range(start, start + count):
+            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(texture[:, number : number + 96]))
+            frame.pts = number
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    return file.getvalue()
+
+
+def frames_and_errors(path, content):
+    path.write_bytes(content)
+    items = [item.content for item in read_source(path)]
+    return [item.tobytes() for item in items if not isinstance(item, api.ImageError)], [
+        item for item in items if isinstance(item, api.ImageError)
+    ]
+
+
+@pytest.mark.parametrize("codec", ["libx264", "libx265"])
+def test_no_frame_that_a_lost_packet_reaches_is_given_and_none_goes_missing_in_silence(tmp_path, codec):
+    whole = transport_stream(codec)
+    good, errors = frames_and_errors(tmp_path / "x.ts", whole)
+    assert (len(good), errors) == (30, [])
+    for packet in range(10, len(whole) // 188 - 3, 7):
+        for damaged in (whole[: 188 * packet] + whole[188 * packet + 188 :], whole[: 188 * packet + 50]):
+            frames, errors = frames_and_errors(tmp_path / "x.ts", damaged)
+            assert set(frames) <= set(good)
+            assert errors or frames == good
+        assert len(frames_and_errors(tmp_path / "x.ts", whole[: 188 * packet] + whole[188 * packet + 188 :])[0]) >= 10
+
+
+def test_a_stream_is_followed_to_its_new_pid(tmp_path):
+    content = transport_stream("libx264") + transport_stream("libx264", start=30, pid=300)
+    frames, errors = frames_and_errors(tmp_path / "x.ts", content)
+    assert (len(frames), errors) == (60, [])

@@ -48,6 +48,7 @@ def batch_of(rows: NDArray[np.float32], first_offset: int = 0, embeddings: NDArr
         sources=[None] * count,
         is_scored=np.ones(count, bool),
         is_foreign=np.zeros(count, bool),
+        picked_from=np.ones(count, np.int64),
         fields=[{}] * count,
         is_faulty=np.zeros(count, bool),
         errors=[None] * count,

@@ -23,6 +23,7 @@ from lpath_stream.scoring.embeddings import Embeddings
 KEPT = (
     *("id", "topic", "topic_id", "partition", "offset", "timestamp", "key", "headers", "source", "model_id"),
     *("score", "p_value", "is_ood", "cause", "reasons", "image_sha256", "address", "embedding", "incident_tests"),
+    "image_index",
 )
 UNNEEDED = ("look", SNAPSHOT, "salt", "seal", "region", *PREVIEWS)
 RANDOM, NEWEST, ODDEST, UNSURE = "_random", "_newest", "_oddest", "_unsure"  # the lowest values of each are kept

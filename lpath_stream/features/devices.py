@@ -1,5 +1,6 @@
 """Chooses the device that runs the networks, and keeps its arithmetic in full float32."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -13,23 +14,37 @@ log = get_logger(__name__)
 
 LEAST_DRIVERS = {"12": 525, "13": 580}  # by CUDA's major version
 FINER_THAN_TF32 = 1 + 2**-11 - 2**-14  # becomes 1 in TF32, whether that rounds or truncates
+_switching = threading.RLock()  # the switches are global, so one thread must not restore them under another
 
 
 def choose_device(name: str = "auto") -> torch.device:
     present = ["cuda"] if torch.cuda.is_available() else []
     present += ["mps"] if torch.backends.mps.is_available() else []
     present += ["cpu"]
-    if name == "auto":
-        name = present[0]
-        if name == "cpu" and (cause := _why_no_cuda()):
-            log.warning(f"The GPU can't be used, so this runs on the CPU. {cause}")
+    is_chosen, name = name != "auto", present[0] if name == "auto" else name
     present += [f"cuda:{index}" for index in range(torch.cuda.device_count())]
     if name not in present:
         advice = _why_no_cuda() or "For a GPU, check its driver and that this build of torch supports it."
         raise UsageError(f"The device {name!r} is not available here. Choose from auto, {', '.join(present)}. {advice}")
-    if name.startswith("cuda"):
-        check_precision(torch.device(name))
+    cause = _why_unusable(torch.device(name)) if name.startswith("cuda") else None
+    if cause and is_chosen:
+        raise UsageError(f"The device {name!r} can't be used. {cause} Or use --device cpu.")
+    if not is_chosen and (cause := cause or (_why_no_cuda() if name == "cpu" else None)):
+        log.warning(f"The GPU can't be used, so this runs on the CPU. {cause}")
+        return torch.device("cpu")
     return torch.device(name)
+
+
+def _why_unusable(device: torch.device) -> str | None:
+    """Torch lists a card that it has no kernels for, such as a V100, and fails only at the first operation."""
+    try:
+        check_precision(device)
+    except RuntimeError as error:
+        if is_out_of_memory(error):
+            raise LPathError(f"{device} has no memory left. Free some, or use --device cpu.") from error
+        said = str(error).partition("\n")[0]
+        return f"This torch can't run on it ({said}). For an older card, install a build of torch for an older CUDA."
+    return None
 
 
 def _why_no_cuda() -> str | None:
@@ -68,14 +83,15 @@ def full_precision() -> Iterator[None]:
     It is CUDA's default for convolutions and keeps three digits, so a GPU worker would disagree with a CPU fit.
     """
     backends = (torch.backends.cudnn.conv, torch.backends.cuda.matmul)  # type: ignore[attr-defined]
-    before = [backend.fp32_precision for backend in backends]
-    for backend in backends:
-        backend.fp32_precision = "ieee"
-    try:
-        yield
-    finally:
-        for backend, precision in zip(backends, before, strict=True):
-            backend.fp32_precision = precision
+    with _switching:
+        before = [backend.fp32_precision for backend in backends]
+        for backend in backends:
+            backend.fp32_precision = "ieee"
+        try:
+            yield
+        finally:
+            for backend, precision in zip(backends, before, strict=True):
+                backend.fp32_precision = precision
 
 
 def is_out_of_memory(error: RuntimeError) -> bool:

@@ -4,7 +4,7 @@ import base64
 import codecs
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -26,16 +26,16 @@ _URL_SAFE_TO_STANDARD = str.maketrans("-_", "+/", " \t\r\n=")
 
 class Payload(NamedTuple):
     content: bytes | str  # the image's own bytes, or its address
-    extra_images: int = 0  # that the envelope holds besides
+    others: Sequence[Any] = ()  # what holds each further image, in order and still wrapped
 
 
 def unwrap(content: bytes) -> bytes:
     """Returns the bytes of the single image in `content`."""
     if content.startswith(USUAL_IMAGES):
         return content
-    inner, extra_images = open_envelope(content)
-    if extra_images:
-        raise ImageError("bad_json", f"the JSON holds {extra_images + 1:,} images; give them one at a time")
+    inner, others = open_envelope(content)
+    if others:
+        raise ImageError("bad_json", f"the JSON holds {len(others) + 1:,} images; give them one at a time")
     assert isinstance(inner, bytes)
     return inner
 
@@ -44,31 +44,30 @@ def open_envelope(
     value: Any, field: str = DEFAULT_FIELD, raw_size: int | None = None, may_refer: bool = False
 ) -> Payload:
     """Removes every layer of wrapping. A raw frame may start with any bytes, so it is recognised by `raw_size`."""
-    extra_images, in_field = 0, False
+    others, in_field = list[Any](), False
     while True:
         if isinstance(value, bytes):
             if len(value) == raw_size or value.startswith(USUAL_IMAGES) or (text := _as_text(value)) is None:
-                return Payload(value, extra_images)
+                return Payload(value, others)
             given, value = value, text
         else:
             given = None
         if not isinstance(value, str):
-            found = _images_in(value, field, in_field)
-            value = found[0]
-            extra_images += len(found) - 1
+            value, *siblings = _images_in(value, field, in_field)
+            others[:0] = siblings
             in_field = True
         elif _OPENS_JSON.match(value := value.strip()):
             value = parse_json(value)
         elif is_address(value) and (raw_size is None or len(from_base64(value) or b"") != raw_size):
             if not may_refer:
                 raise _no_fetching(value, "bad_json" if in_field else "not_an_image")
-            return Payload(value, extra_images)
+            return Payload(value, others)
         elif (given is None or _OPENS_BASE64.match(value)) and (inner := from_base64(value)) is not None:
             value = inner
         elif in_field and given is None:
             raise ImageError("bad_json", f'the field "{field}" is not base64, nor an address; check --image-field')
         else:
-            return Payload(given or value.encode(errors="replace"), extra_images)
+            return Payload(given or value.encode(errors="replace"), others)
 
 
 def json_in(content: bytes) -> Any:

@@ -22,6 +22,16 @@ PERMANENT = (
     errors.InconsistentGroupProtocolError,
 )
 
+# These say nothing about what was asked for.
+PASSING = (
+    errors.KafkaConnectionError,
+    errors.KafkaTimeoutError,
+    errors.NodeNotReadyError,
+    errors.NotControllerError,
+    errors.RequestTimedOutError,
+    errors.ThrottlingQuotaExceededError,
+)
+
 NO_LISTENER_MESSAGES = ("unable to connect", "DNS Resolution", "Connection timed out", "ECONNREFUSED", "UNREACH")
 
 

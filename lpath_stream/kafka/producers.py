@@ -92,12 +92,13 @@ class StreamProducer:
     def send(
         self,
         topic: str,
-        key: bytes,
+        key: bytes | None,
         value: bytes,
         timestamp: int | None = None,
-        headers: Sequence[tuple[str, bytes]] = (),
+        headers: Sequence[tuple[str, bytes | None]] = (),
+        partition: int | None = None,
     ) -> None:
-        sent = self._client.send(topic, value, key, list(headers), timestamp_ms=timestamp)
+        sent = self._client.send(topic, value, key, list(headers), partition, timestamp)
         self._waiting.append((sent, len(value) + RECORD_OVERHEAD_BYTES))
         self._bytes += len(value) + RECORD_OVERHEAD_BYTES
         self.flush(MAX_UNACKNOWLEDGED_BYTES)

@@ -16,7 +16,7 @@ from lpath_stream.common.loggers import get_logger
 from lpath_stream.errors import LPathError, did_you_mean
 from lpath_stream.kafka.broker_versions import BrokerVersions
 from lpath_stream.kafka.cluster import CONNECT_SECONDS, MAX_MESSAGE_BYTES, Cluster
-from lpath_stream.kafka.failures import BrokerError, translate_errors
+from lpath_stream.kafka.failures import PASSING, BrokerError, translate_errors
 
 log = get_logger(__name__)
 
@@ -117,6 +117,8 @@ class TopicAdmin:
         try:
             found = self._client.describe_configs([ConfigResource(ConfigResourceType.TOPIC, name)], config_filter="all")
             return {key: config["value"] for key, config in found["topic"][name].items()}
+        except PASSING as error:
+            raise BrokerError(error) from error
         except (errors.KafkaError, KeyError):
             return {}
 
@@ -150,6 +152,8 @@ class TopicAdmin:
             outcome = error
         if isinstance(outcome, errors.NoError | errors.TopicAlreadyExistsError):
             return isinstance(outcome, errors.NoError)
+        if isinstance(outcome, PASSING):
+            raise BrokerError(outcome)
         needed = {key: value for key, value in configs.items() if key in CONFIGS_THAT_KEEP_RECORDS}
         is_denied = isinstance(outcome, errors.AuthorizationError)
         if needed != configs and not is_denied:  # hosted services fix some configs, and refuse them in various ways

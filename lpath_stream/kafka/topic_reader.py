@@ -172,3 +172,8 @@ class TopicReader:
     def _move(self, partition: Partition, offset: int) -> None:
         self._consumer.seek(partition, offset)
         self.offsets[partition] = offset
+
+
+def all_records(cluster: Cluster, topic: TopicInfo, settled: bool = False) -> Iterator[Record]:
+    with TopicReader(cluster, [topic]) as reader:
+        yield from (record for records in reader.until_end(settled) for record in records)

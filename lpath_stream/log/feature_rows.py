@@ -55,4 +55,6 @@ class FeatureRows:
         return {name: self.columns[name][index] for name in self.field_types}
 
     def alert_fields(self, index: int) -> dict[str, Any]:
-        return {name: self.columns[name][index] for name in ALWAYS_IN_ALERTS} | self.values_at(index, IN_ALERTS_IF_SET)
+        has_several = self.values_at(index, ("image_count",)).get("image_count", 1) > 1
+        names = (*ALWAYS_IN_ALERTS, "image_count", "image_index") if has_several else ALWAYS_IN_ALERTS
+        return {name: self.columns[name][index] for name in names} | self.values_at(index, IN_ALERTS_IF_SET)

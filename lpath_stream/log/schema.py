@@ -61,6 +61,8 @@ OPTIONAL_COLUMNS: dict[DataSet, pa.Schema] = {
             ("cause", pa.string()),
             ("embedding", pa.binary()),
             (SNAPSHOT, pa.binary()),
+            ("image_count", pa.int32()),
+            ("image_index", pa.int32()),
             *ARRIVAL,
             SALT,
             SEAL,

@@ -88,5 +88,10 @@ class Topics:
         return f"{self.prefix}.labels"
 
     @property
+    def resent(self) -> str:
+        """Names the topic in which `send --dead-letters` notes what it has sent again."""
+        return f"{self.prefix}.resent"
+
+    @property
     def outputs(self) -> list[str]:
         return [self.features, self.alerts, self.dead_letters, self.incidents, self.state]

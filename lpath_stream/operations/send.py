@@ -11,7 +11,7 @@ from typing import NamedTuple, Unpack
 from tqdm import tqdm
 
 from lpath_stream.common.loggers import get_logger
-from lpath_stream.errors import ImageError, LPathError
+from lpath_stream.errors import ImageError, LPathError, UsageError
 from lpath_stream.inputs.sources.reading import Item, Source, read_source
 from lpath_stream.inputs.sources.settings import is_camera, is_topic
 from lpath_stream.kafka.cluster import Cluster
@@ -21,8 +21,9 @@ from lpath_stream.kafka.topic_admin import TopicAdmin
 from lpath_stream.log.topic_names import Topics
 from lpath_stream.operations.bridge import bridge
 from lpath_stream.operations.image_messages import message_of
+from lpath_stream.operations.resend import resend
 from lpath_stream.operations.topic_images import topic_source
-from lpath_stream.settings.commands import SEND, refuse_topic_settings
+from lpath_stream.settings.commands import SEND, refuse_settings, refuse_topic_settings
 from lpath_stream.settings.keywords import SendKeywords
 from lpath_stream.settings.options import with_defaults
 from lpath_stream.worker.origins import SENT_FILE, SENT_FROM
@@ -35,12 +36,22 @@ class Sent(NamedTuple):
     skipped: int
 
 
-def send(source: Source, topic: str, *, stop: threading.Event | None = None, **keywords: Unpack[SendKeywords]) -> Sent:
+def send(
+    source: Source | None, topic: str, *, stop: threading.Event | None = None, **keywords: Unpack[SendKeywords]
+) -> Sent:
     """Publishes images, each under its id. The keywords are the flags of `lpath-stream send`.
 
-    The frames of an rtsp:// camera are published until `stop` is set.
+    The frames of an rtsp:// camera are published until `stop` is set. With `dead_letters`, `source` is None.
     """
     settings, name = with_defaults("send", SEND, {"topic": topic, **keywords}), Topics(topic).input
+    if settings.dead_letters:
+        if source is not None:
+            raise UsageError("--dead-letters takes no SOURCE, since their originals are in --topic. Leave one out.")
+        refuse_settings(keywords, "is not for --dead-letters", "key", "every", "count", "images_per_second")
+        return Sent(*resend(Cluster.of(settings), Topics(topic, settings.output_prefix), settings))
+    if source is None:
+        raise UsageError("send needs a SOURCE of images, or --dead-letters.")
+    refuse_settings(keywords, "is for --dead-letters", "error")
     if is_topic(source):
         source = topic_source(str(source), settings)
     else:

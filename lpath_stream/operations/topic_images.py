@@ -3,7 +3,7 @@
 import heapq
 import os
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from itertools import tee
 from types import SimpleNamespace
@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 from lpath_stream.common.loggers import get_logger
 from lpath_stream.errors import UsageError
-from lpath_stream.inputs.messages.message_format import MessageFormat, Opened
+from lpath_stream.inputs.messages.message_format import MessageFormat
 from lpath_stream.inputs.sources.items import Item, NamedSource
 from lpath_stream.kafka.cluster import Cluster
 from lpath_stream.kafka.consumer import Partition, Record
@@ -54,8 +54,7 @@ def topic_source(address: str, settings: SimpleNamespace, takes_vectors: bool = 
     if not (count := sum(map(len, chosen.values()))):
         raise UsageError(f"The topic {name!r} has no records" + (" of that time. Widen it." if since or until else "."))
     log.info("Reading a topic", topic=name, records=count)
-    opener = message_format.vectors if takes_vectors else message_format.images
-    return NamedSource(f"kafka://{name}", partial(_images, cluster, topic, chosen, opener))
+    return NamedSource(f"kafka://{name}", partial(_images, cluster, topic, chosen, message_format, takes_vectors))
 
 
 def _last_offsets(reader: TopicReader, spans: dict[Partition, range], count: int) -> Offsets:
@@ -91,18 +90,16 @@ def _newest(offsets: Offsets, count: int) -> Offsets:
 
 
 def _images(
-    cluster: Cluster, topic: TopicInfo, chosen: Offsets, opener: Callable[[Iterator[Record]], Iterator[Opened]]
+    cluster: Cluster, topic: TopicInfo, chosen: Offsets, format: MessageFormat, takes_vectors: bool
 ) -> Iterator[Item]:
+    opener = format.vectors if takes_vectors else format.images
     with TopicReader(cluster, [topic]) as reader:
         for partition, offsets in sorted(entry for entry in chosen.items() if entry[1]):
             wanted, span = set(offsets), range(offsets[0], offsets[-1] + 1)
             records, ahead = tee(record for record in reader.within(partition, span) if record.offset in wanted)
             for record, opened in zip(records, opener(ahead), strict=True):
-                if opened.extra_images:
-                    log.warning(
-                        "Took only the first image of a record", id=place_of(record), others=opened.extra_images
-                    )
-                yield Item(_id_of(record), opened.image, record.key)
+                for index, image in enumerate([opened] if takes_vectors else opened.pictures()):
+                    yield Item(f"{_id_of(record)}#{index}" if index else _id_of(record), image.image, record.key)
 
 
 def _id_of(record: Record) -> str:

@@ -117,7 +117,7 @@ def _write(
         with originals:
             for rank, (row, time, group) in enumerate(zip(rows, times, groups, strict=True), 1):
                 key, file = ImageKey(row["id"], row["image_sha256"]), file_named_by(row)
-                original = originals.get(Wanted(*key, row.get("address"), file))
+                original = originals.get(Wanted(*key, row.get("address"), file, row.get("image_index") or 0))
                 name = (
                     _saved(draft, f"{rank:05}", original)
                     if original

@@ -27,12 +27,13 @@ from lpath_stream.worker.origins import SENT_FILE
 
 IMAGE_COLUMNS = (
     *ImageKey._fields,
-    *("source", "timestamp", "offset", "key", "headers", "address", "is_ood", "p_value", "reasons"),
+    *("source", "timestamp", "offset", "key", "headers", "address", "image_index", "is_ood", "p_value", "reasons"),
     *PREVIEWS,
 )
 # A set may bring an alert before the log's reader does, which alone gives it a group.
 ADD_IMAGE = """INSERT INTO images VALUES (
-    NULL, :id, :image_sha256, :source, :time, :arrival, :is_ood, :p_value, :reasons, :file, :address, :details, :alike,
+    NULL, :id, :image_sha256, :source, :time, :arrival, :is_ood, :p_value, :reasons, :file, :address, :image_index,
+    :details, :alike,
     (SELECT label FROM labels WHERE (id, image_sha256) = (:id, :image_sha256)),
     (SELECT number FROM pictures WHERE (id, image_sha256) = (:id, :image_sha256)))
     ON CONFLICT DO UPDATE SET alike = ifnull(alike, excluded.alike)"""
@@ -127,6 +128,7 @@ class Index:
             details = {name: as_text(value) for name, value in values[at].items()}
             details |= {name: _text(value) for name, value in row["headers"] or () if name != SENT_FILE}
             row |= {"arrival": arrival, "alike": groups and groups[at], "address": row.get("address")}
+            row["image_index"] = row.get("image_index") or 0
             row["details"] = " · ".join(f"{name}: {value}" for name, value in details.items() if value)
             row["file"] = (file_named_by(row) or "").encode(errors="surrogateescape")
         self._write(ADD_IMAGE, found)

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NamedTuple, Self
@@ -14,6 +15,7 @@ from lpath_stream.inputs.decode import decode
 from lpath_stream.inputs.formats.encoding import encoded
 from lpath_stream.inputs.formats.signatures import format_of
 from lpath_stream.inputs.messages.message_format import MessageFormat
+from lpath_stream.inputs.sources.pages import pictures_in
 from lpath_stream.inputs.vectors import vector_of
 from lpath_stream.kafka.cluster import Cluster
 from lpath_stream.kafka.consumer import Partition
@@ -27,6 +29,7 @@ class Wanted(NamedTuple):
     image_sha256: str
     address: str | None = None
     file: str | None = None  # the path that `send` gave it
+    image_index: int = 0  # in its message
 
 
 class Originals:
@@ -55,22 +58,27 @@ class Originals:
 
     def get(self, wanted: Wanted) -> bytes | None:
         """Returns an image file. It raises if Kafka or a store is down, which says nothing about the image."""
-        for format, value, is_vouched_for in self._candidates(wanted):
+        for format, value, index, is_vouched_for in self._candidates(wanted):
             with suppress(ImageError):
-                content, image = format.open(value)
-                if is_vouched_for or hashlib.sha256(content).hexdigest() == wanted.image_sha256:
-                    return content if format_of(content) else encoded(decode(image))
+                content, image = format.open(value, index)
+                if not (is_vouched_for or hashlib.sha256(content).hexdigest() == wanted.image_sha256):
+                    continue
+                if image is content and format_of(content) and not (wanted.image_index and _has_pages(content)):
+                    return content
+                if index == wanted.image_index or not _has_pages(content):  # an address doesn't say which page
+                    return encoded(decode(image))
         return None
 
-    def _candidates(self, wanted: Wanted) -> Iterator[tuple[MessageFormat, bytes | None, bool]]:
+    def _candidates(self, wanted: Wanted) -> Iterator[tuple[MessageFormat, bytes | None, int, bool]]:
         """A vector's hash is not that of its picture, so the vector beside the picture vouches for it."""
         by_address = replace(self._format, kind="auto", registry=None)
         if wanted.address and self._format.fetching:
-            yield by_address, wanted.address.encode(), self._of_vectors
+            yield by_address, wanted.address.encode(), 0, self._of_vectors
         if value := self._value_of(wanted.id):
-            yield self._format, value, self._of_vectors and self._hash_of_vector(value) == wanted.image_sha256
+            is_vouched_for = self._of_vectors and self._hash_of_vector(value) == wanted.image_sha256
+            yield self._format, value, wanted.image_index, is_vouched_for
         if wanted.file and self._format.fetching and "\0" not in wanted.file:
-            yield by_address, os.fsencode(Path(wanted.file).absolute()), False
+            yield by_address, os.fsencode(Path(wanted.file).absolute()), 0, False
 
     def _hash_of_vector(self, value: bytes) -> str | None:
         (opened,) = self._format.open_vectors([value], None)
@@ -95,6 +103,10 @@ class Originals:
                 found = admin.find_if_allowed(topic)
             self._readers[topic] = self._open.enter_context(TopicReader(self._cluster, [found])) if found else None
         return self._readers.get(topic)
+
+
+def _has_pages(content: bytes) -> bool:
+    return len([*islice(pictures_in(content), 2)]) > 1
 
 
 def file_named_by(row: dict[str, Any]) -> str | None:

@@ -34,9 +34,11 @@ class OriginalPictures:
         self.is_possible = originals.is_possible
 
     def get(self, number: int) -> tuple[str, bytes] | None:
-        for row in self._index.rows("SELECT id, image_sha256, address, file FROM images WHERE number = ?", [number]):
+        query = "SELECT id, image_sha256, address, file, image_index FROM images WHERE number = ?"
+        for row in self._index.rows(query, [number]):
+            row["file"] = os.fsdecode(row["file"])
             with self._lock:
-                content = self._originals.get(Wanted(**row | {"file": os.fsdecode(row["file"])}))
+                content = self._originals.get(Wanted(**row))
             with suppress(ImageError):
                 return content_of(preview(decode(content), EVIDENCE_PICTURE)) if content else None
         return None

@@ -6,7 +6,7 @@ CREATE TABLE images (
     number INTEGER PRIMARY KEY,
     id TEXT, image_sha256 TEXT, source TEXT, time INTEGER, arrival INTEGER, is_ood INTEGER, p_value REAL,
     reasons TEXT,  -- a line each
-    file TEXT, address TEXT,  -- by which to find the original
+    file TEXT, address TEXT, image_index INTEGER,  -- by which to find the original
     details TEXT,  -- its fields and headers
     alike INTEGER,  -- an alert's group
     label TEXT, picture INTEGER,  -- copies that the triggers keep, so that counting needs no join

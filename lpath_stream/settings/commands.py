@@ -29,6 +29,12 @@ SEND = (
     Option("images_per_second", kind.positive_number, "N", "pace them (default: as fast as it can)"),
     Option("partitions", Number(int, 1, 10_000), "N", "for a topic that has to be created", 1),
     *secret("camera_password", "the password of the user that an rtsp:// address names"),
+    *in_section(
+        "in place of a SOURCE",
+        switch("dead_letters", "send the originals of the topic's dead letters again; --since and --until apply"),
+        Option("error", kind.texts, "CODE", "only the dead letters with this error code"),
+        PREFIX,
+    ),
     *FROM_TOPIC,
     *CONNECTION,
 )
@@ -129,7 +135,11 @@ BACKTEST = (
 )
 
 
+def refuse_settings(keywords: Mapping[str, object], why: str, *names: str) -> None:
+    for name in names:
+        if keywords.get(name) is not None:
+            raise UsageError(f"--{name.replace('_', '-')} {why}. Leave it out.")
+
+
 def refuse_topic_settings(keywords: Mapping[str, object]) -> None:
-    for option in FROM_TOPIC:
-        if keywords.get(option.name) is not None:
-            raise UsageError(f"{option.flag} is for a SOURCE that is kafka://TOPIC. Leave it out.")
+    refuse_settings(keywords, "is for a SOURCE that is kafka://TOPIC", *(option.name for option in FROM_TOPIC))

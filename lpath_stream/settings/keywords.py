@@ -110,6 +110,9 @@ class SendKeywords(TopicSourceKeywords, total=False):
     partitions: Integer
     camera_password: Text
     camera_password_file: FilePath
+    dead_letters: Switch
+    error: Texts
+    output_prefix: Text
 
 
 class WorkerKeywords(MessageKeywords, ConnectionKeywords, total=False):

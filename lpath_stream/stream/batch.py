@@ -32,6 +32,7 @@ class Batch:
     embeddings: Embeddings
     descriptors: NDArray[np.uint8]  # frame descriptors, of no length unless the bundle makes them
     false_alarm_rates: Floats
+    picked_from: NDArray[np.int64]  # a record's images, where its row is that of a later one that is flagged; else 1
     fields: list[Fields]
 
     def __len__(self) -> int:
@@ -39,6 +40,15 @@ class Batch:
 
     def __getitem__(self, part: slice) -> Self:
         return replace(self, **{name: column[part] for name, column in vars(self).items()})
+
+    @property
+    def is_sample(self) -> NDArray[np.bool_]:
+        """Tells the rows that tests of a stream may count.
+
+        A row that was picked from N images for being flagged counts once in N times, as one at random would have.
+        """
+        draws = (self.places[:, 1].astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(40)).astype(np.int64)
+        return np.asarray(self.is_scored & (draws % self.picked_from == 0))
 
     def not_in_future(self, time: int, at: int) -> int:
         """Limits a record's time to the moment at which the record `at` was read, since a clock may be far ahead."""

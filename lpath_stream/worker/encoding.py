@@ -126,6 +126,9 @@ class Encoder:
             columns["address"] = [images.arrivals[at].address for at in kept]
         if any(unscored := [images.arrivals[at].unscored_images for at in kept]):
             columns["unscored_images"] = unscored
+        if max(images.image_counts) > 1:
+            columns["image_count"] = [images.image_counts[at] for at in kept]
+            columns["image_index"] = [images.image_indices[at] for at in kept]
         for name in self.field_types:
             columns[name] = [images.fields[at][name] for at in kept]
         origins = [images.origins[at] for at in kept]

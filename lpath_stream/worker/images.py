@@ -15,8 +15,9 @@ from lpath_stream.model.monitor import Monitor
 from lpath_stream.stream.batch import Batch
 from lpath_stream.stream.dead_letters import is_fault
 from lpath_stream.worker.batch_reader import InputBatch, LostRecords
-from lpath_stream.worker.decoding.outcomes import Arrival, Decoded, Original, Outcome, arrival_of
+from lpath_stream.worker.decoding.outcomes import Arrival, Decoded, Further, Original, Outcome, arrival_of
 from lpath_stream.worker.decoding.pool import Decoding
+from lpath_stream.worker.further_images import choose_image
 from lpath_stream.worker.health.metrics import Metrics
 
 NO_IMAGE = Decoded(b"", "", (0, 0))
@@ -32,6 +33,8 @@ class ImageBatch(Batch):
     pixels: list[bytes]
     sha256s: list[str]
     sizes: list[tuple[int, int]]
+    image_counts: list[int]  # how many images each record has that were scored
+    image_indices: list[int]  # which of them the other columns are about
 
     @classmethod
     def measured(
@@ -41,9 +44,17 @@ class ImageBatch(Batch):
         errors = [outcome if isinstance(outcome, ImageError) else None for outcome in outcomes]
         images = [outcome if isinstance(outcome, Decoded) else NO_IMAGE for outcome in outcomes]
         arrivals = [arrival_of(outcome) for outcome in outcomes]
+        originals: list[Original] = [arrival.kept or value for arrival, value in zip(arrivals, values, strict=True)]
         is_scored = np.array([error is None for error in errors], bool)
-        pixels = _stacked([image.pixels for image in images], preprocessing.length)
-        rows, embeddings = monitor.measure(pixels)
+        counts, indices = np.array([1 + len(image.others) for image in images], np.int64), np.zeros(count, np.int64)
+        pixels = _stacked([image.pixels for image in images if not image.others], preprocessing.length)
+        is_single, rates = is_scored & (counts == 1), np.full(count, monitor.false_alarm_rate)
+        rows, embeddings = (_scattered(column, is_single) for column in monitor.measure(pixels))
+        for at in np.flatnonzero(counts > 1).tolist():
+            choice = choose_image(monitor, images[at], origins[at].source)
+            images[at], indices[at], rates[at], rows[at], embeddings[at] = choice
+            arrivals[at] = choice.image.arrival
+            originals[at] = Further(values[at], choice.number) if choice.number else originals[at]
         return cls(
             offsets=np.array([origin.offset for origin in origins], np.int64),
             places=np.array([(origin.partition, origin.offset) for origin in origins], np.int64).reshape(count, 2),
@@ -54,17 +65,20 @@ class ImageBatch(Batch):
             is_foreign=np.zeros(count, bool),
             is_faulty=np.array([error is not None and is_fault(error.message) for error in errors], bool),
             errors=errors,
-            rows=_scattered(rows, is_scored),
-            descriptors=_scattered(preprocessing.descriptors(pixels), is_scored),
-            false_alarm_rates=np.full(count, monitor.false_alarm_rate),
+            rows=rows,
+            descriptors=_scattered(preprocessing.descriptors(pixels), is_single),
+            false_alarm_rates=rates,
+            picked_from=np.where(indices > 0, counts, 1),
             fields=[NO_FIELDS] * count,
             origins=origins,
             arrivals=arrivals,
-            originals=[arrival.kept or value for arrival, value in zip(arrivals, values, strict=True)],
+            originals=originals,
             pixels=[image.pixels for image in images],
             sha256s=[image.image_sha256 for image in images],
             sizes=[image.size for image in images],
-            embeddings=_scattered(embeddings, is_scored),
+            embeddings=embeddings,
+            image_counts=counts.tolist(),
+            image_indices=indices.tolist(),
         )
 
     @classmethod

@@ -37,6 +37,7 @@ SCHEMA = pa.schema(
         *(("row", pa.binary()), ("embedding", pa.binary())),
         *(("score", pa.float64()), ("p_value", pa.float64())),
         ("fields", pa.string()),  # in JSON
+        ("picked_from", pa.int32()),
     ]
 )
 
@@ -50,6 +51,7 @@ def to_messages(model_id: str, parts: list[tuple[ImageBatch, Columns]], room: in
         "model_id": [model_id] * len(origins),
         "error": [error and error.code for error in errors],
         "message": [error and error.message[:MAX_CURE_CHARACTERS].encode(errors="replace") for error in errors],
+        "picked_from": np.concatenate([images.picked_from for images, _ in parts]),
         "row": [row.tobytes() for images, _ in parts for row in images.rows],
         "embedding": [embedding.tobytes() for images, _ in parts for embedding in images.embeddings],
         "fields": [ENCODE(fields) if fields else None for images, _ in parts for fields in images.fields],
@@ -135,6 +137,7 @@ class MergedRows:
             embeddings=vectors(rows["embedding"], scorer.embedding_length).view(np.int8),
             descriptors=np.empty((count, 0), np.uint8),
             false_alarm_rates=np.zeros(count),
+            picked_from=integers(rows, "picked_from").clip(min=1),
             fields=self.fields,
         )
         return batch, {name: floats(rows, name) for name in ("score", "p_value")}

@@ -8,6 +8,7 @@ from lpath_stream.worker.config import Labels
 
 SENT_FROM = "lpath-source"  # `send` keys a record by its file, and names the file's folder in this header
 SENT_FILE = "lpath-file"  # with another key, it names the file in this one, which the outputs always copy
+RESENT_FROM = "lpath-resent-from"  # the id of the dead letter that a record is a copy of; always copied too
 # An output repeats these, so unbounded ones could make it larger than its topic allows.
 MAX_KEY_BYTES = 4096
 MAX_HEADER_BYTES = 1024
@@ -37,7 +38,7 @@ def origin_of(record: Record, previous_offset: int | None, topic_id: str | None,
 def _labels_of(record: Record, labels: Labels) -> tuple[bytes | None, dict[str, bytes | None], str | None, bool]:
     """Returns the key, the headers to copy and the source, and whether any of them was cut."""
     all_headers = dict(record.headers)
-    headers = {name: all_headers[name] for name in (*labels.headers, SENT_FILE) if name in all_headers}
+    headers = {name: all_headers[name] for name in (*labels.headers, SENT_FILE, RESENT_FROM) if name in all_headers}
     kind, _, name = (labels.source or "").partition(":")
     source = None  # `FieldReader` adds one that is a field
     if kind == "key":

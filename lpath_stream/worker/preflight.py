@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -16,7 +16,7 @@ from lpath_stream.kafka.cluster import Cluster
 from lpath_stream.kafka.consumer import Commit, Consumer, Partition, Record
 from lpath_stream.kafka.failures import BrokerError
 from lpath_stream.kafka.topic_admin import TopicAdmin, TopicInfo
-from lpath_stream.kafka.topic_reader import TopicReader
+from lpath_stream.kafka.topic_reader import TopicReader, all_records
 from lpath_stream.log.fields import fields_in
 from lpath_stream.log.messages import MERGED
 from lpath_stream.log.schema import FEATURES
@@ -100,7 +100,6 @@ def logged_field_types(cluster: Cluster, features: TopicInfo) -> dict[str, str |
 
 def preflight(cluster: Cluster, config: WorkerConfig, detector: Detector, stop: threading.Event) -> CheckedTopics:
     topics = config.topics
-    config.messages.check()
     with AclChecker(cluster) as admin:
         if config.delivery == "exactly-once" and (warning := admin.broker_versions().check_exactly_once()):
             log.warning(warning)
@@ -127,7 +126,7 @@ def preflight(cluster: Cluster, config: WorkerConfig, detector: Detector, stop: 
         watch = watch.following(newest_settings(committed.values()), others_are_running)
     orphans = orphans_among(recent_state, source)
     if orphans and state:  # other partitions' heads may lie further back
-        orphans = orphans_among(_all_records(cluster, state), source)
+        orphans = orphans_among(all_records(cluster, state), source)
     # If the group's commit there is gone, the rows that were merged before must not page again.
     was_merged = has_repartition and any(record.key == f"{topics.input}/{MERGED}".encode() for record in recent_state)
     merge_from = _end_of(cluster, topics.repartition) if was_merged else None
@@ -158,11 +157,6 @@ def _may_read(admin: AclChecker, topic: str) -> bool:
 def _end_of(cluster: Cluster, topic: str) -> int:
     with closing(Consumer(cluster)) as consumer:
         return consumer.spans([Partition(topic, 0)])[Partition(topic, 0)].stop
-
-
-def _all_records(cluster: Cluster, topic: TopicInfo) -> Iterator[Record]:
-    with TopicReader(cluster, [topic]) as reader:
-        yield from (record for records in reader.until_end() for record in records)
 
 
 def _prepare_merging(admin: AclChecker, config: WorkerConfig) -> bool:

@@ -1,16 +1,18 @@
 """Checks the topics, builds the worker's parts, and runs its loop."""
 
 import threading
+import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from functools import partial
 
 from lpath_stream.common.loggers import get_logger
-from lpath_stream.errors import LPathError
+from lpath_stream.errors import LPathError, UnreachableError
 from lpath_stream.kafka.cluster import Cluster
 from lpath_stream.kafka.consumer import Commit
 from lpath_stream.kafka.failures import BrokerError
+from lpath_stream.kafka.topic_admin import TopicAdmin
 from lpath_stream.log.messages import MERGED
 from lpath_stream.model.monitor import Monitor
 from lpath_stream.worker.batch_reader import BatchReader
@@ -27,7 +29,7 @@ from lpath_stream.worker.health.activity import Activity
 from lpath_stream.worker.health.metrics import Metrics
 from lpath_stream.worker.health.status_server import serving_status
 from lpath_stream.worker.health.watchdog import Watchdog
-from lpath_stream.worker.loop import WorkerLoop
+from lpath_stream.worker.loop import RETRY_SECONDS, WorkerLoop
 from lpath_stream.worker.outputs.chains import Chains
 from lpath_stream.worker.pictures.renderer import ThumbnailRenderer
 from lpath_stream.worker.preflight import logged_field_types, newest_settings, preflight, should_merge
@@ -39,6 +41,7 @@ from lpath_stream.worker.watermark import Watermark
 log = get_logger(__name__)
 
 CONNECT_TRIES = 3
+STARTUP_PATIENCE_SECONDS = 300
 
 
 class _TopicHasGrownError(Exception):
@@ -58,12 +61,22 @@ def run_worker(
     metrics = Metrics(config.health.source_metrics)
     with Watchdog(config.health.stuck_after) as watchdog, serving_status(config.health, metrics, watchdog):
         bundles = Reloader(monitor, config.reload_from, metrics, config.check_bundle)
+        config.messages.check()
+        with TopicAdmin(cluster):  # a cluster that has never answered is more likely a mistake than an outage
+            patience = time.monotonic() + STARTUP_PATIENCE_SECONDS
         while True:
             try:
                 _run(bundles, cluster, config, stop, totals, on_start, metrics, watchdog)
                 break
+            except (BrokerError, UnreachableError) as error:
+                if (isinstance(error, BrokerError) and error.is_permanent) or time.monotonic() > patience:
+                    raise
+                log.warning("The broker failed during the start-up checks. Trying again", cause=str(error))
+                if stop.wait(RETRY_SECONDS):
+                    break
             except _TopicHasGrownError:
                 log.info("The topic has several partitions now, so they will be merged")
+                patience = time.monotonic() + STARTUP_PATIENCE_SECONDS
     log.info("Stopped", **totals)
 
 

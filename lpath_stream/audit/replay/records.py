@@ -35,6 +35,8 @@ def slim_records(rows: pa.Table, statistics: NDArray[np.float32] | None, further
         if CONFIDENCE in rows.column_names:  # no other field decides an incident
             columns[CONFIDENCE] = rows[CONFIDENCE].cast(pa.float64())
             columns[PREDICTION] = _predictions(rows)
+        if "image_index" in rows.column_names:
+            columns["picked_from"] = np.where(integers(rows, "image_index") > 0, integers(rows, "image_count"), 1)
     for name in further:
         columns[name] = rows[name].cast(pa.binary()) if name in ("look", "embedding") else floats(rows, name)
     if SNAPSHOT in rows.column_names:
@@ -80,6 +82,7 @@ def batch_of(records: pa.Table, scorer: Scorer) -> Batch:
         embeddings=_vectors(records, "embedding", scorer.embedding_length).view(np.int8),
         descriptors=_vectors(records, "look", DESCRIPTOR_BYTES),
         false_alarm_rates=numbers(records, "false_alarm_rate"),
+        picked_from=np.fmax(numbers(records, "picked_from"), 1).astype(np.int64),
         fields=_fields(records),
     )
 

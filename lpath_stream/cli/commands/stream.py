@@ -61,6 +61,11 @@ def broker(settings: Settings) -> int:
 
 
 def send(settings: Settings) -> int:
+    if settings.dead_letters:
+        sent, skipped = api.send(settings.source, **settings.keywords(SEND))
+        gone = f"; the originals of {skipped:,} more are no longer in it" if skipped else ""
+        print(f"Sent {count(sent, 'record')} to {settings.topic} again{gone}")
+        return 1 if skipped else 0
     stop = stop_on_signal() if is_camera(settings.source) else None
     sent, skipped = api.send(settings.source, stop=stop, **settings.keywords(SEND))
     failures = f"; {skipped:,} could not be sent" if skipped else ""
@@ -81,7 +86,10 @@ def run(settings: Settings) -> int:
     sys.setswitchinterval(SWITCH_SECONDS)
     gc.freeze()  # what is loaded by now stays, and each full collection would walk through it
     gc.set_threshold(YOUNG_OBJECTS)
-    worker.run(stop)
+    try:
+        worker.run(stop)
+    finally:
+        gc.unfreeze()  # or libraries report their frozen objects as leaks at exit
     return 0
 
 

@@ -34,6 +34,8 @@ def settle(command: Command, flags: Namespace, environment: Mapping[str, str]) -
                     f"Other users can read a command line. Set {option.variable}, or give {option.flag}-file."
                 )
             return option.checked(flag, option.flag)
+        if command.name == "send" and option.name == "dead_letters":  # it says what to do, so only a flag counts
+            return None
         if option in command.for_topics and not is_topic(flags.source):  # a shared file may name the worker's secrets
             return None
         if variable := environment.get(option.variable):  # templates leave unset ones empty

@@ -14,7 +14,8 @@ from pyarrow import fs
 
 from lpath_stream.errors import ImageError
 from lpath_stream.inputs.fetching.addresses import scheme_of
-from lpath_stream.inputs.fetching.download import CHUNK_BYTES, Download, StoreRefusesError, denied, missing
+from lpath_stream.inputs.fetching.download import Download, StoreRefusesError, denied, missing
+from lpath_stream.inputs.fetching.gcs_objects import GcsObjects, emulator
 from lpath_stream.inputs.fetching.rules import FetchRules
 from lpath_stream.inputs.fetching.s3_objects import S3Objects
 
@@ -29,11 +30,9 @@ def s3_files(bucket: str, **options: Any) -> Any:
 
 def _gcs_files() -> Any:
     retries = timedelta(seconds=1)  # by itself it would try for a quarter of an hour
-    if emulator := os.environ.get("STORAGE_EMULATOR_HOST"):
-        scheme, _, host = emulator.rstrip("/").rpartition("://")
-        return fs.GcsFileSystem(
-            anonymous=True, scheme=scheme or "http", endpoint_override=host, retry_time_limit=retries
-        )
+    if endpoint := emulator():
+        scheme, _, host = endpoint.rpartition("://")
+        return fs.GcsFileSystem(anonymous=True, scheme=scheme, endpoint_override=host, retry_time_limit=retries)
     return fs.GcsFileSystem(retry_time_limit=retries)
 
 
@@ -45,7 +44,7 @@ class Bucket:
         if not re.fullmatch(r"[\w.-]+(/[^*]+)?", self._root):
             raise ValueError("it is not BUCKET/FOLDER")
         self._files: Any = None
-        self._s3 = S3Objects(rules)
+        self._objects = S3Objects(rules) if self._scheme == "s3" else GcsObjects(rules)
         self._connecting = threading.Lock()
 
     def holds(self, address: str) -> bool:
@@ -62,11 +61,7 @@ class Bucket:
         key = path.partition("/")[2]
         if {"", "."} & set(key.split("/")) or re.search("[\0-\x1f\ud800-\udfff]", key) or len(key.encode()) > 1024:
             raise ImageError("fetch_failed", "its key is too long, or has an empty part or a control character")
-        if self._scheme == "s3":
-            self._s3.read(path, download)
-            return
-        with self._translate_errors():
-            _read_from_gcs(self._connected(), path, download)
+        self._objects.read(path, download)
 
     def sizes(self) -> dict[str, int]:
         """Returns the size of each object under the prefix, or of the one that it names, by address."""
@@ -105,13 +100,6 @@ class Bucket:
                 raise denied(f"check the credentials, such as {variable}, and their rights") from None
             is_throttled = re.search(r"\b(429|503)\b|RESOURCE_EXHAUSTED|UNAUTHENTICATED", text)
             raise (StoreRefusesError(text) if is_throttled else OSError(text)) from None
-
-
-def _read_from_gcs(files: Any, path: str, download: Download) -> None:
-    """Reads the object as a stream. To open it as a file, Arrow would make a request while holding the GIL."""
-    with files.open_input_stream(path, compression=None) as stream:
-        while chunk := stream.read(CHUNK_BYTES):
-            download.write(chunk)
 
 
 def _path_of(address: str) -> str:

@@ -44,9 +44,12 @@ class Download:
 
     def write(self, chunk: bytes) -> None:
         self.expect(self.file.tell() + len(chunk))
+        self.check_time()
+        self.file.write(chunk)
+
+    def check_time(self) -> None:
         if time.monotonic() > self._deadline or self._cancelled.is_set():
             raise TooSlowError
-        self.file.write(chunk)
 
 
 class Store(Protocol):

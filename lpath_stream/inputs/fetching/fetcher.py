@@ -86,6 +86,9 @@ class Fetcher:
             except TooSlowError:  # it shared the bandwidth with other downloads, which have ended by now
                 return self._threads.submit(self._fetch, address, until, ended).result(longest)
         except TooSlowError:
+            store = self._store_of(address)
+            if store in self._last_good and not self._is_serving(store, self._last_good[store], ended):
+                raise _outage(address, "it is too slow for the objects that it served before") from None
             message = f"it takes over {self._rules.timeout:g} s to arrive; downscale it, or raise --fetch-timeout"
             return ImageError("fetch_failed", message)
         except TimeoutError:  # such as a network drive that hangs

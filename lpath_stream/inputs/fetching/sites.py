@@ -1,21 +1,16 @@
 """Reads objects under an allowed URL prefix."""
 
 import re
-import ssl
-import urllib.request
 from collections.abc import Callable
-from typing import Any
 from urllib.parse import unquote, urljoin
 
-import urllib3
-from urllib3.exceptions import HTTPError, LocationParseError
-from urllib3.util import Url, make_headers, parse_url
+from urllib3.exceptions import LocationParseError
+from urllib3.util import Url, parse_url
 
 from lpath_stream.common.web import is_temporary, seconds_to_wait
 from lpath_stream.errors import ImageError
 from lpath_stream.inputs.fetching.addresses import prefix_for
 from lpath_stream.inputs.fetching.download import (
-    CHUNK_BYTES,
     Download,
     StoreRefusesError,
     denied,
@@ -23,6 +18,7 @@ from lpath_stream.inputs.fetching.download import (
     missing,
     not_allowed,
 )
+from lpath_stream.inputs.fetching.http_pool import HttpPool, read_body
 from lpath_stream.inputs.fetching.rules import FetchRules
 
 PORTS = {"http": 80, "https": 443}
@@ -39,7 +35,7 @@ class Site:
         self._origin = _origin(url)
         self._path = unquote(url.path or "").rstrip("/") + "/"
         self._allows = allows
-        self._pool = _pool_for(url, rules)
+        self._pool = HttpPool(url, rules)
 
     def holds(self, address: str) -> bool:
         url = _normalised(address)
@@ -47,12 +43,7 @@ class Site:
 
     def read(self, address: str, download: Download) -> None:
         for _ in range(MOST_REDIRECTS + 1):
-            try:
-                location = self._get(address, download)
-            except HTTPError as error:
-                # The error's own message may quote a signed URL.
-                cause = error.__cause__ or error.__context__
-                raise OSError(str(cause) if isinstance(cause, OSError) else type(error).__name__) from None
+            location = self._get(address, download)
             if location is None:
                 return
             try:
@@ -66,29 +57,12 @@ class Site:
     def _get(self, address: str, download: Download) -> str | None:
         """Downloads the object, or returns the location that it redirects to."""
         url = parse_url(address).url
-        answer = self._pool.urlopen("GET", url, redirect=False, retries=False, preload_content=False)
-        try:
+        with self._pool.get(url, download) as answer:
             if location := answer.get_redirect_location():
                 return location
             _check_status(answer.status, answer.headers.get("Retry-After"), is_signed="?" in url)
-            download.expect(answer.length_remaining or 0)
-            while chunk := answer.read1(CHUNK_BYTES, decode_content=True):
-                download.write(chunk)
+            read_body(answer, download)
             return None
-        finally:
-            answer.close()  # an answer that was read whole has given its connection back already
-            answer.release_conn()
-
-
-def _pool_for(url: Url, rules: FetchRules) -> urllib3.PoolManager:
-    # One context for all: by itself, each new connection would load the authorities' certificates again.
-    options: dict[str, Any] = {"maxsize": rules.concurrency, "timeout": rules.stall}
-    options["ssl_context"] = ssl.create_default_context()
-    proxy = urllib.request.getproxies().get(str(url.scheme))
-    if not proxy or urllib.request.proxy_bypass(str(url.netloc)):
-        return urllib3.PoolManager(**options)
-    user = parse_url(proxy).auth
-    return urllib3.ProxyManager(proxy, proxy_headers=make_headers(proxy_basic_auth=user and unquote(user)), **options)
 
 
 def _check_status(status: int, retry_after: str | None, is_signed: bool) -> None:

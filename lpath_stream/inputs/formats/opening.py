@@ -23,7 +23,7 @@ from lpath_stream.inputs.formats.signatures import FORMAT_NAMES, format_of
 from lpath_stream.inputs.limits import check_pixels
 
 # A JPEG may hold further pictures too, but they are previews, gain maps and depth maps.
-PAGED_FORMATS = ("TIFF", "GIF", "PNG", "WEBP", "AVIF", "HEIC")
+PAGED_FORMATS = ("TIFF", "GIF", "PNG", "WEBP", "AVIF", "HEIC", "DICOM")
 
 
 class Pages(Protocol):
@@ -53,7 +53,7 @@ def open_pages(file: IO[bytes], format: str) -> AbstractContextManager[Pages]:
         from lpath_stream.inputs.formats.tiff import open_tiff
 
         return open_tiff(file)
-    return nullcontext(_Frames(file, format))
+    return nullcontext(_open_dicom(file) if format == "DICOM" else _Frames(file, format))
 
 
 def _first_picture(content: bytes, format: str, needs: Needs) -> Stored:
@@ -132,15 +132,24 @@ def _open_heic(file: IO[bytes]) -> Image.Image:
     return HeifImageFile(file)  # type: ignore[no-untyped-call]
 
 
+def _open_dicom(file: IO[bytes]) -> Pages:
+    try:
+        from lpath_stream.inputs.formats.dicom import DicomFrames
+    except ImportError as error:
+        raise ImageError(
+            "not_an_image", "it is DICOM, which needs an extra: pip install '.[dicom]' in a clone of lpath-stream"
+        ) from error
+    return DicomFrames(file)
+
+
 def _rare_format(content: bytes) -> str:
     """Lets Pillow recognise BMP and PPM, whose signatures are so short that ours are stricter than its own."""
     if not content:
         raise ImageError("empty", "there are no bytes; look at the step that wrote it")
     with translate_codec_errors(), suppress(UnidentifiedImageError):
         return str(Image.open(io.BytesIO(content), formats=["BMP", "PPM"]).format)
-    if content.startswith(b"%PDF-") or content[128:132] == b"DICM":
-        name = "PDF" if content.startswith(b"%PDF-") else "DICOM"
-        raise ImageError("not_an_image", f"it is {name}, which can't be read; convert each of its pictures to PNG")
+    if content.startswith(b"%PDF-"):
+        raise ImageError("not_an_image", "it is PDF, which can't be read; convert each of its pictures to PNG")
     hint = ", or set --message-format if it is Avro or Protobuf" if content.startswith(b"\0") else ""
     raise ImageError(
         "not_an_image",

@@ -4,6 +4,7 @@ import re
 
 # Pillow reads many more, but some of those readers are little tested and one runs Ghostscript.
 _SIGNATURES = {
+    "DICOM": rb".{128}DICM",  # first, since those 128 bytes may be a TIFF's header
     "PNG": rb"\x89PNG",
     "JPEG": rb"\xff\xd8\xff",
     "WEBP": rb"RIFF....WEBP",
@@ -16,7 +17,7 @@ _SIGNATURES = {
 }
 _ANY = re.compile(b"|".join(b"(?P<%s>%s)" % (name.encode(), start) for name, start in _SIGNATURES.items()), re.DOTALL)
 FORMAT_NAMES = ", ".join(_SIGNATURES)
-SIGNATURE_BYTES = 48
+SIGNATURE_BYTES = 132
 
 
 def format_of(content: bytes) -> str | None:

@@ -1,26 +1,27 @@
 """Finds the image or the vector in a Kafka message, and the user's fields. It fetches an image from its address."""
 
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
-from operator import attrgetter
+from itertools import islice
 from types import ModuleType, SimpleNamespace
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, Self
 from uuid import UUID
 
 from lpath_stream.errors import TOMBSTONE, ImageError, UsageError
 from lpath_stream.inputs.decode import ImageLike
-from lpath_stream.inputs.envelope import DEFAULT_FIELD, USUAL_IMAGES, Payload, json_in, open_envelope
+from lpath_stream.inputs.envelope import DEFAULT_FIELD, USUAL_IMAGES, json_in, open_envelope
 from lpath_stream.inputs.fetching.addresses import is_address, shown
 from lpath_stream.inputs.fetching.rules import FetchRules
 from lpath_stream.inputs.fields import scalar_of
 from lpath_stream.inputs.json_values import value_at
-from lpath_stream.inputs.limits import check_bytes
+from lpath_stream.inputs.limits import check_bytes, check_images
 from lpath_stream.inputs.messages.frames import FrameLayout, frame_layout
 from lpath_stream.inputs.messages.settings import is_field_numbers
 from lpath_stream.inputs.messages.yuv import YuvLayout
+from lpath_stream.inputs.sources.pages import pictures_in
 
 if TYPE_CHECKING:
     from lpath_stream.inputs.fetching.fetcher import Fetcher
@@ -69,13 +70,19 @@ class JsonRecord(NamedTuple):
 
 
 class Opened(NamedTuple):
-    """Holds the image or the vector that one message gave, or the error."""
+    """Holds the first image or the vector that one message gave, or the error."""
 
     image: ImageLike | ImageError  # what to decode, or why there is nothing
     content: bytes = b""  # the image's own bytes
     address: str | None = None  # where they were to be fetched, without any signature
-    extra_images: int = 0  # that the message holds besides
+    others: tuple["Opened", ...] = ()  # the message's further images
     fields: tuple[Any, ...] = ()  # the scalar at each of `field_paths`, unless the message can't be parsed
+    unopened: int = 0  # further images that were only counted
+
+    def pictures(self) -> Iterator["Opened"]:
+        """Yields each of the message's images, with the pages and frames of their files."""
+        for part in (self._replace(others=()), *self.others):
+            yield from (part._replace(image=picture) for _, picture in pictures_in(part.image))
 
 
 @dataclass(frozen=True)
@@ -134,22 +141,30 @@ class MessageFormat:
             return record.value
         return (dict(record.headers).get(PREFIX_HEADER) or b"") + record.value
 
-    def open_all(self, values: Iterable[bytes | None], may_be_late: bool) -> Generator[Opened, None, None]:
-        found = map(self._open, values)
+    def open_all(
+        self, values: Iterable[bytes | None], may_be_late: bool, only_first: bool = False
+    ) -> Generator[Opened, None, None]:
+        found = (self._open(value, only_first) for value in values)
         if self.fetching is None:
             yield from found
             return
-        grace = self.fetching.grace if may_be_late else 0
-        for opened, file in _fetcher(self.fetching).in_order(found, attrgetter("address"), grace):
+        grace, parts = self.fetching.grace if may_be_late else 0, list[Opened]()
+        each = ((part, len(opened.others)) for opened in found for part in (opened, *opened.others))
+        for (part, others), file in _fetcher(self.fetching).in_order(each, lambda entry: entry[0].address, grace):
             if file is not None:
-                fetched = file if isinstance(file, ImageError) else file.read()
-                address = shown(str(opened.address))
-                opened = self._opened(fetched, opened.extra_images, address)._replace(fields=opened.fields)
-            yield opened
+                image, content, *_ = self._opened(file if isinstance(file, ImageError) else file.read())
+                part = part._replace(image=image, content=content, address=shown(str(part.address)))
+            parts.append(part)
+            if len(parts) > others:
+                yield parts[0]._replace(others=tuple(parts[1:]))
+                parts = []
 
-    def open(self, value: bytes | None) -> tuple[bytes, ImageLike]:
-        """Returns one message's image as its original bytes and as a value to decode."""
-        (opened,) = self.open_all([value], may_be_late=False)
+    def open(self, value: bytes | None, index: int = 0) -> tuple[bytes, ImageLike]:
+        """Returns one image of a message, as the original bytes of its file and as a value to decode."""
+        (opened,) = self.open_all([value], may_be_late=False, only_first=not index)
+        if index:
+            gone = Opened(ImageError("empty", "its file has lost that image"))
+            opened = next(islice(opened.pictures(), index, None), gone)
         if isinstance(opened.image, ImageError):
             raise opened.image
         return opened.content, opened.image
@@ -165,28 +180,37 @@ class MessageFormat:
         records = ", and for Avro or Protobuf, --message-format" if may_be_record else ""
         return f"{error.message}; for raw frames, set --frame-shape{records}"
 
-    def _opened(self, content: bytes | ImageError, extra_images: int, address: str | None = None) -> Opened:
+    def _opened(self, content: bytes | str | ImageError) -> Opened:
+        """For an image that has yet to be fetched, the result has the full address and no bytes."""
+        if isinstance(content, str):
+            return Opened(b"", b"", content)
         if isinstance(content, ImageError):
-            return Opened(content, b"", address, extra_images)
+            return Opened(content)
         try:
-            return Opened(self.image_of(content), content, address, extra_images)
+            return Opened(self.image_of(content), content)
         except ImageError as error:
-            return Opened(error, content, address, extra_images)
+            return Opened(error, content)
 
-    def _open(self, value: bytes | None) -> Opened:
-        """Unwraps one value. For an image that has yet to be fetched, the result has the full address and no bytes."""
+    def _open(self, value: bytes | None, only_first: bool) -> Opened:
         if value and value.startswith(USUAL_IMAGES) and self.kind == "auto" and not self.frame:
             return Opened(value, value)
         raw_size, fields = self.frame.size if self.frame else None, tuple[Any, ...]()
+        parts: list[Opened] = []
         try:
             record = self._parse(value, raw_size)
             fields = self._fields_in(record)
-            content, extra_images = self._payload(record, raw_size)
+            wrapped = record.images(self.field)
+            while wrapped and not (parts and only_first):
+                try:
+                    content, others = open_envelope(wrapped[0], self.field, raw_size, self.fetching is not None)
+                except ImageError as error:
+                    raise about_image(error, len(parts)) from None
+                wrapped = [*others, *wrapped[1:]]
+                check_images(1 if only_first else len(parts) + 1 + len(wrapped))
+                parts.append(self._opened(content))
         except ImageError as error:
             return Opened(error, fields=fields)
-        if isinstance(content, str):
-            return Opened(b"", b"", content, extra_images, fields)
-        return self._opened(content, extra_images)._replace(fields=fields)
+        return parts[0]._replace(others=tuple(parts[1:]), fields=fields, unopened=len(wrapped))
 
     def _open_vector(self, value: bytes | None, size: int | None) -> Opened:
         path, fields = self.vector_field or DEFAULT_VECTOR_FIELD, tuple[Any, ...]()
@@ -197,7 +221,7 @@ class MessageFormat:
                 raise ImageError("bad_vector", f"it has no vector in {path!r}; name its field with --vector-field")
         except ImageError as error:
             return Opened(error, fields=fields)
-        return Opened(vector, b"", self._address_in(record) if self.fetching else None, 0, fields)
+        return Opened(vector, b"", self._address_in(record) if self.fetching else None, fields=fields)
 
     def _address_in(self, record: Record) -> str | None:
         """Returns the address of the picture beside a vector, which is fetched only when someone is to see it."""
@@ -230,11 +254,6 @@ class MessageFormat:
                 return JsonRecord(json_in(body) or value)
         return JsonRecord(value)
 
-    def _payload(self, record: Record, raw_size: int | None) -> Payload:
-        found = record.images(self.field)
-        payload = open_envelope(found[0], self.field, raw_size, self.fetching is not None)
-        return Payload(payload.content, payload.extra_images + len(found) - 1) if len(found) > 1 else payload
-
     @property
     def _needs_schemas(self) -> bool:
         return self.kind == "avro" or not all(
@@ -255,6 +274,11 @@ class MessageFormat:
             return import_module(f"lpath_stream.inputs.messages.{self.kind}_records")
         except ImportError as error:
             raise UsageError(f"Reading {self.kind} needs an extra: pip install 'lpath-stream[registry]'") from error
+
+
+def about_image(error: ImageError, index: int) -> ImageError:
+    """Says which of a message's images is to blame, unless it is the first."""
+    return ImageError(error.code, f"at its image {index} (from 0), {error.message}") if index else error
 
 
 @cache

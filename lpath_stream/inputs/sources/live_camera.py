@@ -1,5 +1,6 @@
 """Reads an RTSP camera's newest frames. Its address may hold a password, so no log line or error includes it."""
 
+import ssl
 import threading
 import time
 from collections import deque
@@ -11,10 +12,12 @@ import av
 from av.video.stream import VideoStream
 
 from lpath_stream.common.loggers import get_logger
-from lpath_stream.errors import LPathError, UsageError
+from lpath_stream.errors import ImageError, LPathError, UsageError
 from lpath_stream.inputs.limits import MAX_PIXELS
+from lpath_stream.inputs.sources.camera_refusals import check_certificate, login_refusal
 from lpath_stream.inputs.sources.items import Content
-from lpath_stream.inputs.sources.videos import Sampler, frames_in, picture_of
+from lpath_stream.inputs.sources.video_decoder import VideoDecoder
+from lpath_stream.inputs.sources.videos import Sampler, picture_of
 
 log = get_logger(__name__)
 
@@ -29,7 +32,7 @@ POLL_SECONDS, LOG_EVERY_SECONDS = 0.1, 60
 
 class _Arrival(NamedTuple):
     packet: "av.Packet[VideoStream]"
-    decoder: av.VideoCodecContext  # one for each connection
+    decoder: VideoDecoder  # one for each connection
     clock: float
 
 
@@ -55,12 +58,12 @@ class LiveCamera:
         try:
             while arrival := self._next(stop):
                 try:
-                    frames = frames_in(arrival.packet, arrival.decoder)
+                    frames = arrival.decoder.frames_in(arrival.packet)
                 except av.FFmpegError:  # as before the first key frame
                     continue
                 age = time.monotonic() - arrival.clock
                 for frame in frames:
-                    if frame.is_corrupt or (age > LATE_SECONDS and self._waiting):
+                    if isinstance(frame, ImageError) or (age > LATE_SECONDS and self._waiting):
                         self._dropped += 1
                     elif sampler.takes(arrival.clock - started):
                         yield time.time() - age, picture_of(frame)
@@ -99,13 +102,14 @@ class LiveCamera:
 
     def _receive(self) -> str:
         """Receives packets until the connection ends, and returns the reason why it did."""
+        options = OPTIONS | (_tls_options() if self._address.startswith("rtsps:") else {})
         try:
-            with av.open(self._address, options=OPTIONS, timeout=SILENT_SECONDS, metadata_errors="replace") as camera:
+            with av.open(self._address, options=options, timeout=SILENT_SECONDS, metadata_errors="replace") as camera:
                 if not camera.streams.video or camera.streams.video[0].codec_context is None:
                     raise UsageError("The camera offers no video that FFmpeg can decode. Set it to H.264.")
                 decoder = _decoder_like(camera.streams.video[0].codec_context)
                 self._has_connected = True
-                self._log.info("Connected to the camera", codec=decoder.name)
+                self._log.info("Connected to the camera", codec=decoder.context.name)
                 for packet in camera.demux(video=0):
                     if self._closed.is_set():
                         break
@@ -113,8 +117,9 @@ class LiveCamera:
                         self._put(_Arrival(packet, decoder, time.monotonic()))
         except av.FFmpegError as error:  # its own text has the address
             if isinstance(error, av.HTTPUnauthorizedError | av.HTTPForbiddenError) and not self._has_connected:
-                refusal = "The camera refused the user or the password. Check them: rtsp://USER:PASSWORD@HOST/PATH."
-                raise UsageError(refusal) from None
+                raise login_refusal(self._address) from None
+            if not self._has_connected:
+                check_certificate(self._address)
             return "it is silent" if isinstance(error, av.ExitError) else str(error.strerror)
         return "it ended the stream"
 
@@ -128,12 +133,18 @@ class LiveCamera:
             self._changed.notify()
 
 
-def _decoder_like(original: av.VideoCodecContext) -> av.VideoCodecContext:
+def _tls_options() -> dict[str, str]:
+    """By itself, FFmpeg accepts any certificate."""
+    authorities = ssl.get_default_verify_paths().cafile
+    return {"tls_verify": "1", **({"ca_file": authorities} if authorities else {})}
+
+
+def _decoder_like(original: av.VideoCodecContext) -> VideoDecoder:
     """Copies a stream's decoder, so that the copy outlives the connection."""
     decoder = cast(av.VideoCodecContext, av.CodecContext.create(original.name, "r"))
     decoder.extradata = original.extradata
     decoder.options = {"max_pixels": str(MAX_PIXELS)}
-    return decoder
+    return VideoDecoder(decoder)
 
 
 def _with_password(address: str, password: str | None) -> str:

@@ -2,14 +2,14 @@
 
 import io
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, suppress
 from pathlib import Path
 from typing import IO
 
 import numpy as np
 
 from lpath_stream.errors import ImageError
-from lpath_stream.inputs.arrays import files_in
+from lpath_stream.inputs.arrays import NPY_MAGIC, array_from_npy, files_in
 from lpath_stream.inputs.formats.opening import PAGED_FORMATS, Pages, open_pages
 from lpath_stream.inputs.formats.pictures import translate_codec_errors
 from lpath_stream.inputs.formats.signatures import SIGNATURE_BYTES, format_of
@@ -24,6 +24,9 @@ def pictures_in(content: Content) -> Rows:
 
     The first page has none, so its id doesn't depend on whether more follow.
     """
+    if isinstance(content, bytes) and content.startswith(NPY_MAGIC):
+        with suppress(ImageError):  # decoding it will say what is wrong
+            content = array if len(files_in(array := array_from_npy(content))) > 1 else content
     if isinstance(content, np.ndarray):
         if files := files_in(content):
             for index, file in enumerate(files):

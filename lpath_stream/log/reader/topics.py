@@ -13,7 +13,7 @@ from lpath_stream.kafka.consumer import Record
 from lpath_stream.kafka.failures import BrokerError
 from lpath_stream.kafka.producers import StreamProducer
 from lpath_stream.kafka.topic_admin import TopicAdmin, TopicInfo
-from lpath_stream.kafka.topic_reader import TopicReader
+from lpath_stream.kafka.topic_reader import TopicReader, all_records
 from lpath_stream.log.labels import Labels
 from lpath_stream.log.reader.protocol import (
     ROWS_AT_A_TIME,
@@ -57,7 +57,7 @@ class TopicLog:
             found[1:1] = self.order_topic(admin)
         for topic in found:
             # The feature rows come first, and the others wait for open transactions, so none is missing beside them.
-            yield from self._parts(self._records(topic, settled=topic.name != self._topics.features))
+            yield from self._parts(all_records(self._cluster, topic, settled=topic.name != self._topics.features))
 
     def read_evidence(self, unneeded: Collection[str] = ()) -> Log:
         self.check()
@@ -115,16 +115,11 @@ class TopicLog:
             yield from self._entries(records)
         yield CaughtUp()
 
-    def _records(self, topic: TopicInfo, settled: bool = False) -> Iterator[Record]:
-        with TopicReader(self._cluster, [topic]) as reader:
-            for records in reader.until_end(settled):
-                yield from records
-
     def _records_if_any(self, name: str) -> Iterator[Record]:
         with TopicAdmin(self._cluster) as admin:
             topic = admin.find_if_allowed(name)
         if topic:
-            yield from self._records(topic)
+            yield from all_records(self._cluster, topic)
 
     def _entries(self, records: list[Record]) -> Feed:
         for record in records:

@@ -11,11 +11,18 @@ class Fetched(NamedTuple):
     content: bytes
 
 
+class Further(NamedTuple):
+    """Names an image of a message that is not its first."""
+
+    value: bytes | None
+    number: int
+
+
 class Arrival(NamedTuple):
     """Holds what a message had besides its image."""
 
     address: str | None = None
-    unscored_images: int = 0  # that the message holds besides
+    unscored_images: int = 0  # that a camera's message holds besides
     fetched_bytes: int = 0
     kept: Fetched | None = None
     fields: tuple[Any, ...] = ()
@@ -29,6 +36,7 @@ class Decoded(NamedTuple):
     image_sha256: str
     size: tuple[int, int]
     arrival: Arrival = INLINE
+    others: tuple["Decoded", ...] = ()  # the message's further images
 
 
 class Refused(ImageError):  # noqa: N818 - it is returned, and never raised
@@ -40,8 +48,12 @@ class Starved(Refused):
 
 
 Outcome: TypeAlias = Decoded | ImageError
-Original: TypeAlias = bytes | Fetched | None  # a record's value, or what it led to
+Original: TypeAlias = bytes | Fetched | Further | None  # a record's value, or what it led to
 
 
 def arrival_of(outcome: Outcome) -> Arrival:
     return outcome.arrival if isinstance(outcome, Decoded | Refused) else INLINE
+
+
+def images_in(outcome: Outcome) -> int:
+    return 1 + len(outcome.others) if isinstance(outcome, Decoded) else 1

@@ -14,9 +14,10 @@ from lpath_stream.inputs.messages.message_format import MessageFormat
 from lpath_stream.inputs.vectors import AnyInput, VectorInput
 from lpath_stream.worker.decoding.decoder import BATCH_SECONDS, Decoder
 from lpath_stream.worker.decoding.memory import DecoderSlots, decoders_that_fit
-from lpath_stream.worker.decoding.outcomes import Outcome, arrival_of
+from lpath_stream.worker.decoding.outcomes import Outcome, arrival_of, images_in
 from lpath_stream.worker.decoding.vectors import decode_in_place
 from lpath_stream.worker.health.metrics import Metrics
+from lpath_stream.worker.settings import BatchLimits
 
 # In bytes of input: what opening any image costs, and the least work that is worth a process.
 IMAGE_COST, LEAST_SHARE = 2000, 200_000
@@ -59,15 +60,20 @@ class DecoderPool:
         self.for_previews = Decoder(format, slots)  # the others are at the next batch by then
         self._format, self._metrics, self._fetches = format, metrics, format.fetching is not None
         self._fetched_a_record: int | None = None
+        self._images_a_record = 1.0
 
-    def most_records(self, batch_bytes: int) -> int | None:
-        """Returns a limit on a batch's records, by the sizes of the objects that the last batch fetched."""
+    def most_records(self, limits: BatchLimits) -> int:
+        """Limits a batch's records, by how many images the last batch's held, and how much they fetched."""
+        most = max(1, round(limits.images / self._images_a_record))
         if self._fetches and self._fetched_a_record is None:
-            return FIRST_REFERENCES
-        return max(1, batch_bytes // self._fetched_a_record) if self._fetched_a_record else None
+            return min(most, FIRST_REFERENCES)
+        return min(most, max(1, limits.bytes // self._fetched_a_record)) if self._fetched_a_record else most
 
     def learn_sizes(self, outcomes: list[Outcome]) -> None:
-        if self._fetches and outcomes:
+        if not outcomes:
+            return
+        self._images_a_record = sum(map(images_in, outcomes)) / len(outcomes)
+        if self._fetches:
             self._fetched_a_record = sum(arrival_of(outcome).fetched_bytes for outcome in outcomes) // len(outcomes)
 
     def forget_sizes(self) -> None:
@@ -95,7 +101,7 @@ class DecoderPool:
         costs = np.cumsum([least_cost + len(value or b"") for value in values])
         lanes = self._lanes[: math.ceil(costs[-1] / LEAST_SHARE)]
         # A decoder that fetches hides its waiting by having all its share in hand.
-        held = 1 if self._fetches else costs[-1] + preprocessing.length * len(values)
+        held = 1 if self._fetches else costs[-1] + preprocessing.length * len(values) * self._images_a_record
         count = len(lanes) * math.ceil(held / len(lanes) / MOST_SHARE_BYTES)
         cuts = sorted(
             {0, *np.searchsorted(costs, costs[-1] * np.arange(1, count) / count, "right").tolist(), len(values)}

@@ -12,6 +12,7 @@ import traceback
 import warnings
 from collections.abc import Generator
 from contextlib import closing
+from itertools import islice
 from typing import IO, Any, NamedTuple
 
 from PIL import Image
@@ -19,16 +20,29 @@ from PIL import Image
 from lpath_stream.common.machine import keep_freed_memory, limit_memory, use_small_stacks, widen_pipe
 from lpath_stream.errors import ImageError, LPathError, UnreachableError, naming_missing_packages
 from lpath_stream.inputs.decode import FORMATS, further_pictures
-from lpath_stream.inputs.limits import claimed_bytes
-from lpath_stream.inputs.messages.message_format import MessageFormat, Opened
+from lpath_stream.inputs.limits import check_images, claimed_bytes
+from lpath_stream.inputs.messages.message_format import MessageFormat, Opened, about_image
+from lpath_stream.inputs.preprocessing import Preprocessing
 from lpath_stream.inputs.previews import Extent, preview
 from lpath_stream.inputs.resampling import WORKSPACE_BYTES, reserve_workspace
 from lpath_stream.inputs.vectors import AnyInput, VectorInput
-from lpath_stream.worker.decoding.outcomes import INLINE, Arrival, Decoded, Fetched, Original, Outcome, Refused, Starved
+from lpath_stream.worker.decoding.outcomes import (
+    INLINE,
+    Arrival,
+    Decoded,
+    Fetched,
+    Further,
+    Original,
+    Outcome,
+    Refused,
+    Starved,
+    images_in,
+)
 from lpath_stream.worker.decoding.vectors import decoded_vector
 
 OUT_OF_MEMORY = 3  # its exit status
 SPARE_BYTES = 48 * 2**20  # for a library's threads and tables, whatever the image
+FURTHER_BYTES = 2**24  # of pixels beyond one image a record, after which a job leaves its other values
 MAY_BE_STARVED = ("corrupt_image", "bad_record", "not_an_image")  # what libraries make of a lack of memory
 
 
@@ -53,7 +67,7 @@ class Job(NamedTuple):
     def run(self) -> list[Outcome]:
         outcomes: list[Outcome] = []
         waiting = self.format.fetching.longest_wait if self.format.fetching else 0
-        deadline, work, kept = time.monotonic() + self.seconds + waiting, 0.0, 0
+        deadline, work, kept, further = time.monotonic() + self.seconds + waiting, 0.0, 0, 0
         _limit_cpu_time(self.cpu_seconds)
         try:
             with closing(self._opened()) as messages:
@@ -62,7 +76,8 @@ class Job(NamedTuple):
                     outcomes.append(self._decode(opened))
                     work += (now := time.monotonic()) - began
                     kept += len(opened.content) if opened.address else 0
-                    if work > self.seconds or now > deadline or 0 < self.kept_bytes < kept:
+                    further += self.preprocessing.length * (images_in(outcomes[-1]) - 1)
+                    if work > self.seconds or now > deadline or 0 < self.kept_bytes < kept or further > FURTHER_BYTES:
                         break
                     _limit_cpu_time(self.cpu_seconds)
         except UnreachableError:
@@ -75,36 +90,45 @@ class Job(NamedTuple):
     def _opened(self) -> Generator[Opened, None, None]:
         if isinstance(self.preprocessing, VectorInput):
             return self.format.open_vectors(self.values, self.preprocessing.length)
-        return self.format.open_all(self.values, self.may_be_late)
+        return self.format.open_all(self.values, self.may_be_late, self.preprocessing.has_descriptor)
 
     def _decode(self, opened: Opened) -> Outcome:
-        image, content, address, extra_images, fields = opened
         arrival = INLINE
-        if address or extra_images or fields:
-            arrival = Arrival(address, extra_images, len(content) if address else 0, None, fields)
+        if opened.address or opened.others or opened.unopened or opened.fields:
+            fetched_bytes = sum(len(part.content) for part in (opened, *opened.others) if part.address)
+            arrival = Arrival(opened.address, opened.unopened, fetched_bytes, None, opened.fields)
         claimed_bytes.set(0)
-        refused: Refused | None = None
         try:
-            if isinstance(image, ImageError):
-                raise image
-            if isinstance(self.preprocessing, VectorInput):
-                return decoded_vector(self.preprocessing, image, arrival)
-            picture = self.preprocessing.decode(image)
-            pixels, digest = self.preprocessing.pixels_of(picture).tobytes(), hashlib.sha256(content).hexdigest()
+            if isinstance(self.preprocessing, Preprocessing):
+                return self._decode_images(self.preprocessing, opened, arrival)
+            if isinstance(opened.image, ImageError):
+                raise opened.image
+            return decoded_vector(self.preprocessing, opened.image, arrival)
         except ImageError as error:
             refused = Refused(error.code, self.format.explained(error))  # without the traceback, which holds pixels
         except MemoryError:
             refused = Starved("too_large", "")
-        if refused:
-            if refused.code in MAY_BE_STARVED and not self._has_room():
-                refused = Starved("too_large", "")
-            refused.arrival = arrival
-            return refused
-        if further := further_pictures(picture):
-            arrival = arrival._replace(unscored_images=extra_images + further)
-        if address and self.kept_bytes:
-            arrival = arrival._replace(kept=Fetched(content))
-        return Decoded(pixels, digest, picture.size, arrival)
+        if refused.code in MAY_BE_STARVED and not self._has_room():
+            refused = Starved("too_large", "")
+        refused.arrival = arrival
+        return refused
+
+    def _decode_images(self, preprocessing: Preprocessing, opened: Opened, arrival: Arrival) -> Decoded:
+        kept = Fetched(opened.content) if opened.address and self.kept_bytes else None
+        first, pages = _decoded(preprocessing, opened, arrival._replace(kept=kept) if kept else arrival)
+        if not (pages or opened.others):
+            return first
+        if preprocessing.has_descriptor:  # a camera's past is made of one frame a record
+            return first._replace(arrival=first.arrival._replace(unscored_images=opened.unopened + pages))
+        check_images(1 + pages + len(opened.others))
+        others = []
+        for index, part in enumerate(islice(opened.pictures(), 1, None), 1):
+            check_images(index + 1)
+            try:
+                others.append(_decoded(preprocessing, part, Arrival(part.address))[0])
+            except ImageError as error:
+                raise about_image(error, index) from None
+        return first._replace(others=tuple(others))
 
     def _has_room(self) -> bool:
         """Libraries report a failed allocation as damage, so they are believed only where none can have failed."""
@@ -114,6 +138,15 @@ class Job(NamedTuple):
         except OSError:
             return False
         return True
+
+
+def _decoded(preprocessing: Preprocessing, opened: Opened, arrival: Arrival) -> tuple[Decoded, int]:
+    """Also returns how many more pictures its file holds."""
+    if isinstance(opened.image, ImageError):
+        raise opened.image
+    picture = preprocessing.decode(opened.image)
+    pixels, digest = preprocessing.pixels_of(picture).tobytes(), hashlib.sha256(opened.content).hexdigest()
+    return Decoded(pixels, digest, picture.size, arrival), further_pictures(picture)
 
 
 class PreviewJob(NamedTuple):
@@ -139,7 +172,10 @@ class PreviewJob(NamedTuple):
 
     def _preview(self, value: Original, extent: Extent) -> str | None:
         try:
-            image = self.format.image_of(value.content) if isinstance(value, Fetched) else self.format.open(value)[1]
+            if isinstance(value, Fetched):
+                image = self.format.image_of(value.content)
+            else:
+                _, image = self.format.open(*value) if isinstance(value, Further) else self.format.open(value)
             return preview(self.preprocessing.decode_to_show(image, math.isqrt(extent.pixels)), extent)
         except ImageError:
             if isinstance(self.preprocessing, VectorInput):  # a vector needs no picture beside it

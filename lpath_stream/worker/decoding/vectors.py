@@ -26,7 +26,7 @@ def decode_in_place(reader: VectorInput, format: MessageFormat, values: list[byt
         return None
 
     def decode(opened: Opened) -> Outcome:
-        given, _, address, _, fields = opened
+        given, address, fields = opened.image, opened.address, opened.fields
         arrival = Arrival(address, 0, 0, None, fields) if address or fields else INLINE
         try:
             if isinstance(given, ImageError):

@@ -26,7 +26,7 @@ class Metrics:
         self.images = Counter("images", "Images scored and committed", **shared)
         self.alerts = Counter("alerts", "Alerts committed", **shared)
         self.dead_letters = Counter("dead_letters", "Dead letters committed", **shared)
-        self.unscored_images = Counter("unscored_images", "Further images in messages that hold several", **shared)
+        self.unscored_images = Counter("unscored_images", "Further frames in a camera's messages", **shared)
         self.incidents = Counter("incidents", "Incidents opened", ["kind"], **shared)
         self.evidence_skipped = Counter("evidence_skipped", "Pictures that were due, and not kept", ["role"], **shared)
         self.past_limit = Counter("past_limit", "Records and outputs that were past a limit", ["limit"], **shared)

@@ -39,7 +39,7 @@ class RateLimitedWarnings:
                 log.warning(f"A record is a dead letter: {example}", error=code, id=name, alike=f"{count} of {records}")
         if unscored_images and self._is_due("unscored_images"):
             log.warning(
-                "Messages hold several images, and only one of each is scored. Send each in a message of its own",
+                "A camera's messages hold several frames, and only the first is scored. Send each by itself",
                 unscored_images=unscored_images,
             )
 

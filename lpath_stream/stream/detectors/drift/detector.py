@@ -101,9 +101,9 @@ class _SourceGroup:
         """Takes the indices of each source's records, and fills in their `signs` if they have fields."""
         indices = np.fromiter(chain.from_iterable(records), np.intp)
         owners = np.repeat(np.arange(len(records)), [len(own) for own in records])
-        if not (is_scored := batch.is_scored[indices]).any():
+        if not (is_sample := batch.is_sample[indices]).any():
             return []
-        indices, owners = indices[is_scored], owners[is_scored]
+        indices, owners = indices[is_sample], owners[is_sample]
         scorer, after = self._suite.scorer, self._rules.frozen_after
         values = signals(batch.rows[indices], scorer.statistics)
         steps, is_repeat = repeats.steps_of(self._memories, values, owners, scorer.level_columns)
