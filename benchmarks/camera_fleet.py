@@ -45,7 +45,7 @@ def full_camera_bytes(monitor: api.Monitor) -> int:
     def watched() -> Camera:
         camera = Camera()
         for descriptor in descriptors:
-            camera.observe(descriptor, 0, known, 0.01)
+            camera.observe(descriptor, known, 0.01)
         camera.changed_pieces()
         return camera
 

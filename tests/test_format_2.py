@@ -106,6 +106,8 @@ def test_a_signed_log_verifies_unless_it_is_edited(topic, counts, tmp_path):
     found = api.replay(BUNDLES, LOGS / topic, public_key=KEY)
     assert (found.verified, found.rows, found.dead_letters, found.incidents) == (True, *counts), str(found)
     assert (found.signed, found.unchecked_verdicts, found.unchecked_incidents) == (sum(counts), 0, 0)
+    assert found.earlier_rule_verdicts == (40 if topic == "cameras" else 0)
+    assert api.replay(BUNDLES, LOGS / topic).verified
     copy = shutil.copytree(LOGS / topic, tmp_path / "log")
     rewrite(copy, "features", lambda row: [row | {"image_sha256": "0" * 64} if row["offset"] == 5 else row])
     assert api.replay(BUNDLES, copy, public_key=KEY).tampered == 1

@@ -9,7 +9,9 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.cameras.faults import MAIN, PAIRS, VARIANTS, Fault
-from benchmarks.cameras.footage import FITTED, GROWTH, RATE, Footage, Outcome
+from benchmarks.cameras.feeds import FEEDS, Feed
+from benchmarks.cameras.footage import FITTED, GROWTH, LATER, RATE, Footage, Outcome
+from benchmarks.cameras.lens_faults import LENS
 from benchmarks.figures import print_table
 from benchmarks.peers.environments import in_own_environment
 from lpath_stream.stream.detectors.camera.summaries import Array
@@ -21,13 +23,16 @@ def healthy(footages: Sequence[Footage]) -> None:
     rows = []
     for footage in footages:
         for start, run in footage.runs.items():
-            opened = [change.kind for one in run.seen.values() for change in one.changes if change.opens]
+            changes = [(at, change) for at, one in run.seen.items() for change in one.changes]
+            opened = [change.kind for at, change in changes if change.opens and at not in footage.real_fault]
+            real = [at for at, _ in changes if footage.real_fault and at >= footage.real_fault.start]
+            clear = [at for at in run.seen if not (real and footage.real_fault.start <= at <= real[-1])]
             months = {
-                month: [run.seen[index].is_ood for index in frames]
-                for month, frames in groupby(run.seen, footage.month)
+                month: [run.seen[index].is_ood for index in frames] for month, frames in groupby(clear, footage.month)
             }
             shares = ", ".join(f"{month}: {sum(flags)} of {len(flags)}" for month, flags in months.items())
             incidents = " ".join([str(len(opened)), *opened])
+            incidents += f"; the real fault, {footage.real_fault}, opens and closes at {real}" if real else ""
             rows.append([footage.name, start, len(run.seen), incidents, shares, f"{1000 * run.seconds_a_frame:.1f}"])
     columns = ["camera", "start", "frames", "false incidents", f"flagged at {RATE:.0%}", "ms a frame"]
     print_table("Untouched frames", columns, rows)
@@ -54,13 +59,27 @@ def second_faults(footages: Sequence[Footage]) -> None:
     print_table("A second fault on an open one", ["faults", *(footage.name for footage in footages)], rows)
 
 
+def feeds(footages: Sequence[Footage]) -> None:
+    def summary(footage: Footage, feed: Feed) -> str:
+        trials = [footage.feed_changes(feed, point) for point in footage.points[::4]]
+        expected = [("frozen", True), ("frozen", False)] * feed.incidents
+        right = [trial for trial in trials if [(change.kind, change.opens) for _, change in trial] == expected]
+        return f"{len(right)} of {len(trials)} / {_median(np.array([trial[0][0] for trial in right if trial]))}"
+
+    rows = (
+        [name, *(summary(one, feed) if one.is_video or "H.264" not in name else "" for one in footages)]
+        for name, feed in FEEDS.items()
+    )
+    print_table("Feeds: right / median delay in frames", ["feed", *(footage.name for footage in footages)], rows)
+
+
 def peers(footages: Sequence[Footage], python: Path) -> None:
     rows = []
     for footage in footages:
         trials = [(fault, point) for point in footage.points for fault in MAIN.values()]
         faulty = np.array([_pixels(islice(footage.spoiled(*trial), PEER_WAIT)) for trial in trials])
         given = {
-            "frames": _pixels(map(footage.picture, range(len(footage.files)))),
+            "frames": _pixels(map(footage.picture, range(footage.points[-1] + 100))),
             "fitted": np.array(FITTED),
             "points": np.array(footage.points),
             "faulty": faulty.reshape(len(footage.points), len(MAIN), *faulty.shape[1:]),
@@ -97,12 +116,14 @@ def main() -> None:
     parser.add_argument("--peers", type=Path, metavar="PYTHON", help="the Python that has alibi-detect and OpenCV")
     arguments = parser.parse_args()
     folders = sorted(folder for folder in (arguments.data / "cameras").iterdir() if folder.is_dir())
-    footages = [Footage(folder, folder.name in arguments.videos) for folder in folders]
+    footages = [Footage(folder, folder.name in arguments.videos) for folder in folders if LATER not in folder.name]
     healthy(footages)
+    faults("On the lens", footages, LENS)
+    feeds([footage for footage in footages if footage.name in ("site", *arguments.videos)])
     faults("Sudden faults", footages, MAIN)
     faults(f"Faults growing over {GROWTH} frames", footages, MAIN, GROWTH)
     if arguments.peers:
-        peers(footages, arguments.peers)
+        peers([footage for footage in footages if not footage.real_fault], arguments.peers)
     stills = [footage for footage in footages if not footage.is_video]
     second_faults(stills)
     faults("Other sudden faults", stills, VARIANTS)

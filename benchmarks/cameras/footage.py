@@ -13,13 +13,16 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.cameras.faults import Fault
+from benchmarks.cameras.feeds import Feed
 from lpath_stream.inputs.descriptors import descriptor_of
 from lpath_stream.stream.detectors.camera.camera import Camera
-from lpath_stream.stream.detectors.camera.findings import Observation
+from lpath_stream.stream.detectors.camera.findings import Change, Observation
 from lpath_stream.stream.detectors.camera.known import KnownCameras
 from lpath_stream.stream.detectors.camera.summaries import Array
 
 FITTED, RATE, POINTS = 200, 0.01, 12
+LATER = "-later"  # a folder of this suffix goes on from the one without
+REAL_FAULTS = {"river": range(352, 422)}  # drops on the lens, by frame; model-labelled
 GROWTH = 50  # frames
 _WAIT, _WAIT_IN_VIDEO = 30, 90  # frames, from when the fault is whole; in video, from when it begins
 _AFTERWARDS = 5  # frames in which a second incident would count against the name
@@ -42,13 +45,16 @@ class Outcome:
 class Footage:
     def __init__(self, folder: Path, is_video: bool) -> None:
         self.name, self.is_video = folder.name, is_video
-        self.files = sorted(folder.iterdir())
-        self.half = len(self.files) // 2
-        self.points: list[int] = np.linspace(self.half + 100, len(self.files) - 100, POINTS, dtype=int).tolist()
+        self.files, later = sorted(folder.iterdir()), folder.with_name(f"{folder.name}{LATER}")
+        self.half, end = len(self.files) // 2, len(self.files) - 100
+        self.files += sorted(later.iterdir()) if later.is_dir() else []
+        self.real_fault = REAL_FAULTS.get(self.name, range(0))
+        first, end = (self.half, self.real_fault.start - 90) if self.real_fault else (self.half + 100, end)
+        self.points: list[int] = np.linspace(first, end, POINTS, dtype=int).tolist()
         self.descriptors = np.array([descriptor_of(self.picture(index)) for index in range(len(self.files))])
         self.runs = {
             "fitted": self._run(KnownCameras.fit(self.descriptors[:FITTED]), FITTED),
-            "never seen": self._run(KnownCameras.fit(self.descriptors[:0]), self.half),
+            "never seen": self._run(KnownCameras.fit(self.descriptors[:0]), first - 100),
         }
 
     def picture(self, index: int) -> Image.Image:
@@ -79,7 +85,7 @@ class Footage:
         run, rng = self.runs["fitted"], np.random.default_rng(point)
         camera = deepcopy(run.cameras[point])
         for picture in islice(self.spoiled(first, point), _WAIT):
-            camera.observe(descriptor_of(picture), 0.0, run.known, RATE)
+            camera.observe(descriptor_of(picture), run.known, RATE)
         inner, outer = (second, first) if second.kind == "moved" else (first, second)
 
         def look_at(step: int) -> Array:
@@ -87,12 +93,21 @@ class Footage:
 
         return _outcome(camera, run.known, look_at, second.kind, 2 * _WAIT)
 
+    def feed_changes(self, feed: Feed, point: int) -> list[tuple[int, Change]]:
+        """Of a camera that has seen all the frames before the point, since a loop may reach far back."""
+        known, camera = self.runs["fitted"].known, Camera()
+        for descriptor in self.descriptors[:point]:
+            camera.observe(descriptor, known, RATE)
+        stream = feed.stream(lambda frames: map(self.picture, frames), point)
+        seen = (camera.observe(descriptor_of(picture), known, RATE) for picture in stream)
+        return [(step, change) for step, one in enumerate(seen, 1) for change in one.changes]
+
     def _run(self, known: KnownCameras, start: int) -> Run:
         camera, seen, cameras, began = Camera(), {}, {}, time.process_time()
         for index in range(start, len(self.descriptors)):
             if index in self.points:
                 cameras[index] = deepcopy(camera)
-            seen[index] = camera.observe(self.descriptors[index], 0.0, known, RATE)
+            seen[index] = camera.observe(self.descriptors[index], known, RATE)
         reported = {index: one for index, one in seen.items() if index >= self.half and not one.is_learning}
         return Run(known, reported, cameras, (time.process_time() - began) / len(seen))
 
@@ -102,7 +117,7 @@ def _outcome(camera: Camera, known: KnownCameras, look_at: Callable[[int], Array
     for step in count():
         if step >= (delay + _AFTERWARDS if opened else wait):
             break
-        changes = camera.observe(look_at(step), 0.0, known, RATE).changes
+        changes = camera.observe(look_at(step), known, RATE).changes
         if kinds := [change.kind for change in changes if change.opens]:
             delay, opened = min(delay, step + 1), opened + kinds
     return Outcome(delay, opened == [kind])

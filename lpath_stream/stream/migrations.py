@@ -27,6 +27,8 @@ from lpath_stream.stream.step import Stream
 
 JOURNAL_MAGIC, JOURNAL_HEADER = b"LPS", struct.Struct("<3sB8sIqqII")
 ABOUT_PIECE = -1  # of a camera in format 2
+BUNDLE_SCORES = range(1482, 1738)  # in the bytes of its header
+COUNTS_END, NEW_COUNTS = 82, 17  # likewise
 WORD = 8  # bytes; a journal stores its memories byte plane by byte plane
 
 
@@ -126,9 +128,19 @@ def _camera_source(name: str | None, about: dict[str, Any], pieces: dict[int, by
     arrivals = from_stored(Arrivals, kept | {"median_gap": median_low(kept["gaps"] or [0])})
     source = Source(name, True, tuple(about["last_request"]), arrivals)
     (source.dead_letter_sum,), _ = about["dead_letters"]
-    source.state = CameraState(Camera.from_pieces(pieces) if about["has_camera"] else None, about["is_learning"])
+    source.state = CameraState(_format_2_camera(pieces) if about["has_camera"] else None, about["is_learning"])
     reopen(source, [[*incident, None, None] for incident in about["open"]])
     return source
+
+
+def _format_2_camera(pieces: dict[int, bytes]) -> Camera:
+    """Its header held the bundle's latest scores, and lacked what came later, which starts as zeros."""
+    body = pieces[0][:-4]
+    if zlib.crc32(body).to_bytes(4, "little") != pieces[0][-4:]:
+        raise ValueError("a camera's header is damaged")
+    body = body[:COUNTS_END] + bytes(NEW_COUNTS) + body[COUNTS_END : BUNDLE_SCORES.start] + body[BUNDLE_SCORES.stop :]
+    body = body.ljust(len(Camera().all_pieces()[0]) - 4, b"\0")
+    return Camera.from_pieces(pieces | {0: body + zlib.crc32(body).to_bytes(4, "little")})
 
 
 def _journal_header(message: bytes) -> JournalHeader | None:

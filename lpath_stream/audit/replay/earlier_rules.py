@@ -1,6 +1,6 @@
 """Tells which incidents of an older log today's rules may not reproduce. It holds none of the older rules.
 
-Version 2 changed the drift tests, when a source is silent and when it is forgotten, a new camera's blank frames, and
+Version 2 changed the drift tests, when a source is silent and when it is forgotten, all of a camera's checks, and
 whether tombstones page. Version 1 forgot no source that had been absent for under an hour.
 """
 
@@ -21,10 +21,8 @@ class EarlierRules:
         self._lapsed: set[str | None] = set()
 
     def follow(self, batch: Batch, step: Step) -> None:
-        is_adaptive = "is_learning" in step.verdicts
-        refused_to_learn = is_adaptive and (step.verdicts["is_learning"] & step.verdicts["is_ood"]).any()
-        self.has_diverged |= bool(refused_to_learn or step.untracked.total())
-        self._changed_kinds |= {"silent"} if is_adaptive else {"silent", "drift"}
+        self.has_diverged |= bool("is_learning" in step.verdicts or step.untracked.total())
+        self._changed_kinds |= {"silent", "drift"}
         if not (batch.is_scored | batch.is_faulty).all():
             self._changed_kinds.add("dead_letters")
         if self.has_diverged:

@@ -52,7 +52,7 @@ class Comparison:
     "unchecked_keys tampered tampered_examples signed_reach chain_restarts out_of_order lacks_checkpoint "
     "earlier_rule_incidents earlier_rule_sealed unordered lacks_order unproven_verdicts is_proof gaps acknowledged "
     "erased erased_at expired expired_before reach_signed_at lacks_signed_reach in_topic not_archived "
-    "not_archived_examples reach_signed_since unfollowed",
+    "not_archived_examples reach_signed_since unfollowed earlier_rule_verdicts",
     optional="comparison",
 )
 @dataclass
@@ -73,6 +73,7 @@ class Findings:
     unchecked_verdicts: int = 0  # a camera's, where the log lacks its earlier rows
     earlier_rule_incidents: int = 0  # messages that an earlier release's rules raised, and today's don't
     earlier_rule_sealed: int = 0  # those of them that have a seal
+    earlier_rule_verdicts: int = 0  # a camera's, by an earlier release's checks
     unordered: int = 0  # records for the merged stream that the order log does not list
     lacks_order: bool = False  # some of those are not among the log's newest
     is_extract: bool = False
@@ -159,6 +160,11 @@ def _sentences(found: Findings) -> list[str]:
         lines.append(
             f"{verdict}The order log does not list {count(found.unordered, 'record')}, so it is not known which "
             f"incidents they should have opened. {why}"
+        )
+    if found.earlier_rule_verdicts:
+        lines.append(
+            f"{count(found.earlier_rule_verdicts, 'verdict')} of cameras came from an earlier release's checks, and "
+            "could not be recomputed. Only their seals vouch for them; that release's `replay` recomputes them."
         )
     if found.earlier_rule_incidents:
         lines.append(

@@ -136,7 +136,12 @@ class IncidentCheck:
             self._exact_spans.append(_Span(range(first, end), self._earlier_rules))
         else:
             self._found.unfollowed += int(records["is_selected"].to_numpy().sum())
-        if detector.is_adaptive:
+        if detector.is_adaptive and context.rules_version != RULES_VERSION:
+            judged = int((batch.is_scored & records["is_selected"].to_numpy()).sum())
+            self._found.earlier_rule_verdicts += judged
+            self._found.unchecked_verdicts -= judged
+            self._found.unproven_verdicts -= judged
+        elif detector.is_adaptive:
             self._compare_verdicts(records, batch, step, detector)
         self._compare_incidents(records, batch, step)
 

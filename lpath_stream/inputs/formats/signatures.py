@@ -16,7 +16,7 @@ _SIGNATURES = {
     "HEIC": rb"....ftyp(?:he[iv][cxms]|m[is]f1)",
 }
 _ANY = re.compile(b"|".join(b"(?P<%s>%s)" % (name.encode(), start) for name, start in _SIGNATURES.items()), re.DOTALL)
-FORMAT_NAMES = ", ".join(_SIGNATURES)
+FORMAT_NAMES = ", ".join(sorted(_SIGNATURES, key=lambda name: name == "DICOM"))
 SIGNATURE_BYTES = 132
 
 

@@ -105,9 +105,10 @@ PROFILES = {
     "default": Profile(_DEFAULT, {"embedding": SMALL_NETWORK, "embedding_size": 144}, strategy="cross-fitted"),
     "semantic": _embedded(primary=("semantic", "patches")),
     "inspection": _embedded(primary=("defects",), auxiliary=("content",)),
-    # A camera's frames are all alike, and yet each is an observation. Its own past tells more than the network.
+    # A camera's frames are all alike, and yet each is an observation. Its own past tells more than a network, so no
+    # view uses the VAE, and the worker doesn't run it. It is trained only for `explain`.
     "camera": Profile(
-        {view: _AUXILIARY[view] for view in ("path", "latent", "detail", "levels")},
+        {view: _AUXILIARY[view] for view in ("detail", "levels")},
         _CONVOLUTIONAL | {"independent": True, "epochs": 30},
         strategy="camera",
         has_linear_path=False,

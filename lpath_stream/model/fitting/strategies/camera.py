@@ -54,8 +54,8 @@ def _judge_by_camera(preprocessing: Preprocessing, known: KnownCameras, rate: fl
     def judge(clean: Image.Image, faulty: Pixels) -> list[bool]:
         (clean_descriptor,) = preprocessing.descriptors(preprocessing.pixels_of(clean)[None])
         camera = Camera()
-        camera.observe(clean_descriptor, 0, known, rate)
+        camera.observe(clean_descriptor, known, rate)
         descriptors = preprocessing.descriptors(faulty)
-        return [deepcopy(camera).observe(descriptor, 0, known, rate).is_ood for descriptor in descriptors]
+        return [deepcopy(camera).observe(descriptor, known, rate).is_ood for descriptor in descriptors]
 
     return judge

@@ -11,10 +11,9 @@ from lpath_stream.common.fault_names import OTHER
 from lpath_stream.scoring.reasons import Reason
 from lpath_stream.scoring.scorer import Scorer
 from lpath_stream.stream.batch import Batch, Columns, object_column
-from lpath_stream.stream.detectors.camera.camera import Camera
+from lpath_stream.stream.detectors.camera.camera import MOST_PIECES, Camera
 from lpath_stream.stream.detectors.camera.findings import Finding, Observation
 from lpath_stream.stream.detectors.camera.known import KnownCameras
-from lpath_stream.stream.detectors.camera.memory import SLOTS
 from lpath_stream.stream.incidents import Transition
 from lpath_stream.stream.rules import IncidentRules
 from lpath_stream.stream.sources import Source, SourceLimits, Transitions
@@ -55,7 +54,7 @@ class CameraState:
 
     @property
     def most_parts(self) -> int:
-        return 1 + SLOTS if self.camera else 1
+        return MOST_PIECES if self.camera else 1
 
     def changed_parts(self) -> dict[int, bytes]:
         return self._with_flag(self.camera.changed_pieces() if self.camera else {})
@@ -106,8 +105,8 @@ class CameraDetector:
                 if day > state.day:
                     state.day = day
                     snapshots[at] = state.snapshot()
-                score, rate = float(scores["bundle_score"][at]), float(batch.false_alarm_rates[at])
-                seen[at] = state.camera.observe(batch.descriptors[at], score, self._known, rate, rules.frozen_after)
+                rate, time = float(batch.false_alarm_rates[at]), max(0, int(batch.timestamps[at]))
+                seen[at] = state.camera.observe(batch.descriptors[at], self._known, rate, rules.frozen_after, time)
                 state.is_learning = seen[at].is_learning
                 for change in seen[at].changes:
                     transitions.append((source, Transition(at, change.kind, change.opens, _reasons(change.reasons))))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 KINDS = ("moved", "obstructed", "blurred", "colour", "exposure", "frozen", "drift")
+HEALTHY = 0.7  # between this level and 1 a frame counts for neither side
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class Reading:
 
     level: float
     finding: Finding
+    weight: float = 1  # the frames that it counts for towards an incident, where little else looks like the fault
 
 
 @dataclass(frozen=True)

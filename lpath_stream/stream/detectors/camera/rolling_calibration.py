@@ -5,15 +5,15 @@ import numpy as np
 from lpath_stream.stream.detectors.camera.summaries import Array
 
 _WINDOW = 256
-_BUNDLE_WINDOW = 64
 _FEWEST = 16
 _ONSET = 2  # frames
-_STEP_UP, _STEP_DOWN = 0.7, 0.53  # the second is the log of one plus the first
-_LEAST_CAUTION, _MOST_CAUTION = 1 / 16, 24
+_STEP_UP, _STEP_DOWN = 3.0, 1.39  # the second is the log of one plus the first
+_LEAST_CAUTION, _MOST_CAUTION = 1 / 4, 64
+_FIRST_CAUTION = 2
+_AIM = 0.7  # of the rate, since flags come in bursts, and each burst overshoots
 STATE = np.dtype(
     [
         ("scores", "<f2", (_WINDOW,)),  # newest first, and NaN where there is none yet
-        ("bundle_scores", "<f4", (_BUNDLE_WINDOW,)),
         ("caution", "<f8"),  # multiplies every p-value
         ("quiet", "<f8"),  # the flags that the rate has expected since the last one
     ]
@@ -22,7 +22,7 @@ STATE = np.dtype(
 
 class RollingCalibration:
     def __init__(self) -> None:
-        self.state = np.array((np.nan, np.nan, 1, 0), STATE)
+        self.state = np.array((np.nan, _FIRST_CAUTION, 0), STATE)
 
     def p_value(self, score: float, suspects_fault: bool) -> float:
         skipped = _ONSET if suspects_fault else 0  # the first frames of a fault must not make the next seem normal
@@ -38,21 +38,13 @@ class RollingCalibration:
             p_value *= ratio
         return min(1.0, p_value * float(self.state["caution"]))
 
-    def bundle_excess(self, bundle_score: float) -> float:
-        """Returns how far the bundle's score is above this camera's recent scores, in units of their range."""
-        scores = _present(self.state["bundle_scores"])
-        if len(scores) < _FEWEST or not bundle_score > scores.max():
-            return 0.0
-        spread = float(scores.max() - scores.min())
-        return (bundle_score - float(scores.max())) / spread if spread else 0.0
-
-    def remember(self, score: float, bundle_score: float) -> None:
-        largest = float(np.finfo(np.float32).max)
-        for name, value in (("scores", score), ("bundle_scores", np.clip(bundle_score, -largest, largest))):
-            self.state[name] = np.append(value, self.state[name][:-1])
+    def remember(self, score: float) -> None:
+        self.state["scores"][1:] = self.state["scores"][:-1]
+        self.state["scores"][0] = score
 
     def adapt(self, is_flagged: bool, rate: float) -> None:
-        """Makes the next flag harder after a flag, and easier after a quiet frame. The two balance at the rate."""
+        """Makes the next flag harder after a flag, and easier after a quiet frame. The two balance at the aim."""
+        rate *= _AIM
         caution, quiet = float(self.state["caution"]), float(self.state["quiet"])
         if is_flagged:
             caution *= 1 + _STEP_UP * (1 - rate)
@@ -64,7 +56,7 @@ class RollingCalibration:
     def forget(self, frames: int) -> None:
         """Takes back the newest frames, which turned out to be the start of a fault."""
         self.state["scores"][:frames] = np.nan
-        self.state["caution"] = min(1.0, float(self.state["caution"]))
+        self.state["caution"] = min(_FIRST_CAUTION, float(self.state["caution"]))
 
 
 def _present(values: Array) -> Array:

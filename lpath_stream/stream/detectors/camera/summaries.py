@@ -66,6 +66,10 @@ def summary_of(descriptor: Array, frame: int = 0) -> Summaries:
     return summary
 
 
+def luma_of(descriptor: Array) -> Array:
+    return descriptor[: HEIGHT * WIDTH]
+
+
 def checksums_of(descriptor: Array) -> Array:
     return np.array(np.ascontiguousarray(descriptor).view(DESCRIPTOR)["checksums"][0])
 

@@ -9,6 +9,7 @@ from lpath_stream.stream.detectors.camera.summaries import LOG, Array, is_grey, 
 # In LOG steps. Daylight and lamps range widely from blue to orange, and hardly at all from green to pink.
 _WARMTH, _TINT = 15, 4.5
 _SAME_LIGHT = 10
+_FIRST_SUNSET = 2.5  # times as much is allowed
 _COLOURED = 5  # levels between a region's channels
 _FEWEST_REGIONS = 8
 # For each order of the channels, the distance from which it is worth trying.
@@ -21,7 +22,7 @@ _SWAPS = {
 }
 
 
-def colour_reading(comparison: Comparison, regions: Array, has_moved: bool) -> Reading | None:
+def colour_reading(comparison: Comparison, regions: Array, has_moved: bool, is_first_day: bool) -> Reading | None:
     count = int(regions.sum())
     if count < _FEWEST_REGIONS:
         return None
@@ -36,7 +37,8 @@ def colour_reading(comparison: Comparison, regions: Array, has_moved: bool) -> R
     casts = _distances(np.abs(common))
     if not has_moved:
         casts = np.minimum(distances, 2.5 * casts)
-    allowed = (2 if comparison.has_short_history else 1) + max(0, gap - _SAME_LIGHT) / 12
+    allowed = max(_FIRST_SUNSET if is_first_day else 1, 2 if comparison.has_short_history else 1)
+    allowed += max(0, gap - _SAME_LIGHT) / 12
     level, distance = float(casts.min()) / allowed, float(distances.min()) / allowed
     # A mild scene stays within the range of daylight when swapped, but fits far better when swapped back.
     for order, (least_distance, channels) in _SWAPS.items():

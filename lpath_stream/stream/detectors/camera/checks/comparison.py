@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from lpath_stream.inputs.descriptors import STEPS_AN_OCTAVE
 from lpath_stream.stream.detectors.camera.memory import nearest
 from lpath_stream.stream.detectors.camera.summaries import (
     COARSE,
@@ -44,6 +45,10 @@ class Comparison:
         gaps = self.remembered["light"][:, regions].astype(np.int32) - self.summary["light"][regions]
         return int(upper_median(np.abs(gaps)).min())
 
+    def noise_gained(self, regions: Array) -> float:
+        """Returns how many octaves more fine detail these regions have than usual."""
+        return int(upper_median(self.roughening[regions])) / STEPS_AN_OCTAVE
+
     def _compare_edges(self) -> None:
         edges, theirs = self.summary["edges"].astype(np.int32), self.neighbours["edges"].astype(np.int32)
         count, total = len(theirs), theirs.sum(axis=0, dtype=np.int32)
@@ -72,6 +77,7 @@ class Comparison:
         sharpness = np.sort(theirs[:, :COARSE] - theirs[:, COARSE:], axis=0)[quartile]
         fine, medium = sharpness - (detail[:COARSE] - detail[COARSE])
         self.softening = np.maximum(fine, 3 * medium // 2)  # noise can hide a loss of the finest
+        self.detail_lost = (theirs[:, :COARSE].sum(axis=0) // len(theirs) - detail[:COARSE]).max(axis=0)
         self.roughening = -fine
         coarse = np.sort(theirs[:, COARSE], axis=0)
         self.fading = coarse[quartile] - detail[COARSE]

@@ -1,28 +1,18 @@
 """Finds the part of the view that is covered or dirty."""
 
-from itertools import combinations, product
-
 import numpy as np
 
 from lpath_stream.inputs.descriptors import COLUMNS, ROWS, STEPS_AN_OCTAVE
+from lpath_stream.stream.detectors.camera.checks.boxes import best_box, widened, words_for
 from lpath_stream.stream.detectors.camera.checks.comparison import Comparison
 from lpath_stream.stream.detectors.camera.findings import Finding, Reading
-from lpath_stream.stream.detectors.camera.summaries import COARSE, LOG, REGIONS, Array, upper_median
+from lpath_stream.stream.detectors.camera.summaries import COARSE, LOG, REGIONS, Array, by_region, upper_median
 
 _LOST_SIMILARITY = 0.3
 _LEAST_SHARE, _FEWEST_REGIONS = 0.25, 4  # lost, of the regions that can be judged
 _FADED, _FLAT, _PLAIN = 28, 24, 44  # steps of coarse detail: lost, and left
 _WRONG_LEVEL, _SAME_LIGHT, _SIMILAR_LIGHT = 45, 10, 18  # LOG steps
-_ROW, _COLUMN = np.divmod(np.arange(REGIONS), COLUMNS)
-
-
-def _box(top: int, bottom: int, left: int, right: int) -> Array:
-    return np.array((top <= _ROW) & (bottom > _ROW) & (left <= _COLUMN) & (right > _COLUMN))
-
-
-_SPANS = product(combinations(range(ROWS + 1), 2), combinations(range(COLUMNS + 1), 2))
-_BOXES = np.array([_box(*rows, *columns) for rows, columns in _SPANS], np.float32)
-_AREAS = _BOXES.sum(axis=1)
+_UNLIT, _FAINTLY_THERE = LOG[40], 0.2  # and a correlation
 
 
 def cover_reading(comparison: Comparison, is_stuck: Array) -> tuple[Reading | None, Array]:
@@ -36,15 +26,16 @@ def cover_reading(comparison: Comparison, is_stuck: Array) -> tuple[Reading | No
     judged = int((is_stable | is_lost).sum())
     if judged < _FEWEST_REGIONS - 1:
         return None, in_view
-    votes = _BOXES @ (np.where(is_lost, 2.0, 0.0) - np.where(is_matched, 3.0, 0.0))
-    box = _BOXES[(64 * votes - _AREAS).argmax()] > 0  # the smallest of the best
+    box = best_box(2 * is_lost - 3 * is_matched)
     lost, rest = int((is_lost & box).sum()), in_view & ~box
     level = min(lost / judged / _LEAST_SHARE, lost / _FEWEST_REGIONS)
-    reading = Reading(level, Finding("share_covered", float(box.sum() / REGIONS), _words(box)))
+    reading = Reading(level, Finding("share_covered", float(box.sum() / REGIONS), words_for(box)))
     if level < 1:
         return reading, in_view
     if _is_all_covered(comparison, is_lost):
         return Reading(level, Finding("share_covered", 1, "the whole view is covered")), np.zeros(REGIONS, bool)
+    if _is_only_unlit(comparison, box):
+        return Reading(0, reading.finding), in_view
     if rest.sum() < ROWS:
         return None, in_view
 
@@ -60,8 +51,16 @@ def cover_reading(comparison: Comparison, is_stuck: Array) -> tuple[Reading | No
         )
     if not is_covered:
         return None, in_view
-    around = _box(_ROW[box].min() - 1, _ROW[box].max() + 2, _COLUMN[box].min() - 1, _COLUMN[box].max() + 2)
-    return reading, rest & (is_matched | ~around)
+    return reading, rest & (is_matched | ~widened(box))
+
+
+def _is_only_unlit(comparison: Comparison, box: Array) -> bool:
+    """Where the lamps have stayed off, the usual edges are still faintly there. Under a cover none are."""
+    if upper_median(comparison.summary["light"][box]) > _UNLIT:
+        return False
+    edges, usual = comparison.summary["edges"].astype(np.int32), comparison.usual_edges
+    shared, ours, theirs = by_region(np.array([edges * usual, edges * edges, usual * usual]))[:, box]
+    return bool(upper_median(shared / np.sqrt(ours * theirs + 1.0)) > _FAINTLY_THERE)
 
 
 def _is_all_covered(comparison: Comparison, is_lost: Array) -> bool:
@@ -88,21 +87,16 @@ def _has_wrong_level(comparison: Comparison, is_stuck: Array) -> Array:
     relit = light - (upper_median(offsets) if len(offsets) >= COLUMNS else 0)
     has_wrong_level = np.maximum(light, relit) + _WRONG_LEVEL < usual.min(axis=0)
     has_wrong_level |= np.minimum(light, relit) - _WRONG_LEVEL > usual.max(axis=0)
+    return np.array(has_wrong_level | held_regions(comparison, is_stuck))
+
+
+def held_regions(comparison: Comparison, is_stuck: Array) -> Array:
+    """Returns the plain regions that have begun to keep their colour while the light changes."""
+    summary = comparison.summary
     # A night sky and a burnt-out one hold their level too, and so does a mask that has always been there.
-    is_stuck = is_stuck & (light > LOG[24]) & (light < LOG[240]) & (summary["detail"][COARSE] < _FLAT)
-    if is_stuck.any():
+    is_held = is_stuck & (summary["light"] > LOG[24]) & (summary["light"] < LOG[240])
+    is_held &= summary["detail"][COARSE] < _FLAT
+    if is_held.any():
         gaps = np.abs(comparison.remembered["colour"].astype(np.int16) - summary["colour"]).sum(axis=-1)
-        has_wrong_level |= is_stuck & ((gaps <= 6).sum(axis=0) < 4)
-    return np.array(has_wrong_level)
-
-
-def _words(box: Array) -> str:
-    share = box.sum() / REGIONS
-    if share > 0.7:
-        return "most of the view is covered or dirty"
-    sides = []
-    for places, size, names in ((_ROW[box], ROWS, ("upper", "lower")), (_COLUMN[box], COLUMNS, ("left", "right"))):
-        off_centre = int(places.min() + places.max()) - (size - 1)
-        if abs(off_centre) >= 2:
-            sides.append(names[1] if off_centre > 0 else names[0])
-    return f"the {' '.join(sides) or 'middle'} {'half' if share > 0.4 else 'part'} of the view is covered or dirty"
+        is_held &= (gaps <= 6).sum(axis=0) < 4
+    return np.array(is_held)

@@ -1,5 +1,6 @@
 """Runs the checks of a single frame, in an order that gives one fault one name."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,11 +9,15 @@ from lpath_stream.inputs.descriptors import HEIGHT, STEPS_AN_OCTAVE, WIDTH
 from lpath_stream.stream.detectors.camera.checks.colours import colour_reading
 from lpath_stream.stream.detectors.camera.checks.comparison import Comparison
 from lpath_stream.stream.detectors.camera.checks.covers import cover_reading
+from lpath_stream.stream.detectors.camera.checks.lens import FEWEST_MARKS, lens_reading
+from lpath_stream.stream.detectors.camera.checks.past import Past
 from lpath_stream.stream.detectors.camera.checks.poses import Pose, aligned, best_pose, fits_better_nearby
-from lpath_stream.stream.detectors.camera.findings import Finding, Reading
+from lpath_stream.stream.detectors.camera.checks.stripes import stripes_reading
+from lpath_stream.stream.detectors.camera.findings import HEALTHY, Finding, Reading
 from lpath_stream.stream.detectors.camera.summaries import Array, Summaries, joined, upper_median
 
 _BLACK, _BLACK_AFTER_DUSK, _BURNT = 30, 18, 238  # luma
+_LEAST_DUSK = 150  # frames of video
 _MOVED = 0.022  # of the width
 _IN_PLACE, _NEARLY_IN_PLACE = 0.87, 0.7  # of the expected correlation
 _FOUND, _CLEAR_GAIN = 0.33, 0.1  # correlations
@@ -30,18 +35,16 @@ class Examination(NamedTuple):
     is_clear: Array  # the regions that nothing covers
 
 
-def examine(
-    summary: Summaries, trusted: Summaries, recent: Summaries, is_stuck: Array, beside_cover: Array
-) -> Examination:
-    """Checks a frame for each kind of fault.
-
-    `recent` are the summaries in new light that are still on probation, and `is_stuck` comes from `Motion`.
-    `beside_cover` are the regions that an open `obstructed` incident has left clear, if any.
-    """
-    readings = {"exposure": _exposure(summary, trusted, recent)}
+def examine(summary: Summaries, luma: Array, past: Past) -> Examination:
+    """Checks a frame for each kind of fault, and adds it to `past.marks`."""
+    trusted, recent, is_stuck, beside_cover, *_ = past
+    readings = {"exposure": _exposure(summary, past)}
     if readings["exposure"].level >= 1:
         return Examination(readings, readings["exposure"].finding, beside_cover)
     whole = Comparison(summary, joined(trusted, recent))
+    if stripes := stripes_reading(luma, whole.usual_edges):
+        return Examination(readings | {"obstructed": stripes}, _novelty(whole), beside_cover)
+    is_marked = past.marks.follow(summary["edges"], whole.neighbours["edges"])
     movement, comparison = _movement(whole)
     scene = comparison
     if comparison is whole and movement is not _STILL and beside_cover.any():
@@ -52,6 +55,8 @@ def examine(
         return Examination(readings, _novelty(whole), beside_cover)
     has_moved = movement is not None and movement.level >= 1
     cover, is_clear = cover_reading(comparison, np.zeros_like(is_stuck) if has_moved else is_stuck)
+    if cover and past.is_first_day and not past.is_quick and is_clear.any() and is_marked.sum() < FEWEST_MARKS:
+        cover = replace(cover, level=min(cover.level, HEALTHY))  # a first sunset hides the sky too, but gradually
     is_judged = is_clear
     if comparison is whole and (movement is None or has_moved):
         # Another scene has other colours and another sharpness.
@@ -61,9 +66,11 @@ def examine(
         "moved": movement,
         "obstructed": cover,
         "blurred": _blur(comparison, is_judged, has_moved or not is_judged.all()),
-        "colour": colour_reading(comparison, is_judged, has_moved),
+        "colour": colour_reading(comparison, is_judged, has_moved, past.is_first_day),
     }
     readings |= {kind: reading for kind, reading in others.items() if reading}
+    if (cover is None or cover.level < 1) and (on_lens := lens_reading(whole, luma, is_marked, readings, past)):
+        readings["obstructed"] = max(on_lens, cover or on_lens, key=lambda reading: reading.level)
     left_out = "obstructed" if scene is not comparison else None
     is_explained = any(reading.level >= 1 for kind, reading in readings.items() if kind != left_out)
     if drift := _drift(scene, is_clear, is_explained=is_explained):
@@ -71,11 +78,16 @@ def examine(
     return Examination(readings, _novelty(whole), is_clear)
 
 
-def _exposure(summary: Summaries, trusted: Summaries, recent: Summaries) -> Reading:
+def _exposure(summary: Summaries, past: Past) -> Reading:
+    trusted, recent, *_ = past
     peak, trough = int(summary["peak"]), int(summary["trough"])
     # Judged against the camera's darkest and brightest, so that its nights are normal however black.
     is_after_dusk = (recent["peak"] > _BLACK).sum() >= 3
     dark = min(_BLACK_AFTER_DUSK if is_after_dusk else _BLACK, int(trusted["peak"].min()) / 2) / (peak + 1)
+    if past.is_first_day and dark >= HEALTHY:  # its first night may be wholly black
+        dusk = joined(trusted, recent)
+        dusk = dusk[dusk["frame"] < summary["frame"] - _LEAST_DUSK] if past.is_quick else dusk
+        dark = 0.0 if (dusk["is_in_new_light"] & (dusk["peak"] > _BLACK)).sum() >= 3 else dark
     burnt = min(255 - _BURNT, (255 - int(trusted["trough"].max())) / 2) / (256 - trough)
     if dark >= burnt:
         words = "the picture is black" if dark >= 1 else "the picture is very dark"
@@ -133,7 +145,11 @@ def _blur(comparison: Comparison, is_clear: Array, is_disturbed: bool) -> Readin
     regions = comparison.has_detail & is_clear
     if regions.sum() < _FEWEST_REGIONS:
         return None
-    lost = int(upper_median(comparison.softening[regions])) / STEPS_AN_OCTAVE
+    # A web adds coarse detail, which looks the same in proportion, but it takes no fine detail away.
+    steps = min(
+        int(upper_median(comparison.softening[regions])), 2 * int(upper_median(comparison.detail_lost[regions]))
+    )
+    lost = steps / STEPS_AN_OCTAVE
     gap = comparison.light_gap(is_clear)
     # A move or a cover softens what is left, and so does a camera's noise reduction in light that it has not met.
     allowed = _BLURRED + (_SIDE_EFFECT if is_disturbed else 0) + max(0, gap - _SIMILAR_LIGHT) / 30
@@ -161,7 +177,7 @@ def _drift(comparison: Comparison, is_clear: Array, *, is_explained: bool) -> Re
         return None
     similarity = float(upper_median(comparison.similarity[comparison.is_stable]))
     level = (1 - similarity) / (1 - _UNRECOGNISABLE)
-    noise = int(upper_median(comparison.roughening[regions])) / STEPS_AN_OCTAVE
+    noise = comparison.noise_gained(regions)
     if noise / _NOISY > (1 if is_explained else level) and comparison.light_gap(regions) <= _SAME_LIGHT:
         return Reading(noise / _NOISY, Finding("noise_gained", noise, "the picture is much noisier than usual"))
     finding = Finding("likeness", similarity, "the scene is not the one this camera usually shows")

@@ -49,11 +49,18 @@ _NEARBY = [
     Pose(),
     *(Pose(**{name: getattr(Pose, name) + sign * 2 * step}) for name, step in _STEPS.items() for sign in (-1, 1)),
 ]
+_CREPT = 0.12  # correlation
 
 
 def fits_better_nearby(edges: Array, usual: Array) -> bool:
     """Returns whether a small move fits better than none, which is much faster than searching for the best pose."""
     return bool(correlations(np.stack([_resample(edges, pose) for pose in _NEARBY]), usual).argmax())
+
+
+def has_crept(edges: Array, usual: Array) -> bool:
+    """Tells a move that is too small to count as one: then a step one way fits better than a step the other."""
+    matches = correlations(np.stack([_resample(edges, pose) for pose in _NEARBY[1:]]), usual)
+    return bool(np.abs(matches[::2] - matches[1::2]).max() > _CREPT)
 
 
 def best_pose(edges: Array, usual: Array) -> tuple[Pose, float]:
