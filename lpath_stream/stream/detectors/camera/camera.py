@@ -195,6 +195,7 @@ class Camera:
             marks=self._marks,
             has_drops=bool(counts["has_drops"]),
             is_quick=self._motion.may_be_video and not is_slow,
+            may_be_frozen="frozen" in open_kinds or (self._motion.is_repeating and not self._motion.is_video),
             is_first_day=bool(counts["frame"] < _FIRST_DAY) and not has_seen_a_night(joined(trusted, recent)),
         )
 

@@ -45,6 +45,10 @@ class Motion:
         return bool(self.state["steadiness"] > 0.6)
 
     @property
+    def is_repeating(self) -> bool:
+        return bool(self.state["repeats"] > 1 or self.state["is_return"].any())
+
+    @property
     def is_stuck(self) -> Array:
         """Returns which regions no longer follow changes in the light."""
         return np.array(self.state["held"] >= _STUCK_AFTER)

@@ -47,7 +47,7 @@ def lens_reading(
     reading = max(drops, dirt, cover or dirt, key=lambda reading: reading.level)
     if reading.level < HEALTHY:
         return None
-    is_explained = whole.has_short_history or ("moved" in others and others["moved"].level >= 1)
+    is_explained = whole.has_short_history or past.may_be_frozen or ("moved" in others and others["moved"].level >= 1)
     if reading is not cover and not is_explained:  # a change of the whole picture leaves marks everywhere too
         is_explained = (
             any(kind in others and others[kind].level >= least for kind, least in _EXPLAINS_MARKS.items())

@@ -7,6 +7,7 @@ from lpath_stream.stream.detectors.camera.summaries import COARSE, REGIONS, Summ
 _MARGIN, _FIRST_MARGIN = 3, 8  # LOG steps; scattered dirt darkens most of a view by a few
 # Shares of the view. The first is more than a cover over half of it can reach.
 _TO_BEGIN, _TO_LAST = 0.66, 0.25
+_LIT = 30  # luma
 _NIGHTFALL = 30  # LOG steps
 _VISIBLE = 28  # coarse detail
 
@@ -32,4 +33,7 @@ def has_seen_a_night(remembered: Summaries) -> bool:
     """Returns whether the light has gone down and come back, so that the camera knows what its dusks look like."""
     levels = upper_median(remembered["light"]).astype(np.int32)[np.argsort(remembered["frame"], kind="stable")]
     before, after = np.maximum.accumulate(levels), np.maximum.accumulate(levels[::-1])[::-1]
-    return bool((np.minimum(before, after) - levels >= _NIGHTFALL).any())
+    if (np.minimum(before, after) - levels >= _NIGHTFALL).any():
+        return True
+    is_infrared = is_grey(remembered["colour"]) & (remembered["trough"] > _LIT)  # its nights may be as bright as days
+    return bool(is_infrared.any() and not is_grey(remembered["colour"]).all())

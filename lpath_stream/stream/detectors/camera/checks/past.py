@@ -15,3 +15,4 @@ class Past(NamedTuple):
     has_drops: bool  # that incident is open, and was opened by drops
     is_quick: bool  # its frames come too fast for a dusk to take only a few dozen
     is_first_day: bool
+    may_be_frozen: bool  # then clouds and passers-by stay in place too
