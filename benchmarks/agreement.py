@@ -16,7 +16,7 @@ from lpath_stream.features.engines.torch_engine import TorchEngine
 from lpath_stream.inputs.faults import FAULTS
 
 ALLOWED = 0.02
-FAULTY = {"32 px PNG": 5000, "227 px JPEG": 80, "2 MP JPEG": 30}
+FAULTY = {"32 px PNG": 5000, "224 px JPEG": 80, "2 MP JPEG": 30}
 
 
 def compare(monitor: Monitor, messages: list[bytes]) -> tuple[int, int]:

@@ -80,7 +80,7 @@ def main() -> None:
     cases += [("1080p JPEG", "camera", full_hd_frames(sets, across)) for across in (4, 1)]
     columns = ["input", "profile", "µs an image", "times the strong script's decoding", "times libjpeg-turbo"]
     print_table("Decoding", columns, (row(*case) for case in cases))
-    print("\n" + fresh_decoder(Plan.of({}).preprocessing(), usual["227 px JPEG"][0]))
+    print("\n" + fresh_decoder(Plan.of({}).preprocessing(), usual["224 px JPEG"][0]))
 
 
 if __name__ == "__main__":

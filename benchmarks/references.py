@@ -1,6 +1,6 @@
 """The worker's pace on images that it fetches from a slow store, against the same images in the messages.
 
-python -m benchmarks.references DATA --tables "227 px JPEG" "2 MP JPEG"
+python -m benchmarks.references DATA --tables "224 px JPEG" "2 MP JPEG"
 """
 
 import asyncio

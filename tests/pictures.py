@@ -18,6 +18,11 @@ def static_images(count, seed=0):
     return np.random.default_rng(seed).integers(0, 256, (count, 32, 32, 3), dtype=np.uint8)
 
 
+def alike_images(count):
+    """Odd, and so nearly the same that any network puts them into one group."""
+    return static_images(1) ^ static_images(count, seed=1) & 1
+
+
 def photo(rng):
     """Of its own size and shape, with a grain that no reduced copy keeps."""
     size = rng.integers(200, 400, 2).tolist()

@@ -6,6 +6,7 @@ import json
 from dataclasses import replace
 
 import numpy as np
+import onnx
 import pytest
 import torch
 import transformers
@@ -25,6 +26,7 @@ from lpath_stream.log.notices import parse_notice
 from lpath_stream.log.segments import decode_message
 from tests.logs import FORMAT_1, outputs_for, store
 from tests.pictures import encode, write_folder
+from tests.test_onnx_engine import assert_agrees_with_torch
 
 WIDTH, HEIGHT = 160, 96
 FLAW = (0.75, 0.3)
@@ -109,6 +111,7 @@ def test_eight_images_are_enough_even_for_a_vit_and_seven_are_not(tmp_path):
     monitor = api.fit(parts(8), "inspection", embedding=vit, patches=60, **QUICK)
     *good, flawed = monitor.score([*parts(40, 50), part(50, flawed=True)])
     assert flawed.is_ood
+    assert_agrees_with_torch(monitor, [part(3, True, (90, 300))])
     assert sum(verdict.is_ood for verdict in good) <= 6  # eight images only estimate the rate
     with pytest.raises(api.UsageError, match=r"at least 8 distinct images, and found 7\. Add 1 more"):
         api.fit(parts(7), "inspection", embedding=vit, **QUICK)
@@ -173,9 +176,8 @@ def test_a_large_frame_is_tiled_at_a_scale_that_keeps_ten_pixels_and_their_place
     preprocessing, size = Preprocessing(32, 1, patches=patches_for(2_000_000)), (1600, 1250)
     pixels = torch.tensor(np.array([preprocessing.pixels(part(0, flawed, size, radius=5)) for flawed in (False, True)]))
     with torch.no_grad():
-        _, patches, ((rows, columns), _) = tokens_of(
-            Embedding(*fetch_embedding(str(embedding), 56)), preprocessing.parts(pixels)
-        )
+        model = Embedding(*fetch_embedding(str(embedding), 56))
+        _, patches, ((rows, columns), _) = tokens_of(model.by_depth, preprocessing.parts(pixels), model.zeros)
     assert 14 * columns / size[0] == pytest.approx(0.5, abs=0.02)
     assert patches[0, 0, : rows * columns].norm(dim=1).min() > 0
     row, column = divmod(int((patches[0, 0] - patches[0, 1]).norm(dim=1).argmax()), columns)
@@ -215,3 +217,14 @@ def test_fit_names_the_profile_that_sees_what_the_bundle_misses(inspector):
     assert advice(default, "scratch", 2, likeness=0.3) == ""  # as of photos
     assert "misses blur. --profile default" in advice(paper, "blur", 2)
     assert advice(default, "scratch", 9, likeness=0.9) == advice(inspector.bundle, "scratch", 2) == ""
+
+
+@pytest.mark.parametrize("size", [(WIDTH, HEIGHT), (90, 300), (2000, 60)])  # the last takes several tiles
+def test_without_torch_it_gives_the_same_rows_and_maps_for_any_shape(inspector, size):
+    assert_agrees_with_torch(inspector, [part(3, True, size)])
+
+
+def test_its_graphs_hold_no_copy_of_the_weights(inspector):
+    weights = inspector.bundle.weights
+    inputs = {one.name for one in onnx.load_from_string(weights["graph.rows"].tobytes()).graph.input}
+    assert {"log_grain_gap.bank", "log_part_gap.bank"} <= inputs & set(weights)

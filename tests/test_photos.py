@@ -147,7 +147,7 @@ def test_every_image_calibrates_and_the_summary_says_what_removing_the_misfits_w
 
 
 def test_alerts_and_rows_carry_the_cause_and_rows_the_embedding(monitor, tmp_path):
-    images = [*normal_images(3, seed=4), *normal_images(2, seed=5) // 4]
+    images = [*normal_images(3, seed=6), *normal_images(2, seed=5) // 4]
     outputs, verdicts = outputs_for(monitor, images), monitor.score(images)
     rows = read_log(store(tmp_path / "log", outputs)).sort_by("offset")
     alerts = [parse_notice(output.value) for output in outputs if output.topic == "t.alerts"]

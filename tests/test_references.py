@@ -146,9 +146,9 @@ def test_a_batch_is_sized_by_the_objects_that_it_names(tmp_path):
     (tmp_path / "a.png").write_bytes(PNG)
     format = MessageFormat(fetching=FetchRules((str(tmp_path),)))
     pool = DecoderPool(1, format, Metrics())
-    assert pool.most_records(BatchLimits(bytes=10 * len(PNG))) == FIRST_REFERENCES
+    assert pool.most_records(BatchLimits(bytes=10 * len(PNG)), PREPROCESSING) == FIRST_REFERENCES
     pool.learn_sizes(Job(PREPROCESSING, format, [bytes(tmp_path / "a.png")], 60, 0).run())
-    assert pool.most_records(BatchLimits(bytes=10 * len(PNG))) == 10
+    assert pool.most_records(BatchLimits(bytes=10 * len(PNG)), PREPROCESSING) == 10
 
 
 @pytest.mark.parametrize(("timestamp", "is_fresh"), [(10**9, True), (-1, True), (10**9 - FRESH_MS - 1, False)])

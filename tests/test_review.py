@@ -24,11 +24,11 @@ from lpath_stream.review.fleet import Circumstances, Fleet
 from tests.camera_streams import camera_monitor, jpegs
 from tests.kafka_tools import consume, produce, wait_until
 from tests.logs import outputs_for, rewrite, store
-from tests.pictures import normal_images, static_images
+from tests.pictures import alike_images, normal_images, static_images
 from tests.review_page import LAPTOP, PHONE, show_fixture  # noqa: F401
 
 MARKUP = '<script>document.title=1</script><img src=x onerror="document.title=2">'
-IMAGES = [*normal_images(40, 7)[:30], *static_images(24), *normal_images(10, 8) // 12]
+IMAGES = [*normal_images(40, 7)[:30], *alike_images(24), *normal_images(10, 8) // 12]
 SOURCES = ["calm", MARKUP] * 15 + [MARKUP] * 24 + ["dim"] * 10
 
 
@@ -103,7 +103,7 @@ def test_keys_mark_and_undo_and_labels_survive_a_restart(show, bundle, log):
 
 
 def test_keys_go_on_past_the_first_page(show, monitor, tmp_path):
-    log = store(tmp_path / "log", outputs_for(monitor, static_images(60), first_offset=1))
+    log = store(tmp_path / "log", outputs_for(monitor, alike_images(60), first_offset=1))
     with show(monitor, log, "#/alerts?group=0") as page:
         page.says("48 of 60")
         page.press(*[Keys.ARROW_RIGHT] * 47, "r", "f")

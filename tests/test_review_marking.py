@@ -10,13 +10,13 @@ import lpath_stream as api
 from lpath_stream.log.labels import ImageKey, encode_labels
 from lpath_stream.log.reader.archive import ArchiveLog
 from tests.logs import outputs_for, store
-from tests.pictures import normal_images, static_images
+from tests.pictures import alike_images, normal_images
 from tests.review_page import LAPTOP, PHONE, show_fixture  # noqa: F401
 
 
 @pytest.fixture(scope="module")
 def outputs(monitor):
-    images = [*static_images(24), *normal_images(10, 8) // 12]
+    images = [*alike_images(24), *normal_images(10, 8) // 12]
     return outputs_for(monitor, images, first_offset=1, evidence_bytes_an_hour=1e9)
 
 

@@ -15,6 +15,7 @@ from lpath_stream.features.pretrained.embedding import Embedding, fetch_embeddin
 from lpath_stream.model.fitting.profiles import PROFILES
 from tests.devices import GPUS
 from tests.pictures import normal_images, static_images
+from tests.test_onnx_engine import assert_agrees_with_torch
 
 SMALL = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "image_size": 32, "patch_size": 8}
 MODELS = {
@@ -57,6 +58,13 @@ def test_each_kind_of_model_gives_the_vectors_that_transformers_gives(kind, tmp_
     assert patches.shape == (2, 16, 16)
 
 
+@pytest.mark.parametrize("kind", ["registers", "resnet"])
+def test_other_kinds_of_model_run_without_torch_too(kind, tmp_path):
+    saved(kind, tmp_path)
+    monitor = fit(normal_images(8), "semantic", embedding=tmp_path, **QUICK)
+    assert_agrees_with_torch(monitor, static_images(2))
+
+
 @pytest.mark.parametrize("device", ["cpu", *GPUS])
 def test_a_bundle_runs_with_no_network_and_no_model_folder(folder, tmp_path, monkeypatch, device):
     images = [*normal_images(3, seed=1), *static_images(3)]
@@ -68,6 +76,7 @@ def test_a_bundle_runs_with_no_network_and_no_model_folder(folder, tmp_path, mon
     verdicts = Monitor.load(tmp_path / "bundle", device=device).score(images)
 
     assert verdicts == fitted.score(images)
+    assert_agrees_with_torch(Monitor(fitted.bundle, "cpu"), images)
     gaps = np.array([verdict.statistics["log_embedding_gap"] for verdict in fitted.score(normal_images(100))])
     assert np.isclose(gaps, np.log(1e-3) / 2, atol=1e-3).all()  # every image is fitted on, and finds itself
     assert [view.spec.name for view in fitted.bundle.scorer.views][-2:] == ["semantic", "patches"]

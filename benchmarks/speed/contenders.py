@@ -38,6 +38,7 @@ def contenders(workload: Input, quix: Path | None, alibi: Path | None, light: Pa
     found["plain script"] = script(sys.executable, "plain_script", files)
     if quix:
         found["strong script"] = script(quix, "strong_script", files)
+        found["pretrained script"] = script(quix, "strong_script", workload.pretrained_peer_files())
     if alibi:
         found["alibi-detect"] = script(alibi, "alibi_script", 10, files)
         found["alibi-detect, 1 sample"] = script(alibi, "alibi_script", 1, files)

@@ -10,12 +10,12 @@ from PIL import Image
 
 from benchmarks.messages import encode, encoded_images
 from benchmarks.sets import Sets
-from benchmarks.speed.peer_files import write_peer_files
+from benchmarks.speed.peer_files import write_peer_files, write_pretrained_peer_files
 from lpath_stream import Monitor, fit
 
 # With the size of the backlog, which must outlast a measurement.
-BACKLOGS = {"32 px PNG": 90_000, "227 px JPEG": 25_000, "2 MP JPEG": 3_500}
-MOSAIC_COLUMNS, MOSAIC_ROWS = 8, 5
+BACKLOGS = {"32 px PNG": 90_000, "224 px JPEG": 25_000, "2 MP JPEG": 3_500}
+PHOTOS, MOSAIC_COLUMNS, MOSAIC_ROWS = "photos/imagenette", 8, 5
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,11 @@ class Input:
             write_peer_files(Monitor.load(self.bundle("paper-1m"), device="cpu"), self._training, self._folder)
         return self._folder
 
+    def pretrained_peer_files(self) -> Path:
+        if not ((folder := self._folder / "pretrained") / "network.onnx").exists():
+            write_pretrained_peer_files(self._training[:1000], folder)
+        return folder
+
     @property
     def _is_small(self) -> bool:
         return self.name == "32 px PNG"
@@ -58,9 +63,9 @@ class Input:
 
     def _encoded(self, split: str, mosaics: int) -> list[bytes]:
         if self.name != "2 MP JPEG":
-            return encoded_images(self.sets.path("cifar10" if self._is_small else "bricks", split))
+            return encoded_images(self.sets.path("cifar10" if self._is_small else PHOTOS, split))
         tiles, rng = (
-            np.array([picture.convert("RGB") for picture in self.sets.pictures("bricks", split)]),
+            np.array([picture.convert("RGB") for picture in self.sets.pictures(PHOTOS, split)]),
             np.random.default_rng(0),
         )
         grids = (tiles[rng.integers(len(tiles), size=(MOSAIC_ROWS, MOSAIC_COLUMNS))] for _ in range(mosaics))

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 
-def decode(content: bytes) -> Any:
+def decode(content: bytes, side: int = 32) -> Any:
     image = Image.open(io.BytesIO(content))
-    image.draft("RGB", (128, 128))
-    return np.asarray(image.convert("RGB").resize((32, 32), Image.Resampling.BILINEAR))
+    image.draft("RGB", (max(128, side),) * 2)
+    return np.asarray(image.convert("RGB").resize((side, side), Image.Resampling.BILINEAR))

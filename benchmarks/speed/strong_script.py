@@ -1,10 +1,14 @@
 """Quix Streams with exactly-once, ONNX Runtime and a Mahalanobis score. Arguments: FILES ADDRESS TOPIC GROUP."""
 
 import json
+import os
 import sys
 import tempfile
 from pathlib import Path
 from typing import Any
+
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # its idle threads would spin
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import numpy as np
 import onnxruntime
@@ -13,7 +17,7 @@ from quixstreams.sinks import BatchingSink
 
 from benchmarks.speed.strong_decoding import decode
 
-BATCH_SIZE, CHUNK = 512, 64
+BATCH_SIZE, CHUNK, PRETRAINED_CHUNK = 512, 64, 16
 
 
 def main(files: str, address: str, topic: str, group: str) -> None:
@@ -24,7 +28,10 @@ def main(files: str, address: str, topic: str, group: str) -> None:
         onnxruntime.InferenceSession(Path(files, "network.onnx"), options),
         np.load(Path(files, "rows.npy")),
     )
-    mean, whitener = normal.mean(axis=0), np.linalg.cholesky(np.linalg.inv(np.cov(normal.T)))
+    side, covariance = network.get_inputs()[0].shape[1], np.cov(normal.T)
+    chunk_size = CHUNK if side == 32 else PRETRAINED_CHUNK
+    covariance += np.eye(len(covariance)) * (0 if side == 32 else covariance.diagonal().mean())
+    mean, whitener = normal.mean(axis=0), np.linalg.cholesky(np.linalg.inv(covariance)).astype(np.float32)
 
     def score(rows: Any) -> Any:
         return np.linalg.norm((rows - mean) @ whitener, axis=1)
@@ -44,9 +51,9 @@ def main(files: str, address: str, topic: str, group: str) -> None:
         """A sink is Quix's way to batch. It is flushed inside the transaction, so its alerts are part of that."""
 
         def write(self, batch: Any) -> None:
-            for chunk in batch.iter_chunks(CHUNK):
+            for chunk in batch.iter_chunks(chunk_size):
                 items = list(chunk)
-                (rows,) = network.run(None, {"pictures": np.array([decode(item.value) for item in items])})
+                (rows,) = network.run(None, {"pictures": np.array([decode(item.value, side) for item in items])})
                 for item, found in zip(items, score(rows).tolist(), strict=True):
                     if found > threshold:
                         app._producer.produce(

@@ -154,7 +154,7 @@ def _refit(bundle: dict[str, Any]) -> dict[str, str]:
 
 
 def _input(preprocessing: dict[str, Any]) -> str:
-    tiles = ", and tiles at full resolution" if preprocessing["tiles"] else ""
+    tiles = ", and tiles of fine detail" if preprocessing["tiles"] else ""
     kind = "grey" if preprocessing["channels"] == 1 else "colour"
     depth = f", {preprocessing['bit_depth']} bits of 16-bit images" if preprocessing["bit_depth"] else ""
     if "white_level" in preprocessing:

@@ -99,6 +99,12 @@ def keep_freed_memory() -> None:
         library.mallopt(M_ARENA_MAX, usable_cores() // 2 or 1)  # or each thread would keep its own
 
 
+def release_freed_memory() -> None:
+    """Returns to the kernel what a task has freed that won't come again soon, such as loading a bundle."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def widen_pipe(descriptor: int) -> None:
     """Enlarges a pipe's buffer. With Linux's default of 64 KiB, a batch takes hundreds of context switches."""
     if sys.platform == "linux":

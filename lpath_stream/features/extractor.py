@@ -16,7 +16,7 @@ from lpath_stream.features.group import Inputs, distances_of, group_named, wordi
 from lpath_stream.features.norms import Columns
 from lpath_stream.features.pretrained.embedding import Embedding
 from lpath_stream.features.pretrained.mobilenet import MobileNet
-from lpath_stream.features.pretrained.tiling import tokens_of
+from lpath_stream.features.pretrained.tiling import Tokens, tokens_of
 from lpath_stream.features.vae.building import vae_of
 from lpath_stream.features.vae.network import to_images
 from lpath_stream.features.weights import Weights, load_weights
@@ -48,9 +48,9 @@ class Extractor(nn.Module):
     def width(self) -> int:
         return len(self.names) + (LOGGED_EMBEDDING_LENGTH if self.config.has_mobilenet else 0)
 
-    def forward(self, pixels: Tensor) -> Tensor:
+    def forward(self, pixels: Tensor, known: Tokens[Tensor] | None = None) -> Tensor:
         """Maps uint8 (B, preprocessing.length) to float32 (B, width): the statistics, then the logged embedding."""
-        inputs = self.inputs(pixels)
+        inputs = self.inputs(pixels, known)
         columns = self._measure(inputs, self.config.groups)
         columns |= {name: distance(columns[name]) for name, distance in self.distances.items()}
         blocks = [column if column.ndim == 2 else column[:, None] for column in columns.values()]
@@ -62,7 +62,8 @@ class Extractor(nn.Module):
         """Returns all statistics, or those of the group `only`. For a distance, it returns the input vectors."""
         return self._measure(self.inputs(pixels), [only] if only else self.config.groups)
 
-    def inputs(self, pixels: Tensor) -> Inputs:
+    def inputs(self, pixels: Tensor, known: Tokens[Tensor] | None = None) -> Inputs:
+        """`known` takes the place of the tiled embedding, whose loops no graph can hold."""
         parts = self.preprocessing.parts(pixels)
         vae = self.vaes["main"]
         planes = parts.picture.permute(0, 3, 1, 2).contiguous().float()
@@ -70,7 +71,7 @@ class Extractor(nn.Module):
         hidden = vae.encoder(images)
         embedding = cast(Embedding, self.embedding)
         embed = cache(lambda: embedding(parts.large))
-        tokens = cache(lambda: tokens_of(embedding, parts))
+        tokens = cache(lambda: known or tokens_of(embedding.by_depth, parts, embedding.zeros))
         latents = (*vae.posterior(images, hidden), self.draw)
         # A bundle has one pretrained model, and its groups ask only for what that kind gives.
         pretrained = (embed, tokens, embed)

@@ -14,7 +14,7 @@ from lpath_stream.features.corruptions.copies import Corruption
 from lpath_stream.features.distances import Distance
 from lpath_stream.features.handcrafted import handcrafted_features
 from lpath_stream.features.norms import Columns
-from lpath_stream.features.pretrained.mobilenet import FeatureMaps, channel_moments
+from lpath_stream.features.pretrained.mobilenet import FeatureMaps
 from lpath_stream.features.pretrained.tiling import Tokens
 from lpath_stream.features.tile_spectra import Spectra, spectra_of
 from lpath_stream.features.vae.network import VAE
@@ -39,7 +39,7 @@ class Inputs:
     log_variance: Tensor
     draw: Tensor  # from N(0, I); the same for every image, so that no verdict is left to chance
     embed: Callable[[], tuple[Tensor, Tensor]]  # a vector for each image, and one for each patch
-    tokens: Callable[[], Tokens]  # the same of `parts.patches`, at several depths
+    tokens: Callable[[], Tokens[Tensor]]  # the same of `parts.patches`, at several depths
     feature_maps: Callable[[], FeatureMaps]  # of `parts.large`, by the small pretrained network
     distances: dict[str, Distance]
 
@@ -51,7 +51,9 @@ class Inputs:
     def style(self) -> Tensor:
         """Returns the handcrafted features, and any MobileNet's channel moments at every stage but the last."""
         stages = self.feature_maps().stages[:-1] if self.config.has_mobilenet else []
-        return torch.cat([self.handcrafted, *(moment for stage in stages for moment in channel_moments(stage))], dim=1)
+        return torch.cat(
+            [self.handcrafted, *(part for stage in stages for part in (stage.means, stage.log_spreads()))], dim=1
+        )
 
     @cached_property
     def tile_spectra(self) -> Spectra:

@@ -15,7 +15,7 @@ from lpath_stream.inputs.descriptors import DESCRIPTOR_BYTES, DESCRIPTOR_NEEDS, 
 from lpath_stream.inputs.formats.needs import Needs
 from lpath_stream.inputs.levels import Levels, Rules
 from lpath_stream.inputs.patch_grid import GRID_BYTES, PATCH_SIDE, gridded
-from lpath_stream.inputs.resampling import Reduced, luma_of, resampled, triangle
+from lpath_stream.inputs.resampling import Reduced, luma_of, resampled, resized, triangle
 from lpath_stream.inputs.tiles import TILE_SIDE, USUAL_TILES_A_SIDE, tiles_in, tiles_of
 
 # All the parts of one image, end to end, or a batch of such rows: one array is one copy to a GPU.
@@ -24,6 +24,7 @@ Array = TypeVar("Array", bound=Any)  # NumPy's or torch's
 
 # A quick reduction, by whole pixels or inside the JPEG decoder, stops here: then a JPEG resizes as a PNG would.
 LEAST_REDUCED_SIDE = 128
+PHOTO_SIDE = 256
 REDUCING_GAP = 3  # resizing by so much hides that whole pixels were averaged before
 
 
@@ -89,8 +90,11 @@ class Preprocessing:
     def needs(self) -> Needs:
         """Returns the resolution to decode at.
 
-        Tiles need the full one, since downscaling removes noise and sharpness.
+        Tiles need the full one, since downscaling removes noise and sharpness. But a photo is watched at about the size
+        that a model takes it in: grain that vanishes there does the model no harm.
         """
+        if self.picture_from_large:
+            return Needs(max(PHOTO_SIDE, self.embedding_size), smooth_colour=False)
         if self.tiles or self.patches:
             return Needs(smooth_colour=self.always_smooths_colour or self.patches > 0)
         least = DESCRIPTOR_NEEDS if self.has_descriptor else Needs(LEAST_REDUCED_SIDE)
@@ -140,7 +144,9 @@ class Preprocessing:
 
     def picture_of(self, large: Image.Image) -> Image.Image:
         """Derives the VAE's input from the embedding's input."""
-        return _resize(large, self.size, Image.Resampling.BILINEAR).convert("L" if self.channels == 1 else "RGB")
+        return large.resize((self.size, self.size), Image.Resampling.BILINEAR, reducing_gap=2).convert(
+            "L" if self.channels == 1 else "RGB"
+        )
 
     def descriptors(self, batch: Pixels) -> Pixels:
         start = self.length - DESCRIPTOR_BYTES if self.has_descriptor else self.length
@@ -154,12 +160,14 @@ class Preprocessing:
         return Parts(*parts)
 
     def _through_large(self, picture: Image.Image) -> Pixels:
-        large = _resize(picture, self.embedding_size, Image.Resampling.BILINEAR)
+        if (reduction := self.needs.reduction(picture.size)) > 1:  # as a JPEG of it would have been
+            picture = picture.reduce(reduction)
+        large = resized(picture, self.embedding_size)
         parts = [self.picture_of(large).tobytes()]
         if self.tiles:
             parts.append(tiles_of(picture, self.tiles_a_side).tobytes())
         if self.plane_size:
-            parts.append(resampled(luma_of(large), large.size, (self.plane_size, self.plane_size), triangle).tobytes())
+            parts.append(resized(large.convert("L"), self.plane_size).tobytes())
         return np.frombuffer(b"".join([*parts, large.convert("RGB").tobytes()]), np.uint8)
 
     def _from_colour(self, picture: Image.Image) -> tuple[Image.Image, list[bytes]]:

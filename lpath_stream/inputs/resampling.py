@@ -1,4 +1,4 @@
-"""Resizes luma with matrix products. The result may differ from Pillow's by one level.
+"""Resizes pictures with matrix products. The result may differ from Pillow's by one level.
 
 Stored bundles and camera state depend on these exact pixels, so Pillow's resize can't replace this one without a new
 preprocessing version.
@@ -53,6 +53,22 @@ def resampled(
     return _rounded(_down(columns.T, _bands(extent[1], size[1], kernel))).astype(np.uint8)
 
 
+def resized(picture: Image.Image, side: int) -> Image.Image:
+    """Resizes a grey or RGB picture to a square, as Pillow's bilinear filter does but in half the time.
+
+    It doesn't round between its passes, so a rare pixel may differ by a level between machines.
+    """
+    if picture.size == (side, side):
+        return picture
+    picture, (width, height) = Reduced.of(picture, 2 * side, 2 * side)
+    values = np.frombuffer(picture.tobytes(), np.uint8).reshape(picture.height, -1).astype(np.float32)
+    columns = _down_and_turned(values, _bands(height, side, triangle)).reshape(picture.width, -1)
+    planes = _down_and_turned(columns, _bands(width, side, triangle)).reshape(-1, side, side)
+    planes += 0.5
+    greys = [Image.frombuffer("L", (side, side), plane, "raw", "L", 0, 1) for plane in planes.astype(np.uint8)]
+    return Image.merge(picture.mode, greys)
+
+
 def luma_of(picture: Image.Image) -> NDArray[np.uint8]:
     grey = picture if picture.mode == "L" else picture.convert("L")
     return np.frombuffer(grey.tobytes(), np.uint8).reshape(grey.height, grey.width)
@@ -78,6 +94,13 @@ def _down(values: Floats, bands: list[_Band]) -> Floats:
     for outputs, inputs, weights in bands:
         np.matmul(weights, values[inputs], out=resized[outputs])
     return resized
+
+
+def _down_and_turned(values: Floats, bands: list[_Band]) -> Floats:
+    turned = np.empty((values.shape[1], bands[-1].outputs.stop), np.float32)
+    for outputs, inputs, weights in bands:
+        np.matmul(values[inputs].T, weights.T, out=turned[:, outputs])
+    return turned
 
 
 def _rounded(values: Floats) -> Floats:

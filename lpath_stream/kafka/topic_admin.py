@@ -38,7 +38,7 @@ class _DeniedError(LPathError):
 
 class TopicAdmin:
     def __init__(self, cluster: Cluster) -> None:
-        self._client = cluster.admin()
+        self._client, self._is_stand_in = cluster.admin(), cluster.api_version is not None
 
     def __enter__(self) -> Self:
         return self
@@ -118,6 +118,8 @@ class TopicAdmin:
             found = self._client.describe_configs([ConfigResource(ConfigResourceType.TOPIC, name)], config_filter="all")
             return {key: config["value"] for key, config in found["topic"][name].items()}
         except PASSING as error:
+            if self._is_stand_in:  # it hangs up on the question
+                return {}
             raise BrokerError(error) from error
         except (errors.KafkaError, KeyError):
             return {}

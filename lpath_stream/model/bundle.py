@@ -227,12 +227,9 @@ class Bundle:
         statistics = [{"name": name, **self.scorer.wording[name]} for name in self.scorer.statistics]
         return {
             "model.json": json.dumps({**self._settings(), "statistics": statistics}, indent=2).encode(),
-            "network.safetensors": safetensors.numpy.save(self.weights),
-            # safetensors writes an array's memory as it lies, whatever its strides say.
-            "scoring.safetensors": safetensors.numpy.save(
-                {name: np.ascontiguousarray(array) for name, array in arrays.items()}
-            ),
-            "probes.safetensors": safetensors.numpy.save(to_stored(self.probes)),
+            "network.safetensors": _as_safetensors(self.weights),
+            "scoring.safetensors": _as_safetensors({name: np.atleast_1d(array) for name, array in arrays.items()}),
+            "probes.safetensors": _as_safetensors(to_stored(self.probes)),
             "fit.json": json.dumps(to_stored(self.report), indent=2).encode(),
         }
 
@@ -259,7 +256,7 @@ class Bundle:
             false_alarm_rate=model["false_alarm_rate"],
             preprocessing=preprocessing,
             features=features,
-            weights=safetensors.numpy.load(files["network.safetensors"]),
+            weights=_views_of(files["network.safetensors"]),
             scorer=Scorer(
                 statistics=list(wording),
                 wording=wording,
@@ -278,6 +275,21 @@ class Bundle:
             labelled=_if_any(LabelledRows, arrays, "labelled"),
             report=from_stored(FitReport, json.loads(files["fit.json"])),
         )
+
+
+def _as_safetensors(arrays: dict[str, Any]) -> bytes:
+    # It writes an array's memory as it lies, whatever its strides say.
+    return safetensors.numpy.save({name: np.asarray(array, order="C") for name, array in arrays.items()})
+
+
+def _views_of(content: bytes) -> dict[str, Any]:
+    """Returns a safetensors file's arrays as views of it, since the bundle keeps the file, and weights are large."""
+    start = 8 + int.from_bytes(content[:8], "little")
+    arrays, header = safetensors.numpy.load(content), json.loads(content[8:start])
+    return {
+        name: np.ndarray(array.shape, array.dtype, content, start + header[name]["data_offsets"][0])
+        for name, array in arrays.items()
+    }
 
 
 def _if_any(kind: type[T], arrays: dict[str, Any], name: str) -> T | None:

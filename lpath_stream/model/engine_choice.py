@@ -22,11 +22,11 @@ def engines_for(bundle: Bundle, device: str) -> Iterator[Engine]:
     if bundle.takes_vectors:
         yield from_stored(VectorModel, bundle.weights)  # on the CPU, which a GPU could not beat
         return
-    if (graphs := part_of(bundle.weights, GRAPHS)) and _is_cpu(device):
+    if part_of(bundle.weights, GRAPHS) and _is_cpu(device):
         from lpath_stream.features.engines.onnx_engine import OnnxEngine
 
         try:
-            engine = OnnxEngine(graphs, partial(_in_torch, bundle, "cpu"), bundle.networks.features.has_mobilenet)
+            engine = OnnxEngine(*bundle.networks, partial(_in_torch, bundle, "cpu"))
             cause = "it gets a probe image wrong"
             engine.rows(bundle.probes.pixels)
         except Exception as error:  # its errors have no common class
@@ -60,8 +60,7 @@ def _in_torch(bundle: Bundle, device: str, tuned: bool = True) -> Engine:
     if not find_spec("torch"):
         raise UsageError(
             "This needs torch, which the light install leaves out. That runs a bundle only on a CPU, and only if it "
-            "has an ONNX graph: one of any profile but `inspection` and `semantic`, "
-            f"and not of the first release. Use {FULL_INSTALL}."
+            f"has an ONNX graph. To give an older bundle one, fit it again. Or use {FULL_INSTALL}."
         )
     from lpath_stream.features.engines.torch_engine import TorchEngine
 

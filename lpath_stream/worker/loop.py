@@ -150,7 +150,7 @@ class WorkerLoop:
                 self._advance_watermark()
             if self.reader.joined and (batch := self.reader.idle_batch(self.streams.needing_attention())):
                 return batch
-        most = self.decoders.most_records(self.config.batch)
+        most = self.decoders.most_records(self.config.batch, bundle.preprocessing)
         if batch := self.reader.next_batch(stop, not self.is_busy, bundle.preprocessing.patches, most):
             self.metrics.spent("read", time.monotonic() - began)
         return batch

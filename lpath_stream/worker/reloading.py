@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 
 from lpath_stream.common.loggers import get_logger
+from lpath_stream.common.machine import release_freed_memory
 from lpath_stream.errors import UsageError
 from lpath_stream.model.bundle import Bundle
 from lpath_stream.model.bundle_files import file_stamps
@@ -29,6 +30,7 @@ class Reloader:
         self._seen = place.stamps if place else None
         self._looked_at = time.monotonic()
         self._announce(monitor)
+        release_freed_memory()
 
     def current(self) -> Monitor:
         if self._place and time.monotonic() - self._looked_at >= LOOK_SECONDS:

@@ -8,8 +8,10 @@ from numpy.typing import NDArray
 
 from lpath_stream.inputs.preprocessing import Pixels
 
-# A bundle's weights may hold ONNX graphs: "graph.rows" and "graph.heat_maps.GROUP", each of one input.
-GRAPHS, ROWS, HEAT_MAPS, PIXELS = "graph", "rows", "heat_maps", "pixels"
+# A bundle's weights may hold ONNX graphs: "graph.rows", "graph.heat_maps.GROUP", and for patches "graph.tile".
+GRAPHS, ROWS, HEAT_MAPS, TILE = "graph", "rows", "heat_maps", "tile"
+# A graph's inputs are these, the last two being `Tokens`, or have the name of a weight of the bundle.
+PIXELS, WHOLE, PATCHES = "pixels", "whole", "patches"
 
 
 class Engine(Protocol):

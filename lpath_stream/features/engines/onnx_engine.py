@@ -10,9 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lpath_stream.common.stored import part_of
-from lpath_stream.features.engines import HEAT_MAPS, PIXELS, ROWS, Engine
+from lpath_stream.features.config import FeatureConfig
+from lpath_stream.features.engines import GRAPHS, HEAT_MAPS, PATCHES, PIXELS, ROWS, TILE, WHOLE, Engine
+from lpath_stream.features.pretrained.tiling import grids_of, tokens_of
 from lpath_stream.features.threads import thread_count
-from lpath_stream.inputs.preprocessing import Pixels
+from lpath_stream.inputs.preprocessing import Pixels, Preprocessing
 
 # Only this turns its telemetry off, and only if it is set before the import.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -20,50 +22,91 @@ import onnxruntime
 
 CHUNK_BYTES = 64 * 3072  # of pixels: the activations of more fall out of the cache
 LEAST_CHUNK_SIZE = 32  # each of a graph's hundreds of operators has a cost of its own
-MOBILENET_CHUNK_SIZE = 16
 FATAL = 4  # ONNX Runtime's own log would bypass ours, and its errors are raised anyway
 
 
 class OnnxEngine:
     device = "cpu"
 
-    def __init__(self, graphs: dict[str, NDArray[Any]], in_torch: Callable[[], Engine], has_mobilenet: bool) -> None:
+    def __init__(
+        self,
+        preprocessing: Preprocessing,
+        config: FeatureConfig,
+        weights: dict[str, NDArray[Any]],
+        in_torch: Callable[[], Engine],
+    ) -> None:
         """Loads the graphs. `in_torch` makes an engine for reconstructions, which only `explain` needs."""
-        self._rows = _session(graphs[ROWS])
-        self._in_torch = in_torch
-        self.mapped_groups = {group: _session(graph) for group, graph in part_of(graphs, HEAT_MAPS).items()}
-        self._threads = thread_count()
-        self._has_mobilenet = has_mobilenet
+        self._preprocessing, self._weights, self._in_torch = preprocessing, weights, in_torch
+        # The operators of a light network are too small to share among threads, so each thread takes a chunk.
+        self._threads = 1 if config.is_heavy else thread_count()
+        self._chunk_size = 1 if config.is_heavy else max(LEAST_CHUNK_SIZE, CHUNK_BYTES // preprocessing.length)
+        self._graphs = {name: _session(graph, config.is_heavy) for name, graph in part_of(weights, GRAPHS).items()}
+        self.mapped_groups = part_of(self._graphs, HEAT_MAPS)
 
     def rows(self, pixels: Pixels) -> NDArray[np.float32]:
-        return self._run(self._rows, pixels)
+        if not len(pixels):
+            return self._no_rows
+        return np.concatenate(self._in_chunks(self._graphs[ROWS], pixels))
 
     def heat_maps(self, pixels: Pixels, group: str) -> list[NDArray[np.float32]]:
-        return list(self._run(self.mapped_groups[group], pixels))
+        graph = self.mapped_groups[group]
+        maps = [heat for chunk in self._in_chunks(graph, pixels) for heat in chunk]
+        if PATCHES not in _inputs_of(graph):
+            return maps
+        grids = zip(maps, grids_of(self._preprocessing.parts(pixels)), strict=True)
+        return [heat[0, : rows * columns].reshape(rows, columns) for heat, (rows, columns) in grids]
 
     def reconstruct(self, pixels: Pixels) -> Pixels:
         return self._in_torch().reconstruct(pixels)
 
-    def _run(self, session: onnxruntime.InferenceSession, pixels: Pixels) -> NDArray[np.float32]:
-        if not len(pixels):
-            return self._run(session, np.zeros((1, session.get_inputs()[0].shape[1]), np.uint8))[:0]
-        size = MOBILENET_CHUNK_SIZE if self._has_mobilenet else max(LEAST_CHUNK_SIZE, CHUNK_BYTES // pixels.shape[1])
-        chunks = [pixels[start : start + size] for start in range(0, len(pixels), size)]
-        # A chunk for each thread: the operators are too small to share among threads.
+    def _in_chunks(self, graph: onnxruntime.InferenceSession, pixels: Pixels) -> list[NDArray[np.float32]]:
+        chunks = [pixels[start : start + self._chunk_size] for start in range(0, len(pixels), self._chunk_size)]
         each = self._pool.map if min(len(chunks), self._threads) > 1 else map
-        return np.concatenate(list(each(lambda chunk: session.run(None, {PIXELS: chunk})[0], chunks)))
+        return list(each(lambda chunk: self._run(graph, chunk)[0], chunks))
+
+    def _run(self, graph: onnxruntime.InferenceSession, pixels: Pixels) -> Any:
+        shapes, given = _inputs_of(graph), self._weights | {PIXELS: pixels}
+        if PATCHES in shapes:
+            given[WHOLE], given[PATCHES], _ = tokens_of(
+                lambda tile: self._run(self._graphs[TILE], tile),
+                self._preprocessing.parts(pixels),
+                lambda *sizes: np.zeros((*sizes, shapes[PATCHES][-1]), np.float32),
+            )
+        return graph.run(None, {name: given[name] for name in shapes})
+
+    @cached_property
+    def _no_rows(self) -> NDArray[np.float32]:
+        """A graph takes no empty batch, and doesn't state its width."""
+        graph = self._graphs[ROWS]
+        blank = {PIXELS: np.zeros((1, self._preprocessing.length), np.uint8)} | self._weights
+        inputs = {
+            name: blank[name] if name in blank else np.zeros(shape, np.float32)
+            for name, shape in _inputs_of(graph).items()
+        }
+        return np.array(graph.run(None, inputs)[0][:0])
 
     @cached_property
     def _pool(self) -> ThreadPoolExecutor:
         return ThreadPoolExecutor(self._threads, "network")
 
 
-def _session(graph: NDArray[np.uint8]) -> onnxruntime.InferenceSession:
+def _inputs_of(graph: onnxruntime.InferenceSession) -> dict[str, list[int]]:
+    return {one.name: one.shape for one in graph.get_inputs()}
+
+
+def _session(graph: NDArray[np.uint8], is_heavy: bool) -> onnxruntime.InferenceSession:
     """Loads an untrusted graph safely: no custom operators are registered, and it can't read external files."""
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
+    options.intra_op_num_threads = thread_count() if is_heavy else 1
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     options.log_severity_level = FATAL
     options.enable_mem_pattern = False  # it would keep a plan, and a block of memory, for each size of batch
     options.add_session_config_entry("session.model_external_initializers_file_folder_path", os.devnull)
-    return onnxruntime.InferenceSession(graph.tobytes(), options, ["CPUExecutionProvider"], enable_fallback=False)
+    # It would turn the bicubic reduction of a transformer's position table into a form that can't run.
+    disabled = ["TransposeOptimizer_CPUExecutionProvider"] if is_heavy else []
+    session = onnxruntime.InferenceSession(
+        graph.tobytes(), options, ["CPUExecutionProvider"], enable_fallback=False, disabled_optimizers=disabled
+    )
+    session._model_bytes = None  # a copy that it keeps only for changing to another provider
+    return session

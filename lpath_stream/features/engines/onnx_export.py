@@ -6,9 +6,10 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import numpy as np
+import onnx
 import torch
 from torch import Tensor, nn
 from torch.onnx.symbolic_helper import parse_args
@@ -17,74 +18,120 @@ from torch.onnx.utils import register_custom_op_symbolic, unregister_custom_op_s
 from lpath_stream.common.loggers import get_logger
 from lpath_stream.common.stored import under
 from lpath_stream.features.config import FeatureConfig
-from lpath_stream.features.engines import GRAPHS, HEAT_MAPS, PIXELS, ROWS
+from lpath_stream.features.engines import GRAPHS, HEAT_MAPS, PATCHES, PIXELS, ROWS, TILE, WHOLE
 from lpath_stream.features.engines.tuning import tune
 from lpath_stream.features.extractor import Extractor
 from lpath_stream.features.group import Inputs
+from lpath_stream.features.pretrained.embedding import Embedding
+from lpath_stream.features.pretrained.tiling import DEPTHS, Tokens
 from lpath_stream.features.weights import Weights
+from lpath_stream.inputs.patch_grid import PATCH_SIDE
 from lpath_stream.inputs.preprocessing import Preprocessing
 
 log = get_logger(__name__)
 
 OPSET, SHORT_ROW = 18, 128
 TRACED_IMAGES = 3  # differs from the number of probe images, so that they reveal a fixed batch size
+LEAST_SHARED_BYTES = 2**14
 _LOCK = threading.Lock()  # the exporter keeps its state in globals
 
 
 def export_graphs(preprocessing: Preprocessing, config: FeatureConfig, weights: Weights) -> Weights:
-    """Returns the ONNX graphs as weights.
-
-    A heavy network gets none: a graph would double its size, and torch runs it as fast.
-    """
-    if config.is_heavy:
-        return {}
+    """Returns the ONNX graphs as weights. Those of a heavy network take one image, and hold no copy of its weights."""
     extractor = Extractor(preprocessing, config, weights)
-    pixels = torch.zeros(TRACED_IMAGES, preprocessing.length, dtype=torch.uint8)
     tune(extractor, torch.device("cpu"))
-    functions: dict[str, Callable[[Tensor], Tensor]] = {ROWS: extractor.forward}
-    for name, group in zip(config.groups, extractor.groups, strict=True):
-        if group.heat_map:
-            functions[f"{HEAT_MAPS}.{name}"] = partial(_heat_maps, extractor, group.heat_map)
     try:
         with _LOCK, _custom_exports(), warnings.catch_warnings(action="ignore"):
-            return under(GRAPHS, {name: _graph(extractor, function, pixels) for name, function in functions.items()})
+            graphs = {name: _graph(extractor, trace) for name, trace in _traces(extractor)}
     except Exception as error:  # whatever it is, the training must not be lost
         log.warning("The network can't be exported to ONNX, so workers will need torch", cause=str(error)[:300])
         return {}
+    if config.is_heavy:
+        graphs = {name: _taking_as_inputs(weights, graph) for name, graph in graphs.items()}
+    return under(GRAPHS, {name: np.frombuffer(graph, np.uint8) for name, graph in graphs.items()})
 
 
-def _heat_maps(extractor: Extractor, heat_map: Callable[[Inputs], Iterable[Tensor]], pixels: Tensor) -> Tensor:
-    if not isinstance(maps := heat_map(extractor.inputs(pixels)), Tensor):
-        raise TypeError("its heat maps differ in size")
-    return maps
+class _Trace(NamedTuple):
+    function: Callable[..., Any]
+    inputs: dict[str, Tensor]
+    free_axes: dict[int, str]  # of the pixels
+
+
+def _traces(extractor: Extractor) -> Iterator[tuple[str, _Trace]]:
+    config, preprocessing = extractor.config, extractor.preprocessing
+    count, free_axes = (1, {}) if config.is_heavy else (TRACED_IMAGES, {0: "images"})
+    inputs = {PIXELS: torch.zeros(count, preprocessing.length, dtype=torch.uint8)}
+    if preprocessing.patches:
+        embedding = cast(Embedding, extractor.embedding)
+        inputs |= {WHOLE: embedding.zeros(1), PATCHES: embedding.zeros(len(DEPTHS), 1, preprocessing.patches)}
+        tile = torch.zeros(2 * PATCH_SIDE, 3 * PATCH_SIDE, 3, dtype=torch.uint8)  # no probe has this shape either
+        yield TILE, _Trace(embedding.by_depth, {PIXELS: tile}, {0: "height", 1: "width"})
+    yield ROWS, _Trace(partial(_rows, extractor), inputs, free_axes)
+    for name, group in zip(config.groups, extractor.groups, strict=True):
+        if group.heat_map:
+            yield f"{HEAT_MAPS}.{name}", _Trace(partial(_heat_maps, extractor, group.heat_map), inputs, free_axes)
+
+
+def _rows(extractor: Extractor, pixels: Tensor, *tokens: Tensor) -> Tensor:
+    return extractor.forward(pixels, _in_one_row(*tokens) if tokens else None)
+
+
+def _heat_maps(
+    extractor: Extractor, heat_map: Callable[[Inputs], Iterable[Tensor]], pixels: Tensor, *tokens: Tensor
+) -> Tensor:
+    maps = heat_map(extractor.inputs(pixels, _in_one_row(*tokens) if tokens else None))
+    return maps if isinstance(maps, Tensor) else torch.stack(list(maps))
+
+
+def _in_one_row(whole: Tensor, patches: Tensor) -> Tokens[Tensor]:
+    """The engine gives a map of patches its shape, which differs from one picture to the next."""
+    return Tokens(whole, patches, [(1, int(patches.shape[2]))])
 
 
 class _Pass(nn.Module):
-    def __init__(self, extractor: Extractor, function: Callable[[Tensor], Tensor]) -> None:
+    def __init__(self, extractor: Extractor, function: Callable[..., Any]) -> None:
         super().__init__()
         self.extractor, self.forward = extractor, function
         self.eval()
 
 
-def _graph(extractor: Extractor, function: Callable[[Tensor], Tensor], pixels: Tensor) -> np.typing.NDArray[np.uint8]:
+def _graph(extractor: Extractor, trace: _Trace) -> bytes:
     # The newer exporter takes ten times as long.
     file: Any = io.BytesIO()
-    axes = {PIXELS: {0: "images"}}
     torch.onnx.export(
-        _Pass(extractor, function),
-        (pixels,),
+        _Pass(extractor, trace.function),
+        tuple(trace.inputs.values()),
         file,
         dynamo=False,
+        autograd_inlining=False,
+        do_constant_folding=not extractor.config.is_heavy,  # or its weights would no longer be the bundle's
         opset_version=OPSET,
-        input_names=[PIXELS],
-        dynamic_axes=axes,
+        input_names=list(trace.inputs),
+        dynamic_axes={PIXELS: trace.free_axes},
     )
-    return np.frombuffer(file.getvalue(), np.uint8)
+    return bytes(file.getvalue())
+
+
+def _taking_as_inputs(weights: Weights, graph: bytes) -> bytes:
+    """Replaces each large constant that is one of the weights by an input of that name."""
+    names = {(array.shape, hash(array.tobytes())): name for name, array in weights.items()}
+    model, renamed = onnx.load_from_string(graph), dict[str, str]()
+    for tensor in list(model.graph.initializer):
+        name = names.get((tuple(tensor.dims), hash(tensor.raw_data)))
+        if name and len(tensor.raw_data) >= LEAST_SHARED_BYTES:
+            if name not in renamed.values():
+                model.graph.input.append(onnx.helper.make_tensor_value_info(name, tensor.data_type, tensor.dims))
+            renamed[tensor.name] = name
+            model.graph.initializer.remove(tensor)
+    for node in model.graph.node:
+        node.input[:] = [renamed.get(name, name) for name in node.input]
+    return bytes(model.SerializeToString())
 
 
 @contextmanager
 def _custom_exports() -> Iterator[None]:
     ours: dict[str, Callable[..., Any]] = {"aten::diff": _diff, "aten::select": _select, "aten::unflatten": _unflatten}
+    ours["aten::_upsample_bicubic2d_aa"] = _antialiased_bicubic
     for name, operator in ours.items():
         register_custom_op_symbolic(name, operator, OPSET)
     try:
@@ -97,6 +144,14 @@ def _custom_exports() -> Iterator[None]:
 def _unflatten(graph: Any, values: Any, *unused: Any) -> Any:
     """Exports `unflatten` with a variable batch size. Torch's own export fixes it at the traced size."""
     return graph.op("Reshape", values, _constant(graph, [-1, *_traced_sizes(graph)[1:]]))
+
+
+def _antialiased_bicubic(graph: Any, planes: Any, size: Any, *unused: Any) -> Any:
+    """DINOv2 with registers resizes its table of positions so."""
+    nothing = _constant(graph, np.empty(0, np.float32))
+    kernel = {"mode_s": "cubic", "cubic_coeff_a_f": -0.5, "antialias_i": 1, "exclude_outside_i": 1}
+    sizes = graph.op("Concat", graph.op("Shape", planes, end_i=2), size, axis_i=0)
+    return graph.op("Resize", planes, nothing, nothing, sizes, **kernel)
 
 
 @parse_args("v", "i", "v")

@@ -16,7 +16,7 @@ from lpath_stream.errors import LPathError
 from lpath_stream.features.config import FeatureConfig
 from lpath_stream.features.devices import choose_device, full_precision, is_out_of_memory
 from lpath_stream.features.engines.cuda_graphs import GRAPH_BATCH_SIZES, GraphedPass
-from lpath_stream.features.engines.tuning import tune
+from lpath_stream.features.engines.tuning import tune, use_onednn
 from lpath_stream.features.extractor import Extractor
 from lpath_stream.features.group import Inputs
 from lpath_stream.features.norms import Columns
@@ -54,6 +54,8 @@ class TorchEngine:
         self._extractor = Extractor(preprocessing, config, weights)
         if tuned:
             tune(self._extractor, self.device)
+        if tuned and self.device.type == "cpu":
+            use_onednn(self._extractor)
         place(self._extractor, self.device)
         groups = zip(config.groups, self._extractor.groups, strict=True)
         self.mapped_groups = {name: group.heat_map for name, group in groups if group.heat_map}

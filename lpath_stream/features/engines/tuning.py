@@ -29,6 +29,10 @@ def tune(extractor: Extractor, device: torch.device) -> None:
     for name, distance in extractor.distances.items():
         if type(distance) is MahalanobisDistance and len(distance.whitener) > TRIANGLE_BLOCK:
             extractor.distances[name] = TriangularMahalanobis(distance)
+
+
+def use_onednn(extractor: Extractor) -> None:
+    """Only for torch on a CPU: these layers can't be exported."""
     for module in list(extractor.embedding.modules()) if extractor.embedding else ():
         for name, layer in module.named_children():
             if type(layer) is nn.Linear:

@@ -2,7 +2,7 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import avg_pool2d, max_pool2d
+from torch.nn.functional import max_pool2d
 
 from lpath_stream.common.fault_names import COLOUR_FAULTS, FAULT_WORDS, odds_column
 from lpath_stream.features.config import FeatureConfig
@@ -12,7 +12,6 @@ from lpath_stream.features.fault_classifier import FaultClassifier, FaultMisfit
 from lpath_stream.features.group import Group, Inputs, Words
 from lpath_stream.features.handcrafted import halved
 from lpath_stream.features.norms import Columns
-from lpath_stream.features.pretrained.mobilenet import channel_means, channel_peaks
 
 LEAST_COPIES, MOST_COPIES, MOST_FLIPS = 500, 1000, 5000  # a flip can be told only by what the pictures show
 # A fault that is plain in every copy costs few false alarms, and gets a high prior. In a large picture, blur and
@@ -67,12 +66,7 @@ def _arrangement(inputs: Inputs, layout: Tensor) -> list[Tensor]:
     if not inputs.config.has_mobilenet:
         return [layout.flatten(1) / 64]
     *early, middle, late, last = inputs.feature_maps().stages
-    return [*map(_quarters, (middle, late)), channel_means(last), *map(channel_peaks, (*early, middle))]
-
-
-def _quarters(planes: Tensor) -> Tensor:
-    side = int(planes.shape[-1])
-    return avg_pool2d(planes, side - side // 2, max(side // 2, 1)).flatten(1)
+    return [middle.quarters(), late.quarters(), last.means, *(stage.peaks() for stage in (*early, middle))]
 
 
 def _extreme_patches(layout: Tensor) -> Tensor:

@@ -5,7 +5,6 @@ from torch.nn.functional import normalize
 from lpath_stream.features.distances import LinearResidual, NearestDistance
 from lpath_stream.features.group import Group, Inputs
 from lpath_stream.features.norms import Columns
-from lpath_stream.features.pretrained.mobilenet import channel_peaks
 
 WORDS = {
     "object_residual": ("less familiar things in the picture", "more familiar things in the picture"),
@@ -15,7 +14,7 @@ WORDS = {
 
 def measure(inputs: Inputs) -> Columns:
     stages, head = inputs.feature_maps()
-    return {"object_residual": normalize(head, dim=1), "log_object_gap": channel_peaks(stages[-1])}
+    return {"object_residual": normalize(head, dim=1), "log_object_gap": stages[-1].peaks()}
 
 
 GROUP = Group(

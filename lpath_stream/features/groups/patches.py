@@ -15,8 +15,9 @@ def heat_map(inputs: Inputs) -> Tensor:
     It reaches 1 at a squared distance of 1, where no normal patch is within 60 degrees.
     """
     squares = inputs.distances["log_patch_gap"].by_place(inputs.embed()[1])
-    usual = squares.median(dim=1, keepdim=True).values
-    return torch.unflatten((squares - usual) / (1 - usual).clamp_min(0.1), 1, (math.isqrt(squares.shape[1]), -1))
+    count = int(squares.shape[1])
+    usual = squares.topk((count + 1) // 2, largest=False).values[:, -1:]  # the median, which ONNX lacks
+    return torch.unflatten((squares - usual) / (1 - usual).clamp_min(0.1), 1, (math.isqrt(count), -1))
 
 
 GROUP = Group(

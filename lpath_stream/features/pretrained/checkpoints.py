@@ -1,4 +1,4 @@
-"""Converts a MobileNetV4 checkpoint from timm into the config and weights that a bundle stores."""
+"""Fetches a MobileNetV4 checkpoint of timm's, and adds the axes of the embedding that is logged."""
 
 import json
 
@@ -10,8 +10,8 @@ from safetensors import SafetensorError
 
 from lpath_stream.errors import UsageError
 from lpath_stream.features.config import LOGGED_EMBEDDING_LENGTH, MOBILENET, EmbeddingConfig
+from lpath_stream.features.pretrained.float_layers import float_layers, float_outputs
 from lpath_stream.features.pretrained.hub import model_folder
-from lpath_stream.features.pretrained.mobilenet import MobileNet
 from lpath_stream.features.weights import Weights
 
 FILES = ("config.json", "model.safetensors")
@@ -28,12 +28,11 @@ def fetch_mobilenet(name: str, size: int) -> tuple[EmbeddingConfig, Weights]:
         config = EmbeddingConfig(name, MOBILENET, {}, size, *scaling)
         tensors = safetensors.torch.load_file(folder / FILES[1])
         weights: Weights = {key: value.float().numpy() for key, value in tensors.items() if value.is_floating_point()}
-        weights.pop("classifier.bias", None)
-        classes = weights.pop("classifier.weight", np.empty((0, len(weights["conv_head.weight"]))))
+        classes = weights.get("classifier.weight", np.empty((0, len(weights["conv_head.weight"]))))
         weights["axes"] = _embedding_axes(classes.astype(np.float64))
         # A mismatch shows now, and not after the training.
-        MobileNet(config, weights, size)(torch.zeros(1, size, size, 3, dtype=torch.uint8))
-    except (OSError, ValueError, KeyError, TypeError, AttributeError, RuntimeError, SafetensorError) as error:
+        float_outputs(float_layers(config, weights)[0], torch.zeros(1, 3, size, size, dtype=torch.uint8))
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, RuntimeError, SafetensorError) as error:
         raise UsageError(
             f"The embedding {name!r} can't be used ({error}). The profile default takes a {ARCHITECTURE} of timm's, "
             f"with {' and '.join(FILES)}, or none. A DINOv2, a ViT or a ResNet is for --profile semantic."
@@ -45,7 +44,7 @@ def _embedding_axes(classes: NDArray[np.float64]) -> NDArray[np.float32]:
     """Returns the principal axes of the classifier's weights, padded with random axes if it has few classes.
 
     Axes fitted on the normal images would project away exactly what is novel. These also give every bundle with the
-    same weights the same embedding.
+    same weights nearly the same embedding.
     """
     filling = 1e-4 * np.random.RandomState(0).standard_normal((LOGGED_EMBEDDING_LENGTH, classes.shape[1]))
     deviations = classes - classes.sum(axis=0) / max(len(classes), 1)

@@ -14,6 +14,7 @@ from torch.nn.functional import interpolate, normalize
 from lpath_stream.errors import UsageError
 from lpath_stream.features.config import EmbeddingConfig
 from lpath_stream.features.pretrained.hub import model_folder
+from lpath_stream.features.pretrained.tiling import DEPTHS
 from lpath_stream.features.vae.network import to_images
 from lpath_stream.features.weights import Weights
 from lpath_stream.inputs.patch_grid import PATCH_SIDE
@@ -26,8 +27,6 @@ MODEL_CLASSES = {
     "vit": "ViTModel",
 }
 FILES = ("config.json", "preprocessor_config.json", "model.safetensors")
-# Each is the mean of two blocks' outputs, counted in twelfths of the model.
-DEPTHS = ((3, 5), (7, 9), (10, 12))
 
 
 class Embedding(nn.Module):
@@ -63,10 +62,14 @@ class Embedding(nn.Module):
         patches = (self._config.size // self.model.config.patch_size) ** 2
         return hidden[:, 0], hidden[:, -patches:]
 
+    def zeros(self, *sizes: int) -> Tensor:
+        """Returns room for so many of its vectors."""
+        return self.pixel_mean.new_zeros(*sizes, self.model.config.hidden_size)
+
     def by_depth(self, tile: Tensor) -> tuple[Tensor, Tensor]:
         """Maps uint8 (H, W, 3) to its vector, (D,), and unit vectors for its patches, (depths, rows, columns, D)."""
         images = to_images(tile[None])
-        rows = len(tile) // PATCH_SIDE
+        rows = tile.shape[0] // PATCH_SIDE
         columns = tile.shape[1] // PATCH_SIDE
         if (side := self.model.config.patch_size) != PATCH_SIDE:
             images = interpolate(images, (rows * side, columns * side), mode="bilinear")

@@ -18,7 +18,7 @@ def packed(weight: Tensor) -> Tensor:
 
 
 def fast_linear(vectors: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    if not (_HAS_ONEDNN and vectors.is_cpu):
+    if not (_HAS_ONEDNN and vectors.is_cpu) or torch.onnx.is_in_onnx_export():
         return linear(vectors, weight, bias)
     product: Tensor = torch.ops.mkldnn._linear_pointwise(vectors.contiguous(), weight, bias, "none", [], "")
     return product

@@ -1,38 +1,42 @@
-"""Runs the embedding over pictures of any shape, a tile at a time."""
+"""Runs the embedding over pictures of any shape, a tile at a time, in torch or in NumPy."""
 
 import math
+from collections.abc import Callable
 from itertools import pairwise, product
-from typing import NamedTuple
+from typing import Generic, NamedTuple
 
-import torch
-from torch import Tensor
-
-from lpath_stream.features.pretrained.embedding import DEPTHS, Embedding
 from lpath_stream.inputs.patch_grid import PATCH_SIDE, grid_in
-from lpath_stream.inputs.preprocessing import Parts
+from lpath_stream.inputs.preprocessing import Array, Parts
 
 # In patches. DINOv2 was trained on 37 a side at most, and attention costs the square of a tile's area.
 LONGEST_TILE, MARGIN = 35, 1
+# Each is the mean of two blocks' outputs, counted in twelfths of the model.
+DEPTHS = ((3, 5), (7, 9), (10, 12))
 
 
-class Tokens(NamedTuple):
-    whole: Tensor  # (B, D): the mean of the tiles' vectors
-    patches: Tensor  # (depths, B, patches, D), row by row. Those past a picture's last are zero
+class Tokens(NamedTuple, Generic[Array]):
+    whole: Array  # (B, D): the mean of the tiles' vectors
+    patches: Array  # (depths, B, patches, D), row by row. Those past a picture's last are zero
     grids: list[tuple[int, int]]  # each picture's rows and columns
 
 
-def tokens_of(embedding: Embedding, parts: Parts[Tensor]) -> Tokens:
+def grids_of(parts: Parts[Array]) -> list[tuple[int, int]]:
+    return [grid_in(header) for header in parts.grid[:, :, 0, 0].tolist()]
+
+
+def tokens_of(
+    by_depth: Callable[[Array], tuple[Array, Array]], parts: Parts[Array], zeros: Callable[..., Array]
+) -> Tokens[Array]:
+    """`by_depth` is that of `Embedding`. `zeros` makes an array of the given sizes, with a last axis of D."""
     count, most = parts.patches.shape[:2]
-    grids = [grid_in(header) for header in parts.grid.flatten(1).tolist()]
-    width = embedding.model.config.hidden_size
-    whole = torch.zeros(count, width, device=parts.patches.device)
-    patches = whole.new_zeros(len(DEPTHS), count, most, width)
+    grids = grids_of(parts)
+    whole, patches = zeros(count), zeros(len(DEPTHS), count, most)
     for index, (rows, columns) in enumerate(grids):
         picture = parts.patches[index, : rows * columns].reshape(rows * PATCH_SIDE, columns * PATCH_SIDE, 3)
-        found = patches[:, index, : rows * columns].view(len(DEPTHS), rows, columns, width)
+        found = patches[:, index, : rows * columns].reshape(len(DEPTHS), rows, columns, -1)  # a view
         tiles = list(product(_spans(rows), _spans(columns)))
         for down, across in tiles:
-            vector, layers = embedding.by_depth(picture[down.pixels, across.pixels])
+            vector, layers = by_depth(picture[down.pixels, across.pixels])
             found[:, down.kept, across.kept] = layers[:, down.inner, across.inner]
             whole[index] += vector / len(tiles)
     return Tokens(whole, patches, grids)

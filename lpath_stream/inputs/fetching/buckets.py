@@ -17,7 +17,6 @@ from lpath_stream.inputs.fetching.addresses import scheme_of
 from lpath_stream.inputs.fetching.download import Download, StoreRefusesError, denied, missing
 from lpath_stream.inputs.fetching.gcs_objects import GcsObjects, emulator
 from lpath_stream.inputs.fetching.rules import FetchRules
-from lpath_stream.inputs.fetching.s3_objects import S3Objects
 
 
 def s3_files(bucket: str, **options: Any) -> Any:
@@ -43,6 +42,8 @@ class Bucket:
         self._rules = rules
         if not re.fullmatch(r"[\w.-]+(/[^*]+)?", self._root):
             raise ValueError("it is not BUCKET/FOLDER")
+        from lpath_stream.inputs.fetching.s3_objects import S3Objects  # botocore costs every worker 15 MB
+
         self._files: Any = None
         self._objects = S3Objects(rules) if self._scheme == "s3" else GcsObjects(rules)
         self._connecting = threading.Lock()

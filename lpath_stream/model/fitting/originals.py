@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 from lpath_stream.inputs.decode import ImageLike
+from lpath_stream.inputs.formats.needs import Needs
 from lpath_stream.inputs.resaving import Saver, saver_like
 from lpath_stream.model.fitting.similarity import Indices
 
@@ -55,8 +56,8 @@ class Originals:
         wanted = np.isin([entry.position for entry in kept], indices)
         return [entry.image for entry, is_wanted in zip(kept, wanted, strict=True) if is_wanted]
 
-    def savers(self) -> list[Saver]:
-        return [saver_like(entry.image) for entry in sorted(self._kept)[:SAVERS]] or [lambda picture: picture]
+    def savers(self, needs: Needs) -> list[Saver]:
+        return [saver_like(entry.image, needs) for entry in sorted(self._kept)[:SAVERS]] or [lambda picture: picture]
 
 
 def _bare_copy(picture: Image.Image) -> Image.Image:

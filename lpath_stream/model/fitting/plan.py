@@ -8,6 +8,7 @@ from typing import Any, Self
 from lpath_stream.errors import UsageError
 from lpath_stream.features.config import SIZES, EmbeddingConfig, FeatureConfig, NetworkConfig
 from lpath_stream.features.group import group_named
+from lpath_stream.features.groups.spots import CELLS_A_SIDE
 from lpath_stream.features.vae.building import TrainingData, with_chosen_latent
 from lpath_stream.features.vae.training import steps_an_epoch
 from lpath_stream.inputs.patch_grid import patches_for
@@ -83,12 +84,15 @@ class Plan:
         if has_mobilenet and longest_side < embedding_size:  # so that copies are corrupted at the images' own scale
             least = max(longest_side, settings.input_size)
             embedding_size = min(embedding_size, JPEG_BLOCK * math.ceil(least / JPEG_BLOCK))
+        # The embedding's input serves as the plane where the grid of `spots` fits it, which spares a resizing.
+        is_plane = has_mobilenet and embedding_size >= PLANE_SIZE and embedding_size % (2 * CELLS_A_SIDE) == 0
+        plane_size = embedding_size if is_plane else PLANE_SIZE
         classifies_tiles = "tiles" in needs and "pixels" in self.methods
         return Preprocessing(
             size=settings.input_size,
             channels=3,
             tiles="tiles" in needs,
-            plane_size=PLANE_SIZE if "plane" in needs else 0,
+            plane_size=plane_size if "plane" in needs else 0,
             embedding_size=embedding_size,
             has_descriptor=self.profile.watches_cameras,
             patches=(settings.patches or patches_for(area)) if "patches" in needs else 0,

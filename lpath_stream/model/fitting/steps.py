@@ -16,6 +16,7 @@ from lpath_stream.features.engines.torch_engine import TorchEngine
 from lpath_stream.features.pretrained.checkpoints import fetch_mobilenet
 from lpath_stream.features.pretrained.embedding import fetch_embedding
 from lpath_stream.features.pretrained.hub import HubError
+from lpath_stream.features.pretrained.quantising import SAMPLE_SIZE, quantised_mobilenet
 from lpath_stream.features.vae.building import TrainingData
 from lpath_stream.features.vae.training import Trained, train
 from lpath_stream.features.weights import Weights
@@ -110,7 +111,7 @@ def _fetch_pretrained(plan: Plan, is_chosen: bool) -> tuple[Plan, Pretrained]:
             raise
         log.warning(BLIND_WITHOUT_NETWORK, cause=str(error))
         return plan.without_embedding(), Pretrained(None, {})
-    return plan, Pretrained(config, under("embedding", weights))
+    return plan, Pretrained(config, weights)
 
 
 def _train_networks(
@@ -120,7 +121,12 @@ def _train_networks(
     data = TrainingData(store.pictures, splits.train, splits.validation)
     features = plan.features(store.preprocessing, pretrained.config, data)
     epochs = plan.epochs(data)
-    weights, trained = dict(pretrained.weights), {}
+    embedding, trained = pretrained.weights, {}
+    if pretrained.config and features.has_mobilenet:
+        sample = np.random.default_rng(plan.settings.seed).permutation(splits.train)[:SAMPLE_SIZE]
+        pixels = np.concatenate([*store.batches(np.sort(sample), "quantising")])
+        embedding = quantised_mobilenet(pretrained.config, embedding, store.preprocessing.parts(pixels).large)
+    weights = under("embedding", embedding)
     for role, network in features.networks.items():
         log.info("Training", device=device, channels=network.channels, latent=network.latent, images=len(data.train))
         trained[role] = train(network, data, epochs, plan.settings.seed, device)

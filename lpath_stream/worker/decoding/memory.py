@@ -1,6 +1,8 @@
 """Shares out the memory that the worker leaves, so that the kernel never has to kill anything in its container."""
 
+import math
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Protocol
@@ -13,6 +15,7 @@ log = get_logger(__name__)
 WORKERS_HEADROOM = 256 * 2**20  # for what it adds while a batch is decoded
 LEAST_SHARE = 320 * 2**20  # the libraries, a batch, and a photo
 MOST_WHILE_IDLE = 160 * 2**20
+MEASURE_EVERY_SECONDS = 0.5  # it reads a dozen files
 FOR_ANY_IMAGE = 2300 * 2**20  # the most pixels, in 16 bits with transparency
 
 
@@ -54,12 +57,15 @@ class DecoderSlots:
     def __init__(self, count: int) -> None:
         self._count, self._claim, self._free = count, threading.Lock(), threading.Semaphore(count)
         self.decoders: list[Restartable] = []
+        self._total: int | None = None
+        self._measured_at = -math.inf
 
     @contextmanager
     def one(self) -> Iterator[int | None]:
         with self._free:
-            total = memory_for_decoders()
-            yield None if total is None else max(LEAST_SHARE, total // self._count)
+            if time.monotonic() > self._measured_at + MEASURE_EVERY_SECONDS:
+                self._total, self._measured_at = memory_for_decoders(), time.monotonic()
+            yield None if self._total is None else max(LEAST_SHARE, self._total // self._count)
 
     @contextmanager
     def all(self, decoder: Restartable) -> Iterator[int | None]:

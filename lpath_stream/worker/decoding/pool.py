@@ -22,6 +22,7 @@ from lpath_stream.worker.settings import BatchLimits
 # In bytes of input: what opening any image costs, and the least work that is worth a process.
 IMAGE_COST, LEAST_SHARE = 2000, 200_000
 MOST_SHARE_BYTES = 2**21  # of input and pixels, of which each side of the pipe holds several copies
+MOST_BATCH_PIXEL_BYTES = 24 * 2**20
 FIRST_REFERENCES = 64  # in a batch, while the size of their objects is unknown
 
 
@@ -62,9 +63,10 @@ class DecoderPool:
         self._fetched_a_record: int | None = None
         self._images_a_record = 1.0
 
-    def most_records(self, limits: BatchLimits) -> int:
-        """Limits a batch's records, by how many images the last batch's held, and how much they fetched."""
-        most = max(1, round(limits.images / self._images_a_record))
+    def most_records(self, limits: BatchLimits, preprocessing: AnyInput) -> int:
+        """Limits a batch's records, by their pixels, and by how many images the last batch's held and fetched."""
+        images = min(limits.images, MOST_BATCH_PIXEL_BYTES // preprocessing.length)
+        most = max(1, round(images / self._images_a_record))
         if self._fetches and self._fetched_a_record is None:
             return min(most, FIRST_REFERENCES)
         return min(most, max(1, limits.bytes // self._fetched_a_record)) if self._fetched_a_record else most

@@ -103,7 +103,8 @@ def _fit_distances(
     store, features = images.store, networks.features
     unfitted = TorchEngine(store.preprocessing, features, networks.weights, networks.device)
     measured = measure_reference(unfitted, store.batches(splits.reference, "statistics"), len(splits.reference))
-    copier = Copier(store.preprocessing, store.originals.savers(), np.random.default_rng(plan.settings.seed))
+    savers = store.originals.savers(store.preprocessing.needs)
+    copier = Copier(store.preprocessing, savers, np.random.default_rng(plan.settings.seed))
     examples = measure_examples(unfitted, copier, lambda at: store.batches(splits.reference[at], "copies"), measured)
 
     log.info("Judging each image by the others")
