@@ -100,6 +100,9 @@ class Convolution(nn.Module):
         )
         outputs, inputs, side, _ = weights["kernel"].shape
         self.padding, self.groups = side // 2, outputs if inputs == 1 else 1
+        self.skip = (
+            Convolution(part_of(weights, "skip")) if self.form.span else None
+        )  # brings what is added to its step
 
 
 def as_planes(pictures: Tensor, enlarging: Tensor | None) -> Tensor:
@@ -112,8 +115,8 @@ def as_planes(pictures: Tensor, enlarging: Tensor | None) -> Tensor:
 def run_layer(layer: Convolution, inputs: list[Tensor]) -> Tensor:
     """`inputs` are the outputs of the latest layers, as uint8."""
     planes: Tensor = _Convolve.apply(inputs[-1], layer, int(inputs[-1].shape[3]))
-    if layer.form.span:
-        planes = _Add.apply(planes, inputs[-layer.form.span], layer.form.output_zero)
+    if layer.skip:
+        planes = _Add.apply(planes, run_layer(layer.skip, [inputs[-layer.form.span]]), layer.form.output_zero)
     return planes
 
 

@@ -17,7 +17,8 @@ from lpath_stream.features.pretrained.mobilenet import Convolution, Form, as_pla
 from lpath_stream.features.weights import Weights
 
 SAMPLE_SIZE = 64
-HEADROOM = 1.2  # times the sample's largest value
+# Times the sample's largest value. Late channels answer to kinds of object that the sample may lack.
+HEADROOM, LATE_HEADROOM, EARLY_STAGES = 1.2, 2.5, 3
 LEAST_REACH = 3  # standard deviations by the BatchNorm, so that images that are all alike leave room for others
 SIGNED_ZERO = 128
 # Without VNNI, x86 adds pairs of products in 16 bits, which 8-bit weights would overflow. Depthwise kernels don't.
@@ -35,10 +36,13 @@ def quantised_mobilenet(config: EmbeddingConfig, checkpoint: Weights, pictures: 
     weights: Weights = {"axes": checkpoint["axes"]}
     weights |= {"head.kernel": head.kernel[:, :, 0, 0].T.contiguous().numpy(), "head.bias": head.bias.numpy()}
     inputs, step, zero = [planes], torch.ones(3), GREY
-    for index, (layer, new_step) in enumerate(zip(layers, _steps(layers, wanted.largest), strict=True)):
+    steps = _steps(layers, wanted.largest)
+    for index, (layer, new_step) in enumerate(zip(layers, steps, strict=True)):
         form = Form(layer.stride, zero, 0 if layer.has_relu else SIGNED_ZERO, layer.span, layer.ends_stage)
         stored = _in_integers(layer, inputs[-1].float() - zero, step, new_step, wanted.means[index])
         stored["form"] = np.array(form, np.int32)
+        if layer.span:
+            stored |= under("skip", _rescaling(steps[index - layer.span], new_step))
         weights |= under(f"layers.{index}", stored)
         inputs = [*inputs[-3:], run_layer(Convolution(stored), inputs)]
         step, zero = new_step, form.output_zero
@@ -46,17 +50,31 @@ def quantised_mobilenet(config: EmbeddingConfig, checkpoint: Weights, pictures: 
 
 
 def _steps(layers: list[Layer], largest: list[Tensor]) -> list[Tensor]:
-    """Returns what one step of each channel's byte stands for. Outputs that are added up share theirs."""
-    ranges = [
-        torch.maximum(HEADROOM * seen.clamp_min(seen.median() / 2), layer.mean.abs() + LEAST_REACH * layer.spread)
-        for layer, seen in zip(layers, largest, strict=True)
-    ]
-    adding = [(at - layer.span, at) for at, layer in enumerate(layers) if layer.span]
-    for earlier, later in [*reversed(adding), *adding]:
-        ranges[earlier] = ranges[later] = torch.maximum(ranges[earlier], ranges[later])
+    """Returns what one step of each channel's byte stands for."""
+    ranges, stage = list[Tensor](), 0
+    for layer, seen in zip(layers, largest, strict=True):
+        headroom = LATE_HEADROOM if stage >= EARLY_STAGES and layer.has_relu else HEADROOM
+        usual = layer.mean.abs() + LEAST_REACH * layer.spread
+        reach = torch.maximum(headroom * seen.clamp_min(seen.median() / 2), usual)
+        ranges.append(torch.maximum(reach, ranges[-layer.span]) if layer.span else reach)
+        stage += layer.ends_stage
     return [
         reach.clamp_min(1e-3) / (255 if layer.has_relu else 127) for layer, reach in zip(layers, ranges, strict=True)
     ]
+
+
+def _rescaling(step: Tensor, new_step: Tensor) -> Weights:
+    """Returns a layer that only changes the step.
+
+    A sum grows from block to block. With one step for all, the first blocks would keep only two or three bits.
+    """
+    return {
+        "kernel": np.ones((len(step), 1, 1, 1), np.int8),
+        "bias": np.zeros(len(step), np.int32),
+        "gain": (step / new_step).numpy(),
+        "step": new_step.numpy(),
+        "form": np.array(Form(1, SIGNED_ZERO, SIGNED_ZERO, 0, False), np.int32),
+    }
 
 
 def _in_integers(layer: Layer, inputs: Tensor, input_step: Tensor, step: Tensor, wanted_mean: Tensor) -> Weights:
