@@ -60,7 +60,7 @@ def _in_torch(bundle: Bundle, device: str, tuned: bool = True) -> Engine:
     if not find_spec("torch"):
         raise UsageError(
             "This needs torch, which the light install leaves out. That runs a bundle only on a CPU, and only if it "
-            f"has an ONNX graph. To give an older bundle one, fit it again. Or use {FULL_INSTALL}."
+            f"has an ONNX graph. An older bundle gets one if you fit it again. Use {FULL_INSTALL}."
         )
     from lpath_stream.features.engines.torch_engine import TorchEngine
 

@@ -19,7 +19,7 @@ class BatchLimits:
     """A batch closes at whichever of these it reaches first."""
 
     images: int = 512
-    bytes: int = 16 * 2**20
+    bytes: int = 32 * 2**20
     wait_ms: int | None = None
 
     def wait_ms_for(self, partitions: int) -> int:
