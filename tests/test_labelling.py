@@ -17,7 +17,7 @@ from lpath_stream.scoring.embeddings import quantised
 from lpath_stream.scoring.growth import grown_groups
 from tests.kafka_tools import drain, produce, wait_until
 from tests.logs import outputs_for, store
-from tests.pictures import encode, normal_images, static_images, write_folder
+from tests.pictures import alike_images, encode, normal_images, static_images, write_folder
 from tests.review_page import PHONE, show_fixture  # noqa: F401
 from tests.vectors import CENTRES, CLASSES, embeddings, message
 
@@ -94,7 +94,7 @@ def test_export_takes_an_original_only_while_it_is_the_image_that_was_scored(mon
 
 
 def test_export_and_the_page_read_the_originals_from_the_input_topic(show, monitor, cluster, topics, tmp_path):
-    values = [encode(image) for image in static_images(6)]
+    values = [encode(image) for image in alike_images(6)]
     produce(cluster, topics.input, values)
     drain(monitor, cluster, topics)
     api.export(monitor, out=tmp_path / "out", topic=topics.input, bootstrap_servers=cluster.bootstrap_servers)
