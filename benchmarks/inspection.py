@@ -23,9 +23,9 @@ from lpath_stream.inputs.previews import spread_heat
 from lpath_stream.model.heat_maps import heat_maps
 
 SETS = ("bottle", "aliens", "solar", "bricks", "kolektor", "tile")
-PARTS = ("full", "peers", "few", "soiled", "coarse", "speed")
+PARTS = ("full", "peers", "few", "soiled", "speed")
 PEERS = {"patchcore": "PatchCore", "padim": "PaDiM"}
-FEW, SOILED_SHARE, COARSE_PATCHES = 8, 0.02, 196
+FEW, SOILED_SHARE = 8, 0.02
 CORESET_SHARES, TIMED_IMAGES = (0.01, 0.1), 9
 KEEPING_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**30)}  # as our commands do
 
@@ -53,9 +53,7 @@ class Case:
             train = self.files("train")
             few = [train[index] for index in np.random.default_rng(0).permutation(len(train))[:FEW]]
             source = {"few": few, "soiled": train + self.planted}.get(kind, train)
-            fit(source, "inspection", device=self.device, patches=COARSE_PATCHES if kind == "coarse" else None).save(
-                path
-            )
+            fit(source, "inspection", device=self.device).save(path)
         return Monitor.load(path, device=self.device)
 
     def scored(self, kind: str, split: str) -> Arrays:
@@ -139,20 +137,16 @@ def main() -> None:
     if "soiled" in arguments.parts:
         columns = ["set", "clean", "soiled", "planted defects left out", "others left out"]
         print_table(f"With {SOILED_SHARE:.0%} defects among the fitted images", columns, list(map(soiled_row, cases)))
-    if "coarse" in arguments.parts:
-        figures = {case.name: [case.figure("coarse")] for case in cases}
-        print_table(f"With {COARSE_PATCHES} patches", ["set", "AUROC / caught at 1%"], with_mean(figures))
     if "speed" in arguments.parts:
-        columns = ["set", "`inspection`", f"with {COARSE_PATCHES} patches"]
-        columns += [f"PatchCore, coreset of {share:.0%}" for share in CORESET_SHARES]
+        columns = ["set", "`inspection`", *(f"PatchCore, coreset of {share:.0%}" for share in CORESET_SHARES)]
         print_table("Images a CPU-second", columns, [speed_row(case, arguments.anomalib) for case in cases])
 
 
 def speed_row(case: Case, python: Path | None) -> list[str]:
-    """In turns, on one thread. A bundle's memories are full from 8 images, so that one takes as long as any."""
+    """In turns, on one thread."""
     if python is None:
         raise SystemExit("Timing PatchCore needs --anomalib.")
-    monitors, seconds = [case.monitor(kind) for kind in ("few", "coarse")], []
+    monitor, seconds = case.monitor("full"), []
     limit_threads(1)
     keep_freed_memory()
     script = Path(__file__).parent / "peers/anomalib_speed.py"
@@ -164,7 +158,7 @@ def speed_row(case: Case, python: Path | None) -> list[str]:
             peer.stdin.write(bytes(file) + b"\n")
             peer.stdin.flush()
             theirs = list(map(float, peer.stdout.readline().split()))
-            seconds.append([*(_cpu_seconds(monitor, file) for monitor in monitors), *theirs])
+            seconds.append([_cpu_seconds(monitor, file), *theirs])
     return [case.name, *(f"{1 / median:.2f}" for median in np.median(seconds, axis=0))]
 
 

@@ -15,11 +15,12 @@ from PIL import Image, ImageDraw
 import lpath_stream as api
 from lpath_stream.cli.bundle_summary import advice_for, bundle_summary
 from lpath_stream.common.stored import to_stored
+from lpath_stream.features.extractor import Extractor
+from lpath_stream.features.flaws.network import FlawNetwork
+from lpath_stream.features.flaws.training import train_flaw_network
 from lpath_stream.features.pretrained import patch_distances
-from lpath_stream.features.pretrained.embedding import Embedding, fetch_embedding
-from lpath_stream.features.pretrained.tiling import tokens_of
+from lpath_stream.features.pretrained.tiling import LONGEST_TILE
 from lpath_stream.inputs.patch_grid import grid_for, patches_for
-from lpath_stream.inputs.preprocessing import Preprocessing
 from lpath_stream.inputs.previews import spread_heat
 from lpath_stream.inputs.regions import Region, hottest_region
 from lpath_stream.log.notices import parse_notice
@@ -100,8 +101,8 @@ def test_a_rate_finer_than_the_images_prove_is_called_an_estimate(inspector):
     assert "estimate" not in bundle_summary(replace(inspector.bundle, false_alarm_rate=0.05).describe())
 
 
-def test_its_bundle_has_the_second_format_and_is_stored_again_under_its_id(inspector, folder):
-    assert json.loads((folder / "bundle/manifest.json").read_text())["format_version"] == 2
+def test_its_bundle_has_the_third_format_and_is_stored_again_under_its_id(inspector, folder):
+    assert json.loads((folder / "bundle/manifest.json").read_text())["format_version"] == 3
     assert replace(inspector.bundle).model_id == inspector.model_id
 
 
@@ -172,16 +173,51 @@ def test_a_grid_keeps_the_aspect_ratio_within_its_budget(size):
         assert columns / rows == pytest.approx(size[0] / size[1], rel=0.25)
 
 
-def test_a_large_frame_is_tiled_at_a_scale_that_keeps_ten_pixels_and_their_place(embedding):
-    preprocessing, size = Preprocessing(32, 1, patches=patches_for(2_000_000)), (1600, 1250)
+def test_a_large_frame_is_tiled_at_a_scale_that_keeps_ten_pixels_and_their_place(inspector):
+    size = (2000, 1000)
+    preprocessing = replace(inspector.bundle.preprocessing, patches=patches_for(2_000_000))
     pixels = torch.tensor(np.array([preprocessing.pixels(part(0, flawed, size, radius=5)) for flawed in (False, True)]))
-    with torch.no_grad():
-        model = Embedding(*fetch_embedding(str(embedding), 56))
-        _, patches, ((rows, columns), _) = tokens_of(model.by_depth, preprocessing.parts(pixels), model.zeros)
-    assert 14 * columns / size[0] == pytest.approx(0.5, abs=0.02)
+    extractor = Extractor(preprocessing, *inspector.bundle.networks[1:])
+    _, patches, flaws, ((rows, columns), _) = extractor.inputs(pixels).tokens()
+    assert columns > LONGEST_TILE
+    assert 24 * columns / size[0] == pytest.approx(0.5, abs=0.02)
     assert patches[0, 0, : rows * columns].norm(dim=1).min() > 0
-    row, column = divmod(int((patches[0, 0] - patches[0, 1]).norm(dim=1).argmax()), columns)
-    assert ((column + 0.5) / columns, (row + 0.5) / rows) == pytest.approx(FLAW, abs=0.02)
+    for change in (patches[0, 0] - patches[0, 1], flaws[0] - flaws[1]):
+        row, column = divmod(int(change.norm(dim=1).argmax()), columns)
+        assert ((column + 0.5) / columns, (row + 0.5) / rows) == pytest.approx(FLAW, abs=0.04)
+
+
+def rough(seed, cracked=False):
+    grain = np.random.default_rng(seed).normal(150, 25, (HEIGHT // 2, WIDTH // 2)).clip(0, 255).astype(np.uint8)
+    picture = Image.fromarray(grain).resize((WIDTH + 8, HEIGHT), Image.Resampling.BICUBIC)
+    if cracked:
+        ImageDraw.Draw(picture).line([(30, 20 + seed % 40), (70, 45), (110, 40)], fill=70, width=2)
+    return np.asarray(picture)
+
+
+def test_the_flaw_network_learns_to_tell_a_crack_from_the_grain():
+    network = train_flaw_network([rough(seed) for seed in range(8)], 100, 0, torch.device("cpu"))
+    sound, cracked = (
+        [network.odds(torch.tensor(rough(seed, cracked))[..., None])[..., 0].max() for seed in range(50, 70)]
+        for cracked in (False, True)
+    )
+    assert np.greater.outer(cracked, sound).mean() > 0.95
+
+
+def test_no_image_calibrates_with_the_odds_of_a_network_that_was_trained_on_it(embedding, monkeypatch):
+    class Memorising(FlawNetwork):
+        def odds(self, picture):
+            return torch.full_like(super().odds(picture), 1 if picture[..., 0].numpy().tobytes() in self.seen else 9)
+
+    def train(pictures, *settings):
+        network = Memorising().eval().requires_grad_(False)
+        network.seen = {picture.tobytes() for picture in pictures}
+        assert len(network.seen) == 4
+        return network
+
+    monkeypatch.setattr("lpath_stream.model.fitting.flaws.train_flaw_network", train)
+    scorer = api.fit(parts(8), "inspection", embedding=embedding, patches=28, **QUICK).bundle.scorer
+    assert np.exp(scorer.calibration_rows.rows[:, scorer.statistics.index("log_crack_odds")]) == pytest.approx(9, 1e-3)
 
 
 def test_the_memory_is_bounded_keeps_rare_patches_and_judges_each_image_by_the_others(monkeypatch):

@@ -49,7 +49,10 @@ class EmbeddingConfig:
     pixel_spread: list[float]
 
 
-@stored_as("groups network residual_latent norms p q embedding", optional="residual_decoder spots_by_differences")
+@stored_as(
+    "groups network residual_latent norms p q embedding",
+    optional="residual_decoder spots_by_differences has_flaw_network",
+)
 @dataclass(frozen=True)
 class FeatureConfig:
     groups: list[str]  # the names of files in `groups/`
@@ -62,6 +65,7 @@ class FeatureConfig:
     embedding: EmbeddingConfig | None = None
     residual_decoder: str | None = None  # of the second VAE; left out, like the first's
     spots_by_differences: bool = False  # the slower definition of `spots`, which `model.migrations` may select
+    has_flaw_network: bool = False
 
     @property
     def networks(self) -> dict[str, NetworkConfig]:

@@ -107,4 +107,5 @@ def blank_limits(config: FeatureConfig) -> dict[str, float]:
 
 def distances_of(config: FeatureConfig) -> dict[str, Distance]:
     """Creates the unfitted distances of all groups."""
-    return {name: make() for group in config.groups for name, make in group_named(group).distances.items()}
+    makers = {name: make for group in config.groups for name, make in group_named(group).distances.items()}
+    return {name: make() for name, make in makers.items() if any(word.startswith(name) for word in wording(config))}

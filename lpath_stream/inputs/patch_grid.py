@@ -4,20 +4,17 @@ import math
 
 from PIL import Image
 
-PATCH_SIDE = 14
+PATCH_SIDE = 24  # the flaw network sees all of these pixels, and the embedding a reduced copy
+PLAIN_PATCH_SIDE = 14  # in a bundle without that network
 GRID_BYTES = 4  # the rows and the columns, two bytes each, the high one first
-# 336 x 336 px. The cost grows faster than the count, and 250 images should fit in five minutes on two cores.
-USUAL_PATCHES = 576
-LEAST_PATCHES, MOST_PATCHES = 256, 4096
-# Magnifying further shows nothing new, and reducing further loses a defect of 10 px.
-MAX_ZOOM, MIN_ZOOM = 2.0, 0.5
+# From 288 x 288 px. The embedding's cost is in step with the count.
+USUAL_PATCHES, MOST_PATCHES = 144, 1400
+LEAST_ZOOM = 0.5  # reducing further loses a defect of 10 px
 
 
 def patches_for(area: float) -> int:
     """Returns the number of patches that suits pictures of `area` pixels."""
-    native = area / PATCH_SIDE**2
-    wanted = max(min(USUAL_PATCHES, native * MAX_ZOOM**2), native * MIN_ZOOM**2)
-    return min(max(math.ceil(wanted), LEAST_PATCHES), MOST_PATCHES)
+    return min(max(math.ceil(area * (LEAST_ZOOM / PATCH_SIDE) ** 2), USUAL_PATCHES), MOST_PATCHES)
 
 
 def grid_for(width: int, height: int, patches: int) -> tuple[int, int]:
@@ -28,11 +25,11 @@ def grid_for(width: int, height: int, patches: int) -> tuple[int, int]:
     return (short, long) if width >= height else (long, short)
 
 
-def gridded(picture: Image.Image, patches: int) -> bytes:
+def gridded(picture: Image.Image, patches: int, side: int) -> bytes:
     """Returns the size of the grid, followed by the resized picture in RGB, padded with zeros."""
     rows, columns = grid_for(*picture.size, patches)
-    resized = picture.resize((columns * PATCH_SIDE, rows * PATCH_SIDE), Image.Resampling.BICUBIC, reducing_gap=3)
-    content = resized.convert("RGB").tobytes().ljust(patches * PATCH_SIDE**2 * 3, b"\0")
+    resized = picture.resize((columns * side, rows * side), Image.Resampling.BICUBIC, reducing_gap=3)
+    content = resized.convert("RGB").tobytes().ljust(patches * side**2 * 3, b"\0")
     return rows.to_bytes(2) + columns.to_bytes(2) + content
 
 

@@ -14,7 +14,7 @@ from lpath_stream.inputs.decode import ImageLike, decode
 from lpath_stream.inputs.descriptors import DESCRIPTOR_BYTES, DESCRIPTOR_NEEDS, descriptor_of
 from lpath_stream.inputs.formats.needs import Needs
 from lpath_stream.inputs.levels import Levels, Rules
-from lpath_stream.inputs.patch_grid import GRID_BYTES, PATCH_SIDE, gridded
+from lpath_stream.inputs.patch_grid import GRID_BYTES, PLAIN_PATCH_SIDE, gridded
 from lpath_stream.inputs.resampling import Reduced, luma_of, resampled, resized, triangle
 from lpath_stream.inputs.tiles import TILE_SIDE, USUAL_TILES_A_SIDE, tiles_in, tiles_of
 
@@ -36,7 +36,7 @@ class Parts(NamedTuple, Generic[Array]):
     plane: Array  # (plane_size, plane_size, 1): luma of the whole picture, in which small defects still show
     large: Array  # (embedding_size, embedding_size, 3): the embedding's input
     grid: Array  # (GRID_BYTES, 1, 1): how many rows and columns of patches the next part holds
-    patches: Array  # (patches, PATCH_SIDE², 3): as many bytes, with the picture in its own aspect ratio first
+    patches: Array  # (patches, patch_side², 3): as many bytes, with the picture in its own aspect ratio first
     descriptor: Array  # (DESCRIPTOR_BYTES, 1, 1): the frame descriptor, for the camera detector
 
 
@@ -44,7 +44,7 @@ class Parts(NamedTuple, Generic[Array]):
     "size channels tiles plane_size embedding_size bit_depth",
     optional="look patches black_level white_level tiles_a_side picture_from_large applies_colour_profile "
     "stretches_narrow_band bit_depth_covers_small_integers truncates_16_bit_with_alpha always_smooths_colour "
-    "resizes_plane_in_luma",
+    "resizes_plane_in_luma patch_side",
     look="has_descriptor",
 )
 @dataclass(frozen=True)
@@ -66,6 +66,7 @@ class Preprocessing:
     white_level: float | None = None
     tiles_a_side: int = USUAL_TILES_A_SIDE
     picture_from_large: bool = False  # the VAE's input is reduced from the embedding's, which spares a second pass
+    patch_side: int = PLAIN_PATCH_SIDE
     # `fit` leaves these at their defaults. `model.migrations` changes them for a bundle of an older release.
     applies_colour_profile: bool = True  # an embedded ICC profile converts the picture to sRGB
     stretches_narrow_band: bool = True  # with no `bit_depth`, a narrow range far from black fills the grey scale
@@ -108,7 +109,7 @@ class Preprocessing:
             (self.plane_size, self.plane_size, 1),
             (self.embedding_size, self.embedding_size, 3),
             (GRID_BYTES if self.patches else 0, 1, 1),
-            (self.patches, PATCH_SIDE**2, 3),
+            (self.patches, self.patch_side**2, 3),
             (DESCRIPTOR_BYTES if self.has_descriptor else 0, 1, 1),
         ]
 
@@ -137,7 +138,7 @@ class Preprocessing:
         if self.embedding_size:
             parts.append(_resize(picture, self.embedding_size, Image.Resampling.BICUBIC).convert("RGB").tobytes())
         if self.patches:
-            parts.append(gridded(picture, self.patches))
+            parts.append(gridded(picture, self.patches, self.patch_side))
         if self.has_descriptor:
             parts.append(descriptor_of(picture).tobytes())
         return np.frombuffer(b"".join(parts), np.uint8)

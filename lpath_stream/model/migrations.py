@@ -69,7 +69,7 @@ def oldest_format(model: Stored, report: Stored) -> int:
 
     A bundle is written in that format, so that workers can be upgraded one at a time.
     """
-    if _is_of_vectors(model) or "faults" in model["features"]["groups"]:
+    if _is_of_vectors(model) or "faults" in model["features"]["groups"] or "patch_side" in model["recipe"]:
         return 3
     needs_format_2 = (
         model["recipe"]["version"] > 1

@@ -10,8 +10,8 @@ from lpath_stream.inputs.preprocessing import Pixels
 
 # A bundle's weights may hold ONNX graphs: "graph.rows", "graph.heat_maps.GROUP", and for patches "graph.tile".
 GRAPHS, ROWS, HEAT_MAPS, TILE = "graph", "rows", "heat_maps", "tile"
-# A graph's inputs are these, the last two being `Tokens`, or have the name of a weight of the bundle.
-PIXELS, WHOLE, PATCHES = "pixels", "whole", "patches"
+# A graph's inputs are these, the last three being `Tokens`, or have the name of a weight of the bundle.
+PIXELS, WHOLE, PATCHES, FLAWS = "pixels", "whole", "patches", "flaws"
 
 
 class Engine(Protocol):

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from lpath_stream.common.stored import part_of
 from lpath_stream.features.config import FeatureConfig
-from lpath_stream.features.engines import GRAPHS, HEAT_MAPS, PATCHES, PIXELS, ROWS, TILE, WHOLE, Engine
+from lpath_stream.features.engines import FLAWS, GRAPHS, HEAT_MAPS, PATCHES, PIXELS, ROWS, TILE, WHOLE, Engine
 from lpath_stream.features.pretrained.tiling import grids_of, tokens_of
 from lpath_stream.features.threads import thread_count
 from lpath_stream.inputs.preprocessing import Pixels, Preprocessing
@@ -67,10 +67,11 @@ class OnnxEngine:
     def _run(self, graph: onnxruntime.InferenceSession, pixels: Pixels) -> Any:
         shapes, given = _inputs_of(graph), self._weights | {PIXELS: pixels}
         if PATCHES in shapes:
-            given[WHOLE], given[PATCHES], _ = tokens_of(
+            given[WHOLE], given[PATCHES], given[FLAWS], _ = tokens_of(
                 lambda tile: self._run(self._graphs[TILE], tile),
                 self._preprocessing.parts(pixels),
-                lambda *sizes: np.zeros((*sizes, shapes[PATCHES][-1]), np.float32),
+                lambda shape: np.zeros(shape, np.float32),
+                shapes[PATCHES][-1],
             )
         return graph.run(None, {name: given[name] for name in shapes})
 
@@ -103,10 +104,6 @@ def _session(graph: NDArray[np.uint8], is_heavy: bool) -> onnxruntime.InferenceS
     options.log_severity_level = FATAL
     options.enable_mem_pattern = False  # it would keep a plan, and a block of memory, for each size of batch
     options.add_session_config_entry("session.model_external_initializers_file_folder_path", os.devnull)
-    # It would turn the bicubic reduction of a transformer's position table into a form that can't run.
-    disabled = ["TransposeOptimizer_CPUExecutionProvider"] if is_heavy else []
-    session = onnxruntime.InferenceSession(
-        graph.tobytes(), options, ["CPUExecutionProvider"], enable_fallback=False, disabled_optimizers=disabled
-    )
+    session = onnxruntime.InferenceSession(graph.tobytes(), options, ["CPUExecutionProvider"], enable_fallback=False)
     session._model_bytes = None  # a copy that it keeps only for changing to another provider
     return session

@@ -18,14 +18,13 @@ from torch.onnx.utils import register_custom_op_symbolic, unregister_custom_op_s
 from lpath_stream.common.loggers import get_logger
 from lpath_stream.common.stored import under
 from lpath_stream.features.config import FeatureConfig
-from lpath_stream.features.engines import GRAPHS, HEAT_MAPS, PATCHES, PIXELS, ROWS, TILE, WHOLE
+from lpath_stream.features.engines import FLAWS, GRAPHS, HEAT_MAPS, PATCHES, PIXELS, ROWS, TILE, WHOLE
 from lpath_stream.features.engines.tuning import tune
 from lpath_stream.features.extractor import Extractor
 from lpath_stream.features.group import Inputs
 from lpath_stream.features.pretrained.embedding import Embedding
-from lpath_stream.features.pretrained.tiling import DEPTHS, Tokens
+from lpath_stream.features.pretrained.tiling import Tokens, blank_tokens
 from lpath_stream.features.weights import Weights
-from lpath_stream.inputs.patch_grid import PATCH_SIDE
 from lpath_stream.inputs.preprocessing import Preprocessing
 
 log = get_logger(__name__)
@@ -62,10 +61,11 @@ def _traces(extractor: Extractor) -> Iterator[tuple[str, _Trace]]:
     count, free_axes = (1, {}) if config.is_heavy else (TRACED_IMAGES, {0: "images"})
     inputs = {PIXELS: torch.zeros(count, preprocessing.length, dtype=torch.uint8)}
     if preprocessing.patches:
-        embedding = cast(Embedding, extractor.embedding)
-        inputs |= {WHOLE: embedding.zeros(1), PATCHES: embedding.zeros(len(DEPTHS), 1, preprocessing.patches)}
-        tile = torch.zeros(2 * PATCH_SIDE, 3 * PATCH_SIDE, 3, dtype=torch.uint8)  # no probe has this shape either
-        yield TILE, _Trace(embedding.by_depth, {PIXELS: tile}, {0: "height", 1: "width"})
+        tokens = blank_tokens(torch.zeros, 1, preprocessing.patches, cast(Embedding, extractor.embedding).width)
+        inputs |= {WHOLE: tokens.whole, PATCHES: tokens.patches, FLAWS: tokens.flaws}
+        side = preprocessing.patch_side
+        tile = torch.zeros(2 * side, 3 * side, 3, dtype=torch.uint8)  # no probe has this shape either
+        yield TILE, _Trace(extractor.of_tile, {PIXELS: tile}, {0: "height", 1: "width"})
     yield ROWS, _Trace(partial(_rows, extractor), inputs, free_axes)
     for name, group in zip(config.groups, extractor.groups, strict=True):
         if group.heat_map:
@@ -83,9 +83,9 @@ def _heat_maps(
     return maps if isinstance(maps, Tensor) else torch.stack(list(maps))
 
 
-def _in_one_row(whole: Tensor, patches: Tensor) -> Tokens[Tensor]:
+def _in_one_row(whole: Tensor, patches: Tensor, flaws: Tensor) -> Tokens[Tensor]:
     """The engine gives a map of patches its shape, which differs from one picture to the next."""
-    return Tokens(whole, patches, [(1, int(patches.shape[2]))])
+    return Tokens(whole, patches, flaws, [(1, int(patches.shape[2]))])
 
 
 class _Pass(nn.Module):
@@ -131,7 +131,8 @@ def _taking_as_inputs(weights: Weights, graph: bytes) -> bytes:
 @contextmanager
 def _custom_exports() -> Iterator[None]:
     ours: dict[str, Callable[..., Any]] = {"aten::diff": _diff, "aten::select": _select, "aten::unflatten": _unflatten}
-    ours["aten::_upsample_bicubic2d_aa"] = _antialiased_bicubic
+    ours["aten::upsample_bicubic2d"] = partial(_bicubic, cubic_coeff_a_f=-0.75)
+    ours["aten::_upsample_bicubic2d_aa"] = partial(_bicubic, cubic_coeff_a_f=-0.5, antialias_i=1, exclude_outside_i=1)
     for name, operator in ours.items():
         register_custom_op_symbolic(name, operator, OPSET)
     try:
@@ -146,12 +147,17 @@ def _unflatten(graph: Any, values: Any, *unused: Any) -> Any:
     return graph.op("Reshape", values, _constant(graph, [-1, *_traced_sizes(graph)[1:]]))
 
 
-def _antialiased_bicubic(graph: Any, planes: Any, size: Any, *unused: Any) -> Any:
-    """DINOv2 with registers resizes its table of positions so."""
-    nothing = _constant(graph, np.empty(0, np.float32))
-    kernel = {"mode_s": "cubic", "cubic_coeff_a_f": -0.5, "antialias_i": 1, "exclude_outside_i": 1}
-    sizes = graph.op("Concat", graph.op("Shape", planes, end_i=2), size, axis_i=0)
-    return graph.op("Resize", planes, nothing, nothing, sizes, **kernel)
+def _bicubic(graph: Any, planes: Any, size: Any, *unused: Any, **kernel: float) -> Any:
+    """Resizes a transformer's square table of positions by two products, in a tenth of the time of Resize."""
+    side = graph.original_node.inputsAt(0).type().sizes()[-1]
+    identity, nothing = _constant(graph, np.eye(side, dtype=np.float32)), _constant(graph, np.empty(0, np.float32))
+
+    def matrix(axis: int) -> Any:
+        length = graph.op("Gather", size, _constant(graph, [axis]))
+        sizes = graph.op("Concat", length, _constant(graph, [side]), axis_i=0)
+        return graph.op("Resize", identity, nothing, nothing, sizes, mode_s="cubic", **kernel)
+
+    return graph.op("MatMul", matrix(0), graph.op("MatMul", planes, graph.op("Transpose", matrix(1), perm_i=[1, 0])))
 
 
 @parse_args("v", "i", "v")

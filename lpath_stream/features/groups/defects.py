@@ -1,4 +1,4 @@
-"""Finds defects and wrong parts in patch embeddings at three depths.
+"""Finds defects and wrong parts in patch embeddings at three depths, and thin flaws with the flaw network.
 
 No single depth or distance suits every surface.
 """
@@ -8,6 +8,7 @@ from typing import cast
 import torch
 from torch import Tensor
 
+from lpath_stream.features.flaws.odds import FlawOdds
 from lpath_stream.features.group import Group, Inputs
 from lpath_stream.features.norms import Columns
 from lpath_stream.features.pretrained.patch_distances import PatchDistance, PatchGaussian, PatchMemory
@@ -18,18 +19,34 @@ WORDS = {
     "log_mark_distance": ("a mark that stands out more", "fewer marks that stand out"),
     "log_part_gap": ("a part that is less familiar", "fewer unfamiliar parts"),
 }
+FLAW_WORDS = {
+    "log_crack_odds": ("more like a crack or a scratch", "less like a crack or a scratch"),
+    "log_flaw_odds": ("more like a crack, a pit or a stain", "less like a crack, a pit or a stain"),
+}
 
 
 def measure(inputs: Inputs) -> Columns:
     early, middle, late = inputs.tokens().patches
-    return dict(zip(WORDS, (early, middle, middle, late), strict=True))
+    columns = dict(zip(WORDS, (early, middle, middle, late), strict=True))
+    return columns | flaw_columns(inputs.tokens().flaws) if inputs.config.has_flaw_network else columns
+
+
+def flaw_columns(odds: Tensor) -> Columns:
+    """Cracks count twice, since the embedding misses them most. With the 1, low odds of any flaw are all alike."""
+    return dict(zip(FLAW_WORDS, (odds[..., 0], 1 + odds.sum(dim=2)), strict=True))
 
 
 def heat_map(inputs: Inputs) -> list[Tensor]:
     heats = [cast(PatchDistance, inputs.distances[name]).heat(vectors) for name, vectors in measure(inputs).items()]
-    on_grids = zip(torch.stack(heats).mean(dim=0), inputs.tokens().grids, strict=True)
+    on_grids = zip(torch.stack(heats).sum(dim=0) / len(WORDS), inputs.tokens().grids, strict=True)
     return [heat[: rows * columns].view(rows, columns) for heat, (rows, columns) in on_grids]
 
 
-KINDS = (PatchMemory, PatchMemory, PatchGaussian, PatchMemory)
-GROUP = Group(lambda config: WORDS, measure, "patches", dict(zip(WORDS, KINDS, strict=True)), heat_map)
+KINDS = (PatchMemory, PatchMemory, PatchGaussian, PatchMemory, FlawOdds, FlawOdds)
+GROUP = Group(
+    lambda config: WORDS | FLAW_WORDS if config.has_flaw_network else WORDS,
+    measure,
+    "patches",
+    dict(zip(WORDS | FLAW_WORDS, KINDS, strict=True)),
+    heat_map,
+)

@@ -5,8 +5,10 @@ import math
 from types import ModuleType
 from typing import Any
 
+import numpy as np
 import safetensors.torch
 import torch
+from PIL import Image
 from safetensors import SafetensorError
 from torch import Tensor, nn
 from torch.nn.functional import interpolate, normalize
@@ -17,7 +19,7 @@ from lpath_stream.features.pretrained.hub import model_folder
 from lpath_stream.features.pretrained.tiling import DEPTHS
 from lpath_stream.features.vae.network import to_images
 from lpath_stream.features.weights import Weights
-from lpath_stream.inputs.patch_grid import PATCH_SIDE
+from lpath_stream.inputs.patch_grid import PLAIN_PATCH_SIDE
 
 # Only classes that transformers itself ships, so that no file can bring code along.
 MODEL_CLASSES = {
@@ -62,16 +64,21 @@ class Embedding(nn.Module):
         patches = (self._config.size // self.model.config.patch_size) ** 2
         return hidden[:, 0], hidden[:, -patches:]
 
-    def zeros(self, *sizes: int) -> Tensor:
-        """Returns room for so many of its vectors."""
-        return self.pixel_mean.new_zeros(*sizes, self.model.config.hidden_size)
+    @property
+    def width(self) -> int:
+        return int(self.model.config.hidden_size)
 
-    def by_depth(self, tile: Tensor) -> tuple[Tensor, Tensor]:
+    def by_depth(self, tile: Tensor, patch_side: int) -> tuple[Tensor, Tensor]:
         """Maps uint8 (H, W, 3) to its vector, (D,), and unit vectors for its patches, (depths, rows, columns, D)."""
         images = to_images(tile[None])
-        rows = tile.shape[0] // PATCH_SIDE
-        columns = tile.shape[1] // PATCH_SIDE
-        if (side := self.model.config.patch_size) != PATCH_SIDE:
+        rows = tile.shape[0] // patch_side
+        columns = tile.shape[1] // patch_side
+        side = self.model.config.patch_size
+        if patch_side != PLAIN_PATCH_SIDE:  # patch by patch, which is ten times as fast as an engine's own resizing
+            matrix = resizing_matrix(patch_side, side).to(images.device)
+            narrow = images.reshape(-1, patch_side) @ matrix
+            images = (matrix.T @ narrow.reshape(-1, patch_side, columns * side)).reshape(1, 3, rows * side, -1)
+        elif side != patch_side:
             images = interpolate(images, (rows * side, columns * side), mode="bilinear")
         output = self._run(images, output_hidden_states=True)
         blocks = len(output.hidden_states) - 1
@@ -83,6 +90,12 @@ class Embedding(nn.Module):
         if self._config.model_type == "vit":
             options["interpolate_pos_encoding"] = True
         return self.model((images - self.pixel_mean) / self.pixel_spread, **options)
+
+
+def resizing_matrix(side: int, size: int) -> Tensor:
+    """Returns the (side, size) matrix of bicubic resizing."""
+    identity = Image.fromarray(np.eye(side, dtype=np.float32))
+    return torch.tensor(np.asarray(identity.resize((size, side), Image.Resampling.BICUBIC)))
 
 
 def fetch_embedding(name: str, size: int) -> tuple[EmbeddingConfig, Weights]:

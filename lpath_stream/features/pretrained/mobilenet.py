@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor, nn
 
 from lpath_stream.common.stored import part_of
 from lpath_stream.features.config import EmbeddingConfig
+from lpath_stream.features.pretrained.embedding import resizing_matrix
 from lpath_stream.features.weights import Weights
 
 LEAST_VARIANCE = 0.01  # well above the rounding of a mean square
@@ -205,6 +205,5 @@ def enlarging_matrix(side: int, size: int) -> Tensor | None:
     """
     if side == size:
         return None
-    identity = Image.fromarray(np.eye(side, dtype=np.float32))
-    totals = np.asarray(identity.resize((size, side), Image.Resampling.BICUBIC)).cumsum(axis=0)
+    totals = resizing_matrix(side, size).numpy().cumsum(axis=0)
     return torch.tensor(np.diff(np.rint(totals * ENLARGING_STEPS), axis=0, prepend=0) / ENLARGING_STEPS).float()

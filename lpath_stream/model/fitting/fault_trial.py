@@ -24,7 +24,7 @@ log = get_logger(__name__)
 FaultJudge: TypeAlias = Callable[[Image.Image, Pixels], list[bool]]
 
 MAX_IMAGES, MAX_SLOW_IMAGES = 100, 20
-MAX_PATCHES, LEAST_PATCHED_IMAGES = 3000, 3  # each image is embedded once for every fault
+MAX_PATCHES, LEAST_PATCHED_IMAGES = 1500, 3  # each image is embedded once for every fault
 # Faults are made at full size, which takes seconds for a large photo.
 LEAST_IMAGES, MAX_PIXELS = 10, 100_000_000
 

@@ -11,7 +11,7 @@ from lpath_stream.features.group import group_named
 from lpath_stream.features.groups.spots import CELLS_A_SIDE
 from lpath_stream.features.vae.building import TrainingData, with_chosen_latent
 from lpath_stream.features.vae.training import steps_an_epoch
-from lpath_stream.inputs.patch_grid import patches_for
+from lpath_stream.inputs.patch_grid import PATCH_SIDE, PLAIN_PATCH_SIDE, patches_for
 from lpath_stream.inputs.preprocessing import Preprocessing
 from lpath_stream.inputs.tiles import JPEG_BLOCK, USUAL_TILES_A_SIDE
 from lpath_stream.model.fitting.profiles import CONTENT_VIEWS, NO_EMBEDDING, PHOTO_WEIGHTS, PROFILES, Method, Profile
@@ -96,6 +96,7 @@ class Plan:
             embedding_size=embedding_size,
             has_descriptor=self.profile.watches_cameras,
             patches=(settings.patches or patches_for(area)) if "patches" in needs else 0,
+            patch_side=PATCH_SIDE if "patches" in needs else PLAIN_PATCH_SIDE,
             black_level=settings.black_level,
             white_level=settings.white_level,
             tiles_a_side=CLASSIFIER_TILES_A_SIDE if classifies_tiles else USUAL_TILES_A_SIDE,
@@ -131,6 +132,7 @@ class Plan:
             q=settings.norm_q,
             embedding=embedding,
             residual_decoder=self.residual_decoder,
+            has_flaw_network="defects" in self.methods,
         )
 
     def epochs(self, data: TrainingData) -> int | None:

@@ -6,14 +6,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lpath_stream.common.loggers import get_logger
+from lpath_stream.common.stored import under
 from lpath_stream.features.config import FeatureConfig
 from lpath_stream.features.contrast import Learnt
 from lpath_stream.features.corruptions.copies import Copier
 from lpath_stream.features.engines.torch_engine import TorchEngine
 from lpath_stream.features.group import blank_limits, distances_of, group_named, wording
+from lpath_stream.features.norms import Columns
 from lpath_stream.features.reference import fit_reference, measure_examples, measure_reference
 from lpath_stream.features.weights import Weights
 from lpath_stream.model.fitting.fault_trial import judge_by_scorer
+from lpath_stream.model.fitting.flaws import learn_flaws
 from lpath_stream.model.fitting.plan import Plan
 from lpath_stream.model.fitting.rates import (
     cross_fitted_budget,
@@ -47,7 +50,11 @@ class CrossFittedStrategy:
     def calibrate(self, plan: Plan, images: TrainingSet, splits: Splits, networks: Networks, rate: float) -> Calibrated:
         store, features = images.store, networks.features
         words = wording(features)
-        distances, reference_rows, is_suspect, suspect_rows = _fit_distances(plan, images, splits, networks)
+        unseen: Columns = {}
+        if features.has_flaw_network:
+            flaw_weights, unseen = learn_flaws(store, splits, plan.settings, networks.device)
+            networks = replace(networks, weights=networks.weights | under("flaws", flaw_weights))
+        distances, reference_rows, is_suspect, suspect_rows = _fit_distances(plan, images, splits, networks, unseen)
         weights = networks.weights | distances
         engine = TorchEngine(store.preprocessing, features, weights, networks.device)
 
@@ -93,16 +100,18 @@ class ExtrapolatedStrategy(CrossFittedStrategy):
 
 
 def _fit_distances(
-    plan: Plan, images: TrainingSet, splits: Splits, networks: Networks
+    plan: Plan, images: TrainingSet, splits: Splits, networks: Networks, unseen: Columns
 ) -> tuple[Weights, NDArray[np.float32], NDArray[np.bool_], NDArray[np.float32]]:
     """Fits the distances to the reference images, without those that a primary view suspects of a defect.
 
     It returns the distances, the rows of the images that remain, a mask of the suspects, and the suspects' rows.
+    `unseen` replaces what a network would say of the images that it was trained on.
     """
     log.info("Taking the statistics of each image", images=len(splits.reference))
     store, features = images.store, networks.features
     unfitted = TorchEngine(store.preprocessing, features, networks.weights, networks.device)
     measured = measure_reference(unfitted, store.batches(splits.reference, "statistics"), len(splits.reference))
+    measured |= unseen
     savers = store.originals.savers(store.preprocessing.needs)
     copier = Copier(store.preprocessing, savers, np.random.default_rng(plan.settings.seed))
     examples = measure_examples(unfitted, copier, lambda at: store.batches(splits.reference[at], "copies"), measured)
