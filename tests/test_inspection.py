@@ -16,7 +16,7 @@ import lpath_stream as api
 from lpath_stream.cli.bundle_summary import advice_for, bundle_summary
 from lpath_stream.common.stored import to_stored
 from lpath_stream.features.extractor import Extractor
-from lpath_stream.features.flaws.network import FlawNetwork
+from lpath_stream.features.flaws.network import FlawNetwork, patch_odds
 from lpath_stream.features.flaws.training import train_flaw_network
 from lpath_stream.features.pretrained import patch_distances
 from lpath_stream.features.pretrained.tiling import LONGEST_TILE
@@ -182,7 +182,7 @@ def test_a_large_frame_is_tiled_at_a_scale_that_keeps_ten_pixels_and_their_place
     assert columns > LONGEST_TILE
     assert 24 * columns / size[0] == pytest.approx(0.5, abs=0.02)
     assert patches[0, 0, : rows * columns].norm(dim=1).min() > 0
-    for change in (patches[0, 0] - patches[0, 1], flaws[0] - flaws[1]):
+    for change in (patches[0, 0] - patches[0, 1], (flaws[0] - flaws[1])[:, None]):
         row, column = divmod(int(change.norm(dim=1).argmax()), columns)
         assert ((column + 0.5) / columns, (row + 0.5) / rows) == pytest.approx(FLAW, abs=0.04)
 
@@ -192,13 +192,13 @@ def rough(seed, cracked=False):
     picture = Image.fromarray(grain).resize((WIDTH + 8, HEIGHT), Image.Resampling.BICUBIC)
     if cracked:
         ImageDraw.Draw(picture).line([(30, 20 + seed % 40), (70, 45), (110, 40)], fill=70, width=2)
-    return np.asarray(picture)
+    return np.asarray(picture.convert("RGB"))
 
 
 def test_the_flaw_network_learns_to_tell_a_crack_from_the_grain():
     network = train_flaw_network([rough(seed) for seed in range(8)], 100, 0, torch.device("cpu"))
     sound, cracked = (
-        [network.odds(torch.tensor(rough(seed, cracked))[..., None])[..., 0].max() for seed in range(50, 70)]
+        [patch_odds([network], torch.tensor(rough(seed, cracked))).max() for seed in range(50, 70)]
         for cracked in (False, True)
     )
     assert np.greater.outer(cracked, sound).mean() > 0.95
@@ -206,8 +206,9 @@ def test_the_flaw_network_learns_to_tell_a_crack_from_the_grain():
 
 def test_no_image_calibrates_with_the_odds_of_a_network_that_was_trained_on_it(embedding, monkeypatch):
     class Memorising(FlawNetwork):
-        def odds(self, picture):
-            return torch.full_like(super().odds(picture), 1 if picture[..., 0].numpy().tobytes() in self.seen else 9)
+        def forward(self, pictures):
+            is_seen = pictures.byte().numpy().tobytes() in self.seen
+            return torch.full_like(super().forward(pictures), 0 if is_seen else np.log(3))
 
     def train(pictures, *settings):
         network = Memorising().eval().requires_grad_(False)
@@ -217,7 +218,7 @@ def test_no_image_calibrates_with_the_odds_of_a_network_that_was_trained_on_it(e
 
     monkeypatch.setattr("lpath_stream.model.fitting.flaws.train_flaw_network", train)
     scorer = api.fit(parts(8), "inspection", embedding=embedding, patches=28, **QUICK).bundle.scorer
-    assert np.exp(scorer.calibration_rows.rows[:, scorer.statistics.index("log_crack_odds")]) == pytest.approx(9, 1e-3)
+    assert np.exp(scorer.calibration_rows.rows[:, scorer.statistics.index("log_flaw_odds")]) == pytest.approx(10)
 
 
 def test_the_memory_is_bounded_keeps_rare_patches_and_judges_each_image_by_the_others(monkeypatch):

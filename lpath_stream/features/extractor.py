@@ -12,12 +12,12 @@ from torch import Tensor, nn
 
 from lpath_stream.common.stored import part_of
 from lpath_stream.features.config import LOGGED_EMBEDDING_LENGTH, FeatureConfig
-from lpath_stream.features.flaws.network import FlawNetwork
+from lpath_stream.features.flaws.network import NETWORKS, FlawNetwork, patch_odds
 from lpath_stream.features.group import Inputs, distances_of, group_named, wording
 from lpath_stream.features.norms import Columns
 from lpath_stream.features.pretrained.embedding import Embedding
 from lpath_stream.features.pretrained.mobilenet import MobileNet
-from lpath_stream.features.pretrained.tiling import FLAW_KINDS, Tokens, tokens_of
+from lpath_stream.features.pretrained.tiling import Tokens, tokens_of
 from lpath_stream.features.vae.building import vae_of
 from lpath_stream.features.vae.network import to_images
 from lpath_stream.features.weights import Weights, load_weights
@@ -36,9 +36,8 @@ class Extractor(nn.Module):
         with torch.random.fork_rng(devices=[]):  # initial weights must not use up the caller's seed
             self.vaes = {role: vae_of(network) for role, network in config.networks.items()}
             self.embedding = _pretrained(preprocessing, config, part_of(weights, "embedding"))
-            self.flaws = FlawNetwork() if config.has_flaw_network else None
-        if self.flaws:
-            load_weights(self.flaws, part_of(weights, "flaws"))
+            self.flaws = nn.ModuleList(FlawNetwork() for _ in range(NETWORKS if config.has_flaw_network else 0))
+        load_weights(self.flaws, part_of(weights, "flaws"))
         self.distances = distances_of(config)
         for name, module in {**self.vaes, **self.distances}.items():
             self.add_module(name, module)
@@ -82,9 +81,9 @@ class Extractor(nn.Module):
         return Inputs(self.config, parts, planes, images, self.vaes, hidden, *latents, *pretrained, self.distances)
 
     def of_tile(self, tile: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Maps uint8 (H, W, 3) to `Embedding.by_depth` and `FlawNetwork.odds`."""
+        """Maps uint8 (H, W, 3) to `Embedding.by_depth` and `patch_odds`."""
         vector, layers = cast(Embedding, self.embedding).by_depth(tile, self.preprocessing.patch_side)
-        odds = self.flaws.odds(tile) if self.flaws else layers.new_zeros(*layers.shape[1:3], len(FLAW_KINDS))
+        odds = patch_odds([*self.flaws], tile) if self.flaws else torch.zeros_like(layers[0, :, :, 0])
         return vector, layers, odds
 
     def _measure(self, inputs: Inputs, groups: list[str]) -> Columns:

@@ -47,6 +47,25 @@ def release_parsed_fetches(consumer: KafkaConsumer) -> None:
     consumer._fetcher._parse_fetched_data = parse_and_release
 
 
+def forget_timed_out_waits(consumer: KafkaConsumer) -> None:
+    """Drops the traceback of a wait that timed out, as most short polls do.
+
+    It is part of a reference cycle, and holds the frames of all its callers. Their batches, which may add up to
+    gigabytes, would stay until the garbage collector runs.
+    """
+    network = consumer._fetcher._net
+    run = network.run
+
+    def run_and_forget(*arguments: Any, **keywords: Any) -> Any:
+        try:
+            return run(*arguments, **keywords)
+        except KafkaTimeoutError as error:
+            error.__traceback__, kind, details = None, type(error), error.args
+        raise kind(*details)
+
+    network.run = run_and_forget
+
+
 def forbid_creating_topics(client: KafkaConsumer | KafkaProducer) -> None:
     """Disables automatic topic creation.
 

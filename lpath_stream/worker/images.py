@@ -1,5 +1,6 @@
 """Measures decoded records into the one columnar batch that every later step reads."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any, Self
@@ -21,6 +22,7 @@ from lpath_stream.worker.further_images import choose_image
 from lpath_stream.worker.health.metrics import Metrics
 
 NO_IMAGE = Decoded(b"", "", (0, 0))
+LEAST_AT_ONCE = 16  # a share may hold only four large photos, which cost the network half as much again
 
 
 @dataclass(frozen=True)
@@ -94,9 +96,9 @@ class ImageBatch(Batch):
 
 
 def measure_batch(monitor: Monitor, batch: InputBatch, decoding: Decoding, metrics: Metrics) -> ImageBatch:
-    """Measures each share as soon as it is decoded. It touches no state, so it may run ahead in another thread."""
+    """Measures the shares as they are decoded. It touches no state, so it may run ahead in another thread."""
     parts, start = [], 0
-    for share in decoding.shares() if batch.records else [[]]:
+    for share in _at_least(LEAST_AT_ONCE if batch.has_backlog else 1, decoding.shares()) if batch.records else [[]]:
         part = slice(start, start + len(share))
         outcomes = [
             record.error() if isinstance(record, LostRecords) else outcome
@@ -108,6 +110,13 @@ def measure_batch(monitor: Monitor, batch: InputBatch, decoding: Decoding, metri
             )
         start = part.stop
     return ImageBatch.joined(parts)
+
+
+def _at_least(count: int, shares: Iterator[list[Outcome]]) -> Iterator[list[Outcome]]:
+    for outcomes in shares:
+        while len(outcomes) < count and (more := next(shares, None)):
+            outcomes = outcomes + more
+        yield outcomes
 
 
 def _stacked(pixels: list[bytes], length: int) -> Pixels:

@@ -6,17 +6,17 @@ from torch import Tensor
 from lpath_stream.features.pretrained.patch_distances import PatchDistance
 
 TOP_PATCHES = 4
-LEAST_ODDS = 1e-4
 HOT_LOG_ODDS = 4  # above those of a normal image's top patches
 
 
 class FlawOdds(PatchDistance):
     def forward(self, odds: Tensor) -> Tensor:
+        """With the 1, low odds are all alike, and add no noise to the other statistics of the view."""
         weights = 1 / torch.arange(1, TOP_PATCHES + 1, device=odds.device)
-        return ((odds.topk(TOP_PATCHES, dim=1).values + LEAST_ODDS).log() * weights).sum(dim=1) / weights.sum()
+        return ((1 + odds.topk(TOP_PATCHES, dim=1).values).log() * weights).sum(dim=1) / weights.sum()
 
     def heat(self, odds: Tensor) -> Tensor:
-        return (((odds + LEAST_ODDS).log() - self.usual) / HOT_LOG_ODDS).clamp_min(0)
+        return (((1 + odds).log() - self.usual) / HOT_LOG_ODDS).clamp_min(0)
 
     def cross_fit(self, odds: Tensor, folds: Tensor) -> Tensor:
         """The odds come from networks that were not trained on these images, so they are out of fold already."""

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFilter
 
-from lpath_stream.features.pretrained.tiling import FLAW_KINDS
+from lpath_stream.features.flaws.network import FLAW_KINDS
 from lpath_stream.inputs.preprocessing import Pixels
 
 Plane: TypeAlias = NDArray[np.float32]
@@ -17,10 +17,11 @@ Plane: TypeAlias = NDArray[np.float32]
 CROP_SIDE, SUPERSAMPLING = 64, 2
 CRACK, PIT, STAIN = range(len(FLAW_KINDS))
 MOST_FLAWS = 2  # in a crop
+THIN_CRACKS, WIDE_CRACKS, WIDE_SHARE = (1, 5), (5, 20), 0.25  # widths, in pixels
 LARGEST_PIT = 6  # a radius, in pixels
 DARK_SHARE, PASTED_SHARE = 0.8, 0.5
 # As a share of the surface's brightness. A flaw must also stand out of the grain, or the network would learn grain.
-LEAST_CONTRAST, MOST_CONTRAST, CONTRAST_RANGE, OVER_GRAIN = 0.08, 0.85, 5, 1.1
+LEAST_CONTRAST, MOST_CONTRAST, CONTRAST_RANGE, OVER_GRAIN = 0.08, 0.92, 6, 1.1
 FLOOR = 10  # added to a brightness, so that black can be painted on
 VISIBLE_CHANGE = 3  # in grey levels
 
@@ -32,11 +33,7 @@ class Shape(NamedTuple):
 
 class Painter:
     def __init__(self, pictures: Sequence[Pixels], shapes: int, rng: np.random.Generator) -> None:
-        """`pictures` are grey, and of any size."""
-        self._rng = rng
-        self._pictures = [
-            np.pad(one, [(0, max(0, CROP_SIDE - side)) for side in one.shape], "edge") for one in pictures
-        ]
+        self._rng, self._pictures = rng, [_at_least_a_crop(picture) for picture in pictures]
         self._shapes = [_crack(rng) if index % 2 else _blot(rng) for index in range(shapes)]
 
     def example(self) -> tuple[Plane, Plane]:
@@ -45,15 +42,15 @@ class Painter:
         for _ in range(self._rng.integers(MOST_FLAWS + 1)):
             kind, cover = self._shapes[self._rng.integers(len(self._shapes))]
             cover = np.rot90(cover, int(self._rng.integers(4)))
-            change = (self._paint(crop, kind).clip(0, 255) - crop) * cover
+            change = (self._paint(crop, kind).clip(0, 255) - crop) * cover[..., None]
             crop += change
-            covers[kind] += cover * min(1, np.abs(change).sum() / (cover.sum() + 1) / VISIBLE_CHANGE) ** 2
+            covers[kind] += cover * min(1, np.abs(change).sum() / 3 / (cover.sum() + 1) / VISIBLE_CHANGE) ** 2
         return (crop * math.exp(self._rng.normal(0, 0.15))).clip(0, 255), covers
 
     def _crop(self) -> Plane:
         picture = self._pictures[self._rng.integers(len(self._pictures))]
         # Drawn from past the edges, or few crops would hold the corners.
-        overshoot, ends = CROP_SIDE // 4, [side - CROP_SIDE for side in picture.shape]
+        overshoot, ends = CROP_SIDE // 4, [side - CROP_SIDE for side in picture.shape[:2]]
         top, left = (min(max(self._rng.integers(-overshoot, end + overshoot + 1), 0), end) for end in ends)
         return picture[top : top + CROP_SIDE, left : left + CROP_SIDE].astype(np.float32)
 
@@ -62,7 +59,7 @@ class Painter:
         if kind == STAIN and self._rng.random() < PASTED_SHARE:
             other = np.rot90(self._crop(), int(self._rng.integers(4)))
             return other + np.float32(crop.mean() * self._rng.uniform(0.7, 1.3) - other.mean())
-        grain = sum(np.abs(np.diff(crop[::2, ::2], axis=axis)).mean() for axis in (0, 1)) / (crop.mean() + FLOOR)
+        grain = sum(np.abs(np.diff(crop[::2, ::2, 1], axis=axis)).mean() for axis in (0, 1)) / (crop.mean() + FLOOR)
         least = min(max(LEAST_CONTRAST, OVER_GRAIN * grain) * (1.5 if kind == PIT else 1), 0.4)
         contrast = _log_uniform(self._rng, least, min(MOST_CONTRAST, CONTRAST_RANGE * least))
         if self._rng.random() < DARK_SHARE:
@@ -70,14 +67,21 @@ class Painter:
         return crop + (crop + FLOOR) * np.float32(1.3 * contrast)
 
 
+def _at_least_a_crop(picture: Pixels) -> Pixels:
+    missing = [(0, max(0, CROP_SIDE - side)) for side in picture.shape[:2]]
+    return np.pad(picture, [*missing, (0, 0)], "edge")
+
+
 def _crack(rng: np.random.Generator) -> Shape:
-    count, width = rng.integers(7, 20), _log_uniform(rng, 1, 5.5)
+    count, width = rng.integers(7, 20), _log_uniform(rng, *(WIDE_CRACKS if rng.random() < WIDE_SHARE else THIN_CRACKS))
     bends, jags = (rng.normal(0, rng.uniform(0, most), count) for most in (0.25, 0.4))
     corners = _placed(rng, np.cumsum(5 * np.exp(1j * (bends.cumsum() + jags))))
     canvas = _canvas()
     for start, end in pairwise(corners):
-        ImageDraw.Draw(canvas).line([start, end], 255, max(1, round(SUPERSAMPLING * width * rng.uniform(0.6, 1.3))))
-    return Shape(CRACK, _softened(canvas, width * rng.uniform(0.2, 0.5)))
+        thickness = max(1, round(SUPERSAMPLING * width * rng.uniform(0.6, 1.3)))
+        ImageDraw.Draw(canvas).line([start, end], 255, thickness)
+        ImageDraw.Draw(canvas).circle(end, (thickness - 1) / 2, 255)
+    return Shape(CRACK, _softened(canvas, min(width, 4) * rng.uniform(0.2, 0.5)))
 
 
 def _blot(rng: np.random.Generator) -> Shape:

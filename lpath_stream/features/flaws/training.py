@@ -15,15 +15,14 @@ from lpath_stream.features.weights import place
 from lpath_stream.inputs.preprocessing import Pixels
 
 BATCH_SIZE, LEARNING_RATE, WEIGHT_DECAY, WARM_UP_SHARE = 32, 0.01, 0.02, 0.15
-DEFAULT_EPOCHS, MOST_STEPS = 150, 1800  # an epoch has as many pixels as the pictures
+DEFAULT_EPOCHS, MOST_STEPS = 150, 1600  # an epoch has as many pixels as the pictures
 FLAWED_FROM, CLEAN_UP_TO = 0.25, 0.02  # of a cell's cover; a cell between them, or beside such a one, teaches nothing
 WORST_CELL_WEIGHT = 0.02
 
 
 @torch.enable_grad()
 def train_flaw_network(pictures: Sequence[Pixels], epochs: int | None, seed: int, device: torch.device) -> FlawNetwork:
-    """`pictures` are grey."""
-    steps_an_epoch = sum(picture.size for picture in pictures) / (BATCH_SIZE * CROP_SIDE**2)
+    steps_an_epoch = sum(picture[..., 0].size for picture in pictures) / (BATCH_SIZE * CROP_SIDE**2)
     steps = min(math.ceil((epochs or DEFAULT_EPOCHS) * steps_an_epoch), MOST_STEPS)
     painter = Painter(pictures, steps + BATCH_SIZE, np.random.default_rng(seed))
     with torch.random.fork_rng(devices=[]):
@@ -37,7 +36,7 @@ def train_flaw_network(pictures: Sequence[Pixels], epochs: int | None, seed: int
         examples = zip(*(painter.example() for _ in range(BATCH_SIZE)), strict=True)
         crops, covers = (torch.from_numpy(np.stack(part)).to(device) for part in examples)
         optimizer.zero_grad()
-        torch.autograd.backward(_loss(network(crops[:, None]), covers))
+        torch.autograd.backward(_loss(network(crops), covers))
         optimizer.step()
     return network.eval().requires_grad_(False)
 

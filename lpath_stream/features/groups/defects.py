@@ -19,21 +19,14 @@ WORDS = {
     "log_mark_distance": ("a mark that stands out more", "fewer marks that stand out"),
     "log_part_gap": ("a part that is less familiar", "fewer unfamiliar parts"),
 }
-FLAW_WORDS = {
-    "log_crack_odds": ("more like a crack or a scratch", "less like a crack or a scratch"),
-    "log_flaw_odds": ("more like a crack, a pit or a stain", "less like a crack, a pit or a stain"),
-}
+FLAW_ODDS = "log_flaw_odds"
+FLAW_WORDS = {FLAW_ODDS: ("more like a crack, a pit or a stain", "less like a crack, a pit or a stain")}
 
 
 def measure(inputs: Inputs) -> Columns:
     early, middle, late = inputs.tokens().patches
     columns = dict(zip(WORDS, (early, middle, middle, late), strict=True))
-    return columns | flaw_columns(inputs.tokens().flaws) if inputs.config.has_flaw_network else columns
-
-
-def flaw_columns(odds: Tensor) -> Columns:
-    """Cracks count twice, since the embedding misses them most. With the 1, low odds of any flaw are all alike."""
-    return dict(zip(FLAW_WORDS, (odds[..., 0], 1 + odds.sum(dim=2)), strict=True))
+    return columns | {FLAW_ODDS: inputs.tokens().flaws} if inputs.config.has_flaw_network else columns
 
 
 def heat_map(inputs: Inputs) -> list[Tensor]:
@@ -42,7 +35,7 @@ def heat_map(inputs: Inputs) -> list[Tensor]:
     return [heat[: rows * columns].view(rows, columns) for heat, (rows, columns) in on_grids]
 
 
-KINDS = (PatchMemory, PatchMemory, PatchGaussian, PatchMemory, FlawOdds, FlawOdds)
+KINDS = (PatchMemory, PatchMemory, PatchGaussian, PatchMemory, FlawOdds)
 GROUP = Group(
     lambda config: WORDS | FLAW_WORDS if config.has_flaw_network else WORDS,
     measure,

@@ -13,7 +13,7 @@ from lpath_stream.features.pretrained.onednn import fast_linear
 
 # A count and not a share, since a defect is no larger in a larger picture.
 TOP_PATCHES = 16
-MEMORY_SIZE, ROUNDS = 2048, 8
+MEMORY_SIZE, ROUNDS = 4096, 8
 SAMPLED_PATCHES = 20_000
 
 

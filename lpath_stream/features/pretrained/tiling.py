@@ -12,13 +12,12 @@ from lpath_stream.inputs.preprocessing import Array, Parts
 LONGEST_TILE, MARGIN = 35, 1
 # Each is the mean of two blocks' outputs, counted in twelfths of the model.
 DEPTHS = ((3, 5), (7, 9), (10, 12))
-FLAW_KINDS = ("crack", "pit", "stain")
 
 
 class Tokens(NamedTuple, Generic[Array]):
     whole: Array  # (B, D): the mean of the tiles' vectors
     patches: Array  # (depths, B, patches, D), row by row. Those past a picture's last are zero
-    flaws: Array  # (B, patches, kinds): the flaw network's odds, in the same order
+    flaws: Array  # (B, patches): the flaw networks' odds, in the same order
     grids: list[tuple[int, int]]  # each picture's rows and columns
 
 
@@ -33,7 +32,7 @@ def pictures_of(parts: Parts[Array]) -> list[Array]:
 
 
 def blank_tokens(zeros: Callable[[tuple[int, ...]], Array], count: int, most: int, width: int) -> Tokens[Array]:
-    shapes = (count, width), (len(DEPTHS), count, most, width), (count, most, len(FLAW_KINDS))
+    shapes = (count, width), (len(DEPTHS), count, most, width), (count, most)
     whole, patches, flaws = map(zeros, shapes)
     return Tokens(whole, patches, flaws, [])
 
@@ -50,7 +49,7 @@ def tokens_of(
     for index, (picture, (rows, columns)) in enumerate(zip(pictures_of(parts), tokens.grids, strict=True)):
         # These two are views.
         patches = tokens.patches[:, index, : rows * columns].reshape(len(DEPTHS), rows, columns, -1)
-        flaws = tokens.flaws[index, : rows * columns].reshape(rows, columns, -1)
+        flaws = tokens.flaws[index, : rows * columns].reshape(rows, columns)
         tiles = list(product(_spans(rows, side), _spans(columns, side)))
         for down, across in tiles:
             vector, layers, odds = of_tile(picture[down.pixels, across.pixels])
