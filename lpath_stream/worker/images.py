@@ -98,7 +98,7 @@ class ImageBatch(Batch):
 def measure_batch(monitor: Monitor, batch: InputBatch, decoding: Decoding, metrics: Metrics) -> ImageBatch:
     """Measures the shares as they are decoded. It touches no state, so it may run ahead in another thread."""
     parts, start = [], 0
-    for share in _at_least(LEAST_AT_ONCE if batch.has_backlog else 1, decoding.shares()) if batch.records else [[]]:
+    for share in _at_least(LEAST_AT_ONCE, decoding.shares()) if batch.records else [[]]:
         part = slice(start, start + len(share))
         outcomes = [
             record.error() if isinstance(record, LostRecords) else outcome
