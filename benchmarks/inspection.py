@@ -23,9 +23,9 @@ from lpath_stream.inputs.previews import spread_heat
 from lpath_stream.model.heat_maps import heat_maps
 
 SETS = ("bottle", "aliens", "solar", "bricks", "kolektor", "tile")
-PARTS = ("full", "peers", "few", "soiled", "speed")
+PARTS = ("full", "peers", "few", "soiled", "fine", "speed")
 PEERS = {"patchcore": "PatchCore", "padim": "PaDiM"}
-FEW, SOILED_SHARE = 8, 0.02
+FEW, SOILED_SHARE, FINE_PATCHES = 8, 0.02, 576
 CORESET_SHARES, TIMED_IMAGES = (0.01, 0.1), 9
 KEEPING_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**30)}  # as our commands do
 
@@ -53,7 +53,7 @@ class Case:
             train = self.files("train")
             few = [train[index] for index in np.random.default_rng(0).permutation(len(train))[:FEW]]
             source = {"few": few, "soiled": train + self.planted}.get(kind, train)
-            fit(source, "inspection", device=self.device).save(path)
+            fit(source, "inspection", device=self.device, patches=FINE_PATCHES if kind == "fine" else None).save(path)
         return Monitor.load(path, device=self.device)
 
     def scored(self, kind: str, split: str) -> Arrays:
@@ -137,6 +137,9 @@ def main() -> None:
     if "soiled" in arguments.parts:
         columns = ["set", "clean", "soiled", "planted defects left out", "others left out"]
         print_table(f"With {SOILED_SHARE:.0%} defects among the fitted images", columns, list(map(soiled_row, cases)))
+    if "fine" in arguments.parts:
+        figures = {case.name: [case.figure("fine")] for case in cases}
+        print_table(f"With {FINE_PATCHES} patches", ["set", "AUROC / caught at 1%"], with_mean(figures))
     if "speed" in arguments.parts:
         columns = ["set", "`inspection`", *(f"PatchCore, coreset of {share:.0%}" for share in CORESET_SHARES)]
         print_table("Images a CPU-second", columns, [speed_row(case, arguments.anomalib) for case in cases])
@@ -146,8 +149,8 @@ def speed_row(case: Case, python: Path | None) -> list[str]:
     """In turns, on one thread."""
     if python is None:
         raise SystemExit("Timing PatchCore needs --anomalib.")
+    limit_threads(1)  # before the engine is made
     monitor, seconds = case.monitor("full"), []
-    limit_threads(1)
     keep_freed_memory()
     script = Path(__file__).parent / "peers/anomalib_speed.py"
     line = list(map(str, (python, script, len(case.files("train")), *CORESET_SHARES)))

@@ -1,10 +1,13 @@
 """The log stays true when groups, offsets and topics change under it, on real Apache Kafka."""
 
+import gc
 import threading
+import weakref
 from collections import Counter
 from contextlib import closing, suppress
 from unittest.mock import Mock
 
+import numpy as np
 import pyarrow.parquet as pq
 import pytest
 from kafka import OffsetAndMetadata, TopicPartition
@@ -12,7 +15,7 @@ from kafka.errors import KafkaError, KafkaTimeoutError
 
 from lpath_stream import LPathError, UsageError
 from lpath_stream.kafka.client_fixes import current_topic_id
-from lpath_stream.kafka.consumer import Commit, Partition, TopicChangedError
+from lpath_stream.kafka.consumer import Commit, Consumer, Partition, TopicChangedError
 from lpath_stream.kafka.failures import BrokerError
 from lpath_stream.kafka.topic_admin import TopicAdmin, printed_id
 from lpath_stream.kafka.topic_reader import TopicReader
@@ -80,6 +83,24 @@ def test_a_group_whose_offsets_expired_does_not_log_everything_again(monitor, cl
     with pytest.raises(LPathError, match="offsets have expired"):
         drain(monitor, cluster, topics)
     assert_each_once(cluster, topics, ids)
+
+
+def test_a_poll_that_times_out_keeps_nothing_of_its_caller(cluster, topics):
+    def poll_beside_a_batch():
+        batch = np.zeros(1)
+        assert consumer.poll(50) == []
+        return weakref.ref(batch)
+
+    produce(cluster, topics.input, [b""])
+    with closing(Consumer(cluster)) as consumer:
+        consumer.assign([partition := Partition(topics.input, 0)])
+        consumer.seek(partition, 0)
+        wait_until(lambda: consumer.poll(100))
+        gc.disable()
+        try:
+            assert [poll_beside_a_batch()() for _ in range(3)] == [None] * 3
+        finally:
+            gc.enable()
 
 
 def test_a_committed_offset_past_the_end_stops_the_worker(monitor, cluster, topics):
