@@ -8,7 +8,12 @@ from typing import Any, Self
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
 
 from lpath_stream.errors import LPathError, UsageError
-from lpath_stream.kafka.client_fixes import forbid_creating_topics, forget_timed_out_waits, release_parsed_fetches, tolerate_bad_header_names
+from lpath_stream.kafka.client_fixes import (
+    forbid_creating_topics,
+    forget_timed_out_waits,
+    release_parsed_fetches,
+    tolerate_bad_header_names,
+)
 from lpath_stream.kafka.client_network import ConnectionFailure, Network, last_failure
 from lpath_stream.kafka.failures import explain_failure
 from lpath_stream.kafka.security import Security
