@@ -216,7 +216,7 @@ def test_no_image_calibrates_with_the_odds_of_a_network_that_was_trained_on_it(e
         assert len(network.seen) == 4
         return network
 
-    monkeypatch.setattr("lpath_stream.model.fitting.flaws.train_flaw_network", train)
+    monkeypatch.setattr("lpath_stream.features.flaws.cross_fitting.train_flaw_network", train)
     scorer = api.fit(parts(8), "inspection", embedding=embedding, patches=28, **QUICK).bundle.scorer
     assert np.exp(scorer.calibration_rows.rows[:, scorer.statistics.index("log_flaw_odds")]) == pytest.approx(10)
 

@@ -11,12 +11,12 @@ from lpath_stream.features.config import FeatureConfig
 from lpath_stream.features.contrast import Learnt
 from lpath_stream.features.corruptions.copies import Copier
 from lpath_stream.features.engines.torch_engine import TorchEngine
+from lpath_stream.features.flaws.cross_fitting import learn_flaws
 from lpath_stream.features.group import blank_limits, distances_of, group_named, wording
 from lpath_stream.features.norms import Columns
 from lpath_stream.features.reference import fit_reference, measure_examples, measure_reference
 from lpath_stream.features.weights import Weights
 from lpath_stream.model.fitting.fault_trial import judge_by_scorer
-from lpath_stream.model.fitting.flaws import learn_flaws
 from lpath_stream.model.fitting.plan import Plan
 from lpath_stream.model.fitting.rates import (
     cross_fitted_budget,
@@ -52,7 +52,14 @@ class CrossFittedStrategy:
         words = wording(features)
         unseen: Columns = {}
         if features.has_flaw_network:
-            flaw_weights, unseen = learn_flaws(store, splits, plan.settings, networks.device)
+            flaw_weights, unseen = learn_flaws(
+                store.preprocessing,
+                lambda at: store.batches(splits.reference[at], "reading"),
+                splits.folds,
+                plan.settings.epochs,
+                plan.settings.seed,
+                networks.device,
+            )
             networks = replace(networks, weights=networks.weights | under("flaws", flaw_weights))
         distances, reference_rows, is_suspect, suspect_rows = _fit_distances(plan, images, splits, networks, unseen)
         weights = networks.weights | distances
