@@ -184,7 +184,7 @@ def test_a_large_frame_is_tiled_at_a_scale_that_keeps_ten_pixels_and_their_place
     assert patches[0, 0, : rows * columns].norm(dim=1).min() > 0
     for change in (patches[0, 0] - patches[0, 1], (flaws[0] - flaws[1])[:, None]):
         row, column = divmod(int(change.norm(dim=1).argmax()), columns)
-        assert ((column + 0.5) / columns, (row + 0.5) / rows) == pytest.approx(FLAW, abs=0.04)
+        assert ((column + 0.5) / columns, (row + 0.5) / rows) == pytest.approx(FLAW, abs=0.02)
 
 
 def rough(seed, cracked=False):

@@ -106,6 +106,7 @@ def blank_limits(config: FeatureConfig) -> dict[str, float]:
 
 
 def distances_of(config: FeatureConfig) -> dict[str, Distance]:
-    """Creates the unfitted distances of all groups."""
+    """Creates the unfitted distances that give this configuration's statistics."""
+    statistics = wording(config)
     makers = {name: make for group in config.groups for name, make in group_named(group).distances.items()}
-    return {name: make() for name, make in makers.items() if any(word.startswith(name) for word in wording(config))}
+    return {name: make() for name, make in makers.items() if any(one.startswith(name) for one in statistics)}
